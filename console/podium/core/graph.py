@@ -1,0 +1,157 @@
+"""The shape of a list of steps: its edges, its loops and what is wrong with it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from podium.core.steps import DONE, MANUAL_REVIEW, StepSpec
+from podium.core.text import suggest
+
+_ID = re.compile(r"[^/#\[\]\x00-\x1f]{1,80}")
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    source: str
+    target: str
+    kind: Literal["needs", "next", "on_fail"]
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    edge: Edge
+    body: frozenset[str]
+    max_visits: int | None
+    counted: bool
+    """Nothing in the body can leave the loop, so using up its visits is its normal end."""
+
+
+@dataclass(frozen=True, slots=True)
+class Flaw:
+    index: int
+    key: str
+    message: str
+
+
+class Shape:
+    """Edges split into forward ones, which form a DAG, and those that close a loop."""
+
+    def __init__(self, steps: Sequence[StepSpec]) -> None:
+        self.steps = {spec.step: spec for spec in steps}
+        self.incoming: dict[str, list[Edge]] = {name: [] for name in self.steps}
+        self.outgoing: dict[str, list[Edge]] = {name: [] for name in self.steps}
+        edges = [e for e in _edges(steps) if e.source in self.steps and e.target in self.steps]
+        backward = _back_edges(self.steps, edges)
+        for edge in edges:
+            if edge not in backward:
+                self.incoming[edge.target].append(edge)
+                self.outgoing[edge.source].append(edge)
+        self.loops = sorted((self._loop(e) for e in edges if e in backward), key=lambda loop: len(loop.body))
+
+    def descendants(self, name: str) -> set[str]:
+        return _reach(name, self.outgoing, forward=True)
+
+    def _loop(self, edge: Edge) -> Loop:
+        body = self.descendants(edge.target) & _reach(edge.source, self.incoming, forward=False)
+        bound = self.steps[edge.source].max_visits or self.steps[edge.target].max_visits
+        counted = all(self.steps[name].when is None and not self.steps[name].on_fail for name in body)
+        return Loop(edge, frozenset(body), bound, counted)
+
+
+def _edges(steps: Iterable[StepSpec]) -> Iterable[Edge]:
+    for spec in steps:
+        yield from (Edge(need, spec.step, "needs") for need in dict.fromkeys(spec.needs))
+        if spec.next:
+            yield Edge(spec.step, spec.next, "next")
+        if spec.on_fail:
+            yield Edge(spec.step, spec.on_fail, "on_fail")
+
+
+def _reach(start: str, edges: dict[str, list[Edge]], *, forward: bool) -> set[str]:
+    seen, todo = {start}, [start]
+    while todo:
+        for edge in edges[todo.pop()]:
+            name = edge.target if forward else edge.source
+            if name not in seen:
+                seen.add(name)
+                todo.append(name)
+    return seen
+
+
+def _back_edges(steps: dict[str, StepSpec], edges: list[Edge]) -> set[Edge]:
+    """Depth-first search from the likeliest entry points; an edge to a step still open closes a loop."""
+    outgoing: dict[str, list[Edge]] = {name: [] for name in steps}
+    for edge in edges:
+        outgoing[edge.source].append(edge)
+    entered = {edge.target for edge in edges}
+    is_open: dict[str, bool] = {}
+    found = set()
+    for root in sorted(steps, key=lambda name: (name in entered, bool(steps[name].needs))):
+        if root in is_open:
+            continue
+        is_open[root] = True
+        stack = [(root, iter(outgoing[root]))]
+        while stack:
+            name, rest = stack[-1]
+            onward = next(rest, None)
+            if onward is None:
+                is_open[name] = False
+                stack.pop()
+            elif onward.target not in is_open:
+                is_open[onward.target] = True
+                stack.append((onward.target, iter(outgoing[onward.target])))
+            elif is_open[onward.target]:
+                found.add(onward)
+    return found
+
+
+def flaws(steps: Sequence[StepSpec], *, limit: int, finished: Collection[str] = ()) -> list[Flaw]:
+    """All that makes `steps` unrunnable. `finished` names earlier steps that `needs` may refer to."""
+    if not steps:
+        return [Flaw(0, "steps", "There are no steps. Add at least one.")]
+    if len(steps) > limit:
+        return [Flaw(limit, "steps", f"There are {len(steps)} steps; the limit is {limit}. Group the work.")]
+    counts = Counter(spec.step for spec in steps)
+    last = {spec.step: index for index, spec in enumerate(steps)}
+    found = [
+        Flaw(last[name], "step", f"The step id '{name}' is used {count} times. Give each step its own.")
+        for name, count in counts.items()
+        if count > 1
+    ]
+    for index, spec in enumerate(steps):
+        found += [Flaw(index, key, text) for key, text in _step_flaws(spec, counts, finished)]
+    if found:
+        return found
+    for loop in Shape(steps).loops:
+        edge, names = loop.edge, ", ".join(sorted(loop.body, key=last.__getitem__))
+        if edge.kind == "needs":
+            text = f"These steps need each other in a cycle: {names}. Remove one of the dependencies."
+            found.append(Flaw(last[edge.target], "needs", text))
+        elif loop.max_visits is None:
+            text = f"Step '{edge.source}' points back to '{edge.target}'. Add max_visits to bound the loop."
+            found.append(Flaw(last[edge.source], edge.kind, text))
+    return found
+
+
+def _step_flaws(
+    spec: StepSpec, names: Collection[str], finished: Collection[str]
+) -> Iterable[tuple[str, str]]:
+    name = spec.step
+    if not _ID.fullmatch(name) or not name.strip():
+        yield "step", f"'{name}' cannot be a step id. Use 1 to 80 characters, and none of / # [ ]."
+    doers = [key for key in ("agent", "tool", "flow") if getattr(spec, key)]
+    if len(doers) > 1:
+        yield doers[1], f"Step '{name}' has both {doers[0]} and {doers[1]}. Keep one."
+    if not doers and not spec.approve:
+        yield "step", f"Step '{name}' has nothing to do. Give it an agent, a tool or a flow."
+    if spec.arguments is not None and not (spec.tool or spec.flow):
+        yield "arguments", f"Step '{name}' has arguments but no tool or flow. Describe the work in task."
+    for need in spec.needs:
+        if need not in names and need not in finished:
+            yield "needs", f"Step '{name}' needs '{need}', which is not a step.{suggest(need, names)}"
+    for key, target, builtin in (("next", spec.next, DONE), ("on_fail", spec.on_fail, MANUAL_REVIEW)):
+        if target and target != builtin and target not in names:
+            hint = suggest(target, [*names, builtin])
+            yield key, f"Step '{name}' has {key} '{target}', which is not a step or '{builtin}'.{hint}"

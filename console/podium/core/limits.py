@@ -1,0 +1,28 @@
+"""Budgets that a person can raise, and size limits that they cannot."""
+
+from pydantic import ConfigDict, Field
+
+from podium.core.record import Record
+
+MAX_PLAN_STEPS = 200
+MAX_FLOW_STEPS = 2_000
+MAX_FAN_OUT = 2_000
+MAX_PROMPT_CHARS = 2_000_000
+INLINE_RESULT_CHARS = 24_000
+"""A longer tool result is spilled to a blob, which the agent pages through."""
+MAX_STEP_RESULT_CHARS = 1_000_000
+REPEATS = 4
+"""This many identical calls with identical results, close together, stop a task for a person."""
+
+
+class Limits(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    parallel: int = Field(8, ge=1)
+    turns: int = Field(50, ge=1)
+    rework: int = Field(3, ge=0)
+    hops: int = Field(5, ge=0)
+    calls: int = Field(500, ge=0)
+    tokens: int | None = Field(None, ge=0)
+    cost: float | None = Field(None, ge=0)
+    seconds: float | None = Field(None, ge=0)

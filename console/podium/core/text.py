@@ -1,0 +1,58 @@
+"""Making outside text safe to store and to show."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_HIDDEN = re.compile(f"{_CONTROL.pattern}|[\u200b\u200e\u200f\u2028\u2029\u2060\ufeff]")
+
+
+def clean(text: str) -> str:
+    """Valid Unicode: split surrogate pairs are joined and lone ones replaced."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def clean_data(value: Any) -> Any:
+    """`clean`, applied to every string in a JSON-like value."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, dict):
+        return {clean_data(key): clean_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [clean_data(item) for item in value]
+    return value
+
+
+def inert(text: str) -> str:
+    """Text that cannot drive a terminal. Newlines and tabs stay."""
+    return _CONTROL.sub("", _ESCAPE.sub("", clean(text)))
+
+
+def visible(text: str) -> str:
+    """Text with control and invisible characters spelled out, for a person about to approve it."""
+    return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), clean(text))
+
+
+def one_line(text: str, width: int = 80) -> str:
+    line = " ".join(inert(text[: width * 8]).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def clip(text: str, size: int) -> str:
+    """At most about `size` characters: the head and the tail, where causes and conclusions are."""
+    if len(text) <= size:
+        return text
+    head = size * 2 // 3
+    return f"{text[:head]}\n[… {len(text) - size:,} characters cut …]\n{text[head - size :]}"
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest known name, with a leading space; empty if none is near."""
+    near = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean '{near[0]}'?" if near else ""

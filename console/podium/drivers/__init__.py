@@ -1,0 +1,1 @@
+"""What carries a run forward, and the interface that front ends use."""

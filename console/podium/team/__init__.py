@@ -1,0 +1,1 @@
+"""The orchestrator, the executors and the A2A between them."""

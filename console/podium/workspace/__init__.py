@@ -1,0 +1,1 @@
+"""Settings, trust, and the loaders of the files that users write."""
