@@ -1,0 +1,129 @@
+"""OpenAI's chat completions: which requests are valid, and how a reply is written."""
+
+import json
+import re
+from itertools import zip_longest
+
+from tests.support.endpoint_script import Invalid, Reply, Seen, require
+
+NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content", "reasoning_details"}
+OVERFLOW = (
+    "This model's maximum context length is {window} tokens. However, your messages resulted in {size}."
+)
+
+
+def read(seen: Seen, reasoned: set[str]) -> None:
+    body = seen.body
+    seen.model, seen.stream = body.get("model", ""), bool(body.get("stream"))
+    require(body.get("messages"), "'messages' must not be empty.")
+    require(body.get("tools") != [], "'tools' must not be an empty array.")
+    seen.tools = [tool["function"]["name"] for tool in body.get("tools") or ()]
+    for name in seen.tools:
+        require(NAME.fullmatch(name), f"Invalid tool name {name!r}.")
+    require(len(set(seen.tools)) == len(seen.tools), "Tool names must be unique.")
+    waiting, used = set(), set()
+    for message in body["messages"]:
+        role, text = message["role"], _text(seen, message)
+        require(set(message) <= FIELDS, f"Unknown message fields: {set(message) - FIELDS}.")
+        if role == "tool":
+            require(message.get("tool_call_id") in waiting, "A 'tool' message must answer a preceding call.")
+            waiting.remove(message["tool_call_id"])
+            seen.add(role, text, answers=message["tool_call_id"])
+            continue
+        require(not waiting, f"These tool_call_ids did not have response messages: {waiting}.")
+        require(message.get("tool_calls") != [], "'tool_calls' must not be an empty array.")
+        made = [_call(item) for item in message.get("tool_calls") or ()]
+        require(message.get("content") or made, f"A {role} message must not be empty.")
+        for id_, _, _ in made:
+            require(id_ not in used, f"Duplicate tool call id {id_!r}.")
+            require(id_ not in reasoned or message.get("reasoning_content"), "Missing reasoning_content.")
+            used.add(id_)
+            waiting.add(id_)
+        if role in ("system", "developer"):
+            seen.system += text
+        else:
+            seen.add(role, text, made)
+    require(not waiting, f"These tool_call_ids did not have response messages: {waiting}.")
+
+
+def _text(seen: Seen, message: dict) -> str:
+    content = message.get("content") or ""
+    if isinstance(content, str):
+        return content
+    images = sum(part["type"] == "image_url" for part in content)
+    require(not images or message["role"] == "user", "Images are only allowed in 'user' messages.")
+    seen.images += images
+    return "\n".join(part["text"] for part in content if part["type"] == "text")
+
+
+def _call(item: dict) -> tuple:
+    id_, name = item.get("id") or "", item["function"]["name"]
+    require(0 < len(id_) <= 40, f"Tool call id {id_!r} must have 1 to 40 characters.")
+    require(NAME.fullmatch(name), f"Invalid function name {name!r}.")
+    try:
+        return id_, name, json.loads(item["function"]["arguments"])
+    except (TypeError, ValueError):
+        raise Invalid("Tool call arguments must be a JSON string.") from None
+
+
+def error(status: int, message: str) -> dict:
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+
+
+def whole(reply: Reply, seen: Seen) -> dict:
+    message = {"role": "assistant", "content": reply.text or None}
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
+    if reply.calls:
+        message["tool_calls"] = [_head(call, call.text) for call in reply.calls]
+    choice = {"index": 0, "message": message, "finish_reason": _finish(reply)}
+    return _envelope(seen, "chat.completion", [choice]) | _usage(reply)
+
+
+def events(reply: Reply, seen: Seen) -> list:
+    deltas = [{"role": "assistant", "content": ""}]
+    deltas += [{"reasoning_content": piece} for piece in reply.pieces(reply.reasoning)]
+    deltas += [{"content": piece} for piece in reply.pieces(reply.text)]
+    deltas += [{"tool_calls": [fragment]} for fragment in _fragments(reply)]
+    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices.append({"index": 0, "delta": {}, "finish_reason": _finish(reply)})
+    chunks = [_envelope(seen, "chat.completion.chunk", [choice]) for choice in choices]
+    if reply.usage and seen.body.get("stream_options", {}).get("include_usage"):
+        chunks.append(_envelope(seen, "chat.completion.chunk", []) | _usage(reply))
+    return [*chunks, "[DONE]"]
+
+
+def _fragments(reply: Reply) -> list[dict]:
+    rows = []
+    for number, call in enumerate(reply.calls):
+        odd = {"zero": {"index": 0}, "none": {}, "from_one": {"index": number + 1}}
+        index = odd.get(reply.numbering, {"index": number})
+        rest = [
+            _head(call, piece) if reply.numbering == "repeat_head" else {"function": {"arguments": piece}}
+            for piece in reply.pieces(call.text or "")
+        ]
+        rows.append([index | part for part in (_head(call, None if call.text is None else ""), *rest)])
+    if reply.numbering == "interleaved":
+        rows = list(zip_longest(*rows))
+    return [fragment for row in rows for fragment in row if fragment]
+
+
+def _head(call, arguments) -> dict:
+    head = {"type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return head | ({"id": call.id} if call.id else {})
+
+
+def _finish(reply: Reply) -> str:
+    return reply.finish or ("tool_calls" if reply.calls else "stop")
+
+
+def _envelope(seen: Seen, kind: str, choices: list) -> dict:
+    return {"id": "chatcmpl-1", "object": kind, "created": 1, "model": seen.model, "choices": choices}
+
+
+def _usage(reply: Reply) -> dict:
+    read, written, cached = reply.tokens
+    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    return {"usage": usage | {"prompt_tokens_details": {"cached_tokens": cached}}} if reply.usage else {}
