@@ -1,0 +1,224 @@
+"""Whether a tool call runs, waits for a person, or is refused. Deny beats ask beats allow beats the default."""
+
+import copy
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from podium.core import rules, shell_parse
+from podium.core.rules import SHELL, Rule
+from podium.core.shell_parse import Part
+from podium.core.text import one_line
+
+Action = Literal["allow", "ask", "deny"]
+
+# Subcommands that are about as safe with any arguments as with those that a person has just seen.
+_SUBCOMMANDS = {
+    "git": {"status", "log", "diff", "show", "blame", "add", "commit", "ls-files", "rev-parse", "shortlog"},
+    "cargo": {"build", "check", "test", "clippy", "fmt", "doc", "tree"},
+    "go": {"build", "test", "vet", "fmt", "list", "doc"},
+    "npm": {"test", "ls", "outdated"},
+    "pnpm": {"test", "ls", "outdated"},
+    "yarn": {"test"},
+    "pip": {"list", "show", "freeze"},
+    "ruff": {"check", "format"},
+    "docker": {"ps", "images", "logs"},
+    "kubectl": {"get", "describe", "logs"},
+}
+_FIND_EFFECTS = shell_parse.FIND_RUNS | {"-delete", "-fprint", "-fprint0", "-fprintf", "-fls"}
+_ORIGIN = re.compile(r"https?://[\w.:-]+(?=/|\Z)")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Action
+    rule: str
+    """The rule that decided, or several separated by commas, or "default"."""
+    why: str
+    """One line, for the approval or for the model."""
+
+
+class Policy:
+    def __init__(
+        self,
+        allow: Iterable[str] = (),
+        ask: Iterable[str] = (),
+        deny: Iterable[str] = (),
+        idempotent: Iterable[str] = (),
+    ) -> None:
+        self._allow, self._ask, self._deny, self._idempotent = (
+            tuple(map(rules.parse, texts)) for texts in (allow, ask, deny, idempotent)
+        )
+
+    def with_rules(self, allow: Iterable[str]) -> "Policy":
+        """A copy that also allows these."""
+        policy = copy.copy(self)
+        policy._allow = tuple(dict.fromkeys((*self._allow, *map(rules.parse, allow))))
+        return policy
+
+    def judge(
+        self, tool: str, subject: str | None, *, default: Literal["allow", "ask"], secret: bool = False
+    ) -> Verdict:
+        allow, ask, deny = (_for_tool(group, tool) for group in (self._allow, self._ask, self._deny))
+        if rule := _first_hit(deny, tool, subject):
+            return Verdict("deny", str(rule), f"Denied by the rule {_shown(rule)}.")
+        if secret and not any(_names_secret(rule, tool, subject) for rule in (*allow, *ask)):
+            needed = Rule(tool, rules.escape(subject or ".env"))
+            return Verdict(
+                "deny", "default", f"This file holds secrets. It needs a rule like {_shown(needed)}."
+            )
+        if rule := _first_hit(ask, tool, subject):
+            return Verdict("ask", str(rule), f"The rule {_shown(rule)} asks first.")
+        if secret:
+            allow = [rule for rule in allow if _names_secret(rule, tool, subject)]
+        used, gap = _cover(allow, tool, subject)
+        if not used and default == "ask":
+            return Verdict("ask", "default", gap)
+        if tool == SHELL and subject and (deny or ask) and (reason := shell_parse.parse(subject).opaque):
+            guard = (deny or ask)[0]
+            return Verdict("ask", str(guard), f"The rule {_shown(guard)} cannot be checked: {reason}.")
+        if not used:
+            return Verdict("allow", "default", "Allowed by default.")
+        names = ", ".join(map(str, used))
+        return Verdict("allow", names, f"Allowed by {one_line(names, 200)}.")
+
+    def is_idempotent(self, tool: str, subject: str | None) -> bool:
+        """Whether the call may run again when nobody knows if it ran."""
+        return bool(_cover(_for_tool(self._idempotent, tool), tool, subject)[0])
+
+
+def suggest_rules(tool: str, subject: str | None) -> tuple[str, ...]:
+    """The narrow rules that would allow this call from now on. Empty if no narrow rule can."""
+    if tool == SHELL:
+        script = shell_parse.parse(subject or "")
+        patterns = [] if script.doubt else [_suggest_pattern(part) for part in script.parts]
+    elif subject is None or tool == "web__search":
+        return (tool,)
+    elif tool == "web__fetch" and (origin := _ORIGIN.match(subject)):
+        patterns = [origin[0] + "/*"]
+    else:
+        patterns = [rules.escape(subject)] if subject else []
+    return tuple(dict.fromkeys(str(Rule(tool, pattern)) for pattern in patterns))
+
+
+def permits(tools: Sequence[str] | None, tool: str, subject: str | None = None) -> bool:
+    """Whether an agent's tool list admits a call or, with no subject, any call of the tool."""
+    if tools is None:
+        return True
+    names, others = _tool_list(tuple(tools))
+    if tool in names:
+        return True
+    listed = _for_tool(others, tool)
+    return bool(listed if subject is None else _cover(listed, tool, subject)[0])
+
+
+@lru_cache(maxsize=256)
+def _tool_list(entries: tuple[str, ...]) -> tuple[frozenset[str], tuple[Rule, ...]]:
+    parsed = []
+    for entry in entries:
+        # An entry that cannot be read grants nothing.
+        with suppress(ValueError):
+            parsed.append(rules.parse(entry))
+    names = frozenset(rule.tool for rule in parsed if not rule.pattern and not rules.has_wildcard(rule.tool))
+    return names, tuple(rule for rule in parsed if rule.tool not in names)
+
+
+def _for_tool(group: Iterable[Rule], tool: str) -> list[Rule]:
+    return [rule for rule in group if rules.matches(rule.tool, tool)]
+
+
+def _shown(rule: Rule) -> str:
+    return one_line(str(rule), 120)
+
+
+def _names_secret(rule: Rule, tool: str, subject: str | None) -> bool:
+    if rule.pattern is None or subject is None or not rules.grants(rule.pattern, tool, subject):
+        return False
+    return ".env" in rule.pattern.rpartition("/")[2].lower() or not rules.has_wildcard(rule.pattern)
+
+
+def _first_hit(group: Sequence[Rule], tool: str, subject: str | None) -> Rule | None:
+    """The first restricting rule that touches any part of the call."""
+    spellings: set[str] = set()
+    for rule in group:
+        if rule.pattern is None or rule.pattern == "*":
+            return rule
+        if subject is None:
+            continue
+        if tool != SHELL:
+            if rules.catches(rule.pattern, tool, subject):
+                return rule
+            continue
+        spellings = spellings or set(_spellings(subject))
+        # `rm`, `rm *` and `rm*` all stop rm, with or without arguments.
+        globs = (rule.pattern, rule.pattern.removesuffix(" *"), rule.pattern + " *")
+        if any(rules.matches(glob, text) for glob in globs for text in spellings):
+            return rule
+    return None
+
+
+def _spellings(command: str) -> Iterator[str]:
+    script = shell_parse.parse(command)
+    yield command.strip()
+    for part in script.parts:
+        yield from (part.source, part.text)
+    for first, *rest in script.reached:
+        name = shell_parse.program(first)
+        yield " ".join((first, *rest))
+        yield " ".join((name, *rest))
+        # `git -C repo push` is `git push`.
+        if name in _SUBCOMMANDS:
+            for at, word in enumerate(rest[:16]):
+                if not word.startswith("-"):
+                    yield " ".join((name, *rest[at:]))
+                    if not (at and rest[at - 1].startswith("-")):
+                        break
+
+
+def _cover(group: Sequence[Rule], tool: str, subject: str | None) -> tuple[list[Rule], str]:
+    """The permitting rules that between them match all of a call; or none, and what is missing."""
+    if whole := next((rule for rule in group if rule.pattern in (None, "*")), None):
+        return [whole], ""
+    if subject is None or not group:
+        return [], "No rule allows this call."
+    if tool != SHELL:
+        used = [rule for rule in group if rules.grants(rule.pattern or "", tool, subject)]
+        return used[:1], "No rule allows this call."
+    script = shell_parse.parse(subject)
+    if script.doubt or not script.parts:
+        return [], f"No pattern can allow this command: {script.doubt or 'it runs no program'}."
+    used = []
+    for part in script.parts:
+        match = next((rule for rule in group if _grants_part(rule.pattern or "", part)), None)
+        if match is None:
+            return [], f"No rule allows `{one_line(part.source)}`."
+        used.append(match)
+    return list(dict.fromkeys(used)), ""
+
+
+def _grants_part(pattern: str, part: Part) -> bool:
+    text = part.text
+    if pattern in (text, part.source) and not rules.has_wildcard(pattern):
+        return True
+    if shell_parse.program(part.words[0].loose) == "find":
+        effects = _FIND_EFFECTS.intersection(word.loose for word in part.words)
+        if not effects.issubset(pattern.split()):
+            return False
+    stem = pattern.removesuffix("*")
+    if stem == pattern:
+        return rules.matches(pattern, text)
+    if stem.endswith(" "):
+        return rules.matches(pattern, text + " ")
+    if not stem[-1:].isalnum():
+        return rules.matches(pattern, text)
+    # A last `*` does not turn a name into another: `ls*` is not lsof, nor `git diff*` difftool.
+    # Past the program's name, `npm run test*` still takes in test:unit, and `cat README*` README.md.
+    return rules.matches(stem + ("[ .:/=_]*" if " " in stem else " *"), text + " ")
+
+
+def _suggest_pattern(part: Part) -> str:
+    name, action, *_ = (*(word.value for word in part.words), None)
+    return f"{name} {action}*" if action in _SUBCOMMANDS.get(name or "", ()) else rules.escape(part.text)
