@@ -1,0 +1,154 @@
+"""One shell command, from its start until every process of it is dead."""
+
+import atexit
+import contextlib
+import os
+import selectors
+import shutil
+import subprocess
+import threading
+import time
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+
+from podium_servers import sandbox, sweep
+from podium_servers.children import Ledger, kill_group
+from podium_servers.config import ServerConfig
+from podium_servers.files.confine import Bounds
+
+KEPT_BYTES = 50_000
+"""Of the start of the output, and again of its end."""
+MAX_OUTPUT_BYTES = 256 * 2**20
+_POLL_SECONDS = 0.05
+_running: set["Command"] = set()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: str
+    failure: str | None
+
+
+class _Output:
+    def __init__(self) -> None:
+        self.head, self.tail, self.size = b"", b"", 0
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        room = KEPT_BYTES - len(self.head)
+        self.head += chunk[:room]
+        self.tail = (self.tail + chunk[room:])[-KEPT_BYTES:]
+
+    def text(self) -> str:
+        lost = self.size - len(self.head) - len(self.tail)
+        gap = f"\n[{lost:,} bytes of output left out]\n" if lost else ""
+        return (self.head + gap.encode() + self.tail).decode(errors="replace")
+
+
+class Command:
+    """Runs in a thread of its own: cleaning up must outlast a cancelled task or a closed loop, and
+    Linux ties --die-with-parent to the thread that started the sandbox."""
+
+    def __init__(self, config: ServerConfig, text: str, timeout: float) -> None:
+        self._config, self._text, self._timeout = config, text, timeout
+        self._stop, self._output = threading.Event(), _Output()
+        self.outcome: Future[Outcome] = Future()
+        # A running future cannot be cancelled by one of those who wait for it.
+        self.outcome.set_running_or_notify_cancel()
+        _running.add(self)
+        threading.Thread(target=self._main, name="podium-shell", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def _main(self) -> None:
+        try:
+            failure = self._confine()
+            self.outcome.set_result(Outcome(self._output.text(), failure))
+        except OSError as error:
+            self.outcome.set_result(Outcome(self._output.text(), f"The command could not be run: {error}."))
+        except Exception as error:
+            self.outcome.set_exception(error)
+        finally:
+            _running.discard(self)
+
+    def _confine(self) -> str | None:
+        config = self._config
+        argv = [shutil.which("bash") or "/bin/sh", "-c", self._text]
+        if not (config.sandbox and sandbox.available()):
+            return self._run(argv)
+        bounds = Bounds(config)
+        named = [bounds.root / path for path in (".git", *config.protected)]
+        spots = sweep.survey(bounds.roots, [*named, *bounds.protected])
+        shelf = str(config.ledger / "set-aside") if config.ledger else None
+        with sweep.watched(spots, shelf) if spots else contextlib.nullcontext():
+            try:
+                failure = self._run(sandbox.wrap(config, argv))
+            finally:
+                moved = sweep.sweep(spots, shelf)
+        if not moved:
+            return failure
+        self._output.add("\n".join(["", *moved]).encode(errors="replace"))
+        return failure or "The command ran, but only the user may create or change protected paths."
+
+    def _run(self, argv: list[str]) -> str | None:
+        if self._stop.is_set():
+            return "Cancelled before it started."
+        ledger = Ledger(self._config.ledger) if self._config.ledger else None
+        with subprocess.Popen(
+            argv,
+            cwd=self._config.root,
+            env=dict(self._config.env),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        ) as process:
+            assert process.stdout
+            pipe = process.stdout.fileno()
+            os.set_blocking(pipe, False)
+            try:
+                if ledger:
+                    ledger.add(process.pid, f"shell: {self._text}")
+                killed = self._follow(process, pipe)
+            finally:
+                if kill_group(process.pid) and ledger:
+                    ledger.remove(process.pid)
+            # One read empties the pipe. Waiting for its end could hang on a child that left the group.
+            with contextlib.suppress(BlockingIOError):
+                self._output.add(os.read(pipe, 2**20))
+        code = process.returncode
+        return killed or (
+            f"Killed by signal {-code}." if code < 0 else f"Exit code {code}." if code else None
+        )
+
+    def _follow(self, process: subprocess.Popen[bytes], pipe: int) -> str | None:
+        """Gathers output until the command exits, or returns why it must be killed."""
+        deadline = time.monotonic() + self._timeout
+        with selectors.DefaultSelector() as selector:
+            selector.register(pipe, selectors.EVENT_READ)
+            while process.poll() is None:
+                if self._stop.is_set():
+                    return "Killed: the call was cancelled."
+                if time.monotonic() > deadline:
+                    return f"Killed: timed out after {self._timeout:g} s."
+                if self._output.size > MAX_OUTPUT_BYTES:
+                    return f"Killed: it printed over {MAX_OUTPUT_BYTES >> 20} MiB. Send the output to a file."
+                if not selector.get_map():
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(_POLL_SECONDS)
+                elif selector.select(_POLL_SECONDS):
+                    if chunk := os.read(pipe, 2**16):
+                        self._output.add(chunk)
+                    else:
+                        selector.unregister(pipe)
+        return None
+
+
+@atexit.register
+def stop_all() -> None:
+    """Kills every running command and waits until they are gone."""
+    commands = list(_running)
+    for command in commands:
+        command.stop()
+    wait([command.outcome for command in commands], timeout=10)

@@ -1,0 +1,26 @@
+"""What a bundled server is told about its surroundings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ServerConfig:
+    root: Path
+    """The workspace. Relative paths, here and in tool calls, start from it."""
+    extra_roots: tuple[Path, ...] = ()
+    protected: tuple[Path, ...] = ()
+    """Never writable, whether or not they exist yet. `.git` needs no entry."""
+    hidden: tuple[Path, ...] = ()
+    """Folders that are neither readable nor writable, even under `root`."""
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The whole environment of a shell command."""
+    sandbox: bool = True
+    network: bool = False
+    ledger: Path | None = None
+    """The folder where running commands are recorded, for `children.reap`."""
+    shell_timeout: float = 600
+    database: Path | None = None
+    search_url: str | None = None
+    allow_private: bool = False

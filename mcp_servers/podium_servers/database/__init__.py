@@ -1,0 +1,1 @@
+"""Queries and changes on one SQLite file."""

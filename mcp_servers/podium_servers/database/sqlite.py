@@ -1,0 +1,162 @@
+"""SQL from an agent, held to one file by SQLite's authorizer rather than by reading the text."""
+
+import contextlib
+import json
+import math
+import re
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from podium_servers.errors import Refused
+
+MAX_ROWS = 1_000
+MAX_RESULT_CHARS = 500_000
+MAX_CELL_CHARS = 20_000
+MAX_VALUE_BYTES = 32 * 2**20
+MAX_SQL_CHARS = 2_000_000
+SECONDS = 30.0
+
+_READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_LOOKUPS = {
+    *("table_info", "table_xinfo", "table_list", "index_list", "index_info", "index_xinfo"),
+    *("foreign_key_list", "foreign_key_check", "integrity_check", "quick_check"),
+}
+_VALUES = {
+    *("user_version", "schema_version", "data_version", "application_id", "encoding", "foreign_keys"),
+    *("page_count", "page_size", "freelist_count", "journal_mode", "database_list", "compile_options"),
+}
+_TOKEN = re.compile(
+    r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|--[^\n]*|/\*.*?(?:\*/|\Z)|[^'"`\[;/-]+|.""", re.DOTALL
+)
+
+
+class Database:
+    """Serves one call. `stop` may be set from another thread."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.stop = threading.Event()
+        self._denied: str | None = None
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> str:
+        statements = split(sql)
+        if len(statements) > 1:
+            raise Refused("Send one statement in each query.")
+        with self._connect(write=False) as connection:
+            return _json(_rows(connection.execute(statements[0], parameters)))
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> str:
+        statements = split(sql)
+        if parameters and len(statements) > 1:
+            raise Refused("With parameters, send one statement.")
+        # Models often wrap a script in the very transaction that it gets anyway.
+        words = [statement.upper().replace(";", " ").split() for statement in (statements[0], statements[-1])]
+        if words[0][0] == "BEGIN" and words[1] in (["COMMIT"], ["END"], ["COMMIT", "TRANSACTION"]):
+            statements = statements[1:-1]
+        with self._connect(write=True) as connection:
+            returned: dict[str, Any] = {}
+            for statement in statements:
+                cursor = connection.execute(statement, parameters)
+                returned = _rows(cursor) if cursor.description else {}
+                cursor.close()
+            connection.set_authorizer(None)
+            if self.stop.is_set():
+                raise Refused("Cancelled. Nothing was changed.")
+            connection.execute("COMMIT")
+            return _json({"changed": connection.total_changes, **returned})
+
+    def schema(self) -> str:
+        with self._connect(write=False) as connection:
+            found = connection.execute(
+                "SELECT sql FROM sqlite_master WHERE sql NOT NULL AND name NOT GLOB 'sqlite_*' ORDER BY rowid"
+            )
+            return "\n".join(f"{sql};" for (sql,) in found) or "-- The database has no tables."
+
+    @contextlib.contextmanager
+    def _connect(self, *, write: bool) -> Iterator[sqlite3.Connection]:
+        if not write and not self.path.is_file():
+            raise Refused(f"There is no database at {self.path}. Check the path, or create a table first.")
+        deadline = time.monotonic() + SECONDS
+        uri = f"{self.path.absolute().as_uri()}?mode={'rwc' if write else 'ro'}"
+        try:
+            # Closing without a commit rolls back.
+            with contextlib.closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
+                connection.text_factory = lambda data: data.decode(errors="replace")
+                connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
+                connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+                connection.execute("PRAGMA foreign_keys = ON")
+                connection.execute("BEGIN IMMEDIATE" if write else "PRAGMA query_only = ON")
+                connection.set_authorizer(lambda action, a, b, *_: self._authorize(write, action, a, b))
+                connection.set_progress_handler(
+                    lambda: self.stop.is_set() or time.monotonic() > deadline, 1_000
+                )
+                yield connection
+        except (sqlite3.Error, OverflowError, ValueError) as error:
+            late = time.monotonic() > deadline
+            why = f"Stopped after {SECONDS:g} s. Narrow the statement." if late else f"SQLite: {error}."
+            if str(error).startswith(("no such table", "no such column")):
+                why += " `SELECT sql FROM sqlite_master` shows the schema."
+            raise Refused((self._denied or why) + (" Nothing was changed." if write else "")) from error
+
+    def _authorize(self, write: bool, action: int, first: str | None, second: str | None) -> int:
+        if action == sqlite3.SQLITE_PRAGMA:
+            name = (first or "").lower()
+            settable = write and name in ("user_version", "defer_foreign_keys", "foreign_keys")
+            if name in _LOOKUPS or (name in _VALUES and second is None) or settable:
+                return sqlite3.SQLITE_OK
+            self._denied = f"PRAGMA {name} is not allowed here."
+        elif action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH):
+            self._denied = "ATTACH and VACUUM are not allowed: only the configured database can be used."
+        elif write and action == sqlite3.SQLITE_TRANSACTION:
+            self._denied = "Leave out BEGIN, COMMIT and ROLLBACK: each call is one transaction."
+        # Opening a virtual table such as json_each asks to update the schema table, and never does.
+        elif write or action in _READS or (action == sqlite3.SQLITE_UPDATE and first == "sqlite_master"):
+            return sqlite3.SQLITE_OK
+        else:
+            self._denied = "query is read-only. Use execute to change the database."
+        return sqlite3.SQLITE_DENY
+
+
+def split(sql: str) -> list[str]:
+    """The statements of a script, without comments. SQLite judges where a trigger ends."""
+    if len(sql) > MAX_SQL_CHARS or "\0" in sql:
+        raise Refused(f"`sql` must be at most {MAX_SQL_CHARS:,} characters, without NUL.")
+    statements, pieces = [], []
+    for token in _TOKEN.findall(sql.encode(errors="replace").decode()):
+        pieces.append(" " if token.startswith(("--", "/*")) else token)
+        if token == ";" and sqlite3.complete_statement(statement := "".join(pieces)):
+            statements.append(statement)
+            pieces = []
+    statements = [text.strip() for text in (*statements, "".join(pieces)) if text.strip() not in ("", ";")]
+    if not statements:
+        raise Refused("`sql` holds no statement.")
+    return statements
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return f"x'{value.hex()}'" if len(value) <= 64 else f"[blob of {len(value):,} bytes]"
+    if isinstance(value, str) and len(value) > MAX_CELL_CHARS:
+        return f"{value[:MAX_CELL_CHARS]}[cut; {len(value):,} characters in all]"
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _rows(cursor: sqlite3.Cursor) -> dict[str, Any]:
+    names: dict[str, None] = {}
+    for index, (name, *_) in enumerate(cursor.description or (), 1):
+        names[f"{name}:{index}" if name in names else name] = None
+    rows, size = list[dict[str, Any]](), 0
+    for values in cursor:
+        if len(rows) == MAX_ROWS or size > MAX_RESULT_CHARS:
+            return {"truncated": f"Only the first {len(rows)} rows. Use LIMIT and OFFSET.", "rows": rows}
+        rows.append(dict(zip(names, map(_cell, values), strict=True)))
+        size += len(_json(rows[-1]))
+    return {"rows": rows}
+
+
+def _json(value: dict[str, Any]) -> str:
+    return json.dumps(value, ensure_ascii=False)

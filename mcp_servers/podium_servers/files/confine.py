@@ -1,0 +1,96 @@
+"""Which paths an agent may touch."""
+
+import os
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from podium_servers.config import ServerConfig
+from podium_servers.errors import Forbidden, Refused
+
+__all__ = ["Bounds", "Forbidden", "Located", "Refused", "is_git", "is_secret", "locate"]
+
+MAX_PATH_CHARS = 4096
+_TEMPLATES = {"example", "sample", "template", "dist", "defaults", "tpl", "schema"}
+
+
+@dataclass(frozen=True)
+class Located:
+    real: Path
+    shown: str
+    """With links and `..` resolved; relative to the root when inside it."""
+    secret: bool
+    """An .env file, by the name that was given or the one it leads to."""
+
+
+def _fold(name: str) -> str:
+    """One form for all the spellings that APFS, HFS+ or NTFS take for the same name."""
+    if not name.isascii():
+        name = "".join(c for c in unicodedata.normalize("NFC", name) if unicodedata.category(c) != "Cf")
+    return name.casefold().rstrip(". ")
+
+
+def is_git(name: str) -> bool:
+    return _fold(name) == ".git"
+
+
+def is_secret(name: str) -> bool:
+    name = _fold(name)
+    return name == ".env" or (name.startswith(".env.") and name.rpartition(".")[2] not in _TEMPLATES)
+
+
+def _within(path: Path, folder: Path) -> bool:
+    # Folded on every filesystem: refusing PODIUM.TOML on Linux costs less than guessing wrong on a mount.
+    if len(folder.parts) > len(path.parts):
+        return False
+    return all(_fold(a) == _fold(b) for a, b in zip(folder.parts, path.parts, strict=False))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+class Bounds:
+    """A configuration's folders, with links resolved as they stand now."""
+
+    def __init__(self, config: ServerConfig) -> None:
+        self.root = _real(config.root)
+        self.roots = (self.root, *(_real(self.root / path) for path in config.extra_roots))
+        self.protected = tuple(_real(self.root / path) for path in config.protected)
+        self.hidden = tuple(_real(self.root / path) for path in config.hidden)
+
+    def contains(self, real: Path) -> bool:
+        return any(real.is_relative_to(root) for root in self.roots)
+
+    def hides(self, real: Path) -> bool:
+        # A scratch workspace may itself lie inside a hidden folder.
+        inside = real.is_relative_to(self.root)
+        return any(
+            _within(real, folder) and not (inside and folder in self.root.parents) for folder in self.hidden
+        )
+
+    def show(self, real: Path) -> str:
+        return (real.relative_to(self.root) if real.is_relative_to(self.root) else real).as_posix()
+
+
+def locate(config: ServerConfig, path: str, *, write: bool) -> Located:
+    if "\0" in path or len(path) > MAX_PATH_CHARS or any("\ud800" <= c <= "\udfff" for c in path):
+        raise Forbidden(f"A path must be valid text, without NUL, of at most {MAX_PATH_CHARS} characters.")
+    bounds = Bounds(config)
+    given = bounds.root / (os.path.expanduser(path) if path == "~" or path.startswith("~/") else path)
+    real = _real(given)
+    # At a link loop realpath gives up and leaves the rest of the path unresolved.
+    if _real(real) != real or not bounds.contains(real):
+        raise Forbidden(f"{path} is outside the workspace. Use a path inside {bounds.root}.")
+    if bounds.hides(real):
+        raise Forbidden(f"{path} is in Podium's own data, which agents cannot use.")
+    shown = bounds.show(real)
+    if write:
+        named = bounds.show(Path(os.path.normpath(given)))
+        if any(is_git(part) for part in (*shown.split("/"), *named.split("/"))):
+            raise Forbidden(f"{path} is inside .git, which agents cannot change.")
+        if any(_within(real, protected) for protected in bounds.protected):
+            raise Forbidden(f"{path} is Podium's configuration, which only the user can change.")
+    linked = real == _real(bounds.root / ".env")
+    secret = (is_secret(real.name) or is_secret(given.name) or linked) and not os.path.isdir(real)
+    return Located(real, shown, secret)

@@ -1,0 +1,69 @@
+"""Walking a folder as git sees it: ignored files left out, links never followed."""
+
+import contextlib
+import os
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from podium_servers.errors import Refused
+from podium_servers.files import disk
+from podium_servers.files.confine import Bounds, is_git
+
+_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+
+
+def _with_rules(rules: _Rules, folder: Path, name: str = ".gitignore") -> _Rules:
+    try:
+        data = disk.load(folder / name, name)
+    except Refused:
+        return rules
+    patterns = []
+    for line in (data or b"").decode("utf-8-sig", "replace").splitlines():
+        # git passes over a malformed pattern too.
+        with contextlib.suppress(ValueError):
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+    return ((os.path.join(folder, ""), GitIgnoreSpec(patterns)), *rules) if patterns else rules
+
+
+def _ignored(rules: _Rules, path: str) -> bool:
+    verdicts = (spec.check_file(path[len(base) :]).include for base, spec in rules)
+    return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def walk(bounds: Bounds, start: Path, deadline: float, *, deep: bool) -> Iterator[tuple[Path, bool]]:
+    """Yields each path and whether it is a folder, shallow ones first. Raises TimeoutError at `deadline`.
+
+    Without `deep` it is a plain listing of one folder, ignored entries included.
+    """
+    top = next(root for root in bounds.roots if start.is_relative_to(root))
+    rules = _with_rules((), top, ".git/info/exclude")
+    for parent in reversed(start.parents):
+        if parent.is_relative_to(top):
+            rules = _with_rules(rules, parent)
+    # Whoever names an ignored folder wants to see inside it.
+    pending = deque([(start, () if start != top and _ignored(rules, f"{start}/") else rules)])
+    while pending:
+        folder, rules = pending.popleft()
+        rules = _with_rules(rules, folder) if deep else ()
+        try:
+            with os.scandir(folder) as found:
+                entries = sorted(found, key=lambda entry: entry.name)
+        except OSError as error:
+            if folder == start:
+                raise Refused(f"Cannot list {bounds.show(start)}: {error.strerror}.") from error
+            continue
+        for entry in entries:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            path, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
+            if is_git(entry.name) or _ignored(rules, entry.path + "/" * is_folder):
+                continue
+            if is_folder and bounds.hides(path):
+                continue
+            yield path, is_folder
+            if is_folder and deep:
+                pending.append((path, rules))

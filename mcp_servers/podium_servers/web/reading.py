@@ -1,0 +1,50 @@
+"""A downloaded page as text. Slow to import and to run: call it off the loop."""
+
+import contextlib
+
+import trafilatura
+from trafilatura.utils import decode_file
+
+from podium_servers.errors import Refused
+from podium_servers.web.download import MAX_BYTES, Page
+
+MAX_EXTRACTED_CHARS = 2_000_000
+"""Longer HTML is only stripped of its tags: finding the main text takes more than linear time."""
+_TEXT_ENDINGS = ("json", "xml", "yaml", "javascript", "toml", "x-sh", "octet-stream")
+
+
+def _decode(page: Page) -> str:
+    if page.charset:
+        with contextlib.suppress(LookupError, ValueError):
+            return page.body.decode(page.charset, "replace").removeprefix("\ufeff")
+    # trafilatura would unpack a compressed file, so it gets only what is free of NUL.
+    if b"\0" in page.body:
+        raise Refused(f"{page.url} is binary data, which cannot be read as text.")
+    with contextlib.suppress(UnicodeDecodeError):
+        return page.body.decode("utf-8-sig")
+    return decode_file(page.body)
+
+
+def readable(page: Page) -> str:
+    kind = page.media_type
+    if kind and not kind.startswith("text/") and not kind.endswith(_TEXT_ENDINGS):
+        raise Refused(f"{page.url} is {kind}, which cannot be read as text.")
+    text = _decode(page)
+    if "html" in kind or (not kind and text.lstrip().startswith("<")):
+        text = _from_html(text, page.url)
+    if not text.strip():
+        raise Refused(f"{page.url} has no readable text. It may need JavaScript.")
+    return text + (f"\n[Only the first {MAX_BYTES >> 20} MiB were downloaded.]" if page.cut else "")
+
+
+def _from_html(html: str, url: str) -> str:
+    tree = trafilatura.load_html(html if "<html" in html[:5000].lower() else f"<html>{html}</html>")
+    if tree is None:
+        return ""
+    title = " ".join((tree.findtext(".//title") or "").split())
+    text = None
+    if len(html) <= MAX_EXTRACTED_CHARS:
+        tree.make_links_absolute(url, handle_failures="discard")
+        text = trafilatura.extract(tree, output_format="markdown", include_links=True, favor_recall=True)
+    text = text or trafilatura.html2txt(tree)
+    return f"# {title}\n\n{text}" if text and title and title not in text[:200] else text
