@@ -1,0 +1,157 @@
+"""Project files as passages: which files to read, and where to cut them."""
+
+import codecs
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from podium.core.errors import UsageError
+from podium.core.text import clean
+from podium.memory.items import IndexReport, Progress
+from podium.memory.store import Store
+
+MAX_BYTES = 2_000_000
+PASSAGE = 800
+"""In UTF-8 bytes, which track tokens across scripts better than characters do."""
+_NEVER = frozenset({".git", ".hg", ".svn", ".venv", ".ssh", ".aws", "node_modules", "__pycache__"})
+_SECRET = re.compile(
+    r"\.env(\..*|rc)?|.*\.(env|pem|key|p12|pfx)|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|mcp\.json)",
+    re.I,
+)
+_HEADING = re.compile(r"#{1,6} |(async def|def|class|func|function|fn) ")
+
+Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+
+
+def index(store: Store, root: Path, given: str | Path, progress: Progress | None) -> IndexReport:
+    top = Path(os.path.realpath(root / os.path.expanduser(given)))
+
+    def name(path: Path) -> str:
+        return clean((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+
+    stamps = {path: stamp for path, stamp in store.stamps().items() if (root / path).is_relative_to(top)}
+    if not os.path.exists(top) and not stamps:
+        raise UsageError(f"Cannot index {given}: there is no such file or folder.")
+    files = list(_walk(top, _inherited(top, root))) if top.is_dir() else [top] * top.exists()
+    counts: Counter[str] = Counter()
+    for done, path in enumerate(files, 1):
+        stamp = _stamp(path)
+        if stamp and stamps.get(name(path)) == stamp:
+            counts["unchanged"] += 1
+            del stamps[name(path)]
+        elif stamp and (text := _read(path)) is not None:
+            counts["files"] += 1
+            counts["chunks"] += store.put_file(name(path), stamp, passages(text))
+            stamps.pop(name(path), None)
+        else:
+            counts["skipped"] += 1
+        if progress:
+            progress(done, len(files))
+    for gone in stamps:
+        store.put_file(gone, None, [])
+    return IndexReport(counts["files"], counts["unchanged"], len(stamps), counts["skipped"], counts["chunks"])
+
+
+def passages(text: str) -> list[tuple[int, str]]:
+    """Each with its first line's number. Cuts fall at headings and blank lines, so an edit moves few of them."""
+    found: list[tuple[int, str]] = []
+    lines: list[str] = []
+    first = size = 0
+    for number, line in _pieces(text):
+        length = len(line.encode())
+        blank = not line.strip()
+        if lines and (
+            size + length > PASSAGE
+            or (blank and size > PASSAGE // 2)
+            or (size > PASSAGE // 8 and _HEADING.match(line))
+        ):
+            found.append((first, "".join(lines).rstrip()))
+            lines, size = [], 0
+        if lines or not blank:
+            first = first if lines else number
+            lines.append(line)
+            size += length
+    return [*found, (first, "".join(lines).rstrip())] if lines else found
+
+
+def _pieces(text: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(text.replace("\r\n", "\n").split("\n"), 1):
+        width = PASSAGE - 1 if line.isascii() else PASSAGE // 3
+        start = 0
+        while len(line) - start > width:
+            cut = line.rfind(" ", start + width // 2, start + width) + 1 or start + width
+            yield number, line[start:cut]
+            start = cut
+        yield number, line[start:] + "\n"
+
+
+def _stamp(path: Path) -> str | None:
+    """None for a file that is never read."""
+    try:
+        if _SECRET.fullmatch(path.name) or path.is_symlink() or not path.is_file():
+            return None
+        stat = path.stat()
+    except OSError:
+        return None
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" if stat.st_size <= MAX_BYTES else None
+
+
+def _read(path: Path) -> str | None:
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    text = data.decode("utf-8-sig", "replace")
+    return None if "\0" in text or text.count("\ufffd") > len(text) / 10 else text
+
+
+def _walk(top: Path, inherited: Rules) -> Iterator[Path]:
+    folders = [(top, inherited)]
+    while folders:
+        folder, rules = folders.pop()
+        rules += _rules(folder)
+        try:
+            paths = sorted(folder.iterdir())
+        except OSError:
+            continue
+        for path in paths:
+            inside = os.path.isdir(path) and not os.path.islink(path)
+            if path.name in _NEVER or path.name == ".gitignore" or _ignored(path, inside, rules):
+                continue
+            if inside:
+                folders.append((path, rules))
+            else:
+                yield path
+
+
+def _ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
+    for base, spec in reversed(rules):
+        verdict = spec.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _inherited(top: Path, root: Path) -> Rules:
+    """The rules of the folders above, up to the repository's root, or else the workspace's."""
+    base = next((folder for folder in (top, *top.parents) if (folder / ".git").exists()), root)
+    return tuple(
+        rule for above in reversed(top.parents) if above.is_relative_to(base) for rule in _rules(above)
+    )
+
+
+def _rules(folder: Path) -> Rules:
+    patterns = []
+    for name in (".git/info/exclude", ".gitignore"):
+        for line in (_read(folder / name) or "").splitlines():
+            try:
+                patterns += GitIgnoreSpec.from_lines([line]).patterns
+            except (ValueError, re.error):
+                continue  # Git passes over a malformed pattern too.
+    return ((folder, GitIgnoreSpec(patterns)),) if patterns else ()

@@ -1,0 +1,52 @@
+"""Finding an ONNX embedder in a folder or the Hugging Face cache, and downloading it there."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+
+
+def cache_folder(env: Mapping[str, str]) -> Path:
+    if given := env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE"):
+        return Path(given).expanduser()
+    home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    return Path(home).expanduser() / "hub"
+
+
+def model_file(folder: Path) -> Path | None:
+    """The model in a folder that also has its tokenizer."""
+    if not (folder / "tokenizer.json").is_file():
+        return None
+    return next((folder / name for name in MODEL_FILES if (folder / name).is_file()), None)
+
+
+def cached(repo: str, env: Mapping[str, str]) -> Path | None:
+    """Reads the cache's documented layout, as importing the client costs more than loading the model."""
+    snapshots = cache_folder(env) / f"models--{repo.replace('/', '--')}" / "snapshots"
+    return next((folder for folder in sorted(snapshots.glob("*")) if model_file(folder)), None)
+
+
+def download(repo: str, env: Mapping[str, str]) -> None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.utils import disable_progress_bars
+
+    # Its bars and warnings would paint over the console.
+    disable_progress_bars()
+    logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
+
+    def fetch(name: str) -> bool:
+        try:
+            hf_hub_download(repo, name, cache_dir=cache_folder(env), endpoint=env.get("HF_ENDPOINT"))
+        except RemoteEntryNotFoundError:
+            return False
+        return True
+
+    if not fetch("tokenizer.json"):
+        raise FileNotFoundError("the repository has no tokenizer.json")
+    # Before the model, whose arrival tells other processes that the download is whole.
+    if not repo.startswith("Xenova/"):
+        fetch("1_Pooling/config.json")
+    if not any(fetch(name) for name in MODEL_FILES):
+        raise FileNotFoundError("the repository has no ONNX model")

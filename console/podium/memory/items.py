@@ -1,0 +1,54 @@
+"""What memory holds."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["task", "fact", "document"]
+Scope = Literal["workspace", "user"]
+Progress = Callable[[int, int], None]
+"""Called with how much is done and how much there is."""
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    text: str
+    source: str
+    kind: Kind = "fact"
+    scope: Scope = "workspace"
+    run: str | None = None
+    time: float = 0.0
+    score: float = 0.0
+    hashes: tuple[str, ...] = ()
+    """The SHA-256 of every text that this item, or one that it replaced, ever had."""
+
+    @property
+    def tokens(self) -> int:
+        """An estimate of what showing it costs. Outside ASCII, a character is about a token."""
+        shown = self.text + self.source
+        plain = len(shown.encode("ascii", "ignore"))
+        return plain // 4 + len(shown) - plain + 6
+
+
+@dataclass(frozen=True)
+class IndexReport:
+    files: int
+    """Files that were new or had changed."""
+    unchanged: int
+    removed: int
+    skipped: int
+    """Binary, oversized, secret or unreadable files. Ignored ones are not counted."""
+    chunks: int
+    """Passages added."""
+
+    def __str__(self) -> str:
+        return (
+            f"Indexed {self.files:,} files ({self.chunks:,} new passages): {self.unchanged:,} unchanged, "
+            f"{self.removed:,} removed, {self.skipped:,} skipped."
+        )
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()

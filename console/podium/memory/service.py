@@ -1,0 +1,260 @@
+"""Long-term memory: what tasks did, facts, and project documents. See docs/memory.md."""
+
+import asyncio
+import builtins
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
+
+from podium.core.errors import PodiumError, UsageError
+from podium.core.text import clean, clip, one_line
+from podium.memory import keywords
+from podium.memory.embedder import BRIEF, DEFAULT, Embedder
+from podium.memory.items import IndexReport, Item, Kind, Progress, Scope
+from podium.memory.store import Store
+from podium.workspace.paths import Paths
+
+if TYPE_CHECKING:
+    from podium.memory.meaning import Meaning, Neighbours
+
+__all__ = ["IndexReport", "Item", "Memory"]
+
+MAX_TEXT = 100_000
+MAX_QUERY = 2000
+FLOOR = 0.27
+"""The least score that is recalled."""
+SEARCH_FLOOR = 0.12
+CANDIDATES = 30
+RECALL_DEADLINE = 15.0
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Memory:
+    """Callbacks (`report`, `progress`) are called on the event loop."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        env: Mapping[str, str],
+        *,
+        embedder: str | None = None,
+        report: Callable[[str], None] | None = None,
+    ) -> None:
+        self.paths = paths
+        self.store = Store(paths.data / "memory" / "memory.db", paths.root)
+        self.embedder = Embedder(env.get("PODIUM_EMBEDDER") or embedder or DEFAULT, paths, env, self.report)
+        self.closed = False
+        self._env, self._report = env, report
+        self._reported: set[str] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._meaning: Meaning | None = None
+        self._lock = threading.Lock()
+
+    async def add(
+        self,
+        text: str,
+        *,
+        kind: Kind = "fact",
+        source: str = "user",
+        scope: Scope = "workspace",
+        run: str | None = None,
+        replaces: str | None = None,
+        key: str | None = None,
+    ) -> Item:
+        _check("kind", kind, get_args(Kind))
+        _check("scope", scope, get_args(Scope))
+        item = Item("", _text(text), clean(source), kind, scope, run, time.time())
+        return await self.off_loop(self.store.add, item, replaces, key)
+
+    async def search(self, query: str, *, limit: int = 10) -> builtins.list[Item]:
+        found = await self._ranked(query, max(CANDIDATES, limit), patient=True)
+        return [item for item in found if item.score >= SEARCH_FLOOR][: max(limit, 0)]
+
+    async def recall(
+        self, query: str, *, budget_tokens: int = 600, exclude_run: str | None = None
+    ) -> builtins.list[Item]:
+        """The relevant items that fit the budget whole, best first. Never raises."""
+        try:
+            found = await self._ranked(query, CANDIDATES * 2, patient=False) if budget_tokens > 0 else []
+        except Exception as error:
+            self.report(f"Nothing was recalled. {one_line(str(error), 300)}")
+            return []
+        found = [item for item in found if not exclude_run or item.run != exclude_run]
+        chosen: dict[str, Item] = {}
+        for item in found:
+            relevant = item.score >= max(FLOOR, found[0].score / 2)
+            if relevant and item.tokens <= budget_tokens and item.text not in chosen:
+                chosen[item.text] = item
+                budget_tokens -= item.tokens
+        return list(chosen.values())
+
+    async def list(self, kind: Kind | None = None, limit: int | None = None) -> builtins.list[Item]:
+        """Newest first."""
+        if kind is not None:
+            _check("kind", kind, get_args(Kind))
+        return await self.off_loop(self.store.newest, kind, limit)
+
+    async def get(self, id: str) -> Item:
+        return await self.off_loop(self.store.get, id)
+
+    async def edit(self, id: str, text: str) -> Item:
+        return await self.off_loop(self.store.edit, id, _text(text))
+
+    async def forget(self, id: str) -> Item:
+        return await self.off_loop(self.store.forget, id)
+
+    async def forget_run(self, run: str) -> builtins.list[Item]:
+        return await self.off_loop(self.store.forget_run, run)
+
+    async def index(self, path: str | Path, progress: Progress | None = None) -> IndexReport:
+        """`progress` counts files as they are read, then passages as they are embedded."""
+
+        def work() -> IndexReport:
+            from podium.memory import documents
+
+            report = documents.index(self.store, self.paths.root, path, self._relay(progress))
+            self._catch_up(progress)
+            return report
+
+        return await self.off_loop(work)
+
+    async def rebuild(self, progress: Progress | None = None) -> int:
+        """Make this workspace's indexes again from the text. Returns how many items it has."""
+
+        def work() -> int:
+            self.store.rebuild_words()
+            self._vectors().drop()
+            self._catch_up(progress)
+            return self.store.count()
+
+        return await self.off_loop(work)
+
+    async def catch_up(self) -> None:
+        """Embed what is new and store it in Chroma. A failure is reported, not raised."""
+        try:
+            await self.off_loop(self._catch_up, None)
+        except PodiumError as error:
+            self.report(str(error))
+
+    async def status(self) -> tuple[bool, str]:
+        """Whether memory works as configured, and a line that says how. Repairs the index if it must."""
+        try:
+            return await self.off_loop(self._status)
+        except PodiumError as error:
+            return False, str(error)
+
+    async def close(self) -> None:
+        def work() -> None:
+            if self._meaning:
+                self._meaning.close()
+            self.store.db.close()
+
+        self.closed = True
+        self.embedder.close()
+        await asyncio.to_thread(work)
+
+    async def off_loop(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        self._loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(work, *args, **kwargs)
+
+    def report(self, line: str) -> None:
+        """Tell the user, once, from any thread."""
+        if line and self._report and not self.closed and line not in self._reported:
+            self._reported.add(line)
+            self._on_loop(self._report, line)
+
+    async def _ranked(self, query: str, limit: int, *, patient: bool) -> builtins.list[Item]:
+        query = clean(clip(query, MAX_QUERY)).strip()
+        matches = await self.off_loop(self._match, query, limit) if query else None
+        if matches is None:
+            return []
+        near = None
+        if not self.embedder.off:
+            try:
+                async with asyncio.timeout(RECALL_DEADLINE * (4 if patient else 1)):
+                    near = await self.off_loop(
+                        lambda: self._vectors().near(query, matches.seqs, limit, patient=patient)
+                    )
+            except Exception as error:
+                cause = one_line(str(error), 200) or "it took too long"
+                self.report(f"Search by meaning failed ({cause}), so this search was by keyword.")
+        return await self.off_loop(self._score, query, matches, near)
+
+    def _match(self, query: str, limit: int) -> keywords.Matches | None:
+        return None if self.store.is_empty() else keywords.match(self.store, query, limit)
+
+    def _score(self, query: str, matches: keywords.Matches, near: "Neighbours | None") -> builtins.list[Item]:
+        scored = []
+        readable = near.model.reads(query) if near else 0.0
+        for seq, item in self.store.numbered({*matches.seqs, *(near.cosines if near else ())}).items():
+            coverage = matches.coverage(item.text)
+            score = 0.8 * coverage
+            if near and seq in near.cosines:
+                closeness = max(0.0, near.model.closeness(near.cosines[seq]))
+                trust = min(readable, near.model.reads(item.text)) ** 2
+                score += trust * (closeness + 0.35 * coverage * (1 - closeness) - score)
+            scored.append(replace(item, score=round(score, 3)))
+        return sorted(scored, key=lambda item: (-item.score, -item.time))
+
+    def _vectors(self) -> "Meaning":
+        from podium.memory.meaning import Meaning
+
+        with self._lock:
+            if self.closed:
+                raise PodiumError("Memory is closed.")
+            self._meaning = self._meaning or Meaning(self.store, self.embedder, self._env, self.report)
+            return self._meaning
+
+    def _catch_up(self, progress: Progress | None) -> None:
+        if not self.embedder.off and not self.store.is_empty():
+            self._vectors().catch_up(self._relay(progress))
+
+    def _status(self) -> tuple[bool, str]:
+        count = 0 if self.store.is_empty() else self.store.count()
+        held = f"{count:,} {'memory' if count == 1 else 'memories'}"
+        if self.embedder.off:
+            return True, f"{held}; keyword search only, as the embedder is none"
+        if not count and self.embedder.awaits_download:
+            return True, f"{held}; {self.embedder.name} will be downloaded when it is first needed"
+        if not (model := self.embedder.load(BRIEF * 4)):
+            return False, self.embedder.problem or f"{self.embedder.name} has not finished downloading."
+        if problem := count and self._vectors().check(model):
+            return False, problem
+        where = "a Chroma server" if self._env.get("PODIUM_CHROMA_URL") else "Chroma"
+        return True, f"{held}; {self.embedder.name} and {where}"
+
+    def _relay(self, progress: Progress | None) -> Progress:
+        def relay(done: int, total: int) -> None:
+            if self.closed:
+                raise PodiumError("Indexing was interrupted. Run it again to go on from where it stopped.")
+            if progress:
+                self._on_loop(progress, done, total)
+
+        return relay
+
+    def _on_loop(self, callback: Callable[..., None], *args: object) -> None:
+        if self._loop:
+            with suppress(RuntimeError):  # The loop has closed, and nobody is left to tell.
+                self._loop.call_soon_threadsafe(callback, *args)
+
+
+def _text(text: str) -> str:
+    text = clean(text).replace("\0", "").strip()
+    if not text:
+        raise UsageError("There is nothing to remember: the text is empty.")
+    if len(text) > MAX_TEXT:
+        raise UsageError(
+            f"A memory holds at most {MAX_TEXT:,} characters. Save this as a file, then `podium memory index` it."
+        )
+    return text
+
+
+def _check(what: str, value: str, known: tuple[str, ...]) -> None:
+    if value not in known:
+        raise UsageError(f"'{one_line(str(value), 40)}' is not a {what} of memory. Use {', '.join(known)}.")

@@ -1,0 +1,89 @@
+"""Text as search terms: identifiers are split, English is stemmed, and unspaced scripts become n-grams."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: no spaces, or particles written onto the word.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+    "\uac00-\ud7af\U00020000-\U0002fa1f"
+)
+# Indic vowel signs belong to a word although they are not alphanumeric.
+_RUN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+_PARTICLE = re.compile(
+    "我们|你们|他们|什么|怎么样?|如何|哪[个些里]|一[个下些]|这个|那个|帮我|可以|[的了是吗呢吧啊把我你和与のはをがにで]"
+)
+_ENDING = re.compile(r"(?:ations?|ments?|ions?|ings?|ie[sd]|ers?|ors?|ed|es|ly|(?<![su])s|e|y)$")
+_COMMON = frozenset(
+    re.findall(
+        r"\w+",
+        """a about after again all also am an and any are as at be been before being both but by can could d
+        did do does doing don each for from had has have having he her here him his how i if in into is it its
+        just ll m may me might more most much must my no not of on once only or other our out over own please
+        re s shall she should so some such t than that the their them then there these they this those through
+        to too us ve very was we were what when where which while who whom why will with would you your""",
+    )
+)
+
+
+def spaced(name: str) -> str:
+    """An identifier as words: `github__listPullRequests` gives `github list Pull Requests`."""
+    return " ".join(re.sub(r"[_\-./]+", " ", _HUMP.sub(" ", name)).split())
+
+
+def terms(text: str) -> list[str]:
+    return list(_terms(unicodedata.normalize("NFKC", text)))
+
+
+def weight(term: str) -> float:
+    """One character of an unspaced script says less than a pair of them, or a word."""
+    return 0.4 if len(term) == 1 else 1.0
+
+
+def latin_share(text: str) -> float:
+    """How much of the text a model that knows only English can read. A Han character counts as a word half."""
+    if text.isascii():
+        return 1.0
+    latin = other = 0
+    for letter in text[:2000]:
+        if letter < "\u0250":
+            latin += letter.isalpha()
+        elif letter.isalpha():
+            other += 3 if letter >= "\u3040" else 1
+    return latin / (latin + other) if other else 1.0
+
+
+def _terms(text: str) -> Iterator[str]:
+    for unspaced, word in _RUN.findall(text):
+        if unspaced:
+            for run in _PARTICLE.split(unspaced):
+                yield from run
+                yield from (run[at : at + 2] for at in range(len(run) - 1))
+        elif len(word) <= 80:
+            yield from _word(word)
+
+
+@lru_cache(maxsize=8192)
+def _word(word: str) -> tuple[str, ...]:
+    parts = _HUMP.split(word)
+    folded = (part.casefold() for part in ([word, *parts] if len(parts) > 1 else parts))
+    return tuple(stem for part in folded if part not in _COMMON and (stem := _stem(part)))
+
+
+def _stem(word: str) -> str:
+    if not word.isascii():
+        word = _ACCENT.sub("", unicodedata.normalize("NFD", word))
+        if "\u0370" <= word[:1] < "\u0530":
+            # Greek and Cyrillic words inflect at the end.
+            return word[:5]
+    if not word.isalpha():
+        return word
+    for _ in range(2):
+        word = word[:3] + _ENDING.sub("", word[3:])
+    if len(word) > 3 and word[-1] == word[-2]:
+        word = word[:-1]
+    return word[:-2] if len(word) > 6 and word.endswith("at") else word
