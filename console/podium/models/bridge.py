@@ -1,0 +1,170 @@
+"""The adapter for every other provider: litellm, on a thread and an event loop of its own.
+
+litellm takes seconds to import, blocks its loop for about a second on a first call, and leaves background
+tasks and clients bound to that loop. Kept apart, none of that reaches the console.
+"""
+
+import asyncio
+import contextlib
+import gc
+import importlib
+import logging
+import os
+import sys
+import threading
+import warnings
+from collections.abc import AsyncGenerator, Callable, Iterator
+from functools import cache
+from typing import Any
+
+from podium.models.faults import Fault, Kind, from_status
+from podium.models.port import ModelError
+from podium.models.routes import Route
+
+_IMPORT_SECONDS = 300
+_END = object()
+_UNREACHABLE = {
+    "ConnectError",
+    "ConnectTimeout",
+    "ClientConnectorError",
+    "ConnectionRefusedError",
+    "gaierror",
+}
+_CUT = {"RemoteProtocolError", "ReadError", "ClientPayloadError", "ServerDisconnectedError"}
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    # Failures reach the caller through its request; litellm's stray tasks have nothing to add.
+    loop.set_exception_handler(lambda _loop, _context: None)
+    threading.Thread(target=loop.run_forever, name="litellm", daemon=True).start()
+    return loop
+
+
+@cache
+def _litellm() -> Any:
+    # Without these it fetches data from the internet, and loads a .env that Podium may not trust.
+    os.environ.update(
+        LITELLM_OFFLINE_MODE="true", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION"
+    )
+    # The import makes a million objects that live for good: collecting among them only stalls other threads.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        litellm: Any = importlib.import_module("litellm")
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
+    litellm.suppress_debug_info = True
+    litellm.drop_params = True
+    litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
+    for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
+        logging.getLogger(name).disabled = True
+    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+    return litellm
+
+
+async def load() -> None:
+    async def there() -> None:
+        _litellm()
+
+    try:
+        future = asyncio.run_coroutine_threadsafe(there(), _loop())
+        await asyncio.wait_for(asyncio.wrap_future(future), _IMPORT_SECONDS)
+    except (ImportError, TimeoutError) as error:
+        raise ModelError(
+            f"litellm could not be loaded ({error or 'timed out'}). Reinstall Podium."
+        ) from error
+
+
+async def chunks(route: Route, body: dict[str, Any]) -> AsyncGenerator[Any]:
+    here = asyncio.get_running_loop()
+    queue: asyncio.Queue[Any] = asyncio.Queue()
+
+    def post(item: object) -> None:
+        with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
+            here.call_soon_threadsafe(queue.put_nowait, item)
+
+    future = asyncio.run_coroutine_threadsafe(_call(_arguments(route, body), post), _loop())
+    try:
+        while (item := await queue.get()) is not _END:
+            if isinstance(item, Fault):
+                raise item
+            yield item
+    finally:
+        future.cancel()
+
+
+def _arguments(route: Route, body: dict[str, Any]) -> dict[str, Any]:
+    # litellm's own Ollama routes use another API, and ask the server about the model first.
+    provider = "openai" if route.self_hosted else route.provider
+    arguments = (
+        body | route.settings | {"model": f"{provider}/{route.model}", "num_retries": 0, "max_retries": 0}
+    )
+    # Podium's deadlines decide; this only outlasts them.
+    arguments["timeout"] = max(route.first_chunk_seconds, route.idle_seconds) + 60
+    if route.base_variable or route.self_hosted:
+        # With no key given, litellm would send this address whichever one is in the environment.
+        arguments |= {"api_base": route.base_url, "api_key": route.key or "none"}
+        if provider == "openai":
+            arguments["_skip_responses_api_bridge"] = True
+    elif route.key:
+        arguments["api_key"] = route.key
+    return arguments
+
+
+async def _call(arguments: dict[str, Any], post: Callable[[object], None]) -> None:
+    try:
+        response = await _litellm().acompletion(**arguments)
+        if arguments["stream"]:
+            async with contextlib.aclosing(response):
+                async for chunk in response:
+                    post(_plain(chunk, response))
+        else:
+            post(response.model_dump(exclude_none=True, warnings=False))
+        post(_END)
+    except Exception as error:
+        post(_fault(error))
+
+
+def _plain(chunk: Any, stream: Any) -> dict[str, Any]:
+    plain: dict[str, Any] = chunk.model_dump(exclude_none=True, warnings=False)
+    # litellm makes up a finish reason when a stream just stops, which would pass half a reply as whole.
+    if not any(
+        getattr(stream, name, True) for name in ("received_finish_reason", "received_any_finish_reason")
+    ):
+        for choice in plain.get("choices", ()):
+            choice.pop("finish_reason", None)
+    return plain
+
+
+def _fault(error: Exception) -> Fault:
+    causes = list(_causes(error))
+    names = {base.__name__ for cause in causes for base in type(cause).__mro__}
+    text = str(getattr(error, "message", None) or error).partition("Traceback (most recent")[0]
+    if names & _UNREACHABLE:
+        return Fault(Kind.UNREACHABLE, str(causes[-1]))
+    if names & _CUT or "finish_reason" in text:
+        return Fault(Kind.CUT, str(causes[-1]))
+    if names & {"ImportError"}:
+        return Fault(Kind.REFUSED, str(causes[-1]))
+    if "ContextWindowExceededError" in names:
+        return from_status(413, text, {})
+    headers: dict[str, str] = {}
+    for cause in causes:
+        response = getattr(cause, "response", None)
+        headers |= (
+            getattr(cause, "litellm_response_headers", None) or getattr(response, "headers", None) or {}
+        )
+    status = getattr(error, "status_code", None)
+    return from_status(status if isinstance(status, int) and status >= 300 else 500, text, headers)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(12):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__

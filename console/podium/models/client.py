@@ -1,0 +1,135 @@
+"""The model port: the one way in which Podium calls a model."""
+
+import asyncio
+import importlib
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from podium.models import attempts, bridge
+from podium.models.faults import Fault, explain
+from podium.models.port import (
+    ContextOverflow,
+    ModelConfig,
+    ModelError,
+    ModelInfo,
+    ModelReply,
+    ModelRequest,
+    Watcher,
+)
+from podium.models.routes import Route, Router, is_embedded
+
+if TYPE_CHECKING:
+    from podium.models.direct import Direct
+    from podium.models.embedded.engine import Embedded
+
+_UNWATCHED = Watcher()
+
+
+class Models:
+    def __init__(self, config: ModelConfig) -> None:
+        self._config = config
+        self._router = Router(config)
+        self._infos: dict[str, ModelInfo] = {}
+        self._routes: dict[str, Route] = {}
+        self._ready: set[tuple[bool, str]] = set()
+        self._reading = asyncio.Lock()
+        self._loading = asyncio.Lock()
+        self._direct: Direct | None = None
+        self._embedded: Embedded | None = None
+
+    def resolve(self, name: str) -> str:
+        """The model that an alias stands for; any other name as it is."""
+        return self._router.resolve(name)
+
+    async def info(self, name: str) -> ModelInfo:
+        if is_embedded(self.resolve(name)):
+            # Not cached: it changes if the engine has to fall back to another model.
+            return self._router.options(name).adjust((await self._engine()).info(self.resolve(name)))
+        async with self._reading:
+            if name not in self._infos:
+                self._infos[name] = await asyncio.to_thread(self._router.info, name)
+        return self._infos[name]
+
+    async def warm(self, name: str) -> None:
+        """Load what a first request to `name` needs. It contacts nothing, and leaves problems for `complete`."""
+        try:
+            if is_embedded(self.resolve(name)):
+                await self._engine()
+            else:
+                await self._adapter(await self._route(name, _UNWATCHED))
+        except ModelError:
+            return
+
+    async def complete(self, request: ModelRequest, watcher: Watcher = _UNWATCHED) -> ModelReply:
+        """The reply of the first model that gives one. Raises `ModelError` when none does."""
+        names = list(dict.fromkeys([request.model, *request.fallback]))
+        errors: list[ModelError] = []
+        for name in names:
+            if errors and watcher.status:
+                watcher.status(f"Falling back to {name}. {errors[-1]}")
+            try:
+                return await self._complete(
+                    replace(request, model=name, fallback=()), watcher, name == names[-1]
+                )
+            except ContextOverflow:
+                # Compacting is the cure, and is the caller's to do.
+                raise
+            except ModelError as error:
+                errors.append(error)
+        if len(errors) == 1:
+            raise errors[0]
+        raise type(errors[0])(f"{errors[0]} Its fallback failed too: {errors[-1]}")
+
+    async def close(self) -> None:
+        if self._direct:
+            await self._direct.close()
+        if self._embedded:
+            await self._embedded.close()
+
+    async def _complete(self, request: ModelRequest, watcher: Watcher, last: bool) -> ModelReply:
+        route = await self._route(request.model, watcher)
+        # With another model at hand, a long series of retries only wastes the user's time.
+        send = partial(self._send, route, route.options.retries if last else min(route.options.retries, 1))
+        if request.tools and not route.info.native_tools:
+            from podium.models import constrained
+
+            return await constrained.complete(request, send, watcher)
+        return await send(request, watcher)
+
+    async def _send(self, route: Route, retries: int, request: ModelRequest, watcher: Watcher) -> ModelReply:
+        try:
+            return await attempts.send(request, route, await self._adapter(route), watcher, retries)
+        except Fault as fault:
+            raise explain(fault, route, self._config.env) from None
+
+    async def _route(self, name: str, watcher: Watcher) -> Route:
+        if is_embedded(full := self.resolve(name)):
+            engine = await self._engine()
+            base_url, key = await engine.endpoint(full, watcher)
+            return self._router.embedded(name, engine.info(full), base_url, key)
+        async with self._reading:
+            if name not in self._routes:
+                self._routes[name] = await asyncio.to_thread(self._router.route, name)
+        return self._routes[name]
+
+    async def _adapter(self, route: Route) -> attempts.Adapter:
+        need = (route.direct, route.base_url)
+        if not route.direct:
+            if need not in self._ready:
+                await bridge.load()
+                self._ready.add(need)
+            return bridge.chunks
+        async with self._loading:
+            if self._direct is None or need not in self._ready:
+                module = await asyncio.to_thread(importlib.import_module, "podium.models.direct")
+                await asyncio.to_thread(module.prepare, route)
+                self._direct = self._direct or module.Direct()
+                self._ready.add(need)
+            return self._direct.chunks
+
+    async def _engine(self) -> "Embedded":
+        if self._embedded is None:
+            module = await asyncio.to_thread(importlib.import_module, "podium.models.embedded.engine")
+            self._embedded = self._embedded or module.Embedded(self._config.cache, self._config.env)
+        return self._embedded

@@ -1,0 +1,42 @@
+"""Which models this environment could use, and what stands in the way of one. Nothing is contacted."""
+
+import importlib.util
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from podium.models.port import ModelConfig, ModelError
+from podium.models.providers import PROVIDERS, first_set
+from podium.models.routes import Router, is_embedded
+
+
+@dataclass(frozen=True)
+class Offer:
+    label: str
+    model: str
+    variable: str
+    """The variable in which the key was found."""
+
+
+def offers(env: Mapping[str, str]) -> list[Offer]:
+    return [
+        Offer(provider.label, provider.suggested, variable)
+        for provider in PROVIDERS.values()
+        if provider.suggested and (variable := first_set(provider.keys, env))
+    ]
+
+
+def check(name: str, config: ModelConfig) -> str | None:
+    """Why `name` cannot work as configured, with the fix; None if only a request could tell."""
+    router = Router(config)
+    try:
+        if not is_embedded(router.resolve(name)):
+            router.route(name)
+            return None
+        router.options(name)
+    except ModelError as error:
+        return str(error)
+    if importlib.util.find_spec("xllamacpp") is None:
+        return (
+            "The embedded model is not installed. Install Podium with its `local` extra, or use `make run`."
+        )
+    return None
