@@ -13,6 +13,10 @@ class NotSent(PodiumError):
     """The request certainly never reached the server, so it is safe to make again."""
 
 
+class NeedsSignIn(NotSent):
+    """The server refused the request until a person signs in."""
+
+
 class OutcomeUnknown(PodiumError):
     """The request was sent and no answer came: its effect may or may not have happened."""
 
@@ -29,6 +33,11 @@ class ToolInfo:
     parameters: dict[str, Any]
     """The schema in the plain form that providers accept."""
     bundled: bool
+
+    @property
+    def full_name(self) -> str:
+        """The name as a person would write it in a rule, before it was shortened or made safe."""
+        return f"{self.server}__{self.original}"
 
 
 @dataclass(frozen=True)

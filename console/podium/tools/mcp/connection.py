@@ -1,0 +1,250 @@
+"""One server's life: started on need, watched, and started again with back-off."""
+
+import asyncio
+import contextlib
+import importlib
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import TYPE_CHECKING
+
+from podium.core.errors import PodiumError
+from podium.core.text import one_line
+from podium.tools.mcp.link import Surroundings
+from podium.tools.mcp.listing import Cache, Known, Listing
+from podium.tools.mcp.log import ServerLog
+from podium.tools.mcp.redaction import Redactor
+from podium.tools.mcp.types import NeedsSignIn, NotSent, ServerStatus, State, ToolInfo
+from podium.workspace.specs import BUNDLED, ServerSpec
+from podium_servers import catalogue
+
+if TYPE_CHECKING:
+    from podium.tools.mcp.session import Session
+
+START_SECONDS = 60.0
+"""Long enough for npx or uvx to download the server."""
+FIRST_BACKOFF = 1.0
+MAX_BACKOFF = 60.0
+_UNPROMPTED_RETRIES = 6
+_STOP_SECONDS = 1.5
+_RELIST_GAP = 0.25
+
+
+async def load_client() -> None:
+    """Imports the SDK off the event loop."""
+    await asyncio.to_thread(importlib.import_module, "podium.tools.mcp.opening")
+
+
+class Connection:
+    """`spec` is None for a bundled server. `on_change` is told whether a list changed or only the state."""
+
+    def __init__(
+        self, name: str, spec: ServerSpec | None, around: Surroundings, on_change: Callable[[bool], None]
+    ) -> None:
+        self.name = name
+        self.spec = spec
+        self.around = around
+        self._on_change = on_change
+        redactor = Redactor(around.secrets, spec)
+        self.log = ServerLog(around.paths, name, redactor)
+        self._cache = Cache(around.paths, spec, redactor) if spec else None
+        self.known = self._cache.load() if self._cache else Known(_bundled_listing(name))
+        self.tools = self._tool_infos()
+        self.state: State = "idle"
+        self._detail = ""
+        self._session: Session | None = None
+        self._owner: asyncio.Task[None] | None = None
+        self.settled = asyncio.Event()
+        """Set while no start is under way."""
+        self.settled.set()
+        self._failures = 0
+        self._retry_at = 0.0
+        self._retry: asyncio.TimerHandle | None = None
+        self._users = 0
+        self._unused = asyncio.Event()
+        self._retired = False
+
+    def status(self) -> ServerStatus:
+        source, transport = (self.spec.source, self.spec.transport) if self.spec else (BUNDLED, "memory")
+        names = tuple(tool.name for tool in self.tools)
+        return ServerStatus(
+            self.name, source, transport, self.state, self._detail, names, tuple(self.log.lines)
+        )
+
+    def begin(self, *, now: bool = False) -> None:
+        """Starts connecting, unless that is under way, done, or (without `now`) too soon after a failure."""
+        running = self._owner is not None and not self._owner.done()
+        if running or self._retired or (not now and time.monotonic() < self._retry_at):
+            return
+        self._session = None
+        self.settled.clear()
+        self._owner = asyncio.create_task(self._own(), name=f"mcp {self.name}")
+        self._owner.add_done_callback(self._after)
+        self._set("starting")
+
+    @contextlib.asynccontextmanager
+    async def use(self) -> AsyncIterator["Session"]:
+        """A live session, which a change of configuration leaves alone until the block ends."""
+        self._users += 1
+        self._unused.clear()
+        try:
+            session = await self._live()
+            yield session
+            if self.state == "needs sign-in" and not session.link.lost:
+                self._set("ready")
+        except NeedsSignIn as error:
+            self._set("needs sign-in", str(error))
+            raise
+        finally:
+            self._users -= 1
+            if not self._users:
+                self._unused.set()
+
+    async def _live(self) -> "Session":
+        if self._session and self.spec and self.spec.url:
+            await self._session.confirm()
+        if self._owner and self.settled.is_set() and (self._session is None or self._session.link.lost):
+            await asyncio.wait([self._owner])
+        self.begin()
+        await self.settled.wait()
+        if self._session and not self._session.link.lost:
+            return self._session
+        if self.state == "needs sign-in":
+            raise NeedsSignIn(self._detail)
+        raise NotSent(f"The server '{self.name}' is not available. {self._detail or 'It was stopped.'}")
+
+    def give_up_waiting(self) -> None:
+        if self.known.listing is None and self._cache:
+            self.known.silent = True
+            self._cache.save(self.known)
+
+    async def restart(self) -> None:
+        await self._stop()
+        self._failures, self.known.legacy = 0, False
+        self.begin(now=True)
+
+    async def retire(self) -> None:
+        while self._users:
+            await self._unused.wait()
+        await self.close()
+
+    async def close(self) -> None:
+        self._retired = True
+        await self._stop()
+
+    async def _stop(self) -> None:
+        if self._retry:
+            self._retry.cancel()
+        if (owner := self._owner) is None or owner.done():
+            return
+        self._set("idle")
+        if self._session:
+            self._session.link.lose("Podium stopped it")
+        elif not self.settled.is_set():
+            owner.cancel()
+        # A second cancellation cuts short a goodbye that the server does not answer.
+        for _ in range(2):
+            await asyncio.wait([owner], timeout=_STOP_SECONDS)
+            if owner.done():
+                return
+            owner.cancel()
+
+    async def _own(self) -> None:
+        """The SDK's connections must be opened and closed by one task."""
+        try:
+            await load_client()
+            async with contextlib.AsyncExitStack() as stack:
+                await self._serve(stack)
+        except Exception as error:
+            self._fail(error)
+
+    async def _serve(self, stack: contextlib.AsyncExitStack) -> None:
+        from podium.tools.mcp import opening
+
+        if self.spec is None:
+            session = await opening.open_bundled(stack, self.name, self.around, self.log)
+        else:
+            async with asyncio.timeout(START_SECONDS):
+                legacy = self.known.legacy
+                session = await opening.open_configured(
+                    stack, self.spec, self.around, self.log, legacy=legacy
+                )
+                await self._relist(session)
+            stack.callback(asyncio.create_task(session.follow_changes()).cancel)
+        link = session.link
+        stack.callback(link.lose, "the connection ended")
+        self._session, self._failures, self._retry_at = session, 0, 0.0
+        self._set("ready", f"MCP {session.client.protocol_version}")
+        self.settled.set()
+        relisting = asyncio.create_task(self._keep_listed(session))
+        stack.callback(relisting.cancel)
+        await link.ended.wait()
+        if self.state != "idle":
+            self._set("failed", self._explain(f"{link.lost}") + " It starts again when next needed.")
+
+    async def _keep_listed(self, session: "Session") -> None:
+        while self.spec:
+            await session.link.stale.wait()
+            session.link.stale.clear()
+            try:
+                await asyncio.wait_for(self._relist(session), START_SECONDS)
+            except (PodiumError, TimeoutError) as error:
+                self.log.write(f"Listing again failed: {str(error) or 'no answer in time'}")
+            await asyncio.sleep(_RELIST_GAP)
+
+    async def _relist(self, session: "Session") -> None:
+        known = Known(await session.listing(), session.legacy)
+        if known == self.known or self._cache is None:
+            return
+        await asyncio.to_thread(self._cache.save, known)
+        changed, self.known = known.listing != self.known.listing, known
+        if changed:
+            self.tools = self._tool_infos()
+            self._on_change(True)
+
+    def _fail(self, error: BaseException) -> None:
+        from podium.tools.mcp import failures
+
+        error = failures.innermost(error)
+        if self.state == "idle":
+            return
+        if isinstance(error, NeedsSignIn):
+            # No back-off: the person may sign in from another terminal at any moment.
+            self._set("needs sign-in", str(error))
+            return
+        reason = failures.describe(error)
+        if isinstance(error, TimeoutError):
+            reason = f"it did not answer in {START_SECONDS:g} s. Check that it is an MCP server"
+            self.give_up_waiting()
+        if self._session is None:
+            self._retry_at = time.monotonic() + min(FIRST_BACKOFF * 2 ** min(self._failures, 16), MAX_BACKOFF)
+            self._failures += 1
+        self._set("failed", self._explain(reason))
+
+    def _after(self, owner: "asyncio.Task[None]") -> None:
+        if owner is not self._owner:
+            return
+        self._session = None
+        self.settled.set()
+        # No call can ever need a server whose tools are unknown, so a remote one is tried again unasked.
+        unknown = self.known.listing is None and self.spec is not None and self.spec.url
+        if unknown and self.state == "failed" and self._failures <= _UNPROMPTED_RETRIES:
+            delay = self._retry_at - time.monotonic()
+            self._retry = asyncio.get_running_loop().call_later(delay, lambda: self.begin(now=True))
+
+    def _explain(self, reason: str) -> str:
+        text = f"{reason[:1].upper()}{reason[1:].rstrip('.')}."
+        if self.log.lines and self.spec and not self.spec.url:
+            text += f" Its last output: {one_line(self.log.lines[-1], 200)}"
+        return self.log.redact(text)
+
+    def _set(self, state: State, detail: str = "") -> None:
+        self.state, self._detail = state, detail
+        self._on_change(False)
+
+    def _tool_infos(self) -> list[ToolInfo]:
+        return (self.known.listing or Listing()).tool_infos(self.name, bundled=self.spec is None)
+
+
+def _bundled_listing(name: str) -> Listing:
+    tools = catalogue.tools(name)
+    return Listing([{**tool, "inputSchema": tool["input_schema"]} for tool in tools])

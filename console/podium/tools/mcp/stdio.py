@@ -1,0 +1,240 @@
+"""The stdio transport. The SDK's own hides the process id, which the ledger needs, and is slow to stop."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Self, cast
+
+import anyio
+import mcp_types
+import psutil
+from mcp.shared.message import SessionMessage
+
+from podium.core.text import clean_data
+from podium.tools.mcp.link import MAX_MESSAGE, Link, Surroundings
+from podium.tools.mcp.types import NotSent
+from podium.workspace.specs import ServerSpec
+from podium_servers.children import Ledger
+
+_GRACE = 0.4
+_MAX_LOG_LINE = 64 * 1024
+# Its stdin closes when Podium dies, however that happens. A parent-death signal would reach only the
+# launcher (npx, uvx) and not the server under it, and exists only on Linux.
+_KEEPER = 'read _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"'
+_NUDGE = b'{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"none"}}\n'
+_NUDGE_EVERY = 1.0
+
+
+class _Lines:
+    """Splits a stream into whole lines, in linear time."""
+
+    def __init__(self, deliver: Callable[[str], None]) -> None:
+        self._deliver = deliver
+        self.pending = bytearray()
+
+    def feed(self, data: bytes) -> None:
+        whole, newline, rest = data.rpartition(b"\n")
+        if newline:
+            self.pending += whole
+            self.flush()
+        self.pending += rest
+
+    def flush(self) -> None:
+        text = self.pending.decode(errors="replace")
+        self.pending.clear()
+        self._deliver(text)
+
+
+class _Server(asyncio.SubprocessProtocol):
+    """The process's pipes. It is also the SDK's write stream."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._sink, self.messages = anyio.create_memory_object_stream[SessionMessage | Exception](
+            float("inf")
+        )
+        self._stdout = _Lines(self._read)
+        self._stderr = _Lines(link.log.write)
+        self.answered = False
+        self.exited = asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process = cast(asyncio.SubprocessTransport, transport)
+        self.stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        (self._stdout if fd == 1 else self._stderr).feed(data)
+        if len(self._stderr.pending) > _MAX_LOG_LINE:
+            self._stderr.flush()
+        if len(self._stdout.pending) > MAX_MESSAGE:
+            self._stdout.pending.clear()
+            self._end(f"it sent a message of over {MAX_MESSAGE >> 20} MB")
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd:
+            (self._stdout if fd == 1 else self._stderr).flush()
+        if fd != 2:
+            # The exit that usually follows is the better explanation.
+            asyncio.get_running_loop().call_later(_GRACE, self._end, "it closed its input or output")
+
+    def process_exited(self) -> None:
+        self.exited.set()
+        code = self._process.get_returncode() or 0
+        reason = f"it exited with code {code}" if code >= 0 else f"it was killed by signal {-code}"
+        # Its last answer and last words may still be in the pipes.
+        asyncio.get_running_loop().call_later(0.05, self._end, reason)
+
+    @property
+    def listening(self) -> bool:
+        return not (self.exited.is_set() or self.stdin.is_closing())
+
+    def _end(self, reason: str) -> None:
+        self._link.lose(reason)
+        self._sink.close()
+
+    def _read(self, text: str) -> None:
+        stray = []
+        for line in text.split("\n"):
+            # A banner with no newline of its own arrives glued to the front of a message.
+            start = max(line.find('{"'), 0) if not line.lstrip().startswith("{") else 0
+            message = _parse(line[start:]) if "jsonrpc" in line else None
+            stray.append(line if message is None else line[:start])
+            if message is not None:
+                self.answered = True
+                with contextlib.suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+                    self._sink.send_nowait(SessionMessage(message))
+        self._link.log.write("\n".join(f"stdout: {line}" for line in stray if line.strip()))
+
+    async def send(self, item: SessionMessage, /) -> None:
+        if not self.listening:
+            if isinstance(item.message, mcp_types.JSONRPCRequest):
+                await self._link.ended.wait()
+                if item.message.method == "tools/call":
+                    # The SDK would report this as it does a connection lost after sending.
+                    raise NotSent(self._link.lost)
+            raise anyio.ClosedResourceError
+        self.stdin.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+
+    async def aclose(self) -> None:
+        """Leaves stdin open: the server must not exit before its descendants have been noted."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+def _parse(line: str) -> mcp_types.JSONRPCMessage | None:
+    adapter = mcp_types.jsonrpc_message_adapter
+    with contextlib.suppress(ValueError):
+        return adapter.validate_json(line, by_name=False)
+    # JavaScript servers cut strings inside a surrogate pair, which only the lenient parser reads.
+    with contextlib.suppress(ValueError, RecursionError):
+        return adapter.validate_python(clean_data(json.loads(line, strict=False)), by_name=False)
+    return None
+
+
+@contextlib.asynccontextmanager
+async def stdio_transport(
+    spec: ServerSpec, around: Surroundings, link: Link, *, probing: bool
+) -> AsyncIterator[tuple[Any, Any]]:
+    ledger = Ledger(around.paths.folder("children"))
+    process, server = await _spawn(spec, around, link)
+    pid = process.get_pid()
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(server.messages.close)
+        cleanup.callback(process.close)
+        cleanup.callback(ledger.remove, pid)
+        try:
+            keeper = cleanup.enter_context(_keeper(pid))
+            cleanup.callback(keeper.kill)
+            ledger.add(pid, f"MCP server {spec.name}")
+            if probing:
+                cleanup.callback(asyncio.create_task(_nudge(server)).cancel)
+            yield server.messages, server
+        finally:
+            await _stop(pid, server)
+
+
+async def _spawn(
+    spec: ServerSpec, around: Surroundings, link: Link
+) -> tuple[asyncio.SubprocessTransport, _Server]:
+    folder = around.paths.root / (spec.cwd or "")
+    where = spec.source or "its configuration"
+    if not folder.is_dir():
+        raise NotSent(f"its folder {folder} does not exist. Correct 'cwd' in {where}")
+    try:
+        return await asyncio.get_running_loop().subprocess_exec(
+            lambda: _Server(link),
+            spec.command or "",
+            *spec.args,
+            cwd=folder,
+            env={**around.child_env, **spec.env},
+            start_new_session=True,
+        )
+    except FileNotFoundError as error:
+        raise NotSent(
+            f"the command '{spec.command}' was not found. Install it, or correct {where}"
+        ) from error
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise NotSent(f"the command '{spec.command}' cannot be run ({reason}). Correct {where}") from error
+
+
+def _keeper(pid: int) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _KEEPER, "podium-keeper", str(pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.defpath},
+        cwd="/",
+        start_new_session=True,
+    )
+
+
+async def _nudge(server: _Server) -> None:
+    """Early Python servers crash on the probe for the new revision, but exit only at their next input.
+
+    Cancelling a request that does not exist is input that every revision ignores.
+    """
+    while True:
+        await asyncio.sleep(_NUDGE_EVERY)
+        if server.answered or not server.listening:
+            return
+        server.stdin.write(_NUDGE)
+
+
+async def _stop(pid: int, server: _Server) -> None:
+    """End of input, SIGTERM, then SIGKILL, which is sent even if this is cancelled."""
+    descendants: list[psutil.Process] = []
+
+    async def patience() -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(server.exited.wait(), _GRACE)
+
+    try:
+        if not server.exited.is_set():
+            # A browser, for one, leaves the process group.
+            with contextlib.suppress(psutil.Error):
+                descendants = await asyncio.to_thread(psutil.Process(pid).children, recursive=True)
+        server.stdin.close()
+        await patience()
+        _signal(pid, signal.SIGTERM)
+        await patience()
+    finally:
+        _signal(pid, signal.SIGKILL)
+        for descendant in descendants:
+            with contextlib.suppress(psutil.Error):
+                descendant.kill()
+    await patience()
+
+
+def _signal(group: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
