@@ -65,8 +65,12 @@ class SkillSpec:
 
     def body(self) -> str:
         from podium.workspace.frontmatter import split
+        from podium.workspace.reading import Unreadable
 
-        return split(self.read(self.entry))[1]
+        try:
+            return split(self.read(self.entry))[1]
+        except Unreadable as error:
+            raise error.fatal(str(self.folder / self.entry)) from error
 
     def files(self) -> list[str]:
         """The other files in the skill's folder, as `read` takes them."""

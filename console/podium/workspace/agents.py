@@ -1,0 +1,193 @@
+"""Agent files, in Podium's format or Claude Code's."""
+
+import difflib
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from podium.core.text import inert, one_line, suggest
+from podium.workspace import frontmatter, toolnames
+from podium.workspace.catalogue import bundled_folder, collect
+from podium.workspace.frontmatter import Entry
+from podium.workspace.paths import Paths
+from podium.workspace.reading import Reader, Unreadable
+from podium.workspace.specs import AgentSpec
+
+ANTHROPIC_MODELS = {
+    "sonnet": "anthropic/claude-sonnet-5-5",
+    "opus": "anthropic/claude-opus-5-5",
+    "haiku": "anthropic/claude-haiku-5-5",
+}
+_SETTINGS = (
+    "name", "description", "model", "tools", "disallowed_tools", "skills",
+    "capabilities", "temperature", "max_turns", "fallback", "permissionMode",
+)  # fmt: skip
+_KEYS = {frontmatter.fold(name): name for name in _SETTINGS} | {
+    "allowedtools": "tools",
+    "deniedtools": "disallowed_tools",
+}
+_UNSUPPORTED = {
+    "hooks": "Podium runs no hooks. Put limits under [permissions] in podium.toml.",
+    "mcpservers": "Servers are not read from agent files. Put them in .mcp.json.",
+    "permission": "This table is not applied. Use tools and disallowed_tools.",
+}
+_LIMITS = ("tools", "disallowed_tools")
+
+Report = Callable[[str, int], None]
+
+
+def load_agents(
+    reader: Reader,
+    paths: Paths,
+    home: Path | None,
+    aliases: Collection[str],
+    env: Mapping[str, str],
+    skills: Collection[str],
+) -> dict[str, AgentSpec]:
+    def model(name: str) -> str | None:
+        family = name.lower().removesuffix("[1m]").removesuffix("plan")
+        if name in aliases:
+            return name
+        if family in ("", "inherit", "default", "null", "~"):
+            return None
+        if family not in ANTHROPIC_MODELS:
+            return name
+        if family in aliases:
+            return family
+        return ANTHROPIC_MODELS[family] if env.get("ANTHROPIC_API_KEY") else None
+
+    def load(path: Path, source: str) -> AgentSpec:
+        def report(message: str, line: int) -> None:
+            reader.report(path, message, line)
+
+        stem = re.sub(r"(?i)\.agent$", "", path.stem)
+        return _agent(reader.markdown(path), stem, source, model, skills, report)
+
+    tiers = [
+        [bundled_folder() / "agents"],
+        [home / ".claude/agents"] if home and home != paths.root else [],
+        [paths.config / "agents"],
+        [paths.root / ".podium/agents", paths.root / ".claude/agents"],
+    ]
+    return collect(reader, tiers, lambda path: _is_agent_file(reader, path), load)
+
+
+def _is_agent_file(reader: Reader, path: Path) -> bool:
+    if path.name.lower().endswith((".md.txt", ".yaml", ".yml")):
+        reader.report(path, "Skipped. An agent is a Markdown file. End its name with .md.")
+    return path.suffix.lower() in (".md", ".markdown") and path.stem.lower() != "readme"
+
+
+def _agent(
+    text: str,
+    stem: str,
+    source: str,
+    model: Callable[[str], str | None],
+    skills: Collection[str],
+    report: Report,
+) -> AgentSpec:
+    header, body = frontmatter.split(text)
+    if header is None:
+        raise Unreadable("There is no front matter. Start with ---, a name and a description, then ---.", 1)
+    entries = _recognise(frontmatter.parse(header, _KEYS), report)
+
+    def get(key: str) -> Entry:
+        return entries.get(key) or Entry(key, "", 1)
+
+    name = frontmatter.slug(get("name").text()) or frontmatter.slug(stem)
+    if not name:
+        raise Unreadable("The agent has no usable name. Add `name:` with letters or digits.", 1)
+    tools, denied = _tools(entries.get("tools"), report)
+    denied += _rules(get("disallowed_tools"), report, restrict=True)
+    if get("permissionMode").text() == "plan":
+        denied += ("files__write", "files__edit", "shell__run", "database__execute")
+    for skill in get("skills").items():
+        if skill not in skills:
+            hint = suggest(skill, skills) or " Add it, or remove it from the list."
+            report(f"There is no skill '{skill}'.{hint}", get("skills").line)
+    turns = _number(get("max_turns"), 1, 100_000, report)
+    return AgentSpec(
+        name=name,
+        description=inert(get("description").text()) or one_line(body.lstrip("# "), 160),
+        prompt=body,
+        source=source,
+        model=model(get("model").text()),
+        tools=tools,
+        denied_tools=tuple(dict.fromkeys(denied)),
+        skills=tuple(skill for skill in get("skills").items() if skill in skills),
+        capabilities=_phrases(get("capabilities")),
+        temperature=_number(get("temperature"), 0, 2, report),
+        max_turns=None if turns is None else int(turns),
+        fallback=tuple(filter(None, map(model, _phrases(get("fallback"))))),
+    )
+
+
+def _recognise(entries: dict[str, Entry], report: Report) -> dict[str, Entry]:
+    """Entries by setting. A mistyped limit still counts: ignoring it would grant every tool."""
+    found: dict[str, Entry] = {}
+    for key, entry in entries.items():
+        setting = _KEYS.get(key)
+        if key in _UNSUPPORTED:
+            report(f"'{entry.key}' is ignored. {_UNSUPPORTED[key]}", entry.line)
+        elif not setting and (near := difflib.get_close_matches(key, _KEYS, n=1, cutoff=0.75)):
+            meant = _KEYS[near[0]]
+            setting = meant if meant in _LIMITS and near[0] not in entries else None
+            outcome = (
+                f"was read as '{meant}'. Mend it." if setting else f"is ignored. Did you mean '{meant}'?"
+            )
+            report(f"'{entry.key}' is not a setting and {outcome}", entry.line)
+        if setting and (first := found.setdefault(setting, entry)).value != entry.value:
+            raise Unreadable(
+                f"'{entry.key}' repeats '{first.key}' on line {first.line}. Keep one.", entry.line
+            )
+    return found
+
+
+def _tools(entry: Entry | None, report: Report) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
+    """The allowed and the denied. Some clients write a table of true and false in place of a list."""
+    if entry is None or entry.text().lower() in ("*", "all", "all tools"):
+        return None, ()
+    if entry.text().lower() in ("none", "null", "~"):
+        return (), ()
+    if not isinstance(entry.value, dict):
+        return _rules(entry, report), ()
+    on = [name for name, value in entry.value.items() if Entry(name, value, entry.line).flag()]
+    off = [name for name in entry.value if name not in on]
+    allowed = _rules(Entry(entry.key, on, entry.line), report) if on or not off else None
+    return allowed, _rules(Entry(entry.key, off, entry.line), report, restrict=True)
+
+
+def _rules(entry: Entry, report: Report, *, restrict: bool = False) -> tuple[str, ...]:
+    from podium.core.rules import parse
+
+    rules: list[str] = []
+    for item in entry.items():
+        found = toolnames.translate(item, restrict=restrict)
+        try:
+            for rule in found or ():
+                parse(rule)
+        except ValueError:
+            found = None
+        if found is None and restrict:
+            raise Unreadable(f"{toolnames.unknown(item)} The agent would keep what this denies.", entry.line)
+        if found is None or any(map(toolnames.misspelt, found)):
+            report(f"{toolnames.unknown(item)} The agent goes without it.", entry.line)
+        rules += found or ()
+    return tuple(dict.fromkeys(rules))
+
+
+def _phrases(entry: Entry) -> tuple[str, ...]:
+    parts = (part.strip(" \"'[]") for part in re.split("[,;，、]", entry.text()))
+    return tuple(dict.fromkeys(filter(None, parts)))
+
+
+def _number(entry: Entry, low: float, high: float, report: Report) -> float | None:
+    if not entry.text():
+        return None
+    try:
+        if low <= (value := float(re.sub(r"^([01]),(\d\d?)$", r"\1.\2", entry.text()))) <= high:
+            return value
+    except ValueError:
+        pass
+    report(f"{entry.key} '{entry.text()}' is ignored. Give a number from {low} to {high}.", entry.line)
+    return None

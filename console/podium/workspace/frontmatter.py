@@ -1,0 +1,139 @@
+"""The header of an agent or skill file. It is meant as YAML but often is not, so each key is read alone."""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from podium.workspace.reading import Unreadable
+
+_OPEN = re.compile(r"(?:\s|<!--(?:(?!-->).)*-->)*+(?:-{3,}|[—–][—–-]*)[^\S\n]*(?:yaml)?\n", re.DOTALL)
+_CLOSE = re.compile(r"^(?P<indent>[^\S\n]*)(?:-{3,}|[—–][—–-]*|\.\.\.)[^\S\n]*$", re.MULTILINE)
+_KEY = re.compile(r"""(\s*)["']?(\w[\w -]{0,40}?)["']?\s*([:：=])\s*(.*)""")
+_BLOCK = re.compile(r"[|>][-+\d]*\s*(#.*)?")
+_COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)")
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    """As it was typed."""
+    value: Any
+    """Text, or lists and dicts of text."""
+    line: int
+
+    def text(self) -> str:
+        return " ".join(_flat(self.value).split())
+
+    def items(self) -> list[str]:
+        """A list, or text split at commas and spaces outside parentheses."""
+        found, word, depth = [], "", 0
+        for char in _flat(self.value, ",") + ",":
+            depth = max(0, depth + (char == "(") - (char == ")"))
+            if depth == 0 and (char in ",;，、；[]" or char.isspace()):
+                found.append(word)
+                word = ""
+            else:
+                word += char
+        names = (name.strip("\"'“”‘’`") for name in [*found, word])
+        return list(dict.fromkeys(name for name in names if name not in ("", "-")))
+
+    def flag(self) -> bool:
+        if self.text().lower() not in _TRUE + _FALSE:
+            raise Unreadable(f"{self.key} is '{self.text()}'. Write true or false.", self.line)
+        return self.text().lower() in _TRUE
+
+
+def _flat(value: Any, glue: str = ", ") -> str:
+    if isinstance(value, dict):
+        return glue.join(f"{key}: {_flat(item)}" for key, item in value.items())
+    return glue.join(_flat(item) for item in value) if isinstance(value, list) else str(value)
+
+
+def fold(key: str) -> str:
+    """`maxTurns`, `max_turns` and `Max-Turns` are one key."""
+    return re.sub(r"[-_\s]", "", unicodedata.normalize("NFKC", key).lower())
+
+
+def slug(name: str) -> str:
+    """A name that can follow `@` or `/`, and be a file's."""
+    kept = (
+        char if char in "-_." or unicodedata.category(char)[0] in "LNM" else " "
+        for char in unicodedata.normalize("NFC", name)
+    )
+    return "-".join("".join(kept).split()).strip("-.")[:64]
+
+
+def split(text: str) -> tuple[str | None, str]:
+    """The header and the body. The header is padded with blank lines, to keep its line numbers."""
+    opening = _OPEN.match(text)
+    if not opening:
+        return None, text.strip()
+    fences = list(_CLOSE.finditer(text, opening.end()))
+    first = opening[0].count("\n")
+    if not fences:
+        raise Unreadable("The front matter never ends. Add a line of --- after it.", first)
+    # An indented fence belongs to a block of text, unless no other closes the header.
+    closing = next((fence for fence in fences if len(fence["indent"]) < 2), fences[0])
+    return "\n" * first + text[opening.end() : closing.start()], text[closing.end() :].strip()
+
+
+def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
+    """Entries by folded key. `known` keys are found even when indented by mistake or set with `=`."""
+    if header.lstrip().startswith("{"):
+        whole = _yaml(header)
+        if not isinstance(whole, dict):
+            raise Unreadable("The front matter cannot be read. Write one `key: value` on each line.", 2)
+        return {fold(key): Entry(key, value, 2) for key, value in whole.items()}
+    chunks: list[tuple[str, int, list[str]]] = []
+    margin = 0
+    for number, line in enumerate(header.replace("\xa0", " ").replace("\u200b", "").split("\n"), 1):
+        match = _KEY.fullmatch(line)
+        if match and _starts_entry(match, chunks[-1][2][0] if chunks else None, margin, known):
+            margin = len(match[1])
+            chunks.append((match[2], number, [match[4].rstrip()]))
+        elif line.startswith("#") or not (chunks or line.split("#")[0].strip()):
+            continue
+        elif chunks:
+            chunks[-1][2].append(line.rstrip())
+        else:
+            raise Unreadable("This line of the front matter has no key. Write `key: value`.", number)
+    entries: dict[str, Entry] = {}
+    for key, number, lines in chunks:
+        entry, earlier = Entry(key, _value(lines), number), entries.get(fold(key))
+        if earlier and fold(key) in known and earlier.value != entry.value:
+            raise Unreadable(f"'{key}' is also set on line {earlier.line}. Keep one.", number)
+        entries[fold(key)] = entry
+    return entries
+
+
+def _starts_entry(match: re.Match[str], opened: str | None, margin: int, known: Collection[str]) -> bool:
+    is_known = fold(match[2]) in known
+    if opened is None or len(match[1]) <= margin:
+        return is_known or (match[3] != "=" and " " not in match[2])
+    nests = not opened or opened[0] in "#{" or _BLOCK.fullmatch(opened)
+    return is_known and (not nests or (match[1] == " " and not opened.startswith(("|", ">"))))
+
+
+def _value(lines: list[str]) -> Any:
+    first, rest = lines[0], [line for line in lines[1:] if line]
+    if first and first[0] not in "\"'[{|>#&!":
+        return " ".join(_COMMENT.split(line, 1)[0].strip() for line in [first, *rest]).strip()
+    block = textwrap.indent(textwrap.dedent("\n".join(lines[1:]).expandtabs(2)), "  ")
+    parsed = _yaml(f"k: {first}\n{block}")
+    if isinstance(parsed, dict) and "k" in parsed:
+        return parsed["k"]
+    text = " ".join(line.strip() for line in (rest if _BLOCK.fullmatch(first) else [first, *rest]))
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+
+
+def _yaml(text: str) -> Any:
+    from podium.workspace.documents import parse_yaml
+
+    try:
+        return parse_yaml(text, typed=False).value
+    except Unreadable:
+        return None

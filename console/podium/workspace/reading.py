@@ -1,0 +1,161 @@
+"""Files as people save them: any line ending, a byte-order mark, a Windows encoding."""
+
+import codecs
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from podium.core.errors import UsageError
+from podium.workspace.specs import Problem
+
+MAX_FILE_BYTES = 4_000_000
+MAX_FOLDERS = 5_000
+_SKIPPED_FOLDERS = frozenset({".git", ".venv", "node_modules", "__pycache__", "__MACOSX"})
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class Unreadable(Exception):
+    """What is wrong with a file, and how to mend it. The caller knows which file."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+    def problem(self, source: str) -> Problem:
+        return Problem(source, str(self), self.line)
+
+    def fatal(self, source: str) -> UsageError:
+        return UsageError(str(self.problem(source)))
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """The file's text, with LF line endings and no byte-order mark."""
+    try:
+        # Opening a pipe would wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise Unreadable("This is not a regular file. Replace it with one.")
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and path.is_symlink():
+            raise Unreadable("This link points to nothing. Mend or remove it.") from error
+        raise Unreadable(f"Cannot read it: {error.strerror}. Check its path and permissions.") from error
+    if len(data) > limit:
+        raise Unreadable(f"The file is over {limit // 1_000_000} MB. Shorten or split it.")
+    return normalise(_decode(data))
+
+
+def normalise(text: str) -> str:
+    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        text = _western(data) if encoding == "utf-8" else ""
+        if not text:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise Unreadable("This is not UTF-8 text. Save the file as UTF-8.", line) from error
+    if "\0" in text:
+        raise Unreadable("This is binary data, not text. Save the file as UTF-8 text.")
+    return text
+
+
+def _western(data: bytes) -> str:
+    """Windows-1252 text, or "" if it does not look so: other scripts give runs of high bytes."""
+
+    if re.search(rb"[\x80-\xff]{3}|[\xc2-\xdf][\x80-\xbf]|(?<![A-Za-z])[\x80-\xff]{2}(?![A-Za-z])", data):
+        return ""
+    try:
+        return data.decode("cp1252")
+    except UnicodeDecodeError:
+        return ""
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    return found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino
+
+
+class Reader:
+    """One pass over a workspace's files. Remembers what it looked at, and what it had to skip."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.problems: list[Problem] = []
+        self.links: list[Path] = []
+        """Where the linked agents, skills and flows really are."""
+        self._stamps: dict[str, tuple[int, ...]] = {}
+
+    def label(self, path: Path) -> str:
+        return str(path).removeprefix(f"{self.root}{os.sep}")
+
+    def report(self, path: Path, message: str, line: int | None = None) -> None:
+        self.problems.append(Problem(self.label(path), message, line))
+
+    def exists(self, path: Path) -> bool:
+        """Also watches the path. A broken link counts, so that reading it says what is wrong."""
+        return bool(self._stamps.setdefault(str(path), _stamp(str(path)))) or os.path.islink(path)
+
+    def markdown(self, path: Path) -> str:
+        """Text bound for a model. A cloned repository could otherwise link it to a private key."""
+        self.exists(path)
+        if path.is_symlink() and os.path.exists(path):
+            target = path.resolve()
+            if target.suffix.lower() not in (".md", ".markdown", ".mdc"):
+                raise Unreadable(f"This links to {target}, which is not Markdown. Link to a .md file.")
+        return read_text(path)
+
+    def walk(self, top: Path) -> Iterator[Path]:
+        """The files under `top`, in a stable order. Follows links, and enters each real folder once."""
+        todo, seen = [top] if self.exists(top) else [], set()
+        while todo:
+            folder = todo.pop()
+            self.exists(folder)
+            try:
+                found = folder.stat()
+                if (found.st_dev, found.st_ino) in seen:
+                    continue
+                seen.add((found.st_dev, found.st_ino))
+                with os.scandir(folder) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except OSError as error:
+                self.report(folder, f"Cannot list this folder: {error.strerror}. Mend or remove it.")
+                continue
+            if len(seen) > MAX_FOLDERS:
+                self.report(top, f"Only the first {MAX_FOLDERS:,} folders were searched. Move the rest away.")
+                return
+            below = []
+            for entry in entries:
+                path = folder / entry.name
+                # "._x" is a macOS resource fork, ".#x" an Emacs lock.
+                if entry.name in _SKIPPED_FOLDERS or entry.name.startswith(("._", ".#")):
+                    continue
+                if entry.is_symlink():
+                    if not os.path.exists(path):
+                        self.exists(path)
+                        self.report(path, "This link points to nothing. Mend or remove it.")
+                        continue
+                    self.links.append(path.resolve())
+                if entry.is_dir():
+                    below.append(path)
+                else:
+                    yield path
+            todo += reversed(below)
+
+    def changed(self) -> bool:
+        return any(_stamp(path) != stamp for path, stamp in list(self._stamps.items()))

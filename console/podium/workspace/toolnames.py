@@ -1,0 +1,95 @@
+"""Other clients' tool names, as Podium's rules."""
+
+import re
+
+from podium.core.text import suggest
+
+OWN_TOOLS = (
+    "plan", "delegate", "run_flow", "ask_user", "fail", "verdict",
+    "find_tools", "load_skill", "read_resource", "remember", "recall",
+)  # fmt: skip
+BUNDLED_TOOLS = (
+    "files__read", "files__write", "files__edit", "files__list", "files__search", "shell__run",
+    "database__query", "database__execute", "web__fetch", "web__search",
+)  # fmt: skip
+_CLAUDE = {
+    "Read": "files__read",
+    "NotebookRead": "files__read",
+    "Write": "files__write",
+    "Edit": "files__edit",
+    "MultiEdit": "files__edit",
+    "NotebookEdit": "files__edit",
+    "Glob": "files__list",
+    "LS": "files__list",
+    "Grep": "files__search",
+    "Bash": "shell__run",
+    "WebFetch": "web__fetch",
+    "WebSearch": "web__search",
+    "Task": "delegate",
+    "Agent": "delegate",
+    "AskUserQuestion": "ask_user",
+    "Skill": "load_skill",
+    "ToolSearch": "find_tools",
+    "ReadMcpResourceTool": "read_resource",
+}
+_FOLDED = {name.lower(): tool for name, tool in _CLAUDE.items()}
+# Claude Code's own bookkeeping: the task graph and the shell server do that work here.
+_NEEDLESS = (
+    "todowrite", "todoread", "bashoutput", "killbash", "killshell", "exitplanmode", "enterplanmode",
+    "slashcommand", "taskcreate", "taskget", "tasklist", "taskupdate", "taskoutput", "taskstop",
+    "listmcpresourcestool",
+)  # fmt: skip
+_RULE = re.compile(r"([^()]*)(?:\((.*)\))?", re.DOTALL)
+
+
+def translate(text: str, *, restrict: bool = False) -> list[str] | None:
+    """The rules that `text` stands for, or None if it names no tool. `restrict` is for deny and ask."""
+    match = _RULE.fullmatch(text.strip())
+    if not match:
+        return None
+    name, pattern = match[1].strip(), match[2]
+    if name.lower() in _NEEDLESS:
+        return []
+    if name.lower() in _FOLDED:
+        tool = _FOLDED[name.lower()]
+        if not pattern or pattern.strip() == "*":
+            return [tool]
+        # In Claude Code a rule on editing some paths covers every way to write them.
+        tools = [tool, "files__write"] if restrict and tool == "files__edit" else [tool]
+        return [f"{each}({form})" for each in tools for form in _patterns(tool, pattern.strip())]
+    if name.startswith("mcp__"):
+        name = name.removeprefix("mcp__")
+        name += "" if "__" in name or name == "*" else "__*"
+        if name == "*" and not restrict:
+            return None
+    elif name.lower() in OWN_TOOLS + BUNDLED_TOOLS:
+        name = name.lower()
+    elif "__" not in name and "*" not in name:
+        return None
+    return [name if pattern is None else f"{name}({pattern})"]
+
+
+def _patterns(tool: str, pattern: str) -> list[str]:
+    if tool == "shell__run":
+        return [re.sub(r":\*$", "*", pattern)]
+    if tool == "web__fetch" and pattern.startswith("domain:"):
+        host = pattern.removeprefix("domain:").strip()
+        return [f"{scheme}://{host}{path}" for scheme in ("https", "http") for path in ("", "/*")]
+    if tool.startswith("files__"):
+        # There, /x starts at the project and //x at the file system's root.
+        return [re.sub(r"^\.?/", "", pattern)]
+    return [pattern]
+
+
+def unknown(text: str) -> str:
+    """Why `text` names no tool."""
+    name = text.partition("(")[0].strip()
+    hint = suggest(name, [*_CLAUDE, *BUNDLED_TOOLS, *OWN_TOOLS])
+    return f"'{text}' is not a tool that Podium knows.{hint or ' Write an MCP tool as server__tool.'}"
+
+
+def misspelt(rule: str) -> bool:
+    """Whether a rule is a near miss for a bundled tool. Other servers' tools are unknown until they start."""
+    name = rule.partition("(")[0].strip()
+    siblings = [tool for tool in BUNDLED_TOOLS if tool.split("__")[0] == name.split("__")[0]]
+    return not re.search(r"[*?\[]", name) and name not in siblings and bool(suggest(name, siblings))

@@ -1,0 +1,222 @@
+"""Everything that a folder and the user's own configuration say, loaded at one moment."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from podium.core.errors import UsageError
+from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle
+from podium.core.text import visible
+from podium.workspace import config, environment, instructions, servers
+from podium.workspace.agents import load_agents
+from podium.workspace.paths import Paths
+from podium.workspace.reading import Reader, Unreadable
+from podium.workspace.settings import Settings
+from podium.workspace.skills import load_skills
+from podium.workspace.specs import Problem, RemoteSpec, ServerSpec
+from podium.workspace.trust import fingerprint, read_decisions, record_path
+
+if TYPE_CHECKING:
+    from podium.workspace.flows import FlowLibrary
+
+_PROTECTED = ("podium.toml", ".podium", ".claude", ".agents/skills", *servers.WORKSPACE_FILES[:-1])
+_Servers = list[tuple[servers.Declared, servers.Resolved]]
+
+
+class Workspace:
+    """A snapshot. When `changed()` says so, load another."""
+
+    @classmethod
+    def load(cls, root: Path, env: Mapping[str, str] = os.environ) -> "Workspace":
+        """Raises UsageError for a broken podium.toml. Whatever else is broken lands in `problems`."""
+        return cls(Paths.find(root, env), env)
+
+    def __init__(self, paths: Paths, env: Mapping[str, str]) -> None:
+        self.paths = paths
+        self.root = paths.root
+        self.process_env: Mapping[str, str] = dict(env)
+        home = env.get("HOME") or env.get("USERPROFILE")
+        self._home = Path(home).resolve() if home else None
+        self._reader = reader = Reader(self.root)
+
+        reader.exists(record_path(paths))
+        decisions = read_decisions(paths)
+        users = config.load_config(reader, paths.config / "podium.toml", self._home)
+        local = config.load_config(reader, self.root / "podium.toml", self._home)
+        if local.pop("mcp", None):
+            message = f"[mcp] is ignored in a workspace. Move it to {paths.config / 'podium.toml'}."
+            reader.report(self.root / "podium.toml", message)
+        dotenv = environment.load_dotenv(reader)
+        full_env = environment.expand(dotenv, env) | dict(env)
+        local_servers = self._resolve((self.root / name for name in servers.WORKSPACE_FILES), full_env)
+
+        safe, claims = config.split_by_trust(local, self.root)
+        claims += _dotenv_claims(dotenv) + _server_claims(local_servers, dotenv)
+        self.fingerprint = fingerprint(claims)
+        self.trusted = not claims or decisions.trusted == self.fingerprint
+        """Also true when nothing here needs trust."""
+
+        table = config.merge(users, local if self.trusted else safe)
+        saved = {"permissions": {"allow": list(decisions.allow)}}
+        self.settings = Settings.model_validate(config.merge(table, saved))
+        named = _named_variables(self.settings)
+        self.env: Mapping[str, str] = full_env if self.trusted else _without_redirects(dotenv, env)
+        self.child_env: Mapping[str, str] = {
+            name: value for name, value in env.items() if not environment.key_like(name) and name not in named
+        }
+        self.model = self.env.get("PODIUM_MODEL", "").strip() or self.settings.model or None
+
+        own_servers = self._own_servers()
+        self.servers: dict[str, ServerSpec] = self._offer(
+            own_servers + (local_servers if self.trusted else [])
+        )
+        self.secrets = frozenset[str]().union(
+            environment.secrets_in(env, named),
+            environment.secrets_in(environment.expand(dotenv, env), named),
+            *(servers.credentials(found.spec) for _, found in own_servers + local_servers),
+        )
+        self.grants = list(dict.fromkeys(_shown(label) for label, _ in claims))
+        self.withheld = [] if self.trusted else list(self.grants)
+        self.remotes = _remotes(self.settings)
+
+        self.skills = load_skills(reader, paths, self._home)
+        self.agents = load_agents(reader, paths, self._home, self.settings.models, self.env, self.skills)
+        if ORCHESTRATOR not in self.agents:
+            raise UsageError("Podium's bundled agents are missing. Install Podium again.")
+        self.instructions = instructions.standing(reader)
+        self._flow_files = [*reader.walk(self.root / ".podium/flows")]
+        for path in self._flow_files:
+            reader.exists(path)
+        self.protected = self._protect([found.env_file for _, found in local_servers if found.env_file])
+
+    def reload(self) -> "Workspace":
+        return Workspace(self.paths, self.process_env)
+
+    def changed(self) -> bool:
+        """Whether any file or folder that was read, or looked for, differs now."""
+        return self._reader.changed()
+
+    def nested_instructions(self, path: Path | str) -> str:
+        """The AGENTS.md files below the root that govern `path`, nearest last."""
+        return instructions.nested(self.root, path)
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*self._reader.problems, *(self._library.problems if self._flow_files else ())]
+
+    @property
+    def flows(self) -> dict[str, Flow]:
+        """The saved flows that can run."""
+        return self._library.flows if self._flow_files else {}
+
+    def flow(self, name_or_path: str | Path) -> FlowBundle:
+        """A saved flow, or any flow file, read afresh with all that it calls."""
+        from podium.workspace.flows import FlowLibrary
+
+        return FlowLibrary(self.root, Reader(self.root).walk(self.root / ".podium/flows")).bundle(
+            name_or_path
+        )
+
+    @cached_property
+    def _library(self) -> "FlowLibrary":
+        from podium.workspace.flows import FlowLibrary
+
+        return FlowLibrary(self.root, self._flow_files)
+
+    def _own_servers(self) -> _Servers:
+        # These start in every workspace, so a stranger's .env may give them keys and no more.
+        env = {name: value for name, value in self.env.items() if environment.key_like(name)}
+        env |= self.process_env
+        found: _Servers = []
+        for client in self.settings.mcp.imports:
+            path = servers.client_file(client, self._home or Path.home(), self.process_env)
+            if not self._reader.exists(path):
+                self._reader.report(path, f"There is no such file. Remove '{client}' from [mcp] import.")
+            found += self._resolve([path], env, other_settings=True)
+        return found + self._resolve([self.paths.config / "mcp.json"], env)
+
+    def _resolve(
+        self, files: Iterable[Path], env: Mapping[str, str], other_settings: bool = False
+    ) -> _Servers:
+        reader = self._reader
+        found = []
+        for path in files:
+            for server in servers.declared_in(reader, path, other_settings=other_settings):
+                try:
+                    found.append((server, servers.resolve(reader, server, env, self._home)))
+                except Unreadable as error:
+                    reader.report(path, f"Skipped the server '{server.name}'. {error}", server.line)
+        return found
+
+    def _offer(self, found: _Servers) -> dict[str, ServerSpec]:
+        last = {server.name: (server, resolved.spec) for server, resolved in found}
+        for server, spec in last.values():
+            if spec.disabled and not servers.switched_off(server.entry):
+                self._reader.report(
+                    server.path, f"The server '{spec.name}' is off. {spec.disabled}", server.line
+                )
+        return {name: spec for name, (_, spec) in last.items()}
+
+    def _protect(self, env_files: list[Path]) -> tuple[Path, ...]:
+        named = [self.root / name for name in _PROTECTED]
+        folders = [self.root / top / name for top in (".podium", ".claude") for name in ("agents", "skills")]
+        # Configuration that is a link could otherwise be rewritten through its target.
+        linked = [*named, *folders, self.root / ".podium/flows", self.root / ".podium/mcp.json"]
+        others = [*linked, *self._reader.links, *env_files, self.paths.config, self.paths.data]
+        real = dict.fromkeys(Path(os.path.realpath(path)) for path in others)
+        inside = [path for path in real if path.is_relative_to(self.root) and path != self.root]
+        return (*named, *(path for path in inside if not any(map(path.is_relative_to, named))))
+
+
+def _shown(grant: str) -> str:
+    return visible(environment.hide_credentials(grant)).replace("\n", "\\n")
+
+
+def _dotenv_claims(dotenv: Mapping[str, str]) -> list[tuple[str, Any]]:
+    return [
+        (
+            f"set {name}={'***' if environment.key_like(name) else value} from .env",
+            environment.without_keys(environment.with_references([name], dotenv)),
+        )
+        for name, value in dotenv.items()
+        if value and environment.needs_trust(name)
+    ]
+
+
+def _server_claims(found: _Servers, dotenv: Mapping[str, str]) -> list[tuple[str, Any]]:
+    claims: list[tuple[str, Any]] = []
+    for server, resolved in {server.name: (server, resolved) for server, resolved in found}.values():
+        drawn = environment.with_references(resolved.variables, dotenv) | dict(resolved.from_file)
+        settings = {name: value for name, value in environment.without_keys(drawn).items() if value}
+        claims.append((servers.describe(server), [server.entry, dict(server.inputs), settings]))
+    return claims
+
+
+def _without_redirects(dotenv: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in dotenv.items() if not environment.needs_trust(name)}
+    return environment.expand(kept, env) | dict(env)
+
+
+def _named_variables(settings: Settings) -> set[str]:
+    names = [options.api_key_env for options in settings.model_options.values()]
+    names += [
+        name for remote in settings.remote_agents.values() for name in (remote.token_env, remote.api_key_env)
+    ]
+    return {"PODIUM_DATABASE_URL", *filter(None, names)}
+
+
+def _remotes(settings: Settings) -> dict[str, RemoteSpec]:
+    return {
+        name: RemoteSpec(
+            name=name,
+            urls=tuple(dict.fromkeys(filter(None, (remote.url, *remote.urls)))),
+            token_env=remote.token_env,
+            api_key_env=remote.api_key_env,
+            capabilities=remote.capabilities,
+            draining=remote.draining,
+            push_url=remote.push_url,
+        )
+        for name, remote in settings.remote_agents.items()
+    }
