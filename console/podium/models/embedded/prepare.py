@@ -1,0 +1,117 @@
+"""From a model's name to a GGUF file on the shelf: fetched and converted once, under a lock."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from podium.models.embedded import hub
+from podium.models.embedded.progress import REPEAT_SECONDS, Say
+from podium.models.embedded.shelf import DEFAULT, FALLBACK, Ready, Shelf, stamp
+from podium.models.port import ModelError
+
+
+def prepare(source: str, shelf: Shelf, say: Say) -> tuple[str, Ready]:
+    """The source that is used, which for the default is one of two, and its file."""
+    if source:
+        return source, _prepare(source, shelf, say)
+    if ready := shelf.find(DEFAULT):
+        return DEFAULT, ready
+    if ready := shelf.find(""):
+        say(f"Using {FALLBACK}. To try the stronger default again, run once with --model local/{DEFAULT}")
+        return FALLBACK, ready
+    try:
+        return DEFAULT, _prepare(DEFAULT, shelf, say)
+    except hub.Unavailable as error:
+        say(f"{error.problem} Falling back to the smaller {FALLBACK}.")
+    ready = _prepare(FALLBACK, shelf, say)
+    shelf.fell_back.touch(0o600)
+    return FALLBACK, ready
+
+
+def _prepare(source: str, shelf: Shelf, say: Say) -> Ready:
+    if ready := shelf.find(source):
+        return ready
+    for folder in (shelf.folder.parent.parent, shelf.folder.parent, shelf.folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    with _locked(shelf.file(source, ".lock"), Path(source).name, say):
+        if ready := shelf.find(source):
+            return ready
+        ready = _inspect(source, _obtain(source, shelf.file(source, ".gguf"), say))
+        shelf.keep(source, ready)
+        return ready
+
+
+@contextmanager
+def _locked(path: Path, label: str, say: Say) -> Iterator[None]:
+    lock, patience = FileLock(path, mode=0o600), 0
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=patience)
+        except Timeout:
+            say(f"Waiting for another Podium to prepare {label}")
+            patience = REPEAT_SECONDS
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _obtain(source: str, target: Path, say: Say) -> list[Path]:
+    """The model's GGUF file, or its shards."""
+    from podium.models.embedded.convert import check, convert
+
+    path = Path(source)
+    if path.is_absolute() and path.is_file():
+        whole = hub.SHARD.sub("", path.name)
+        if whole == path.name:
+            return [path]
+        return sorted(file for file in path.parent.glob("*-of-*") if hub.SHARD.sub("", file.name) == whole)
+    if path.is_absolute() and path.is_dir():
+        files = [file.name for file in path.iterdir()]
+        if _has_gguf(files) or not any(file.endswith(".safetensors") for file in files):
+            return [path / file for file in hub.choose_gguf(files, None, source)]
+        convert(path, target, path.name, say)
+        return [target]
+    named = hub.REPOSITORY.fullmatch(source)
+    if not named or named[1].endswith(".gguf"):
+        raise ModelError(
+            f"local/{source} is not a file, a folder or a repository (OWNER/NAME). "
+            "An absolute path takes two slashes: local//path/to/model.gguf."
+        )
+    say(f"Looking up {named[1]}")
+    repository = hub.Repository(named[1], say)
+    weights = sorted(filter(hub.WEIGHTS.fullmatch, repository.files))
+    if named[2] or _has_gguf(repository.files) or not weights or "config.json" not in repository.files:
+        return repository.download(hub.choose_gguf(repository.files, named[2], named[1]))
+    folder = repository.download([file for file in hub.DESCRIPTIONS if file in repository.files])[0].parent
+    check(folder, source)
+    repository.download(weights)
+    convert(folder, target, path.name, say)
+    return [target]
+
+
+def _has_gguf(files: Sequence[str]) -> bool:
+    return any(file.endswith(".gguf") for file in files)
+
+
+def _inspect(source: str, shards: Sequence[Path]) -> Ready:
+    import gguf
+
+    try:
+        readers = [gguf.GGUFReader(shard) for shard in shards]
+        fields = readers[0].fields
+        context = fields[f"{fields['general.architecture'].contents()}.context_length"].contents()
+    except (ValueError, KeyError, IndexError) as error:
+        raise ModelError(
+            f"{shards[0]} is not a whole GGUF model. Download it again; for safetensors, name the folder."
+        ) from error
+    template = fields.get("tokenizer.chat_template")
+    return Ready(
+        path=str(shards[0]),
+        context=int(context),
+        parameters=sum(int(tensor.n_elements) for reader in readers for tensor in reader.tensors),
+        template_takes_tools=template is not None and "tools" in template.contents(),
+        stamp=stamp(source, shards[0]),
+    )

@@ -1,0 +1,81 @@
+"""The models that are ready on this machine. Reading the shelf contacts nothing and imports nothing heavy."""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
+FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SMALL_BELOW = 3_000_000_000
+SMALL_OUTPUT = 1024
+"""A small model that starts to repeat itself goes on until it is stopped."""
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A GGUF file, and what its header says."""
+
+    path: str
+    context: int
+    parameters: int
+    template_takes_tools: bool
+    stamp: str
+    """Of the file and of the user's files that it was made from, so that a change is noticed."""
+
+    @property
+    def small(self) -> bool:
+        return self.parameters < SMALL_BELOW
+
+    def max_output(self, window: int) -> int:
+        return min(SMALL_OUTPUT, window // 4) if self.small else window // 4
+
+
+def source_of(name: str) -> str:
+    """What follows `local/`, with a path made absolute. Empty for the default."""
+    source = name.removeprefix("local").removeprefix("/")
+    if not source:
+        return ""
+    try:
+        path = Path(source).expanduser()
+        return str(path.resolve()) if path.exists() else source
+    except (OSError, RuntimeError, ValueError):
+        return source
+
+
+def stamp(source: str, model: Path) -> str:
+    files = [model]
+    if Path(source).is_absolute() and Path(source).is_dir():
+        kinds = (".safetensors", ".json", ".jinja", ".gguf")
+        files += sorted(file for file in Path(source).iterdir() if file.suffix in kinds)
+    facts = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+class Shelf:
+    def __init__(self, cache: Path) -> None:
+        # The format's version is in the folder's name, so releases that share a cache never misread it.
+        self.folder = cache / "models" / "v1"
+        self.fell_back = self.folder / "default-unavailable"
+
+    def file(self, source: str, suffix: str) -> Path:
+        label = re.sub(r"[^\w.-]", "-", Path(source).name, flags=re.ASCII)[:60]
+        digest = hashlib.sha256(source.encode(errors="replace")).hexdigest()[:12]
+        return self.folder / f"{label}-{digest}{suffix}"
+
+    def find(self, source: str) -> Ready | None:
+        """None when the model is missing, changed or badly recorded: it is then prepared again."""
+        if not source:
+            return self.find(DEFAULT) or (self.find(FALLBACK) if self.fell_back.exists() else None)
+        try:
+            ready = Ready(**json.loads(self.file(source, ".json").read_bytes()))
+            return ready if ready.stamp == stamp(source, Path(ready.path)) else None
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def keep(self, source: str, ready: Ready) -> None:
+        draft = self.file(source, ".json.part")
+        draft.touch(0o600)
+        draft.write_text(json.dumps(asdict(ready)))
+        draft.replace(self.file(source, ".json"))
