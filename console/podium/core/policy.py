@@ -1,4 +1,4 @@
-"""Whether a tool call runs, waits for a person, or is refused. Deny beats ask beats allow beats the default."""
+"""Whether a tool call runs, asks or is refused. Deny beats ask beats allow beats the default."""
 
 import copy
 import re

@@ -1,8 +1,8 @@
 """What a shell command would run, as far as its text can tell.
 
 tree-sitter's grammar is made for editors and reads some text differently from bash: it joins two lines when
-the second starts with a backslash, and misses backticks in `${x:-...}`. So a command counts as understood only
-if every node, every word and every gap between them is of a kind on which the two agree.
+the second starts with a backslash, and misses backticks in `${x:-...}`. So a command counts as understood
+only if every node, every word and every gap between them is of a kind on which the two agree.
 """
 
 import re
