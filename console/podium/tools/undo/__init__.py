@@ -1,0 +1,1 @@
+"""Snapshots of the workspace, and putting its files back as they were."""

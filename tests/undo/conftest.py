@@ -1,0 +1,65 @@
+import os
+import stat
+import subprocess
+
+import pytest
+
+from podium.tools.undo.snapshots import Snapshots
+from podium.workspace.paths import Paths
+
+
+class Bench:
+    """A workspace in which calls are made the way the gate makes them."""
+
+    def __init__(self, folder):
+        self.root = folder / "work"
+        self.root.mkdir()
+        self.paths = Paths(self.root, folder / "home", folder / "home", folder / "cache")
+        self.snapshots = Snapshots(self.paths)
+        self.spans = []
+
+    def sh(self, command):
+        subprocess.run(["sh", "-ec", command], cwd=self.root, check=True)
+
+    def take(self, only=None):
+        return self.snapshots.take("run", only)
+
+    def call(self, command, only=None):
+        before = self.take(only)
+        self.sh(command)
+        self.spans.append((before, self.take(only)))
+
+    def plan(self):
+        return self.snapshots.plan(self.spans)
+
+    def undo(self):
+        plan = self.plan()
+        self.snapshots.apply(plan)
+        return plan
+
+    def text(self, path):
+        return (self.root / path).read_text().strip()
+
+    def state(self):
+        found = {}
+        for folder, folders, files in os.walk(self.root):
+            for path in (self.root / folder / name for name in folders + files):
+                mode = path.lstat().st_mode
+                content = path.read_bytes() if stat.S_ISREG(mode) else path.is_symlink() and os.readlink(path)
+                found[str(path.relative_to(self.root))] = (mode, content)
+        return found
+
+    @property
+    def store(self):
+        (file,) = self.paths.folder("snapshots").iterdir()
+        return file
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def new_bench(tmp_path_factory):
+    return lambda: Bench(tmp_path_factory.mktemp("bench"))
