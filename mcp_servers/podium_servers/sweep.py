@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-# Nothing is ever written to its stdin. At end of file its owner has died, and the sandbox dies with the owner.
+# Nothing is written to its stdin. End of file means that the owner has died, and the sandbox with it.
 _WATCHER = 'read -r _ || { sleep 0.2; exec "$@"; }'
 
 
@@ -32,7 +32,7 @@ def survey(roots: Iterable[Path], protected: Iterable[Path]) -> list[Spot]:
     """The places that no mount can hold, parents first."""
     tops, paths = set(roots), set(protected)
     spots = []
-    for path in sorted({step for path in paths for step in (path, *path.parents)}):
+    for path in sorted({step for leaf in paths for step in (leaf, *leaf.parents)}):
         if tops.isdisjoint(path.parents) or os.path.realpath(path.parent) != str(path.parent):
             continue
         if os.path.islink(path):
