@@ -49,6 +49,11 @@ class Shape:
                 self.incoming[edge.target].append(edge)
                 self.outgoing[edge.source].append(edge)
         self.loops = sorted((self._loop(e) for e in edges if e in backward), key=lambda loop: len(loop.body))
+        self.tangles: dict[str, frozenset[str]] = {}
+        """For a step in a loop: the steps of that loop and of every loop that overlaps it."""
+        for loop in self.loops:
+            tangle = loop.body.union(*(self.tangles.get(name, ()) for name in loop.body))
+            self.tangles.update(dict.fromkeys(tangle, tangle))
 
     def descendants(self, name: str) -> set[str]:
         return _reach(name, self.outgoing, forward=True)
@@ -58,6 +63,24 @@ class Shape:
         bound = self.steps[edge.source].max_visits or self.steps[edge.target].max_visits
         counted = all(self.steps[name].when is None and not self.steps[name].on_fail for name in body)
         return Loop(edge, frozenset(body), bound, counted)
+
+
+def with_reviews(steps: Sequence[StepSpec]) -> tuple[tuple[StepSpec, ...], set[str]]:
+    """Turn each undefined `manual_review` into a checkpoint step. Returns the steps and the new names."""
+    if any(spec.step == MANUAL_REVIEW for spec in steps):
+        return tuple(steps), set()
+    reviewed = [spec.step for spec in steps if spec.on_fail == MANUAL_REVIEW]
+    names = {name: MANUAL_REVIEW if len(reviewed) == 1 else f"{MANUAL_REVIEW}:{name}" for name in reviewed}
+    expanded = []
+    for spec in steps:
+        needs = (*spec.needs, *(names[need] for need in spec.needs if need in names))
+        on_fail = names.get(spec.step, spec.on_fail)
+        expanded.append(spec.model_copy(update={"needs": needs, "on_fail": on_fail}) if names else spec)
+        if spec.step in names:
+            expanded.append(
+                StepSpec(step=names[spec.step], approve=True, next=spec.next, max_visits=spec.max_visits)
+            )
+    return tuple(expanded), set(names.values())
 
 
 def _edges(steps: Iterable[StepSpec]) -> Iterable[Edge]:

@@ -16,35 +16,37 @@ class StepSpec(Record):
 
     step: str = Field(description="The step's id, unique in its flow.")
     agent: str | None = Field(
-        None, description="An agent's name, or a capability that the registry resolves."
+        default=None, description="An agent's name, or a capability that the registry resolves."
     )
-    task: str | None = Field(None, description="What the agent is asked to do.")
-    tool: str | None = Field(None, description="A tool to call in place of an agent.")
-    flow: str | None = Field(None, description="Another flow to run as this step.")
+    task: str | None = Field(default=None, description="What the agent is asked to do.")
+    tool: str | None = Field(default=None, description="A tool to call in place of an agent.")
+    flow: str | None = Field(default=None, description="Another flow to run as this step.")
     arguments: dict[str, Any] | None = Field(
-        None, description="The tool's arguments, or the sub-flow's input."
+        default=None, description="The tool's arguments, or the sub-flow's input."
     )
     needs: tuple[str, ...] = Field(
-        (), description="Steps that must finish first; their results are passed on."
+        default=(), description="Steps that must finish first; their results are passed on."
     )
-    next: str | None = Field(None, description="The step that follows, or `done`.")
-    on_fail: str | None = Field(None, description="The step to take on failure, or `manual_review`.")
-    max_visits: int | None = Field(None, ge=1, description="How often a loop may pass through this step.")
-    when: str | bool | None = Field(None, description="A Jinja expression; false skips the step.")
-    for_each: str | list[Any] | None = Field(None, description="A list, or an expression giving one.")
-    check: str | None = Field(None, description="A shell command that must exit 0.")
-    review: str | None = Field(None, description="An agent that accepts the result or sends it back.")
-    approve: bool = Field(False, description="Make a checkpoint before the step.")
-    retries: int = Field(0, ge=0, le=100, description="Further attempts after a failure.")
-    timeout: float | None = Field(None, gt=0, description="Seconds an attempt may work.")
-    exclusive: bool = Field(False, description="No other step works meanwhile.")
+    next: str | None = Field(default=None, description="The step that follows, or `done`.")
+    on_fail: str | None = Field(default=None, description="The step to take on failure, or `manual_review`.")
+    max_visits: int | None = Field(
+        default=None, ge=1, description="How often a loop may pass through this step."
+    )
+    when: str | bool | None = Field(default=None, description="A Jinja expression; false skips the step.")
+    for_each: str | list[Any] | None = Field(default=None, description="A list, or an expression giving one.")
+    check: str | None = Field(default=None, description="A shell command that must exit 0.")
+    review: str | None = Field(default=None, description="An agent that accepts the result or sends it back.")
+    approve: bool = Field(default=False, description="Make a checkpoint before the step.")
+    retries: int = Field(default=0, ge=0, le=100, description="Further attempts after a failure.")
+    timeout: float | None = Field(default=None, gt=0, description="Seconds an attempt may work.")
+    exclusive: bool = Field(default=False, description="No other step works meanwhile.")
 
 
 class Flow(Record):
     model_config = ConfigDict(extra="forbid")
 
     flow: str = Field(description="The flow's name.")
-    description: str = Field("", description="When to use it; the orchestrator reads this.")
+    description: str = Field(default="", description="When to use it; the orchestrator reads this.")
     steps: tuple[StepSpec, ...]
 
 

@@ -56,3 +56,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence naming the nearest known name, with a leading space; empty if none is near."""
     near = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean '{near[0]}'?" if near else ""
+
+
+def as_data(tag: str, text: str, **attributes: str) -> str:
+    """Text marked as data for a model. It cannot close its own mark."""
+    inner = re.sub(rf"</(?=\s*{tag})", r"<\\/", text, flags=re.I)
+    labels = "".join(
+        f' {key}="{one_line(value, 200).replace(chr(34), chr(39))}"' for key, value in attributes.items()
+    )
+    return f"<{tag}{labels}>\n{inner}\n</{tag}>"

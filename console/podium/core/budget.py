@@ -1,0 +1,83 @@
+"""The limits that stop a run for a person, and how they are raised."""
+
+from podium.core import events as ev
+from podium.core.calls import request_id
+from podium.core.limits import REPEATS, Limits
+from podium.core.messages import Usage
+from podium.core.state import State, Task
+
+RUN_WIDE = {"calls": "model calls", "tokens": "tokens", "cost": "dollars", "seconds": "seconds"}
+
+
+def over_budget(state: State, task: Task, wanted: Usage) -> ev.RequestOpened | None:
+    """The request to open if one more model call would pass a limit. Calls in flight count as spent."""
+    flying = [state.exchanges[name].request for each in state.working if (name := state.tasks[each].exchange)]
+    held = [wanted, *(request.reserved or Usage() for request in flying)]
+    needed = {
+        "calls": state.spend.model_calls + len(held),
+        "tokens": state.spend.tokens + sum(usage.tokens_in for usage in held),
+        "cost": (state.spend.cost or 0.0) + sum(usage.cost or 0.0 for usage in held),
+    }
+    for topic, amount in needed.items():
+        limit = getattr(state.limits, topic)
+        if limit is not None and amount > limit:
+            return run_limit(state, task, topic)
+    return None
+
+
+def run_limit(state: State, task: Task, topic: str) -> ev.RequestOpened:
+    """The open request for this limit, or a new one."""
+    return open_limit(state, topic) or ev.RequestOpened(
+        id=request_id(task),
+        kind="limit",
+        topic=topic,
+        task=task.id,
+        title=f"The run has reached its limit of {getattr(state.limits, topic):,.10g} {RUN_WIDE[topic]}",
+        why=f"Approve to raise it to {raised(state, topic):,.10g}, answer with a number, or reject to stop the run.",
+    )
+
+
+def open_limit(state: State, topic: str) -> ev.RequestOpened | None:
+    return next((r for r in state.requests.values() if r.kind == "limit" and r.topic == topic), None)
+
+
+def raised(state: State, topic: str) -> float:
+    """Twice the limit, or twice what was spent, and enough for one more call."""
+    spent = {"tokens": state.spend.tokens, "cost": state.spend.cost or 0}.get(topic, 0)
+    floor = {"calls": 1, "tokens": 10_000, "cost": 0.1, "seconds": 1}[topic]
+    return float(round(max(floor, 2 * max(getattr(state.limits, topic) or 0, spent)), 4))
+
+
+def with_limit(limits: Limits, topic: str, value: float) -> Limits:
+    return limits.model_copy(update={topic: int(value) if topic in ("calls", "tokens") else value})
+
+
+def task_limit(state: State, task: Task, max_turns: int | None) -> ev.RequestOpened | None:
+    """The request to open if the task is going on too long, or in circles."""
+    turns = max_turns or state.limits.turns
+    if task.turns - task.extra_turns >= turns:
+        topic, title = "turns", f"{task.doer} has taken {task.turns} turns without finishing"
+    elif task.recent and _circling(task.recent):
+        topic, title = "repeat", f"{task.doer} has made the same call {REPEATS} times with the same result"
+    else:
+        return None
+    why = "Approve to let it go on, answer to give it advice, or reject to fail the task."
+    return ev.RequestOpened(
+        id=request_id(task), kind="limit", topic=topic, task=task.id, title=title, why=why
+    )
+
+
+def _circling(recent: list[str]) -> bool:
+    """The latest calls are one short sequence, repeated. Running the tests between different edits is not."""
+    return any(recent[-size * REPEATS :] == recent[-size:] * REPEATS for size in (1, 2, 3))
+
+
+def attempt_left(task: Task, now: float) -> float | None:
+    """Seconds until the task's own timeout. A fan-out's timeout applies to each item instead."""
+    if task.spec.timeout is None or task.spec.for_each is not None or task.outcome or not task.released:
+        return None
+    return task.spec.timeout - (task.clock.at(now) - task.attempt_began)
+
+
+def run_left(state: State, now: float) -> float | None:
+    return None if state.limits.seconds is None else state.limits.seconds - state.clock.at(now)

@@ -1,0 +1,375 @@
+"""The journal's events, named by subject and phase.
+
+Stored events are read by every later release: add fields with defaults, and never change a field's meaning
+without raising VERSION and upgrading old events in `codec`.
+"""
+
+from typing import Any, Literal
+
+from podium.core.limits import Limits
+from podium.core.messages import Attachment, Message, Usage
+from podium.core.record import Record
+from podium.core.steps import FlowBundle, StepSpec
+
+VERSION = 1
+
+Role = Literal["turn", "compact", "plan", "flow", "step", "delegate", "check", "review", "debug"]
+End = Literal["completed", "failed", "skipped", "cancelled"]
+Skip = Literal["condition", "branch", "blocked"]
+CallEnd = Literal["done", "failed", "rejected", "denied", "cancelled", "unknown"]
+Safety = Literal["repeatable", "file", "effect"]
+"""What to do with a call that started and never finished: run it again, compare hashes, or ask a person."""
+RequestKind = Literal["approval", "checkpoint", "question", "unknown_outcome", "limit"]
+Choice = Literal["approve", "reject", "answer", "done", "retry", "fail"]
+
+
+class Event(Record):
+    """The envelope is filled in when the event is appended."""
+
+    type: str
+    v: int = VERSION
+    run: str = ""
+    seq: int = 0
+    time: float = 0.0
+    command: str | None = None
+    """The submitted command that caused this, so that it is never applied twice."""
+
+
+class Grant(Record):
+    """The tools of an agent that delegated: its callee gets none beyond them."""
+
+    tools: tuple[str, ...] | None
+    denied: tuple[str, ...] = ()
+
+
+class FileChange(Record):
+    path: str
+    before: str
+    after: str
+
+
+class RunStarted(Event):
+    type: str = "run.started"
+    workspace: str
+    model: str | None
+    limits: Limits
+    trace: str
+    """The W3C trace id of the first turn, and of any later one that brings none."""
+    caller: str | None = None
+    """Who started it over A2A."""
+    chain: tuple[str, ...] = ()
+    """The agents that the work passed through before it reached this process."""
+
+
+class RunConfigured(Event):
+    type: str = "run.configured"
+    model: str | None = None
+    limits: Limits | None = None
+
+
+class RunInterrupted(Event):
+    type: str = "run.interrupted"
+    reason: str
+
+
+class RunResumed(Event):
+    type: str = "run.resumed"
+
+
+class RunForked(Event):
+    type: str = "run.forked"
+    source: str
+    at: int
+
+
+class Turn(Record):
+    """What a person asked for: a message, a flow, or a summary of the conversation so far."""
+
+    text: str = ""
+    agent: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    flow: FlowBundle | None = None
+    input: Any = None
+    compact: bool = False
+    trace: str | None = None
+
+
+class TurnQueued(Event):
+    type: str = "turn.queued"
+    turn: Turn
+
+
+class TurnStarted(Event):
+    type: str = "turn.started"
+    task: str
+    turn: Turn
+    from_queue: bool = False
+
+
+class TaskOpened(Event):
+    """A task made by a call or by verification. The steps of a graph are opened with the graph."""
+
+    type: str = "task.opened"
+    task: str
+    parent: str
+    role: Role
+    spec: StepSpec
+    call: str | None = None
+    flow: FlowBundle | None = None
+    input: Any = None
+    grant: Grant | None = None
+
+
+class TaskReleased(Event):
+    """A step's edges and condition allow it to run; its templates are filled in."""
+
+    type: str = "task.released"
+    task: str
+    prompt: str = ""
+    arguments: Any = None
+    check: str | None = None
+    items: list[Any] | None = None
+
+
+class TaskStarted(Event):
+    """A segment begins. It fences off any earlier one."""
+
+    type: str = "task.started"
+    task: str
+    agent: str
+    remote: bool = False
+    worker: str | None = None
+
+
+class TaskRouted(Event):
+    type: str = "task.routed"
+    task: str
+    system: str
+    """A blob."""
+    tools: tuple[str, ...]
+    listed: tuple[str, ...] = ()
+    """The agents, skills, prompts and flows named in the system message, as `kind:name`."""
+    why: dict[str, str] = {}
+    """For each thing that search picked, the reason."""
+    recalled: tuple[Attachment, ...] = ()
+    sizes: dict[str, int] = {}
+    """Characters in each part of the system message."""
+
+
+class TaskPaused(Event):
+    """A segment ends with the task unfinished."""
+
+    type: str = "task.paused"
+    task: str
+    on: str | None = None
+    """Another task's request that this one waits for too."""
+    error: str | None = None
+    """Why it cannot go on until the run is resumed."""
+    died: float | None = None
+    """When the segment's process was last heard of, if it died. Later time is not counted as work."""
+
+
+class TaskAnswered(Event):
+    """The outcome of one attempt. Checks, reviews and retries may follow."""
+
+    type: str = "task.answered"
+    task: str
+    ok: bool
+    result: str
+    final: bool = False
+    """A person or the policy said no, so trying again is not Podium's decision."""
+
+
+class TaskSteered(Event):
+    type: str = "task.steered"
+    task: str
+    text: str
+    by: str | None = None
+    """None when Podium itself speaks."""
+    attachments: tuple[Attachment, ...] = ()
+
+
+class TaskStopped(Event):
+    """Asks the work under a task to stop. What follows happens once it has."""
+
+    type: str = "task.stopped"
+    task: str
+    then: Literal["cancel", "fail", "retry"]
+    text: str = ""
+    agent: str | None = None
+    by: str | None = None
+
+
+class TaskReopened(Event):
+    type: str = "task.reopened"
+    task: str
+    why: Literal["retry", "rework", "person"]
+    text: str = ""
+    agent: str | None = None
+
+
+class TaskFinished(Event):
+    type: str = "task.finished"
+    task: str
+    status: End
+    result: str = ""
+    skip: Skip | None = None
+
+
+class LoopRepeated(Event):
+    type: str = "loop.repeated"
+    task: str
+    source: str
+    entry: str
+    steps: tuple[str, ...]
+
+
+class RemoteUpdated(Event):
+    """What we know of the A2A task that stands for one of ours. The keys are merged into what was known."""
+
+    type: str = "remote.updated"
+    task: str
+    facts: dict[str, Any]
+
+
+class ModelRequested(Event):
+    """With the thread at this point, the two blobs give the whole request."""
+
+    type: str = "model.requested"
+    id: str
+    task: str
+    model: str
+    system: str
+    tools: str | None = None
+    text: str | None = None
+    """A blob sent in place of the thread, when asking for a summary."""
+    temperature: float | None = None
+    window: int = 0
+    reserved: Usage | None = None
+    """Held against the budgets until the reply says what was really used."""
+
+
+class ModelReplied(Event):
+    type: str = "model.replied"
+    id: str
+    task: str
+    message: Message
+    usage: Usage
+
+
+class ModelFailed(Event):
+    type: str = "model.failed"
+    id: str
+    task: str
+    error: str
+
+
+class HistoryCompacted(Event):
+    type: str = "history.compacted"
+    task: str
+    upto: int
+    summary: str
+
+
+class CallRequested(Event):
+    """A call that no model made: a tool step, a check, or a delegation to a remote agent."""
+
+    type: str = "call.requested"
+    call: str
+    task: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class CallCleared(Event):
+    """A call may run without a person being asked."""
+
+    type: str = "call.cleared"
+    call: str
+    by: str
+    rule: str
+
+
+class CallStarted(Event):
+    type: str = "call.started"
+    call: str
+    safety: Safety
+    change: FileChange | None = None
+    diff: str = ""
+    snapshot: str | None = None
+
+
+class CallFinished(Event):
+    type: str = "call.finished"
+    call: str
+    status: CallEnd
+    result: str
+    blob: str | None = None
+    """The whole result, when `result` is only its beginning."""
+    attachments: tuple[Attachment, ...] = ()
+    rule: str | None = None
+    """The rule that denied it."""
+    loaded: tuple[str, ...] = ()
+    """Tools to offer from now on."""
+    snapshot: str | None = None
+    changed: tuple[str, ...] = ()
+    """The files that it changed, as far as is known."""
+
+
+class RequestOpened(Event):
+    """Something waits for a person."""
+
+    type: str = "request.opened"
+    id: str
+    kind: RequestKind
+    task: str
+    call: str | None = None
+    topic: str = ""
+    """For a limit, which one."""
+    title: str
+    why: str = ""
+    view: Literal["text", "diff", "command", "plan", "json", "form"] = "text"
+    body: str = ""
+    steps: tuple[StepSpec, ...] = ()
+    form: dict[str, Any] | None = None
+    """A JSON Schema for the answer."""
+    subject: str | None = None
+    """The call's main argument, as rules see it."""
+    rule: str | None = None
+    """The rule that made it ask."""
+    rules: tuple[str, ...] = ()
+    """What allowing it for the run, or always, would save."""
+    digest: str | None = None
+    """A hash of the tool and arguments that are put to the person."""
+    change: FileChange | None = None
+    continuation: dict[str, Any] | None = None
+    held: bool = False
+    """An MCP call is held open for the answer."""
+
+
+class RequestAnswered(Event):
+    type: str = "request.answered"
+    id: str
+    choice: Choice
+    by: str
+    text: str = ""
+    arguments: dict[str, Any] | None = None
+    """Edited arguments, or a filled-in form."""
+    rule: str | None = None
+    """The rule that decided, when no person did."""
+    allow: tuple[str, ...] = ()
+    """Rules that hold for the rest of the run."""
+
+
+class FilesRestored(Event):
+    type: str = "files.restored"
+    at: int
+    paths: tuple[str, ...]
+    by: str
+
+
+class Notice(Event):
+    type: str = "notice"
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+    task: str | None = None

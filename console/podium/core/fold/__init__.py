@@ -1,0 +1,25 @@
+"""`fold(state, event) -> state`: the only way that state comes about."""
+
+from collections.abc import Iterable
+
+from podium.core.events import Event
+from podium.core.fold import calls, requests, runs, tasks, threads
+from podium.core.state import State
+
+_HANDLERS = runs.HANDLERS | tasks.HANDLERS | threads.HANDLERS | calls.HANDLERS | requests.HANDLERS
+
+
+def fold(state: State, event: Event) -> State:
+    """The result depends on the arguments alone. `state` is updated in place, as a copy would cost its size."""
+    _HANDLERS[type(event)](state, event)
+    state.id, state.seq, state.time = event.run, event.seq, event.time
+    if event.command:
+        state.commands.add(event.command)
+    return state
+
+
+def fold_all(events: Iterable[Event], state: State | None = None) -> State:
+    state = State() if state is None else state
+    for event in events:
+        fold(state, event)
+    return state

@@ -1,0 +1,111 @@
+"""Events in the life of a tool call."""
+
+import json
+
+from podium.core import events as ev
+from podium.core.calls import digest
+from podium.core.fold.base import Handlers, close_request, deliver
+from podium.core.messages import Message
+from podium.core.state import Call, Decision, Entry, State, Task
+from podium.core.text import as_data
+
+_RECENT = 12
+
+
+def _requested(state: State, event: ev.CallRequested) -> None:
+    task = state.tasks[event.task]
+    agent = task.agent or ("check" if task.role == "check" else "flow")
+    state.calls[event.call] = Call(event.call, task.id, agent, event.tool, event.arguments, event.seq)
+    task.calls = [event.call]
+
+
+def _cleared(state: State, event: ev.CallCleared) -> None:
+    call = state.calls[event.call]
+    call.phase = "cleared"
+    call.decision = Decision(
+        "allowed" if event.by == "policy" else "approved", event.by, event.rule, event.time
+    )
+
+
+def _started(state: State, event: ev.CallStarted) -> None:
+    call = state.calls[event.call]
+    call.phase, call.start, call.change = "started", event, event.change
+
+
+def finish(state: State, event: ev.CallFinished) -> None:
+    call = state.calls[event.call]
+    task = state.tasks[call.task]
+    call.phase, call.finish = "ended", event
+    if call.id in state.requests:
+        close_request(state, call.id, event.time)
+    if event.status == "denied":
+        call.decision = Decision("denied", "policy", event.rule, event.time)
+    task.recent = [*task.recent[1 - _RECENT :], digest(call.tool, call.arguments, event.blob or event.result)]
+    for path in event.changed:
+        _note_change(state, task, path, event.seq)
+    if task.thread:
+        thread = state.threads[task.thread]
+        thread.tools += [name for name in event.loaded if name not in thread.tools]
+        if task.answering and all(state.calls[name].finish for name in task.calls):
+            thread.messages += [_result(state.calls[name]) for name in task.calls]
+            task.answering = False
+            deliver(state, task)
+
+
+def settle(state: State, call: Call, status: ev.CallEnd, result: str, cause: ev.Event) -> None:
+    """End a call as the direct consequence of another event."""
+    finish(state, ev.CallFinished(call=call.id, status=status, result=result, seq=cause.seq, time=cause.time))
+
+
+def abandon_calls(state: State, task: Task, cause: ev.Event) -> None:
+    """Give every open call a truthful result, so that the history stays valid."""
+    for call in (state.calls[name] for name in task.calls):
+        if call.finish:
+            continue
+        if call.child:
+            settle(state, call, "cancelled", _progress(state, state.tasks[call.child]), cause)
+        elif call.phase in ("started", "doubted") and call.start and call.start.safety != "repeatable":
+            settle(
+                state, call, "unknown", "Stopped after it began: it may or may not have taken effect.", cause
+            )
+        else:
+            settle(state, call, "cancelled", "Cancelled: it was not carried out.", cause)
+
+
+def _progress(state: State, child: Task) -> str:
+    parts = [each for each in state.subtree(child) if each.kind != "graph" and each.started]
+    lines = [f"- {each.step}: {each.end}. {each.result}".rstrip() for each in parts]
+    return "\n".join(["Cancelled before it finished.", *lines])
+
+
+def _note_change(state: State, task: Task, path: str, seq: int) -> None:
+    if path not in task.changed:
+        task.changed.append(path)
+    other = state.tasks.get(state.writers.get(path, ""))
+    state.writers[path] = task.id
+    related = other is not None and any(each is other for each in state.lineage(task))
+    if other and not other.end and not related and task.clash != path:
+        task.clash = other.clash = path
+        text = f"{other.step} and {task.step} are both changing {path}."
+        state.entries.append(Entry("warning", seq, text, task.id, task.doer))
+
+
+def _result(call: Call) -> Message:
+    assert call.finish is not None
+    text = call.finish.result
+    if "__" in call.tool and call.finish.status in ("done", "failed"):
+        error = "Error: " if call.finish.status == "failed" else ""
+        text = as_data("tool_output", error + text)
+    elif call.finish.status == "failed":
+        text = f"Error: {text}"
+    if call.decision and call.decision.action == "edited":
+        text = f"The user changed the arguments to {json.dumps(call.arguments, ensure_ascii=False)}\n{text}"
+    return Message(role="tool", call=call.id, content=text, attachments=call.finish.attachments)
+
+
+HANDLERS: Handlers = {
+    ev.CallRequested: _requested,
+    ev.CallCleared: _cleared,
+    ev.CallStarted: _started,
+    ev.CallFinished: finish,
+}

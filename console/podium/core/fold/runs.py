@@ -1,0 +1,111 @@
+"""Events about the run as a whole, and its turns."""
+
+from podium.core import events as ev
+from podium.core.fold.base import Handlers
+from podium.core.fold.tasks import add_task, open_graph, release
+from podium.core.state import MAIN_THREAD, Entry, State
+from podium.core.steps import ORCHESTRATOR, StepSpec
+from podium.core.text import clip, one_line
+
+_RECENT_TURNS = 4
+
+
+def _started(state: State, event: ev.RunStarted) -> None:
+    state.began, state.model, state.limits, state.trace = event, event.model, event.limits, event.trace
+
+
+def _configured(state: State, event: ev.RunConfigured) -> None:
+    if event.model and state.model and event.model != state.model:
+        state.entries.append(Entry("info", event.seq, f"The model is now {event.model}."))
+    state.model = event.model or state.model
+    state.limits = event.limits or state.limits
+
+
+def _interrupted(state: State, event: ev.RunInterrupted) -> None:
+    state.interrupted = event.reason
+    state.entries.append(Entry("warning", event.seq, f"Interrupted: {event.reason}"))
+
+
+def _resumed(state: State, _: ev.RunResumed) -> None:
+    state.interrupted = None
+    for name in state.awake:
+        state.tasks[name].stalled = None
+
+
+def _forked(state: State, event: ev.RunForked) -> None:
+    state.forked = event
+    state.entries.append(Entry("info", event.seq, f"Forked from run {event.source} at event {event.at}."))
+
+
+def _queued(state: State, event: ev.TurnQueued) -> None:
+    state.queued.append(event.turn)
+
+
+def _turn_started(state: State, event: ev.TurnStarted) -> None:
+    turn = event.turn
+    if event.from_queue:
+        state.queued.pop(0)
+    state.interrupted = None
+    state.trace = turn.trace or state.trace
+    agent = turn.agent or ORCHESTRATOR
+    if turn.flow:
+        spec, shown = (
+            StepSpec(step=turn.flow.main, flow=turn.flow.main),
+            turn.text or f"Run the flow {turn.flow.main}",
+        )
+    else:
+        spec = StepSpec(step=agent, agent=agent)
+        shown = (
+            "/compact" if turn.compact else f"@{agent} {turn.text}" if agent != ORCHESTRATOR else turn.text
+        )
+    task = add_task(state, event.task, "compact" if turn.compact else "turn", spec, None)
+    task.chain = state.began.chain if state.began else ()
+    task.started = event.time
+    if turn.flow:
+        task.released, task.prompt = True, shown
+        open_graph(state, task, "flow", turn.flow, turn.flow.main, turn.input)
+    else:
+        task.thread = MAIN_THREAD if agent == ORCHESTRATOR else f"@{agent}"
+        release(
+            state, task, "" if turn.compact else _missed(state, task.thread) + turn.text, turn.attachments
+        )
+        task.prompt = turn.text
+    state.turns.append(task.id)
+    state.title = state.title or one_line(shown)
+    state.entries.append(Entry("user", event.seq, shown, task.id, attachments=turn.attachments))
+
+
+def _missed(state: State, thread: str) -> str:
+    """The latest turns that were addressed to others, so that "fix that" means something to this agent."""
+    lines: list[str] = []
+    for name in reversed(state.turns[-_RECENT_TURNS:]):
+        task = state.tasks[name]
+        if task.thread == thread:
+            break
+        if task.role == "turn":
+            lines[:0] = [f"User: {clip(task.prompt, 2000)}", f"{task.doer}: {clip(task.result, 6000)}"]
+    return "<earlier_conversation>\n" + "\n".join(lines) + "\n</earlier_conversation>\n\n" if lines else ""
+
+
+def _restored(state: State, event: ev.FilesRestored) -> None:
+    state.restores.append(event)
+    text = f"{event.by} restored {len(event.paths)} file(s) to how they were at event {event.at}."
+    state.entries.append(Entry("info", event.seq, text))
+
+
+def _notice(state: State, event: ev.Notice) -> None:
+    agent = state.tasks[event.task].doer if event.task else None
+    state.entries.append(Entry(event.level, event.seq, event.text, event.task, agent))
+
+
+HANDLERS: Handlers = {
+    ev.RunStarted: _started,
+    ev.RunConfigured: _configured,
+    ev.RunInterrupted: _interrupted,
+    ev.RunResumed: _resumed,
+    ev.RunForked: _forked,
+    ev.TurnQueued: _queued,
+    ev.TurnStarted: _turn_started,
+    ev.FilesRestored: _restored,
+    ev.Notice: _notice,
+}

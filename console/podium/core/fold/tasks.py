@@ -1,0 +1,319 @@
+"""Events in the life of a task."""
+
+from typing import Any, Literal
+
+from podium.core import events as ev
+from podium.core.fold.base import Handlers, close_request, deliver, end_segment, tick, wake
+from podium.core.fold.calls import abandon_calls
+from podium.core.graph import with_reviews
+from podium.core.messages import Attachment, Message
+from podium.core.state import Entry, Graph, State, Task, Thread
+from podium.core.steps import FlowBundle, StepSpec
+
+_GROUP_ONLY: dict[str, Any] = {
+    "needs": (),
+    "next": None,
+    "on_fail": None,
+    "max_visits": None,
+    "for_each": None,
+    "approve": False,
+}
+
+
+def add_task(state: State, name: str, role: ev.Role, spec: StepSpec, parent: Task | None) -> Task:
+    task = Task(name, len(state.tasks) + 1, role, spec, agent=spec.agent)
+    state.tasks[name] = task
+    if parent:
+        task.parent, task.chain, task.grants = parent.id, parent.chain, parent.grants
+        parent.children.append(name)
+        parent.open_children += 1
+    if role != "step":
+        wake(state, task)
+    return task
+
+
+def release(state: State, task: Task, prompt: str, attachments: tuple[Attachment, ...] = ()) -> None:
+    task.released, task.prompt = True, prompt
+    if task.kind == "agent":
+        task.thread = task.thread or task.id
+        thread = state.threads.setdefault(task.thread, Thread())
+        task.opening = len(thread.messages)
+        if task.role != "compact":
+            thread.messages.append(Message(role="user", content=prompt, attachments=attachments))
+        deliver(state, task)
+    if task.spec.exclusive:
+        state.exclusive[task.id] = None
+    if task.kind in ("agent", "tool") and task.role == "step":
+        state.awake.pop(task.id, None)
+        state.unstarted[task.id] = None
+
+
+def open_graph(
+    state: State, task: Task, kind: Literal["plan", "flow"], bundle: FlowBundle, name: str, given: Any
+) -> None:
+    steps, implied = with_reviews(bundle.flows[name].steps)
+    task.graph = Graph(name, kind, steps, bundle, {} if given is None else given, implied)
+    if kind == "plan" and task.parent:
+        task.graph.results = finished_steps(state, state.tasks[task.parent])
+    _visit(state, task, steps)
+
+
+def finished_steps(state: State, planner: Task) -> dict[str, str]:
+    """The steps that this task's plans have completed, by step id."""
+    graphs = (state.tasks[name].graph for name in planner.children if state.tasks[name].role == "plan")
+    return {
+        step: name
+        for graph in graphs
+        if graph
+        for step, name in graph.results.items()
+        if state.tasks[name].end == "completed"
+    }
+
+
+def _visit(state: State, owner: Task, steps: tuple[StepSpec, ...]) -> None:
+    graph = owner.graph
+    assert graph is not None
+    for spec in steps:
+        visit = graph.visits[spec.step] = graph.visits.get(spec.step, 0) + 1
+        name = f"{owner.id}/{spec.step}" + (f"#{visit}" if visit > 1 else "")
+        graph.current[spec.step] = add_task(state, name, "step", spec, owner).id
+    for spec in steps:
+        _wake_if_unblocked(state, graph, spec.step)
+
+
+def _wake_if_unblocked(state: State, graph: Graph, step: str) -> None:
+    task = state.tasks[graph.current[step]]
+    # Newest first, so that a wide join is not scanned whole as each branch ends.
+    sources = (state.tasks[graph.current[edge.source]] for edge in reversed(graph.shape.incoming[step]))
+    if not task.end and not task.released and all(source.end for source in sources):
+        wake(state, task)
+
+
+def _opened(state: State, event: ev.TaskOpened) -> None:
+    parent = state.tasks[event.parent]
+    task = add_task(state, event.task, event.role, event.spec, parent)
+    task.grants += (event.grant,) if event.grant else ()
+    task.call, task.arguments = event.call, event.spec.arguments
+    if event.call:
+        task.chain = (*parent.chain, parent.doer)
+        state.calls[event.call].child = task.id
+    else:
+        parent.probe = task.id
+        parent.round += event.role == "debug"
+    release(state, task, event.spec.task or "")
+    if event.flow:
+        task.started = event.time
+        open_graph(
+            state, task, "plan" if event.role == "plan" else "flow", event.flow, event.flow.main, event.input
+        )
+    if event.call and not parent.parent:
+        steps = task.graph.steps if task.graph else (event.spec,)
+        doers = ", ".join(dict.fromkeys(spec.agent or spec.tool or spec.step for spec in steps))
+        what = f"started the flow {task.step}" if event.role == "flow" else f"delegated {len(steps)} step(s)"
+        state.entries.append(Entry("route", event.seq, f"{what}: {doers}", task.id, parent.doer))
+
+
+def _released(state: State, event: ev.TaskReleased) -> None:
+    task = state.tasks[event.task]
+    task.arguments, task.check = event.arguments, event.check
+    release(state, task, event.prompt)
+    outer = state.graph_of(task)
+    assert outer is not None
+    if event.items is not None:
+        steps = tuple(
+            task.spec.model_copy(update=_GROUP_ONLY | {"step": f"{task.step}[{index}]"})
+            for index in range(len(event.items))
+        )
+        task.started, task.graph = event.time, Graph(task.step, "each", steps, outer.bundle, outer.input)
+        _visit(state, task, steps)
+        for name, item in zip(task.children, enumerate(event.items), strict=True):
+            state.tasks[name].item = item
+    elif task.spec.flow and outer.bundle:
+        given = outer.input if event.arguments is None else event.arguments
+        task.started = event.time
+        open_graph(state, task, "flow", outer.bundle, task.spec.flow, given)
+
+
+def _started(state: State, event: ev.TaskStarted) -> None:
+    task = state.tasks[event.task]
+    end_segment(state, task, state.time)
+    wake(state, task)
+    if task.kind == "agent":
+        task.agent = event.agent
+    task.remote, task.worker, task.started = event.remote, event.worker, task.started or event.time
+    task.segment += 1
+    task.working, task.waits_on, task.stalled = True, None, None
+    state.working[task.id] = None
+    tick(state, task, +1, event.time)
+    for each in state.lineage(task):
+        each.busy += 1
+    deliver(state, task)
+
+
+def _paused(state: State, event: ev.TaskPaused) -> None:
+    task = state.tasks[event.task]
+    end_segment(state, task, event.died or event.time)
+    task.stalled = event.error
+    task.waits_on = event.on if event.on in state.requests else None
+    deliver(state, task)
+
+
+def _wind_down(state: State, task: Task, event: ev.Event) -> None:
+    """Leave nothing open on or under a task whose attempt is over."""
+    end_segment(state, task, event.time)
+    if task.open_children:
+        for child in (state.tasks[name] for name in task.children):
+            if not child.end:
+                _end(state, child, "cancelled", "", event)
+    abandon_calls(state, task, event)
+    for request_id in list(task.requests):
+        close_request(state, request_id, event.time)
+    task.waits_on = task.stalled = task.stop = None
+
+
+def _answered(state: State, event: ev.TaskAnswered) -> None:
+    task = state.tasks[event.task]
+    _wind_down(state, task, event)
+    wake(state, task)
+    task.outcome, task.probe = event, None
+    messages = state.threads[task.thread].messages if task.thread else []
+    if event.ok and event.result and messages and messages[-1].role != "assistant" and task.role != "compact":
+        messages.append(Message(role="assistant", content=event.result))
+
+
+def _steered(state: State, event: ev.TaskSteered) -> None:
+    task = state.tasks[event.task]
+    task.inbox.append(Message(role="user", content=event.text, attachments=event.attachments))
+    deliver(state, task)
+    if event.by:
+        shown = event.text if not task.parent else f"→ {task.step}: {event.text}"
+        state.entries.append(Entry("user", event.seq, shown, task.id, attachments=event.attachments))
+
+
+def _stopped(state: State, event: ev.TaskStopped) -> None:
+    task = state.tasks[event.task]
+    task.stop = event
+    wake(state, task)
+    if not task.parent and event.then == "cancel":
+        state.queued.clear()
+
+
+def _reopened(state: State, event: ev.TaskReopened) -> None:
+    task = state.tasks[event.task]
+    _wind_down(state, task, event)
+    for each in state.lineage(task):
+        _revive(state, each)
+    task.attempt += event.why != "rework"
+    task.round += event.why == "rework"
+    task.calls, task.recent, task.turns, task.extra_turns = [], [], 0, 0
+    if event.why == "person":
+        task.round = task.extra_rounds = 0
+    if event.agent and event.agent != task.agent:
+        task.agent, task.route, task.remote = event.agent, None, False
+        task.facts = {}
+        if task.thread:
+            state.threads[task.thread].tools.clear()
+    if task.graph:
+        for child in (state.tasks[name] for name in task.graph.current.values()):
+            if child.end in ("failed", "cancelled") and not (child.end == "failed" and child.spec.on_fail):
+                text = f"The last attempt ended with: {child.result}\nTry again." if child.result else ""
+                _reopened(state, event.model_copy(update={"task": child.id, "text": text, "agent": None}))
+    elif event.text and task.thread:
+        task.inbox.append(Message(role="user", content=event.text))
+        deliver(state, task)
+
+
+def _revive(state: State, task: Task) -> None:
+    """Make a task unfinished again, with the steps that were skipped on its account."""
+    graph = state.graph_of(task)
+    if task.end:
+        _unfinish(state, task)
+        for step in graph.shape.descendants(task.step) if graph else ():
+            later = state.tasks[graph.current[step]] if graph else task
+            if later.end == "skipped":
+                _unfinish(state, later)
+        if task.spec.exclusive and task.released:
+            state.exclusive[task.id] = None
+    if task.outcome or not task.busy:
+        task.attempt_began = task.clock.total
+    task.outcome = task.probe = None
+    wake(state, task)
+
+
+def _unfinish(state: State, task: Task) -> None:
+    task.end = task.skip = task.ended = None
+    task.result = ""
+    if task.parent:
+        state.tasks[task.parent].open_children += 1
+
+
+def _end(state: State, task: Task, status: ev.End, result: str, event: ev.Event) -> None:
+    _wind_down(state, task, event)
+    task.end, task.result, task.ended = status, result, event.time
+    for index in (state.awake, state.unstarted, state.exclusive):
+        index.pop(task.id, None)
+    if task.parent:
+        state.tasks[task.parent].open_children -= 1
+
+
+def _finished(state: State, event: ev.TaskFinished) -> None:
+    task = state.tasks[event.task]
+    result = event.result or (task.outcome.result if task.outcome else "")
+    _end(state, task, event.status, result, event)
+    task.skip = event.skip
+    if graph := state.graph_of(task):
+        if event.status != "skipped":
+            graph.results[task.step] = task.id
+        if event.status == "completed":
+            graph.last = task.id
+        for edge in graph.shape.outgoing[task.step]:
+            _wake_if_unblocked(state, graph, edge.target)
+    if not task.parent:
+        state.interrupted = None
+    _announce(state, task, event.seq)
+
+
+def _announce(state: State, task: Task, seq: int) -> None:
+    if task.parent:
+        if task.end != "skipped" and task.role not in ("plan", "flow") and task.kind in ("agent", "tool"):
+            state.entries.append(Entry("result", seq, task.result, task.id, task.doer))
+        return
+    said = next(
+        (e for e in reversed(state.entries[-20:]) if e.kind == "assistant" and e.task == task.id), None
+    )
+    if task.end == "cancelled":
+        state.entries.append(Entry("warning", seq, "Cancelled.", task.id))
+    elif task.end == "failed":
+        text = "Failed: not every step was completed." if said and said.text == task.result else task.result
+        state.entries.append(Entry("error", seq, text, task.id, task.doer))
+    elif not said or said.text != task.result:
+        kind: Literal["info", "assistant"] = "info" if task.role == "compact" else "assistant"
+        state.entries.append(Entry(kind, seq, task.result, task.id, task.doer))
+
+
+def _repeated(state: State, event: ev.LoopRepeated) -> None:
+    owner = state.tasks[event.task]
+    graph = owner.graph
+    assert graph is not None
+    source = graph.current[event.source]
+    _visit(state, owner, tuple(graph.shape.steps[step] for step in event.steps))
+    state.tasks[graph.current[event.entry]].looped_from = source
+
+
+def _remote_updated(state: State, event: ev.RemoteUpdated) -> None:
+    state.tasks[event.task].facts.update(event.facts)
+
+
+HANDLERS: Handlers = {
+    ev.TaskOpened: _opened,
+    ev.TaskReleased: _released,
+    ev.TaskStarted: _started,
+    ev.TaskPaused: _paused,
+    ev.TaskAnswered: _answered,
+    ev.TaskSteered: _steered,
+    ev.TaskStopped: _stopped,
+    ev.TaskReopened: _reopened,
+    ev.TaskFinished: _finished,
+    ev.LoopRepeated: _repeated,
+    ev.RemoteUpdated: _remote_updated,
+}

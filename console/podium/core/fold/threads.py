@@ -1,0 +1,87 @@
+"""Events that build what a model is sent."""
+
+from podium.core import events as ev
+from podium.core.fold.base import Handlers, deliver
+from podium.core.messages import Usage
+from podium.core.state import Call, Entry, Exchange, Spend, State
+
+
+def _routed(state: State, event: ev.TaskRouted) -> None:
+    task = state.tasks[event.task]
+    thread = state.threads[task.thread]
+    task.route, thread.listed = event, event.listed
+    thread.tools += [name for name in event.tools if name not in thread.tools]
+    if event.recalled:
+        prompt = thread.messages[task.opening]
+        thread.messages[task.opening] = prompt.model_copy(
+            update={"attachments": event.recalled + prompt.attachments}
+        )
+        text = f"recalled {len(event.recalled)} from memory"
+        state.entries.append(Entry("recall", event.seq, text, task.id, task.doer, event.recalled))
+    if event.why and not task.parent:
+        picked = "; ".join(f"{name.partition(':')[2]} ({why})" for name, why in event.why.items())
+        state.entries.append(Entry("route", event.seq, f"search picked {picked}", task.id, task.doer))
+
+
+def _requested(state: State, event: ev.ModelRequested) -> None:
+    task = state.tasks[event.task]
+    thread = state.threads[task.thread]
+    task.exchange = event.id
+    state.exchanges[event.id] = Exchange(
+        event, task.doer, task.thread, thread.cut, len(thread.messages), thread.summary
+    )
+
+
+def _add(spend: Spend, usage: Usage) -> None:
+    spend.model_calls += 1
+    spend.tokens_in += usage.tokens_in
+    spend.tokens_out += usage.tokens_out
+    spend.tokens_cached += usage.tokens_cached
+    if usage.cost is None:
+        spend.unpriced += 1
+    else:
+        spend.cost = (spend.cost or 0.0) + usage.cost
+
+
+def _replied(state: State, event: ev.ModelReplied) -> None:
+    task, exchange, message = state.tasks[event.task], state.exchanges[event.id], event.message
+    exchange.reply, exchange.ended, task.exchange = event, event.time, None
+    _add(state.spend, event.usage)
+    _add(task.spend, event.usage)
+    if exchange.request.text is None:
+        thread = state.threads[task.thread]
+        thread.messages.append(message)
+        thread.measured = event.usage.tokens_in + event.usage.tokens_out
+        task.turns += 1
+        task.calls, task.answering = [call.id for call in message.calls], bool(message.calls)
+        for call in message.calls:
+            state.calls[call.id] = Call(
+                call.id, task.id, task.doer, call.name, call.arguments, event.seq, call.error
+            )
+        if message.content.strip() and not task.parent:
+            state.entries.append(Entry("assistant", event.seq, message.content, task.id, task.doer))
+    deliver(state, task)
+
+
+def _failed(state: State, event: ev.ModelFailed) -> None:
+    task, exchange = state.tasks[event.task], state.exchanges[event.id]
+    exchange.error, exchange.ended, task.exchange = event.error, event.time, None
+    deliver(state, task)
+
+
+def _compacted(state: State, event: ev.HistoryCompacted) -> None:
+    task = state.tasks[event.task]
+    thread = state.threads[task.thread]
+    if task.role != "compact":
+        text = f"Summarised {event.upto - thread.cut} earlier messages to fit the model's window."
+        state.entries.append(Entry("info", event.seq, text, task.id, task.doer))
+    thread.cut, thread.summary, thread.measured = event.upto, event.summary, 0
+
+
+HANDLERS: Handlers = {
+    ev.TaskRouted: _routed,
+    ev.ModelRequested: _requested,
+    ev.ModelReplied: _replied,
+    ev.ModelFailed: _failed,
+    ev.HistoryCompacted: _compacted,
+}

@@ -1,0 +1,62 @@
+"""What follows for one task: release, timeout, retry, verification, or its end."""
+
+from podium.core import events as ev
+from podium.core.limits import INLINE_RESULT_CHARS
+from podium.core.schedule import graphs, verify
+from podium.core.schedule.release import release
+from podium.core.state import State, Task
+from podium.core.text import clip
+
+
+def judge(state: State, task: Task, *, halted: bool) -> list[ev.Event]:
+    if halted:
+        return [] if task.busy else _halt(state, task)
+    if task.working:
+        return []
+    if not task.released:
+        return release(state, task)
+    if task.outcome is None:
+        if task.kind == "checkpoint":
+            return _finish(state, task, "completed", task.prompt)
+        return graphs.advance(state, task) if task.graph else []
+    if task.open_children or task.requests:
+        return []
+    if task.outcome.ok:
+        return verify.advance(state, task) or _finish(state, task, "completed", verify.note(state, task))
+    if not task.outcome.final and task.attempt <= task.spec.retries and task.spec.for_each is None:
+        text = f"That attempt failed: {clip(task.outcome.result, 4000)}\nTry again, without repeating what is done."
+        return [ev.TaskReopened(task=task.id, why="retry", text=text)]
+    return _finish(state, task, "failed")
+
+
+def _halt(state: State, task: Task) -> list[ev.Event]:
+    stop = task.stop
+    if stop and stop.then != "retry":
+        return _finish(state, task, "cancelled" if stop.then == "cancel" else "failed", stop.text)
+    # A call in doubt is settled by a person before anything could repeat it.
+    under = (state.requests[name] for each in state.subtree(task) for name in each.requests)
+    if any(request.kind == "unknown_outcome" for request in under):
+        return []
+    if stop:
+        return [ev.TaskReopened(task=task.id, why="person", text=stop.text, agent=stop.agent)]
+    calls = (state.calls[name] for each in state.subtree(task) for name in each.calls)
+    final = any(call.reply and call.reply.choice == "fail" for call in calls)
+    text = f"Timed out after {task.spec.timeout:g} seconds."
+    return [ev.TaskAnswered(task=task.id, ok=False, result=text, final=final)]
+
+
+def _finish(state: State, task: Task, status: ev.End, result: str = "") -> list[ev.Event]:
+    """An empty `result` stands for that of the last attempt, so that it is not stored twice."""
+    events: list[ev.Event] = [ev.TaskFinished(task=task.id, status=status, result=result)]
+    if task.call and task.parent:
+        text = clip(result or (task.outcome.result if task.outcome else ""), INLINE_RESULT_CHARS * 16)
+        if state.calls[task.call].finish:
+            events.append(
+                ev.TaskSteered(task=task.parent, text=f"The user had this work tried again:\n{text}")
+            )
+        else:
+            ending: ev.CallEnd = (
+                "done" if status == "completed" else "failed" if status == "failed" else "cancelled"
+            )
+            events.append(ev.CallFinished(call=task.call, status=ending, result=text))
+    return events

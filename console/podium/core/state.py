@@ -1,0 +1,321 @@
+"""What a run's events add up to. Only the fold changes it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from podium.core import events as ev
+from podium.core.graph import Shape
+from podium.core.limits import Limits
+from podium.core.messages import Attachment, Message
+from podium.core.steps import FlowBundle, StepSpec
+
+MAIN_THREAD = "main"
+
+TaskStatus = Literal["pending", "running", "waiting", "completed", "failed", "skipped", "cancelled"]
+CallStatus = Literal["waiting", "running", "done", "failed", "rejected", "denied", "cancelled", "unknown"]
+
+
+@dataclass(slots=True)
+class Clock:
+    """Time during which something worked. It stands still while only a person is awaited."""
+
+    total: float = 0.0
+    since: float = 0.0
+    running: int = 0
+
+    def at(self, now: float) -> float:
+        return self.total + (max(0.0, now - self.since) if self.running else 0.0)
+
+    def shift(self, change: int, now: float) -> None:
+        self.total, self.since = self.at(now), now
+        self.running += change
+
+
+@dataclass(slots=True)
+class Spend:
+    model_calls: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+    tokens_cached: int = 0
+    cost: float | None = None
+    unpriced: int = 0
+    """Calls to models with no known price, which `cost` leaves out."""
+
+    @property
+    def tokens(self) -> int:
+        return self.tokens_in + self.tokens_out
+
+
+@dataclass
+class Graph:
+    """The steps under a plan, a flow or a fan-out."""
+
+    name: str
+    kind: Literal["plan", "flow", "each"]
+    steps: tuple[StepSpec, ...]
+    bundle: FlowBundle | None = None
+    input: Any = None
+    implied: set[str] = field(default_factory=set)
+    """Manual reviews that the flow named without defining."""
+    current: dict[str, str] = field(default_factory=dict)
+    """Each step's latest visit."""
+    results: dict[str, str] = field(default_factory=dict)
+    """Each step's latest visit that ran to an end. A plan also sees the steps that earlier plans finished."""
+    visits: dict[str, int] = field(default_factory=dict)
+    last: str | None = None
+    """The task that completed most recently."""
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(self.steps)
+
+
+@dataclass(slots=True)
+class Task:
+    id: str
+    number: int
+    role: ev.Role
+    spec: StepSpec
+    parent: str | None = None
+    thread: str = ""
+    agent: str | None = None
+    """As asked for, until a segment starts and the registry has picked."""
+    remote: bool = False
+    worker: str | None = None
+    chain: tuple[str, ...] = ()
+    """The agents that handed this work down, outermost first."""
+    grants: tuple[ev.Grant, ...] = ()
+    call: str | None = None
+    """The call that opened it and awaits its result."""
+    graph: Graph | None = None
+    item: tuple[int, Any] | None = None
+    looped_from: str | None = None
+
+    released: bool = False
+    prompt: str = ""
+    arguments: Any = None
+    check: str | None = None
+    approved: bool = False
+    """Its checkpoint was passed."""
+    opening: int = 0
+    """Where its prompt stands in its thread."""
+    route: ev.TaskRouted | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    """See `RemoteUpdated`."""
+
+    segment: int = 0
+    working: bool = False
+    busy: int = 0
+    """Segments at work on it or under it."""
+    stalled: str | None = None
+    waits_on: str | None = None
+    stop: ev.TaskStopped | None = None
+    exchange: str | None = None
+    """The model call in flight."""
+    calls: list[str] = field(default_factory=list)
+    """The calls of its latest reply."""
+    answering: bool = False
+    """Their results are not in the thread yet."""
+    inbox: list[Message] = field(default_factory=list)
+    requests: list[str] = field(default_factory=list)
+    asked: int = 0
+    reply: ev.RequestAnswered | None = None
+    """The answer to its latest request that belonged to no call."""
+    children: list[str] = field(default_factory=list)
+    open_children: int = 0
+    probe: str | None = None
+    """The latest check, review or debugging of the current answer."""
+    turns: int = 0
+    extra_turns: int = 0
+    recent: list[str] = field(default_factory=list)
+    """Fingerprints of its latest calls and their results."""
+    attempt: int = 1
+    round: int = 0
+    extra_rounds: int = 0
+
+    outcome: ev.TaskAnswered | None = None
+    end: ev.End | None = None
+    skip: ev.Skip | None = None
+    result: str = ""
+    spend: Spend = field(default_factory=Spend)
+    clock: Clock = field(default_factory=Clock)
+    attempt_began: float = 0.0
+    """The clock's reading when the current attempt began."""
+    started: float | None = None
+    ended: float | None = None
+    changed: list[str] = field(default_factory=list)
+    clash: str | None = None
+    """A file that another running task changed too."""
+
+    @property
+    def step(self) -> str:
+        return self.spec.step
+
+    @property
+    def kind(self) -> Literal["graph", "tool", "agent", "checkpoint"]:
+        if self.graph or self.spec.flow or self.spec.for_each is not None:
+            return "graph"
+        return "tool" if self.spec.tool else "agent" if self.spec.agent else "checkpoint"
+
+    @property
+    def doer(self) -> str:
+        """Who or what does it, for display."""
+        return self.agent or self.spec.tool or self.spec.flow or (self.graph.kind if self.graph else "you")
+
+    @property
+    def status(self) -> TaskStatus:
+        if self.end:
+            return self.end
+        if self.requests or self.waits_on:
+            return "waiting"
+        return "running" if self.working or self.open_children or self.outcome else "pending"
+
+
+@dataclass(slots=True)
+class Decision:
+    action: Literal["allowed", "approved", "edited", "rejected", "denied"]
+    by: str
+    rule: str | None
+    time: float
+
+
+@dataclass(slots=True)
+class Call:
+    id: str
+    task: str
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    seq: int
+    error: str | None = None
+    phase: Literal["new", "asked", "cleared", "started", "doubted", "ended"] = "new"
+    decision: Decision | None = None
+    request: ev.RequestOpened | None = None
+    """The latest request about it."""
+    reply: ev.RequestAnswered | None = None
+    change: ev.FileChange | None = None
+    """The change that was approved, then the one that was made."""
+    start: ev.CallStarted | None = None
+    finish: ev.CallFinished | None = None
+    child: str | None = None
+
+    @property
+    def status(self) -> CallStatus:
+        if self.finish:
+            return self.finish.status
+        return "running" if self.phase == "started" else "unknown" if self.phase == "doubted" else "waiting"
+
+    @property
+    def result(self) -> str:
+        return self.finish.result if self.finish else ""
+
+    @property
+    def seconds(self) -> float | None:
+        return self.finish.time - self.start.time if self.start and self.finish else None
+
+
+@dataclass(slots=True)
+class Thread:
+    """Stored history. A model is sent `summary` in place of the first `cut` messages."""
+
+    messages: list[Message] = field(default_factory=list)
+    cut: int = 0
+    summary: str = ""
+    tools: list[str] = field(default_factory=list)
+    listed: tuple[str, ...] = ()
+    measured: int = 0
+    """Prompt tokens that the provider counted last time; 0 after compaction."""
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One model call."""
+
+    request: ev.ModelRequested
+    agent: str
+    thread: str
+    cut: int
+    upto: int
+    summary: str
+    reply: ev.ModelReplied | None = None
+    error: str | None = None
+    ended: float | None = None
+
+
+@dataclass(slots=True)
+class Entry:
+    """One block of the conversation."""
+
+    kind: Literal["user", "assistant", "result", "route", "recall", "info", "warning", "error"]
+    seq: int
+    text: str
+    task: str | None = None
+    agent: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+
+
+@dataclass(slots=True)
+class State:
+    id: str = ""
+    seq: int = 0
+    time: float = 0.0
+    began: ev.RunStarted | None = None
+    forked: ev.RunForked | None = None
+    title: str = ""
+    model: str | None = None
+    limits: Limits = field(default_factory=Limits.model_construct)
+    interrupted: str | None = None
+    trace: str = ""
+    turns: list[str] = field(default_factory=list)
+    queued: list[ev.Turn] = field(default_factory=list)
+    tasks: dict[str, Task] = field(default_factory=dict)
+    calls: dict[str, Call] = field(default_factory=dict)
+    exchanges: dict[str, Exchange] = field(default_factory=dict)
+    threads: dict[str, Thread] = field(default_factory=dict)
+    entries: list[Entry] = field(default_factory=list)
+    requests: dict[str, ev.RequestOpened] = field(default_factory=dict)
+    """The approval queue, oldest first."""
+    rules: list[str] = field(default_factory=list)
+    commands: set[str] = field(default_factory=set)
+    restores: list[ev.FilesRestored] = field(default_factory=list)
+    spend: Spend = field(default_factory=Spend)
+    clock: Clock = field(default_factory=Clock)
+
+    # Ordered sets of task ids, which keep scheduling independent of the size of the run.
+    awake: dict[str, None] = field(default_factory=dict)
+    """Unfinished tasks that the scheduler must look at."""
+    unstarted: dict[str, None] = field(default_factory=dict)
+    """Tasks that lack only a slot."""
+    working: dict[str, None] = field(default_factory=dict)
+    exclusive: dict[str, None] = field(default_factory=dict)
+    writers: dict[str, str] = field(default_factory=dict)
+    """The task that last changed each file."""
+
+    @property
+    def root(self) -> Task | None:
+        """The latest turn."""
+        return self.tasks[self.turns[-1]] if self.turns else None
+
+    @property
+    def answer(self) -> str:
+        turns = (self.tasks[name] for name in reversed(self.turns))
+        return next((task.result for task in turns if task.role != "compact"), "")
+
+    def lineage(self, task: Task) -> Iterator[Task]:
+        """The task, then its ancestors."""
+        yield task
+        while task.parent:
+            task = self.tasks[task.parent]
+            yield task
+
+    def subtree(self, task: Task) -> Iterator[Task]:
+        """The task, then its descendants, in the order they were opened."""
+        yield task
+        for child in task.children:
+            yield from self.subtree(self.tasks[child])
+
+    def graph_of(self, task: Task) -> Graph | None:
+        """The graph that the task is a step of."""
+        return self.tasks[task.parent].graph if task.parent and task.role == "step" else None

@@ -1,0 +1,214 @@
+"""The Jinja in a flow's strings. Results are values in it, and are never expanded themselves."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from podium.core.graph import Flaw
+from podium.core.steps import MANUAL_REVIEW, StepSpec
+from podium.core.text import suggest
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_WHOLE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.S)
+_DASHED = re.compile(r"\bsteps\.(\w+(?:-\w+)+)(?=\.)")
+_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.S)
+_NAMES = ("input", "steps", "item", "index")
+
+
+class TemplateError(Exception):
+    pass
+
+
+def parse_data(text: str) -> Any:
+    """A result as JSON, also when a model put it in a code fence. None if it is not JSON."""
+    for candidate in (text, *_FENCED.findall(text)):
+        try:
+            return json.loads(candidate)
+        except (ValueError, RecursionError):
+            continue
+    return None
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import StrictUndefined, Undefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    class DataEnvironment(ImmutableSandboxedEnvironment):
+        intercepted_binops = frozenset({"**", "*"})
+
+        def getattr(self, obj: Any, attribute: str) -> Any:
+            # Keys win over methods, or `input.items` would be the method of a dict.
+            if isinstance(obj, Mapping) and attribute in obj:
+                return obj[attribute]
+            return super().getattr(obj, attribute)
+
+        def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+            numbers = all(isinstance(side, int | float) for side in (left, right))
+            counts = [abs(side) for side in (left, right) if isinstance(side, int)]
+            if (operator == "**" and numbers and abs(right) > 64) or (
+                not numbers and max(counts, default=0) > 1e4
+            ):
+                raise TemplateError("the value would be too large")
+            return super().call_binop(context, operator, left, right)
+
+    def show(value: Any) -> Any:
+        return value if isinstance(value, Undefined) else as_text(value)
+
+    # A flow has comments of its own, and `${#x}` is common in commands.
+    return DataEnvironment(
+        undefined=StrictUndefined,
+        finalize=show,
+        keep_trailing_newline=True,
+        comment_start_string="\0#",
+        comment_end_string="#\0",
+    )
+
+
+def _source(text: str) -> str:
+    """Step ids often hold dashes, which Jinja would read as subtraction."""
+    return re.sub(r"\{[{%].*?[%}]\}", lambda m: _DASHED.sub(r"steps['\1']", m[0]), text, flags=re.S)
+
+
+@lru_cache(maxsize=4096)
+def _expression(text: str) -> Callable[..., Any]:
+    whole = _WHOLE.fullmatch(text)
+    source = _DASHED.sub(r"steps['\1']", whole[1] if whole else text)
+    return _environment().compile_expression(source, undefined_to_none=False)
+
+
+@lru_cache(maxsize=4096)
+def _template(text: str, quote: bool) -> Callable[..., str]:
+    environment = _environment()
+    if quote:
+        # Each value is marked as it is printed, so that it can be quoted for the place where it lands.
+        show = environment.finalize
+        assert show is not None
+        environment = environment.overlay(
+            finalize=lambda value: f"\0{str(show(value)).replace(chr(0), '')}\0"
+        )
+    return environment.from_string(_source(text)).render
+
+
+def _is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+def _guarded(text: str, compute: Callable[[], Any]) -> Any:
+    try:
+        return compute()
+    except Exception as error:  # An expression can raise anything that Python's operators can.
+        reason = str(error).replace("'dict object' has no attribute", "there is no")
+        reason = reason.replace("'None' has no attribute", "the value is not JSON, or is null, so it has no")
+        raise TemplateError(f"Cannot evaluate {text.strip()[:200]!r}: {reason}.") from error
+
+
+def _plain(value: Any) -> Any:
+    """JSON data only. Printing an undefined value raises, which names it."""
+
+    def convert(other: Any) -> Any:
+        str(other)
+        return dict(other) if isinstance(other, Mapping) else list(other)
+
+    return json.loads(json.dumps(value, default=convert))
+
+
+def evaluate(text: str, names: Mapping[str, Any]) -> Any:
+    """The value of an expression, written with or without braces."""
+    return _guarded(text, lambda: _plain(_expression(text)(names)))
+
+
+def render(text: str, names: Mapping[str, Any]) -> str:
+    return str(_guarded(text, lambda: _template(text, False)(names))) if _is_template(text) else text
+
+
+def render_command(text: str, names: Mapping[str, Any]) -> str:
+    """A shell command in which every value stays data, whichever quotes it stands in."""
+    if not _is_template(text):
+        return text
+    pieces = str(_guarded(text, lambda: _template(text, True)(names))).split("\0")
+    command, quote = "", ""
+    for index, piece in enumerate(pieces):
+        if index % 2 == 0:
+            quote = _open_quote(piece, quote)
+        elif not re.fullmatch(r"[\w@%+=:,./-]+", piece):
+            if re.search(r"<<|`|\$'|\$\([^)]*$|\$\{[^}]*$|(^|\s)#[^\n]*$", "".join(pieces[:index:2])):
+                raise TemplateError(
+                    f"Cannot put {piece[:60]!r} safely into a here-document, comment or substitution. "
+                    'Assign it first, as in `v={{ … }}`, and use "$v" there.'
+                )
+            piece = quote + "'" + piece.replace("'", "'\\''") + "'" + quote
+        command += piece
+    return command
+
+
+def _open_quote(text: str, quote: str) -> str:
+    characters = iter(text)
+    for character in characters:
+        if character == "\\" and quote != "'":
+            next(characters, None)
+        elif character in "'\"" and quote in ("", character):
+            quote = "" if quote else character
+    return quote
+
+
+def fill(value: Any, names: Mapping[str, Any]) -> Any:
+    """Arguments with their strings expanded. A string that is one expression keeps that value's type."""
+    if isinstance(value, str):
+        return evaluate(value, names) if _WHOLE.fullmatch(value) else render(value, names)
+    if isinstance(value, dict):
+        return {key: fill(item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [fill(item, names) for item in value]
+    return value
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def flaws(steps: Sequence[StepSpec]) -> list[Flaw]:
+    """Syntax errors, and names that can never be defined."""
+    known = {spec.step for spec in steps} | {MANUAL_REVIEW}
+    found = []
+    for index, spec in enumerate(steps):
+        for key in ("when", "for_each", "task", "check", "arguments"):
+            value = getattr(spec, key)
+            if key in ("when", "for_each") and isinstance(value, str) and not _WHOLE.fullmatch(value):
+                value = f"{{{{ {value} }}}}"
+            fans_out = spec.for_each is not None and key != "for_each"
+            for text in filter(_is_template, _strings(value)):
+                if message := _flaw(text, known, _NAMES if fans_out else _NAMES[:2]):
+                    found.append(Flaw(index, key, f"In {key} of step '{spec.step}': {message}"))
+    return found
+
+
+def _flaw(text: str, steps: set[str], names: Sequence[str]) -> str | None:
+    from jinja2 import TemplateSyntaxError, meta, nodes
+
+    try:
+        tree = _environment().parse(_source(text))
+        used = meta.find_undeclared_variables(tree)
+    except TemplateSyntaxError as error:
+        return f"{(error.message or 'bad syntax').rstrip('.')}. Mend the template."
+    for name in sorted(used - {*names}):
+        return f"'{name}' is not defined here. Use {', '.join(names)}.{suggest(name, names)}"
+    for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
+        assert isinstance(node, nodes.Getattr | nodes.Getitem)
+        if isinstance(node.node, nodes.Name) and node.node.name == "steps":
+            step = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
+            if step is not None and str(step) not in steps:
+                return f"there is no step '{step}'.{suggest(str(step), steps)}"
+    return None

@@ -1,0 +1,132 @@
+"""What a journal stores and answers. It handles events as lines of JSON, and loads nothing heavy."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from podium.core.errors import PodiumError, UsageError
+
+Row = tuple[int, str]
+"""An event's seq and its stored form."""
+
+_SEARCHED = {"text", "content", "result", "prompt", "arguments", "title", "input", "reason"}
+
+
+class Damaged(UsageError):
+    """The journal cannot be read. It is left as it is."""
+
+
+class WriteFailed(PodiumError):
+    """An append was not stored, so whatever was to follow it must not happen."""
+
+
+class Fenced(WriteFailed):
+    """Another process has taken the run over."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    """A run's line in listings, kept beside its events so that listing folds nothing."""
+
+    id: str
+    workspace: str
+    title: str = ""
+    status: str = "running"
+    model: str | None = None
+    started: float = 0.0
+    updated: float = 0.0
+    events: int = 0
+    model_calls: int = 0
+    tokens: int = 0
+    cost: float | None = None
+    caller: str | None = None
+    imported: bool = False
+    """For viewing only: its files and tools are on another machine."""
+
+
+@dataclass(slots=True)
+class Batch:
+    """What one transaction adds."""
+
+    rows: list[Row]
+    info: RunInfo
+    blobs: Mapping[str, bytes] = field(default_factory=dict)
+    durable: bool = False
+    """It must survive a power cut, not only a crash."""
+
+
+class Journal(Protocol):
+    async def create(self, batch: Batch) -> None:
+        """Store a new run, whole or not at all."""
+
+    async def append(
+        self, run: str, epoch: int | None, after: int, build: Callable[[list[Row]], Batch]
+    ) -> None:
+        """Call `build` once, with any rows that others added past `after`, and store what it returns.
+
+        With an `epoch`, raises `Fenced` if the run has been claimed since.
+        """
+
+    async def read(self, run: str, after: int = 0, upto: int | None = None) -> list[Row]: ...
+
+    async def follow(self, run: str, after: int) -> list[Row]:
+        """The rows past `after`, waiting a moment for some. May return none."""
+
+    async def info(self, run: str) -> RunInfo: ...
+
+    async def find(self, workspace: str, reference: str) -> str:
+        """The id that an id, a unique prefix or `last` stands for."""
+
+    async def runs(
+        self,
+        workspace: str,
+        *,
+        search: str = "",
+        status: str | None = None,
+        caller: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
+        """Newest first. Every word of `search` must occur in something said or done in the run."""
+
+    async def blob(self, run: str, key: str) -> bytes | None:
+        """None if it was erased."""
+
+    async def blobs(self, run: str) -> dict[str, bytes]: ...
+
+    async def erase_blobs(self, keys: Collection[str]) -> None:
+        """From every run, leaving no trace of their content."""
+
+    async def delete(self, run: str) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+def pick(reference: str, matches: Sequence[str]) -> str:
+    """The one run among `matches`, or an error that says how to name it."""
+    if reference in matches or len(matches) == 1:
+        return reference if reference in matches else matches[0]
+    if matches:
+        raise UsageError(f"'{reference}' fits several runs: {', '.join(matches)}. Give more of the id.")
+    if reference == "last":
+        raise UsageError("This workspace has no runs yet. Start one with: podium run PROMPT")
+    raise UsageError(f"There is no run '{reference}'. `podium runs` lists them.")
+
+
+def mentions(line: str, word: str) -> bool:
+    """Whether an event's own text, as against its keys and ids, holds a case-folded word."""
+
+    def texts(value: Any, wanted: bool) -> Iterator[str]:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from texts(item, wanted or key in _SEARCHED)
+        elif isinstance(value, list):
+            for item in value:
+                yield from texts(item, wanted)
+        elif wanted:
+            yield str(value)
+
+    try:
+        return any(word in text.casefold() for text in texts(json.loads(line), False))
+    except ValueError:
+        return False
