@@ -41,20 +41,25 @@ class Model:
     """An encoder, and what a few probes showed of it."""
 
     def __init__(self, encoder: "Encoder", name: str) -> None:
+        from podium.memory.encoders import pooled
+
         self.encoder = encoder
-        probes = encoder.encode(_PROBES)
+        encoded = encoder.encode(_PROBES)
+        probes = pooled(encoded)
+        self.size: int = probes.shape[1]
+        self.shows_tokens = len(encoded[0]) > 1
         alike = probes @ probes.T
-        self.key = f"{name} {probes.shape[1]}"
-        self._unrelated = min(0.95, max(0.0, float(alike[0, 1] + alike[0, 2] + alike[1, 2]) / 3))
-        self._multilingual = self.closeness(float(min(alike[0, 3], alike[1, 4]))) > 0.4
+        self.key = f"{name} {self.size}"
+        self.unrelated = min(0.95, max(0.0, float(alike[0, 1] + alike[0, 2] + alike[1, 2]) / 3))
+        self.multilingual = self.closeness(float(min(alike[0, 3], alike[1, 4]))) > 0.4
 
     def closeness(self, cosine: float) -> float:
         """0 for unrelated texts and 1 for equal ones: some models put everything above 0.7."""
-        return (cosine - self._unrelated) / (1 - self._unrelated)
+        return (cosine - self.unrelated) / (1 - self.unrelated)
 
     def reads(self, text: str) -> float:
         """How far its vector for this text can be trusted. To an English model, all Chinese looks alike."""
-        return 1.0 if self._multilingual else latin_share(text)
+        return 1.0 if self.multilingual else latin_share(text)
 
 
 class Embedder:
@@ -85,7 +90,7 @@ class Embedder:
             self._fail(error)
         return self._model
 
-    def embed(self, model: Model, texts: Sequence[str]) -> "Matrix | None":
+    def embed(self, model: Model, texts: Sequence[str]) -> "list[Matrix] | None":
         try:
             return model.encoder.encode(texts)
         except Exception as error:

@@ -3,11 +3,14 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from podium.memory.terms import terms
 
 Matrix = NDArray[np.float32]
 MAX_TOKENS = 256
@@ -17,7 +20,8 @@ class Encoder(Protocol):
     batch: int
     """How many texts are worth sending at once."""
 
-    def encode(self, texts: Sequence[str]) -> Matrix: ...
+    def encode(self, texts: Sequence[str]) -> list[Matrix]:
+        """For each text, its own vector, then those of its telling tokens if the model shows them."""
 
 
 class OnnxEncoder:
@@ -42,18 +46,25 @@ class OnnxEncoder:
         pooling = folder / "1_Pooling" / "config.json"
         self._first = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
 
-    def encode(self, texts: Sequence[str]) -> Matrix:
-        # One at a time: a quantised model scales by the batch, so a text's vector would depend on its company.
-        passes = (self.tokens(text)[1] for text in texts)
-        return unit(np.stack([states[0] if self._first else states.mean(axis=0) for states in passes]))
+    def encode(self, texts: Sequence[str]) -> list[Matrix]:
+        # One at a time: a quantised model scales by the batch, so company would change a text's vector.
+        return [self._encode(text) for text in texts]
 
-    def tokens(self, text: str) -> tuple[list[int], Matrix]:
-        """Each token's id, and its vector in context."""
-        numbers = self._tokenizer.encode(text[: MAX_TOKENS * 12]).ids
-        ids = np.array([numbers], dtype=np.int64)
+    def _encode(self, text: str) -> Matrix:
+        encoded = self._tokenizer.encode(text[: MAX_TOKENS * 12])
+        ids = np.array([encoded.ids], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         states = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
-        return numbers, np.atleast_2d(states)
+        if states.ndim == 1:  # The export pools by itself.
+            return unit(states[None])
+        pairs = zip(encoded.tokens, encoded.special_tokens_mask, strict=True)
+        telling = [not special and _tells(token) for token, special in pairs]
+        return unit(np.vstack([states[0] if self._first else states.mean(axis=0), states[telling]]))
+
+
+@lru_cache(maxsize=8192)
+def _tells(token: str) -> bool:
+    return token.startswith("##") or (token != "[UNK]" and bool(terms(token)))
 
 
 class LitellmEncoder:
@@ -77,12 +88,16 @@ class LitellmEncoder:
         self._options: dict[str, Any] = {name: value for name, value in options.items() if value}
         self._options |= {"model": model, "timeout": 15, "max_retries": 0}
 
-    def encode(self, texts: Sequence[str]) -> Matrix:
+    def encode(self, texts: Sequence[str]) -> list[Matrix]:
         reply = self._embedding(input=[text[:4000] or " " for text in texts], **self._options)
         vectors = np.array([row["embedding"] for row in reply.data], dtype=np.float32)
         if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
             raise ValueError("the reply does not hold one vector for each text")
-        return unit(vectors)
+        return list(unit(vectors)[:, None])
+
+
+def pooled(encoded: Sequence[Matrix]) -> Matrix:
+    return np.stack([vectors[0] for vectors in encoded])
 
 
 def unit(vectors: Matrix) -> Matrix:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from podium.core.errors import PodiumError
 from podium.memory.embedder import BRIEF, PATIENT, Embedder, Model
+from podium.memory.encoders import pooled
 from podium.memory.index import Index
 from podium.memory.items import Progress
 from podium.memory.shelf import Shelf
@@ -37,17 +38,18 @@ class Meaning:
     def near(self, query: str, also: Iterable[int], limit: int, *, patient: bool) -> Neighbours | None:
         """The nearest items, and those in `also`. Only a patient caller waits for Chroma to open."""
         model = self._embedder.load(BRIEF * 4 if patient else BRIEF)
-        if not model or (vectors := self._embedder.embed(model, [query])) is None:
+        if not model or not (encoded := self._embedder.embed(model, [query])):
             return None
+        vector = encoded[0][0]
         shelf = Shelf.find(self._store, model.key)
         if shelf.unembedded()[0]:
             self._await_embedding(model, shelf, GRACE * (5 if patient else 1))
         if patient:
             self._start("sync", lambda: self.index.sync(shelf, keep=True))[0].join(GRACE * 5)
-        seqs = self.index.nearest(shelf, vectors[0], limit)
+        seqs = self.index.nearest(shelf, vector, limit)
         if not patient and self.index.due(shelf):
             self._start("sync", lambda: self.index.sync(shelf))
-        return Neighbours(model, shelf.cosines(vectors[0], {*seqs, *also}))
+        return Neighbours(model, shelf.cosines(vector, {*seqs, *also}))
 
     def catch_up(self, progress: Progress | None = None) -> None:
         if model := self._embedder.load(PATIENT):
@@ -92,7 +94,7 @@ class Meaning:
                     vectors = self._embedder.embed(model, [item.text for item in items.values()])
                     if vectors is None:
                         return
-                    shelf.put(list(items), vectors)
+                    shelf.put(list(items), pooled(vectors))
                 done += len(waiting[-size:])
                 del waiting[-size:]
                 later, newest = shelf.unembedded(newest)

@@ -49,6 +49,7 @@ class Memory:
         self.paths = paths
         self.store = Store(paths.data / "memory" / "memory.db", paths.root)
         self.embedder = Embedder(env.get("PODIUM_EMBEDDER") or embedder or DEFAULT, paths, env, self.report)
+        self.databases = [self.store.db]
         self.closed = False
         self._env, self._report = env, report
         self._reported: set[str] = set()
@@ -153,7 +154,8 @@ class Memory:
         def work() -> None:
             if self._meaning:
                 self._meaning.close()
-            self.store.db.close()
+            for database in self.databases:
+                database.close()
 
         self.closed = True
         self.embedder.close()

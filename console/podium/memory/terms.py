@@ -18,6 +18,12 @@ _PARTICLE = re.compile(
     "我们|你们|他们|什么|怎么样?|如何|哪[个些里]|一[个下些]|这个|那个|帮我|可以|[的了是吗呢吧啊把我你和与のはをがにで]"
 )
 _ENDING = re.compile(r"(?:ations?|ments?|ions?|ings?|ie[sd]|ers?|ors?|ed|es|ly|(?<![su])s|e|y)$")
+_FOREIGN = re.compile("[^\x00-\u024f\u2000-\u206f]+")
+_BREAK = re.compile(
+    r"[.?!,](?=\s)|[;\n。？！；，]|然后|接着|之后|最后|并且|同时|以及"
+    r"|\b(?:and|then|after that|afterwards|finally|also|plus)\b",
+    re.IGNORECASE,
+)
 _COMMON = frozenset(
     re.findall(
         r"\w+",
@@ -55,6 +61,25 @@ def latin_share(text: str) -> float:
         elif letter.isalpha():
             other += 3 if letter >= "\u3040" else 1
     return latin / (latin + other) if other else 1.0
+
+
+def latin_only(text: str) -> str:
+    return text if text.isascii() else " ".join(_FOREIGN.sub(" ", text).split())
+
+
+def clauses(text: str, most: int) -> list[str]:
+    """The steps of a request: at most `most` stretches of it, cut where one thing ends and the next begins."""
+    found: list[str] = []
+    pending = ""
+    for part in _BREAK.split(text):
+        pending = f"{pending} {part}".strip()
+        if len(terms(pending)) >= 2:
+            found.append(pending)
+            pending = ""
+    if pending and found:
+        found[-1] += f" {pending}"
+    step = -(-len(found) // most) or 1
+    return [" ".join(found[at : at + step]) for at in range(0, len(found), step)]
 
 
 def _terms(text: str) -> Iterator[str]:

@@ -1,0 +1,81 @@
+"""Recall of catalogue search on a labelled set of requests.
+
+    python benchmarks/retrieval.py FOLDER [--half tuning]
+
+FOLDER holds tools.json ({name: description}) and queries.jsonl ({"query": ..., "tool": ...} a line).
+Podium's weights were chosen on the odd-numbered lines of a ToolE sample, so the even ones are reported.
+"""
+
+import argparse
+import asyncio
+import json
+import math
+import os
+import random
+import tempfile
+from pathlib import Path
+
+from podium.memory.catalogue import Catalogue, Entry
+from podium.memory.encoders import pooled
+from podium.memory.service import Memory
+from podium.memory.terms import spaced
+from podium.workspace.paths import Paths
+
+Case = tuple[str, set[str]]
+
+
+def chained(cases: list[Case], steps: int) -> list[Case]:
+    """Requests of several steps, made by joining single ones."""
+    shuffled = random.Random(steps).sample(cases, len(cases))
+    groups = [shuffled[at : at + steps] for at in range(0, len(cases) - steps + 1, steps)]
+    return [
+        (", then ".join(text.rstrip(".?!") for text, _ in group), set().union(*(tools for _, tools in group)))
+        for group in groups
+    ]
+
+
+def recall(cases: list[Case], found: list[list[str]]) -> str:
+    shares = [len(tools & set(names)) / len(tools) for (_, tools), names in zip(cases, found, strict=True)]
+    mean = sum(shares) / len(shares)
+    error = math.sqrt(sum((share - mean) ** 2 for share in shares)) / len(shares)
+    return f"{mean:.3f} ± {error:.3f}"
+
+
+async def measure(entries: list[Entry], suites: dict[str, list[Case]], home: Path) -> None:
+    paths = Paths(home / "workspace", home, home, home)
+    memory, plain = Memory(paths, os.environ, report=print), Memory(paths, {}, embedder="none")
+    if not (model := memory.embedder.load(600)):
+        raise SystemExit(memory.embedder.problem or "This benchmark needs an embedder.")
+    tools = pooled(model.encoder.encode([f"{spaced(entry.name)}: {entry.text}" for entry in entries]))
+    print(f"Recall@10 and its standard error, over {len(entries)} tools, with {memory.embedder.name}")
+    print(f"{'':12}{'requests':>9}{'keywords':>16}{'vectors':>16}{'Podium':>16}")
+    for title, cases in suites.items():
+        searched = []
+        for catalogue in (Catalogue(plain), Catalogue(memory)):
+            hits = [await catalogue.search(entries, text, {"tool": 10}, rank=True) for text, _ in cases]
+            searched.append(recall(cases, [[hit.entry.name for hit in found["tool"]] for found in hits]))
+        cosines = pooled(model.encoder.encode([text for text, _ in cases])) @ tools.T
+        nearest = recall(cases, [[entries[at].name for at in row.argsort()[-10:]] for row in cosines])
+        print(f"{title:12}{len(cases):>9}{searched[0]:>16}{nearest:>16}{searched[1]:>16}", flush=True)
+    await memory.close()
+    await plain.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--half", choices=["held-out", "tuning"], default="held-out")
+    options = parser.parse_args()
+    try:
+        tools = json.loads((options.folder / "tools.json").read_bytes())
+        rows = [json.loads(line) for line in (options.folder / "queries.jsonl").read_bytes().splitlines()]
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot read the data: {error}")
+    cases = [(row["query"], {row["tool"]}) for row in rows[options.half == "held-out" :: 2]]
+    suites = {"one step": cases, "two steps": chained(cases, 2), "three steps": chained(cases, 3)}
+    with tempfile.TemporaryDirectory() as home:
+        asyncio.run(measure([Entry("tool", name, text) for name, text in tools.items()], suites, Path(home)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""How well each entry of a catalogue fits one piece of text: by its words, and by its meaning."""
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from podium.core.text import clean
+from podium.memory.embedder import Embedder, Model
+from podium.memory.encoders import Matrix, pack, unit
+from podium.memory.entries import Entry
+from podium.memory.features import Features
+from podium.memory.items import digest
+from podium.memory.terms import latin_only, spaced, terms, weight
+
+Rows = NDArray[np.intp]
+DESCRIPTION = 600
+"""Characters of a description that are embedded. What a thing is for comes first, and its options after."""
+TOKENS = 24
+"""How many of an entry's tokens are kept, the most typical of it first."""
+BREADTH = 0.09
+K1, B = 1.2, 0.75
+
+
+class Words:
+    """BM25."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.terms = [Counter(terms(f"{entry.name} {entry.text[:4000]}")) for entry in entries]
+        lengths = [counts.total() for counts in self.terms]
+        self._damping = K1 * (1 - B + B * np.array(lengths, dtype=np.float32) / max(1.0, np.mean(lengths)))
+        self._rows: dict[str, list[int]] = defaultdict(list)
+        for row, counts in enumerate(self.terms):
+            for term in counts:
+                self._rows[term].append(row)
+        self._postings: dict[str, tuple[Rows, Matrix]] = {}
+
+    def score(self, text: str) -> Matrix:
+        scores = np.zeros(len(self.terms), dtype=np.float32)
+        for term in self._rows.keys() & terms(text):
+            if term not in self._postings:
+                rows = np.array(self._rows[term])
+                counts = np.array([self.terms[row][term] for row in self._rows[term]], dtype=np.float32)
+                rarity = weight(term) * math.log(1 + (len(scores) - len(rows) + 0.5) / (len(rows) + 0.5))
+                self._postings[term] = rows, rarity * counts * (K1 + 1) / (counts + self._damping[rows])
+            rows, worth = self._postings[term]
+            scores[rows] += worth
+        return scores
+
+
+class Vectors:
+    """Each entry's vector, and those of its tokens from the same pass of the model."""
+
+    def __init__(self, entries: Sequence[Entry], model: Model) -> None:
+        self.model = model
+        self._texts = [self.readable(f"{spaced(e.name)}: {clean(e.text[:DESCRIPTION])}") for e in entries]
+        self._keys = [digest(f"{model.key} {text}")[:32] for text in self._texts]
+        self._missing = list(range(len(entries)))
+        self._pooled = np.zeros((len(entries), model.size), dtype=np.float32)
+        depth = TOKENS if model.shows_tokens else 0
+        self._tokens = np.zeros((len(entries), depth, model.size), dtype=np.int8)
+        self._scales = np.zeros((len(entries), depth), dtype=np.float32)
+        self._shares = np.zeros((len(entries), depth), dtype=np.float32)
+        self._breadth = np.zeros(len(entries), dtype=np.float32)
+
+    def readable(self, text: str) -> str:
+        return text if self.model.multilingual else latin_only(text)
+
+    def fill(self, embedder: Embedder, features: Features, seconds: float, stop: Callable[[], bool]) -> int:
+        """Load what was embedded before and embed the rest, for a while. Returns how many are left."""
+        if not self._missing:
+            return 0
+        deadline = time.monotonic() + seconds
+        known = features.load(self._keys[row] for row in self._missing)
+        self._missing = [row for row in self._missing if not self._take(row, known.get(self._keys[row], b""))]
+        while self._missing and time.monotonic() < deadline and not stop():
+            rows = self._missing[:64]
+            encoded = embedder.embed(self.model, [self._texts[row] for row in rows])
+            if not encoded:
+                break
+            made = {self._keys[row]: _packed(vectors) for row, vectors in zip(rows, encoded, strict=True)}
+            features.save(made)
+            for row in rows:
+                self._take(row, made[self._keys[row]])
+            del self._missing[:64]
+        return len(self._missing)
+
+    def coarse(self, query: Matrix) -> Matrix:
+        """The closeness of every entry, as a whole, to the query as a whole."""
+        closeness = self._close(self._pooled @ query[0])
+        closeness[self._missing] = 0
+        return closeness
+
+    def fine(self, queries: Sequence[Matrix], rows: Rows) -> list[Matrix]:
+        """For each query, how much of each of these entries it asks for, token by token."""
+        if not self.model.shows_tokens:
+            return [self.coarse(query)[rows] for query in queries]
+        tokens = self._tokens[rows].reshape(-1, self.model.size).astype(np.float32)
+        scales, shares, found = self._scales[rows], self._shares[rows], []
+        for query in queries:
+            best = (query[len(query) > 1 :] @ tokens.T).max(axis=0).reshape(scales.shape) * scales
+            found.append((self._close(best) * shares).sum(axis=1) + self._breadth[rows])
+        return found
+
+    def _close(self, cosines: Matrix) -> Matrix:
+        return (cosines - self.model.unrelated) / (1 - self.model.unrelated)
+
+    def _take(self, row: int, data: bytes) -> bool:
+        count, odd = divmod(len(data), self.model.size)
+        if odd or not 0 < count <= self._tokens.shape[1] + 1:
+            return False
+        packed = np.frombuffer(data, dtype=np.int8).reshape(count, -1)
+        vectors = packed.astype(np.float32)
+        self._pooled[row] = unit(vectors[0])
+        if count > 1:
+            scales = 1 / np.maximum(np.linalg.norm(vectors[1:], axis=1), 1e-9)
+            typical = np.maximum(vectors[1:] @ self._pooled[row] * scales, 0.01)
+            self._tokens[row, : count - 1], self._scales[row, : count - 1] = packed[1:], scales
+            self._shares[row, : count - 1] = typical / typical.sum()
+            # No request asks for all that a long description offers, so it would lose to a terse one.
+            self._breadth[row] = BREADTH * math.log(max(count - 1, 6) / 6)
+        return True
+
+
+def _packed(vectors: Matrix) -> bytes:
+    typical = np.argsort(-(vectors[1:] @ vectors[0]))[:TOKENS] + 1
+    return b"".join(pack(vectors[[0, *typical]]))
