@@ -64,7 +64,7 @@ def test_runs_unasked_when_every_part_is_allowed(command):
         *("ls 'open", "ls &&", "", "# ls", "ls\0", "ls\rpwd", "ls \ud800", "head <<E\n`touch x`\nE"),
         *("echo a\n\\touch x", "ls\n\\\ntouch x", "ls\\\nof", "ls ${x:-`touch x`}", "ls ${x@P}", "ls $((x))"),
         *("ls `ls \\`touch x\\``", "ls `ls '`; touch x; `'`", "((x)); ls", "for PATH in .; do ls; done"),
-        *("find . -delete", "find . -exec touch x \\;", "env ls", "bash -c ls"),
+        *("find . -delete", "find . -exec touch x \\;", "env ls", "bash -c ls", "ls; {}", "{ls; }", "!ls"),
     ],
 )
 def test_asks_about_anything_else(command):

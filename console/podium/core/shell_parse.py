@@ -239,6 +239,11 @@ def _agrees(node: "Node", children: Sequence["Node"], source: bytes) -> bool:
             return False
         case "regex" | "extglob_pattern":
             return not re.search(rb"`|\$\(", source[start:end])
+        case "compound_statement" | "negated_command" if (
+            source[start] in b"{!" and source[start + 1 : start + 2].strip()
+        ):
+            # Without a space these begin a program's name.
+            return False
         case "raw_string":
             return source.count(b"'", start, end) == 2
         case "command_substitution" if children[0].type != "$(":

@@ -153,12 +153,13 @@ class _Ignores:
 def _compile(text: bytes) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
-    patterns = []
+    readable = []
     for line in text.decode("utf-8-sig", "surrogateescape").splitlines():
         # Git passes over a line that it cannot read.
         with suppress(ValueError, re.error):
-            patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns
-    return GitIgnoreSpec(patterns, backend="simple")
+            GitIgnoreSpec.from_lines([line], backend="simple")
+            readable.append(line)
+    return GitIgnoreSpec.from_lines(readable, backend="simple")
 
 
 @dataclass
