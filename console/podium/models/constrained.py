@@ -17,6 +17,7 @@ Send = Callable[[ModelRequest, Watcher], Awaitable[ModelReply]]
 Schema = dict[str, Any]
 
 SCHEMA_DEPTH = 6
+REWRITE_CHARACTERS = 1200
 SCANNED_CHARACTERS = 4000
 BEFORE_CHANGE = "podium_before_change"
 """Marks a read that was put in place of a blind change, which is then still to be made."""
@@ -34,7 +35,10 @@ PLAIN_NAMES = {
 INSTRUCTION = 'Reply with {"call": function, "with": arguments} or with {"answer": text}.'
 AFTER_SUCCESS = "Now answer, unless more must be done for: {}"
 AFTER_ERROR = "That failed. Correct the call, or answer with why this was not done: {}"
-AFTER_LOOK = "Now edit the file: {}"
+AFTER_LOOK = {
+    WRITE: "Write the whole file again, keeping all its other lines, with this change: {}",
+    EDIT: "Now edit the file: {}",
+}
 EXAMPLES = (
     Message(role="user", content="Who leads the team in team.md?"),
     Message(role="assistant", calls=(ToolCall(name=READ, arguments={"path": "team.md"}),)),
@@ -46,6 +50,7 @@ EXAMPLES = (
 
 _OUTPUT = re.compile(r"\s*<tool_output>\n?(.*)", re.DOTALL)
 _FILE_NAME = re.compile(r"(?<![\w./@:-])(?:[\w.-]+/)*\w[\w.-]*\.[a-z][a-z0-9]{0,4}(?![\w(/@])", re.ASCII)
+_PRODUCT = re.compile(r"[A-Z]\w*\.js")
 _NAME_START = re.compile(r'\s*(?:```\w*\s*)?\{\s*"call"\s*:\s*"([^"]+)"')
 _TEXT_START = re.compile(r'\s*(?:```\w*\s*)?\{\s*"answer"\s*:\s*"')
 _WHOLE_CHARACTERS = re.compile(
@@ -64,6 +69,10 @@ class Choice:
     arguments: Schema
     held_back: Schema
     """Optional arguments. A small model fills them with guesses, so each waits until a result names it."""
+
+    def taking(self, properties: Schema) -> "Choice":
+        merged = {**self.arguments["properties"], **properties}
+        return replace(self, arguments={**self.arguments, "properties": merged})
 
 
 @dataclass(frozen=True)
@@ -193,6 +202,12 @@ def _failed(result: Message) -> bool:
     return (wrapped[1] if wrapped else result.content).startswith("Error:")
 
 
+def _way_to_change(text: str, choices: Sequence[Choice]) -> str:
+    """A small model can write a short file out again, but seldom quotes the right part for an edit."""
+    tools = {choice.tool for choice in choices}
+    return WRITE if EDIT not in tools or (WRITE in tools and len(text) <= REWRITE_CHARACTERS) else EDIT
+
+
 def _turns(messages: Sequence[Message], choices: Sequence[Choice]) -> list[Message]:
     """Alternating plain turns, each call followed by its result, as the model would have written them."""
     names = {choice.tool: choice.name for choice in choices}
@@ -217,7 +232,8 @@ def _turns(messages: Sequence[Message], choices: Sequence[Choice]) -> list[Messa
             if call := pending.pop(message.call, None):
                 text = _spoken({"call": names.get(call.name, call.name), "with": call.arguments})
                 add(Message(role="assistant", content=text))
-            advice = AFTER_LOOK if call and BEFORE_CHANGE in call.provider else AFTER_SUCCESS
+            looked = call and BEFORE_CHANGE in call.provider
+            advice = AFTER_LOOK[_way_to_change(message.content, choices)] if looked else AFTER_SUCCESS
             advice = (AFTER_ERROR if _failed(message) else advice).format(asked)
             add(Message(role="user", content=f"{message.content}\n{advice}", images=message.images))
         else:
@@ -242,25 +258,30 @@ class Turn:
                 self._made.append(Made(calls[message.call], _failed(message), message.content))
         asked = asked[:SCANNED_CHARACTERS]
         listed = _FILE_NAME.findall(request.system[:SCANNED_CHARACTERS])
-        # A capital marks a product, such as Node.js, unless the workspace has a file of that name.
-        named = any(not name.istitle() or name in listed for name in _FILE_NAME.findall(asked))
-        stems = {name.rpartition(".")[0].lower() for name in listed}
+        # Node.js and its like are not files, unless the workspace has a file of that name.
+        named = any(not _PRODUCT.fullmatch(name) or name in listed for name in _FILE_NAME.findall(asked))
+        words = set(re.findall(r"\w{4,}", asked.lower()))
         fresh = self._can_read and not self._made
-        self._hinted = fresh and not named and not stems.isdisjoint(re.findall(r"\w{4,}", asked.lower()))
+        hinted = [name for name in listed if name.rpartition(".")[0].lower() in words]
+        self._hinted = list(dict.fromkeys(hinted)) if fresh and not named else []
         last = self._made[-1] if self._made else None
-        self._changing = bool(last and not last.failed and BEFORE_CHANGE in last.call.provider)
+        self._look = last if last and not last.failed and BEFORE_CHANGE in last.call.provider else None
         # A small model invents a file's text, or says that it wrote one, unless it cannot answer yet.
-        self.must_act = (fresh and named) or self._hinted or self._changing
+        self.must_act = bool((fresh and named) or self._hinted or self._look)
 
     def offer(self, choices: Sequence[Choice]) -> list[Choice]:
-        only = LOOKING if self._hinted else {EDIT, WRITE} if self._changing else None
-        return [self._widen(choice) for choice in choices if only is None or choice.tool in only]
+        if self._look:
+            tool, paths = _way_to_change(self._look.result, choices), [self._look.call.arguments["path"]]
+        elif self._hinted:
+            tool, paths = READ, self._hinted
+        else:
+            return [self._widen(choice) for choice in choices]
+        return [choice.taking({"path": {"enum": paths}}) for choice in choices if choice.tool == tool]
 
     def _widen(self, choice: Choice) -> Choice:
         said = "\n".join(earlier.result[-400:] for earlier in self._made if earlier.call.name == choice.tool)
         named = {key: part for key, part in choice.held_back.items() if re.search(rf"\b{key}\b", said)}
-        properties = {**choice.arguments["properties"], **named}
-        return replace(choice, arguments={**choice.arguments, "properties": properties})
+        return choice.taking(named)
 
     def look_first(self, call: ToolCall) -> ToolCall:
         """A model that has not seen a file can only misquote it in an edit, or wipe it out with a write."""
