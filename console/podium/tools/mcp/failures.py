@@ -70,5 +70,6 @@ def describe(error: BaseException, status: int | None = None) -> str:
     if status in (401, 403):
         return f"it refused the credentials (HTTP {status}). Check its 'headers'"
     if status and status >= 400 and not answered(error, status):
-        return f"it answered HTTP {status}{'. Check its url' if status in (404, 405) else ''}"
+        hint = ". Check its 'url'" if status in (404, 405) else ""
+        return f"it answered HTTP {status}{hint}"
     return one_line(str(error), 300).rstrip(".") or type(error).__name__

@@ -96,11 +96,12 @@ class OpenCalls:
     async def ask(self, form: Form) -> FormReply:
         """Asks through the likeliest call, and through the next if that one ends first."""
         known = _asker.get()
-        suspects = [known] if known else list(self._calls)
+        suspects = [known] if known else self._calls[::-1]
         for call in suspects:
             call.stop_clock()
         try:
-            for call in sorted(suspects[::-1], key=lambda call: call.forms):
+            # The newest of those with no form open comes first.
+            for call in sorted(suspects, key=lambda call: call.forms):
                 if call.elicit and not call.ended.done() and (reply := await _ask(call, call.elicit, form)):
                     return reply
             return FormReply("cancel")

@@ -175,9 +175,7 @@ class Session:
 
         if resume and self.legacy:
             # Such a server would ignore the answers and start the call afresh.
-            raise NotSent(
-                f"The server '{self.name}' now speaks a revision that cannot take this answer."
-            )
+            raise NotSent(f"The server '{self.name}' now speaks a revision that cannot take this answer.")
         try:
             async with asyncio.timeout(seconds) as deadline:
                 with self._calls.during(elicit, deadline):
@@ -207,9 +205,7 @@ class Session:
         result = await self._rounds(send, Round(), {})
         if isinstance(result, Round):
             question = one_line(result.pause().form.message, 200)
-            raise Refused(
-                f"The server '{self.name}' asks a question, which only a tool call can do: {question}"
-            )
+            raise Refused(f"The server '{self.name}' asks a question outside a tool call: {question}")
         return result
 
     async def _rounds(
