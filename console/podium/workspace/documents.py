@@ -47,6 +47,8 @@ class Document:
 
 def typing_hint(line: str) -> str:
     """Names the slips that word processors and Windows paths cause, with a leading space."""
+    if line.lstrip().startswith("```"):
+        return " Remove the ``` lines that were copied with it."
     if re.search("[“”‘’]", line):
         return " Replace the curly quotes with straight ones."
     if odd := re.search("[\xa0\u3000\u200b\ufeff：，＝]", line):

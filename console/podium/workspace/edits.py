@@ -180,7 +180,8 @@ def save_flow(workspace: Workspace, flow: Flow, *, overwrite: bool = False) -> P
     """Saves a plan's steps under .podium/flows. Their text is taken literally, never as templates."""
     from podium.core import graph
     from podium.core.limits import MAX_FLOW_STEPS
-    from podium.workspace.flows import FlowLibrary, to_yaml
+    from podium.workspace.flowfile import to_yaml
+    from podium.workspace.flows import FlowLibrary
 
     _check_name(flow.flow, "a flow")
     if flaws := graph.flaws(flow.steps, limit=MAX_FLOW_STEPS):
@@ -217,7 +218,8 @@ def save_skill(workspace: Workspace, name: str, text: str, *, overwrite: bool = 
             f"Cannot save the skill '{name}'. It needs a description in front matter, and a body."
         )
     # Strict YAML, so that other clients can read it too.
-    values = {"name": name} | {entry.key: entry.value for key, entry in entries.items() if key != "name"}
+    values: dict[str, Any] = {"name": name}
+    values |= {entry.key: entry.value for key, entry in entries.items() if key != "name"}
     lines = "".join(f"{key}: {_yaml_value(value)}\n" for key, value in values.items())
     _write(workspace, path, f"---\n{lines}---\n{body}\n")
     return path
@@ -236,7 +238,7 @@ def _check_name(name: str, kind: str) -> None:
 
 @contextmanager
 def _keeping_trust(workspace: Workspace) -> Iterator[None]:
-    """The user's own command should not need `podium trust` after it, but must not vouch for anything else."""
+    """The user's own command needs no `podium trust` after it, but vouches for nothing else."""
     trusted = workspace.reload().trusted
     yield
     if trusted and not (after := workspace.reload()).trusted:

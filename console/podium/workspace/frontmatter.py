@@ -12,8 +12,9 @@ from podium.workspace.reading import Unreadable
 _OPEN = re.compile(r"(?:\s|<!--(?:(?!-->).)*-->)*+(?:-{3,}|[—–][—–-]*)[^\S\n]*(?:yaml)?\n", re.DOTALL)
 _CLOSE = re.compile(r"^(?P<indent>[^\S\n]*)(?:-{3,}|[—–][—–-]*|\.\.\.)[^\S\n]*$", re.MULTILINE)
 _KEY = re.compile(r"""(\s*)["']?(\w[\w -]{0,40}?)["']?\s*([:：=])\s*(.*)""")
+# Read as the end of the line above, a limit on tools would be lost.
+_NO_COLON = re.compile(r"^((?:disallowed|allowed)?[-_]?[Tt]ools)\s+(?=[A-Z\[]|\w+__)")
 _BLOCK = re.compile(r"[|>][-+\d]*\s*(#.*)?")
-_COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)")
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
@@ -91,8 +92,8 @@ def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
     chunks: list[tuple[str, int, list[str]]] = []
     margin = 0
     for number, line in enumerate(header.replace("\xa0", " ").replace("\u200b", "").split("\n"), 1):
-        match = _KEY.fullmatch(line)
-        if match and _starts_entry(match, chunks[-1][2][0] if chunks else None, margin, known):
+        match = _KEY.fullmatch(_NO_COLON.sub(r"\1: ", line))
+        if match and _starts_entry(match, chunks[-1][2] if chunks else [], margin, known):
             margin = len(match[1])
             chunks.append((match[2], number, [match[4].rstrip()]))
         elif line.startswith("#") or not (chunks or line.split("#")[0].strip()):
@@ -103,30 +104,41 @@ def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
             raise Unreadable("This line of the front matter has no key. Write `key: value`.", number)
     entries: dict[str, Entry] = {}
     for key, number, lines in chunks:
-        entry, earlier = Entry(key, _value(lines), number), entries.get(fold(key))
+        entry, earlier = (
+            Entry(key, _value(lines, prose=fold(key) == "description"), number),
+            entries.get(fold(key)),
+        )
         if earlier and fold(key) in known and earlier.value != entry.value:
             raise Unreadable(f"'{key}' is also set on line {earlier.line}. Keep one.", number)
         entries[fold(key)] = entry
     return entries
 
 
-def _starts_entry(match: re.Match[str], opened: str | None, margin: int, known: Collection[str]) -> bool:
-    is_known = fold(match[2]) in known
-    if opened is None or len(match[1]) <= margin:
+def _starts_entry(match: re.Match[str], above: list[str], margin: int, known: Collection[str]) -> bool:
+    is_known, indent = fold(match[2]) in known, len(match[1])
+    if not above or indent <= margin:
         return is_known or (match[3] != "=" and " " not in match[2])
-    nests = not opened or opened[0] in "#{" or _BLOCK.fullmatch(opened)
-    return is_known and (not nests or (match[1] == " " and not opened.startswith(("|", ">"))))
+    if not is_known or (above[0] and above[0][0] not in "#{|>"):
+        return is_known
+    # Under a table or a block of text, only a line that breaks its indentation is a key.
+    inner = next(filter(None, above[1:]), None)
+    if inner is None:
+        return indent == 1 and not above[0]
+    return indent < len(inner) - len(inner.lstrip()) or (not above[0] and inner.lstrip()[0] == "-")
 
 
-def _value(lines: list[str]) -> Any:
+def _value(lines: list[str], *, prose: bool) -> Any:
     first, rest = lines[0], [line for line in lines[1:] if line]
     if first and first[0] not in "\"'[{|>#&!":
-        return " ".join(_COMMENT.split(line, 1)[0].strip() for line in [first, *rest]).strip()
+        # In prose, "#12" is a number and not a comment.
+        comment = r"(?:^|\s)#(?:\s|$)" if prose else r"(?:^|\s)#"
+        return " ".join(re.split(comment, line)[0].strip() for line in [first, *rest]).strip()
     block = textwrap.indent(textwrap.dedent("\n".join(lines[1:]).expandtabs(2)), "  ")
     parsed = _yaml(f"k: {first}\n{block}")
     if isinstance(parsed, dict) and "k" in parsed:
         return parsed["k"]
-    text = " ".join(line.strip() for line in (rest if _BLOCK.fullmatch(first) else [first, *rest]))
+    kept = rest if _BLOCK.fullmatch(first) else [first, *rest]
+    text = " ".join(line.strip() for line in kept if not line.lstrip().startswith("#")).strip()
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 

@@ -286,6 +286,6 @@ def credentials(spec: ServerSpec) -> set[str]:
     words = [part for arg in spec.args for part in (arg.split("=", 1) if arg.startswith("--") else [arg])]
     flags = {flag: value for flag, value in pairwise(words) if flag.startswith("--")}
     addresses = {str(index): text for index, text in enumerate([spec.url or "", *spec.args])}
-    oauth = {key: str(value) for key, value in (spec.oauth or {}).items() if key.endswith("secret")}
+    oauth = {key: str(value) for key, value in (spec.oauth or {}).items() if key.endswith(("secret", "key"))}
     tables = (spec.env, spec.headers, query, flags, addresses, oauth)
     return {secret for table in tables for secret in environment.secrets_in(table)}
