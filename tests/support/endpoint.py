@@ -19,13 +19,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import endpoint_anthropic, endpoint_gemini, endpoint_openai
+from tests.support import endpoint_anthropic, endpoint_gemini, endpoint_openai, endpoint_responses
 from tests.support.endpoint_script import Call, Invalid, Reply, Seen, call, calls, refuse, require, say
 
 __all__ = ["KEY", "MODELS", "Call", "Endpoint", "Reply", "Seen", "call", "calls", "refuse", "say"]
 
 KEY = "sk-scripted-0123456789abcdef"
-FORMATS = {"openai": endpoint_openai, "anthropic": endpoint_anthropic, "gemini": endpoint_gemini}
+FORMATS = {
+    "openai": endpoint_openai,
+    "anthropic": endpoint_anthropic,
+    "gemini": endpoint_gemini,
+    "responses": endpoint_responses,
+}
 MODELS = {
     "openai": "openai/mock",
     "anthropic": "anthropic/claude-sonnet-4-6",
@@ -141,7 +146,12 @@ class _Handler(BaseHTTPRequestHandler):
         data = self.rfile.read(length)
         if len(data) < length:
             raise ConnectionResetError
-        marks = {"/chat/completions": "openai", "/v1/messages": "anthropic", "enerateContent": "gemini"}
+        marks = {
+            "/chat/completions": "openai",
+            "/v1/messages": "anthropic",
+            "enerateContent": "gemini",
+            "/responses": "responses",
+        }
         format = next((name for mark, name in marks.items() if mark in self.path), None)
         if format is None:
             self._send(404, endpoint_openai.error(404, f"No route {self.path}."))
@@ -180,7 +190,8 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.fault:
             events = events[: reply.after]
         if reply.fault == "error":
-            events.append(wire.error(503, reply.error or "The server is overloaded."))
+            failure = wire.error(503, reply.error or "The server is overloaded.")
+            events.append(failure | {"type": "error"} if wire is endpoint_responses else failure)
         for event in events:
             name = f"event: {event['type']}\n" if wire is endpoint_anthropic else ""
             data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()

@@ -86,7 +86,7 @@ def events(reply: Reply, seen: Seen) -> list:
     deltas = [{"role": "assistant", "content": ""}]
     deltas += [{"reasoning_content": piece} for piece in reply.pieces(reply.reasoning)]
     deltas += [{"content": piece} for piece in reply.pieces(reply.text)]
-    deltas += [{"tool_calls": [fragment]} for fragment in _fragments(reply)]
+    deltas += [{"tool_calls": [fragment]} for fragment in fragments(reply)]
     choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
     choices.append({"index": 0, "delta": {}, "finish_reason": _finish(reply)})
     chunks = [_envelope(seen, "chat.completion.chunk", [choice]) for choice in choices]
@@ -95,7 +95,7 @@ def events(reply: Reply, seen: Seen) -> list:
     return [*chunks, "[DONE]"]
 
 
-def _fragments(reply: Reply) -> list[dict]:
+def fragments(reply: Reply) -> list[dict]:
     rows = []
     for number, call in enumerate(reply.calls):
         odd = {"zero": {"index": 0}, "none": {}, "from_one": {"index": number + 1}}

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import gc
 import importlib
+import json
 import logging
 import os
 import sys
@@ -23,6 +24,9 @@ from podium.models.routes import Route
 
 _IMPORT_SECONDS = 300
 _END = object()
+# Their streams always end with a finish reason, so one that lacks it was cut short.
+_ALWAYS_FINISH = {"anthropic", "gemini", "vertex_ai", "openai", "azure"}
+_FINISH_RECORDS = ("received_finish_reason", "received_finish_reasons", "received_any_finish_reason")
 _UNREACHABLE = {
     "ConnectError",
     "ConnectTimeout",
@@ -108,7 +112,7 @@ def _arguments(route: Route, body: dict[str, Any]) -> dict[str, Any]:
     if route.base_variable or route.self_hosted:
         # With no key given, litellm would send this address whichever one is in the environment.
         arguments |= {"api_base": route.base_url, "api_key": route.key or "none"}
-        if provider == "openai":
+        if provider == "openai" and not route.model.startswith("responses/"):
             arguments["_skip_responses_api_bridge"] = True
     elif route.key:
         arguments["api_key"] = route.key
@@ -121,7 +125,7 @@ async def _call(arguments: dict[str, Any], post: Callable[[object], None]) -> No
         if arguments["stream"]:
             async with contextlib.aclosing(response):
                 async for chunk in response:
-                    post(_plain(chunk, response))
+                    post(_plain(chunk, response, arguments["model"].partition("/")[0]))
         else:
             post(response.model_dump(exclude_none=True, warnings=False))
         post(_END)
@@ -129,12 +133,10 @@ async def _call(arguments: dict[str, Any], post: Callable[[object], None]) -> No
         post(_fault(error))
 
 
-def _plain(chunk: Any, stream: Any) -> dict[str, Any]:
+def _plain(chunk: Any, stream: Any, provider: str) -> dict[str, Any]:
     plain: dict[str, Any] = chunk.model_dump(exclude_none=True, warnings=False)
     # litellm makes up a finish reason when a stream just stops, which would pass half a reply as whole.
-    if not any(
-        getattr(stream, name, True) for name in ("received_finish_reason", "received_any_finish_reason")
-    ):
+    if provider in _ALWAYS_FINISH and not any(getattr(stream, name, True) for name in _FINISH_RECORDS):
         for choice in plain.get("choices", ()):
             choice.pop("finish_reason", None)
     return plain
@@ -144,9 +146,12 @@ def _fault(error: Exception) -> Fault:
     causes = list(_causes(error))
     names = {base.__name__ for cause in causes for base in type(cause).__mro__}
     text = str(getattr(error, "message", None) or error).partition("Traceback (most recent")[0]
+    if bodies := [body for cause in causes if isinstance(body := getattr(cause, "body", None), dict)]:
+        # The provider's own words and error code, which litellm's message leaves out or wraps.
+        text = json.dumps(bodies[-1], default=str)
     if names & _UNREACHABLE:
         return Fault(Kind.UNREACHABLE, str(causes[-1]))
-    if names & _CUT or "finish_reason" in text:
+    if names & _CUT or "finish_reason" in text or "before any terminal event" in text:
         return Fault(Kind.CUT, str(causes[-1]))
     if names & {"ImportError"}:
         return Fault(Kind.REFUSED, str(causes[-1]))

@@ -61,9 +61,10 @@ class Catalogue:
         row = self._row(name)
         if isinstance(row, str):
             name, row = row, self._row(row)
-        if not isinstance(row, dict):
+        if not name or not isinstance(row, dict):
             return None
-        return Entry(name, **row | {"rates": tuple(Rate(*rate) for rate in row["rates"])})
+        row["rates"] = tuple(Rate(*rate) for rate in row["rates"])
+        return Entry(name, **row)
 
     def names(self) -> list[str]:
         return [line.partition("\t")[0] for line in self._index.split("\n")[2:-2]]

@@ -52,10 +52,11 @@ class Models:
         return self._infos[name]
 
     async def warm(self, name: str) -> None:
-        """Load what a first request to `name` needs. It contacts nothing, and leaves problems for `complete`."""
+        """Load what a first request to `name` needs. It contacts nothing; `complete` reports problems."""
         try:
             if is_embedded(self.resolve(name)):
                 await self._engine()
+                await asyncio.to_thread(importlib.import_module, "podium.models.direct")
             else:
                 await self._adapter(await self._route(name, _UNWATCHED))
         except ModelError:

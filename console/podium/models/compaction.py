@@ -46,7 +46,7 @@ def room(info: ModelInfo, max_tokens: int | None = None) -> int:
 
 
 def choose_cut(messages: Sequence[Message], budget_tokens: int) -> int:
-    """How many leading messages to replace so that the rest fit, without parting a call from its result."""
+    """How many leading messages to replace so that the rest fit. Never parts a call from its result."""
     cut, spent = len(messages), 0
     made = {call.id for message in messages for call in message.calls}
     open_results: set[str] = set()
@@ -64,7 +64,7 @@ def choose_cut(messages: Sequence[Message], budget_tokens: int) -> int:
 
 
 async def summarise(messages: Sequence[Message], previous: str, info: ModelInfo, ask: Ask) -> str:
-    """Fold `messages` into the `previous` summary, a chunk at a time. Once `ask` fails, a digest stands in."""
+    """Fold `messages` into the `previous` summary, a chunk at a time. If `ask` fails, a digest serves."""
     limit = min(MAX_SUMMARY_TOKENS, info.window // 8)
     system = _INSTRUCTIONS.format(words=limit // 2)
     budget = max(min(info.window // 2 - count(system), _MAX_CHUNK_TOKENS), _LEAST_TOKENS * 2)

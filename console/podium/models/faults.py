@@ -16,7 +16,8 @@ LONGEST_WAIT = 60
 """Seconds. Asked to wait longer, a run pauses."""
 
 _OVERFLOW = re.compile(
-    r"context[ _-]?(length|window|size|limit)|(prompt|input|request) (is )?too (long|large)|too many (input )?tokens"
+    r"context[ _-]?(length|window|size|limit)|(prompt|input|request) (is )?too (long|large)"
+    r"|too many (input )?tokens"
     r"|token count.*exceeds|maximum (prompt|input) length|reduce the length|exceeded model token limit",
     re.IGNORECASE,
 )
@@ -136,7 +137,7 @@ def explain(fault: Fault, route: Route, env: Mapping[str, str]) -> ModelError:
     match fault.kind:
         case Kind.OVERFLOW:
             return ContextOverflow(
-                f"The request is too long for {name}{why}. Compact the conversation, or set the model's window."
+                f"The request is too long for {name}{why}. Compact the conversation, or set its window."
             )
         case Kind.UNREACHABLE if route.self_hosted or route.base_variable:
             text = f"Cannot connect to {address} for {name}{why}. Start the server, or correct "

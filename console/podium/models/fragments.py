@@ -119,7 +119,7 @@ def _parse(text: str) -> dict[str, Any] | None:
 
 
 def read_json(text: str) -> Any:
-    """JSON as models write it, raw newlines in strings included. Raises ValueError for what cannot be stored."""
+    """JSON as models write it, raw newlines in strings included. Refuses what cannot be stored."""
     try:
         value = json.loads(text, strict=False, parse_constant=_finite, parse_float=_finite)
     except RecursionError:

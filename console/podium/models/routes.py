@@ -107,7 +107,12 @@ class Router:
         # A run remembers the resolved name, which must still find the options set under its alias.
         aliases = [alias for alias in given if alias not in chain and self.resolve(alias) == name]
         names = [*chain, *aliases] if len(aliases) == 1 else chain
-        merged = {key: value for each in reversed(names) for key, value in given.get(each, {}).items()}
+        merged = {
+            key: value
+            for each in reversed(names)
+            for key, value in given.get(each, {}).items()
+            if value is not None
+        }
         try:
             return Options.model_validate(merged)
         except ValidationError as error:
@@ -115,7 +120,8 @@ class Router:
             key = str(problem["loc"][0])
             hint = "" if key in Options.model_fields else suggest(key, Options.model_fields)
             raise ModelError(
-                f"The option '{key}' of model '{name}' is wrong: {problem['msg']}.{hint} Fix it in podium.toml."
+                f"The option '{key}' of model '{name}' is wrong: {problem['msg']}.{hint} "
+                "Fix it in podium.toml."
             ) from None
 
     def embedded(self, name: str, info: ModelInfo, base_url: str, key: str) -> Route:
@@ -154,6 +160,7 @@ class Router:
         base_url, base_variable = self._base(full, source, options)
         key, key_variable = self._key(full, source, options, redirected=bool(base_variable))
         direct = source.direct and env.get("PODIUM_FORCE_LITELLM", "").lower() not in ("1", "true", "yes")
+        direct &= not model.startswith("responses/")
         if prefix == "openai" and urlsplit(base_url).hostname == "api.openai.com":
             base_variable = ""
             direct &= bool(_CHAT_TAKES_TOOLS.match(model)) and (not entry or entry.chat)
@@ -200,7 +207,7 @@ class Router:
 
     def _entry(self, prefix: str, model: str) -> Entry | None:
         find = self._catalogue.find
-        prefix = prefix.replace("ollama_chat", "ollama")
+        prefix, model = prefix.replace("ollama_chat", "ollama"), model.removeprefix("responses/")
         if entry := find(f"{prefix}/{model}"):
             return entry
         if prefix == "openrouter":

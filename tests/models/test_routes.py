@@ -1,0 +1,154 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from podium.models.catalogue import Catalogue
+from podium.models.discovery import check, offers
+from podium.models.port import ModelConfig, ModelInfo
+from podium.models.providers import PROVIDERS
+from podium.models.routes import Router
+from tests.support.endpoint import KEY, Endpoint, Reply, say
+
+KEYS = {provider.keys[0]: KEY for provider in PROVIDERS.values()}
+OWN = "http://127.0.0.1:9/v1"
+
+
+@pytest.fixture
+def config(index_cache):
+    return lambda env=KEYS, aliases=None, options=None: ModelConfig(
+        env, aliases or {}, options or {}, index_cache
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "expected"),
+    [
+        ("gpt-4.1", KEYS, (True, "gpt-4.1", "https://api.openai.com/v1")),
+        ("openai/gpt-6.2-sol", KEYS, (False, "gpt-6.2-sol", "https://api.openai.com/v1")),
+        ("gpt-5.5-pro", KEYS, (False, "gpt-5.5-pro", "https://api.openai.com/v1")),
+        ("openai/gpt-6.2-sol", {"OPENAI_BASE_URL": OWN}, (True, "gpt-6.2-sol", OWN)),
+        ("mine", {"OPENAI_API_BASE": OWN + "/"}, (True, "mine", OWN)),
+        ("openai/a/b", {"OPENAI_BASE_URL": OWN, "PODIUM_FORCE_LITELLM": "1"}, (False, "a/b", OWN)),
+        ("ollama_chat/qwen3:4b", {}, (True, "qwen3:4b", "http://localhost:11434/v1")),
+        ("ollama/x", {"OLLAMA_API_BASE": "http://127.0.0.1:9"}, (True, "x", OWN)),
+        ("hosted_vllm/org/x", {"HOSTED_VLLM_API_BASE": OWN}, (True, "org/x", OWN)),
+        ("openrouter/org/x", KEYS, (True, "org/x", "https://openrouter.ai/api/v1")),
+        ("claude-sonnet-4-6", KEYS | {"OPENAI_BASE_URL": OWN}, (False, "claude-sonnet-4-6", "")),
+        ("bedrock/some.model", {}, (False, "some.model", "")),
+    ],
+)
+def test_routing(config, name, env, expected):
+    route = Router(config(env)).route(name)
+    assert (route.direct, route.model, route.base_url) == expected
+    assert KEY not in repr(route)
+
+
+def test_options_follow_an_alias_and_keep_the_providers_key_at_home(config):
+    options = {"fast": {"base_url": OWN, "window": 4096, "price_in": 2, "price_out": 4}}
+    router = Router(config(aliases={"quick": "fast", "fast": "some-org/x"}, options=options))
+    for name in ("quick", "fast", "some-org/x"):
+        route = router.route(name)
+        assert (route.direct, route.model, route.base_url, route.key) == (True, "some-org/x", OWN, "")
+        assert route.info == ModelInfo("some-org/x", 4096, price_in=2e-6, price_out=4e-6)
+
+
+def test_an_unknown_model_gets_the_defaults(config):
+    assert Router(config({})).info("openai/mock") == ModelInfo("openai/mock", 128_000, None, True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "words"),
+    [
+        ("anthropic/claude-sonnet-4-6", {"env": {"ANTHROPIC_API_KEY": " "}}, "Set ANTHROPIC_API_KEY"),
+        ("antropic/x", {}, "Did you mean 'anthropic'?"),
+        ("fsat", {"aliases": {"fast": "gpt-4.1"}}, "Did you mean 'fast'?"),
+        ("openai/", {}, "Unknown model"),
+        ("", {}, "Unknown model"),
+        ("a", {"aliases": {"a": "b", "b": "a"}}, "leads back to itself"),
+        ("hosted_vllm/x", {}, "Set HOSTED_VLLM_API_BASE"),
+        ("openai/x", {"env": {"OPENAI_BASE_URL": "localhost:8000"}}, "OPENAI_BASE_URL is not a URL"),
+        ("openai/x", {"env": {"OPENAI_BASE_URL": "http://host:port"}}, "OPENAI_BASE_URL is not a URL"),
+        ("openai/x", {"env": {"OPENAI_API_KEY": "“sk-quoted”"}}, "Copy the key again"),
+        ("x", {"options": {"x": {"base_url": OWN, "api_key_env": "MY_KEY"}}}, "Set MY_KEY"),
+        ("gpt-4.1", {"options": {"gpt-4.1": {"windw": 1}}}, "Did you mean 'window'?"),
+        ("local", {"options": {"local": {"window": -1}}}, "'window'"),
+    ],
+)
+def test_check_names_the_problem_and_the_fix(config, name, given, words):
+    assert words in check(name, config(**given))
+
+
+def test_every_offer_is_a_priced_model_with_tools(config):
+    assert offers({"OPENAI_API_KEY": ""}) == []
+    assert [offer.variable for offer in offers({"GOOGLE_API_KEY": "k"})] == ["GOOGLE_API_KEY"]
+    found = offers(KEYS)
+    assert len(found) >= 5
+    for offer in found:
+        info = Router(config()).info(offer.model)
+        assert check(offer.model, config()) is None
+        assert info.price_in and info.native_tools, offer
+
+
+def test_the_index_survives_damage_and_an_unwritable_cache(tmp_path):
+    expected = Catalogue(tmp_path).find("gpt-4.1")
+    [index] = tmp_path.iterdir()
+    whole = index.read_bytes()
+    index.write_bytes(whole[:3000])
+    assert Catalogue(tmp_path).find("gpt-4.1") == expected
+    assert index.read_bytes() == whole
+    assert Catalogue(index / "below-a-file").find("gpt-4.1") == expected
+    assert expected.window > 1_000_000
+
+
+@pytest.mark.parametrize("via", ["direct", "anthropic"])
+async def test_cost_counts_cached_tokens_at_their_own_price(rig, via):
+    it = rig([say("Hi", usage=(1000, 10, 800))], via, model="openai/gpt-4.1" if via == "direct" else "")
+    info = await it.models.info(it.model)
+    assert 0 < info.price_cache_read < info.price_in
+    expected = 200 * info.price_in + 800 * info.price_cache_read + 10 * info.price_out
+    assert (await it.ask()).usage.cost == pytest.approx(expected)
+
+
+async def test_a_long_prompt_costs_the_higher_rate(rig):
+    it = rig([say("Hi", usage=(200_000, 1)), say("Hi", usage=(400_000, 2))], model="openai/gpt-5.5")
+    short, long = (await it.ask()).usage.cost, (await it.ask()).usage.cost
+    assert long > 3 * short
+
+
+async def test_openrouter_reports_its_own_cost(rig):
+    body = {"choices": [{"message": {"content": "Hi"}}], "usage": {"prompt_tokens": 3, "cost": 0.25}}
+    it = rig(
+        [Reply(raw=json.dumps(body).encode())], model="openrouter/a/b", env={"OPENROUTER_API_BASE": "{url}"}
+    )
+    assert (await it.ask()).usage.cost == 0.25
+
+
+PROGRAM = """
+import asyncio, json, os, pathlib, sys
+from podium.core.messages import Message
+from podium.models.client import Models
+from podium.models.port import ModelConfig, ModelRequest
+
+async def main(env):
+    models = Models(ModelConfig(env, {}, {}, pathlib.Path(sys.argv[2])))
+    await models.warm(env["PODIUM_MODEL"])
+    await models.info("claude-sonnet-4-6")
+    reply = await models.complete(ModelRequest(env["PODIUM_MODEL"], "", [Message(role="user", content="Hi")]))
+    await models.close()
+    print(reply.message.content, "litellm" in sys.modules, "sk-" in str(os.environ))
+
+asyncio.run(main(json.loads(sys.argv[1])))
+"""
+
+
+@pytest.mark.parametrize("format", ["openai", pytest.param("anthropic", marks=pytest.mark.slow)])
+def test_a_fresh_process_loads_only_what_it_needs_and_exits_quietly(format, index_cache, tmp_path):
+    (tmp_path / ".env").write_text("OTHER_API_KEY=sk-untrusted\n")
+    with Endpoint(["Hello"]) as endpoint:
+        command = [sys.executable, "-c", PROGRAM, json.dumps(endpoint.env(format)), str(index_cache)]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env={"PATH": os.defpath})
+    assert (done.stdout, done.stderr) == (f"Hello {format != 'openai'} False\n", "")
+    assert len(endpoint.requests) == 1
