@@ -40,7 +40,7 @@ def test_an_agent_as_any_editor_saves_it(site, saved):
     site.write(".claude/agents/deep/X.MD", saved(text))
     spec = site.load().agents["tidy"]
     assert (spec.description, spec.tools) == ("Café logs. Use for: rotation", READ_ONLY)
-    assert spec.prompt.split() == ["Above", "---", "Below"]
+    assert spec.prompt == "Above\n---\nBelow"
 
 
 @pytest.mark.parametrize(

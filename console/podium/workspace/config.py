@@ -21,6 +21,9 @@ Table = dict[str, Any]
 RULE_LISTS = ("allow", "ask", "deny", "idempotent")
 _NAME = r"""[\w-]+|"[^"]*"|'[^']*'"""
 _DOTTED = rf"(?:{_NAME})(?:\s*\.\s*(?:{_NAME}))*"
+_STRING_OR_SPACE = re.compile(
+    r"""(#[^\n]*|"{3}(?s:.*?)"{3}|'{3}(?s:.*?)'{3}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*')|[\xa0\u3000]"""
+)
 _STATEMENT = re.compile(rf"\s*(?:\[+\s*({_DOTTED})\s*\]+\s*(?:#|$)|({_DOTTED})\s*=)")
 
 
@@ -39,7 +42,7 @@ def load_config(reader: Reader, path: Path, home: Path | None) -> Table:
     table = check_config(text, source)
     permissions = table.get("permissions", {})
     for key in RULE_LISTS:
-        rules = []
+        rules: list[str] = []
         for rule in permissions.get(key, ()):
             found = toolnames.translate(rule, restrict=key in ("ask", "deny"))
             if found is None or any(map(toolnames.misspelt, found)):
@@ -64,9 +67,14 @@ def _absolute(name: str, root: Path, home: Path | None) -> str:
     return os.path.realpath(root / name)
 
 
+def plain_spaces(text: str) -> str:
+    """Text copied from a web page has no-break spaces, which TOML allows only inside strings."""
+    return _STRING_OR_SPACE.sub(lambda match: match[1] or " ", text)
+
+
 def parse_toml(text: str, source: str) -> Table:
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(plain_spaces(text))
     except RecursionError as error:
         raise UsageError(f"{source}: The file is nested too deeply. Flatten it.") from error
     except tomllib.TOMLDecodeError as error:

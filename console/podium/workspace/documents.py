@@ -130,6 +130,8 @@ def parse_yaml(text: str, *, typed: bool = True) -> Document:
     import yaml
 
     text = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text)
+    text = re.sub(r"(?m)^( *(?:-[ \xa0])?[\w-]+:)\xa0", r"\1 ", text)
+    text = re.sub(r"(?m)^( *-)\xa0", r"\1 ", text)
     builder = _Builder(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), text, typed)
     try:
         return Document(builder.document(), text, builder.lines, builder.typed_as)

@@ -258,7 +258,7 @@ def _edit_toml(workspace: Workspace, path: Path, change: Callable[[Any], object]
     with locked(workspace.paths, path):
         text = _existing(path)
         config.check_config(text, str(path))
-        document = tomlkit.parse(text)
+        document = tomlkit.parse(config.plain_spaces(text))
         change(document)
         text = tomlkit.dumps(document)
         config.check_config(text, f"Cannot save this change to {path}")

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from podium.core.text import inert
 from podium.workspace.reading import Unreadable
 
 _OPEN = re.compile(r"(?:\s|<!--(?:(?!-->).)*-->)*+(?:-{3,}|[—–][—–-]*)[^\S\n]*(?:yaml)?\n", re.DOTALL)
@@ -70,6 +71,7 @@ def slug(name: str) -> str:
 
 def split(text: str) -> tuple[str | None, str]:
     """The header and the body. The header is padded with blank lines, to keep its line numbers."""
+    text = "\n".join(line.rstrip() for line in inert(text).split("\n"))
     opening = _OPEN.match(text)
     if not opening:
         return None, text.strip()
@@ -133,6 +135,9 @@ def _value(lines: list[str], *, prose: bool) -> Any:
         # In prose, "#12" is a number and not a comment.
         comment = r"(?:^|\s)#(?:\s|$)" if prose else r"(?:^|\s)#"
         return " ".join(re.split(comment, line)[0].strip() for line in [first, *rest]).strip()
+    if not rest and (simple := re.fullmatch(r"\[([\w ,.-]*)\]", first)):
+        # The bundled agents need no more than this, so starting up does not import YAML.
+        return [item.strip() for item in simple[1].split(",") if item.strip()]
     block = textwrap.indent(textwrap.dedent("\n".join(lines[1:]).expandtabs(2)), "  ")
     parsed = _yaml(f"k: {first}\n{block}")
     if isinstance(parsed, dict) and "k" in parsed:
