@@ -1,0 +1,145 @@
+"""What the live console and the offline one share: themes, styles, help, the clipboard and remapped keys."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.notifications import SeverityLevel
+from textual.theme import Theme
+
+from podium.core.text import clip, inert, suggest
+from podium.tui import look, reader
+from podium.tui.hints import bindings_of, key_name
+
+DARK = Theme(
+    name="podium-dark",
+    primary="#6ea8fe",
+    secondary="#b79cf7",
+    accent="#5fd0c5",
+    warning="#f0b35a",
+    error="#f2737f",
+    success="#7fcf8b",
+    foreground="#d9dee8",
+    background="#12151c",
+    surface="#181c25",
+    panel="#222836",
+)
+LIGHT = Theme(
+    name="podium-light",
+    primary="#2563c9",
+    secondary="#7a4bd0",
+    accent="#0b8a80",
+    warning="#c27400",
+    error="#cc3344",
+    success="#23893d",
+    foreground="#1f2530",
+    background="#fbfbfd",
+    surface="#f2f4f8",
+    panel="#e2e6ee",
+    dark=False,
+)
+
+
+class BaseApp(App[int]):
+    """Screens can use the classes `pane` (a titled frame), `dialog` and `dialog -tall`, and `hints.Hints`."""
+
+    TITLE = "Podium"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-high")]
+    CSS = """
+    Screen { background: $background; }
+    ModalScreen { align: center middle; background: $background 65%; }
+    * { scrollbar-size: 1 1; scrollbar-color: $foreground 30%; scrollbar-background: $background 0%; }
+    .pane {
+        border: round $foreground 25%;
+        border-title-color: $foreground 80%;
+        border-title-style: bold;
+        border-subtitle-color: $foreground 55%;
+    }
+    .pane:focus, .pane:focus-within { border: round $primary; border-title-color: $text-primary; }
+    App:nocolor .pane:focus, App:nocolor .pane:focus-within { border: heavy $primary; }
+    .dialog {
+        width: 76; max-width: 96%; height: auto; max-height: 96%; padding: 0 1;
+        background: $surface;
+        border: round $primary;
+        border-title-color: $text-primary;
+        border-title-style: bold;
+    }
+    .dialog.-tall { width: 120; height: 92%; padding: 0; }
+    Toast { width: auto; min-width: 24; max-width: 70%; padding: 0 1; }
+    ToastRack { dock: top; align: right top; margin: 1 1 0 0; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("question_mark", "help", "Keys", id="help"),
+        Binding("f1", "help", "Keys", show=False, priority=True, id="help-anywhere"),
+        Binding("ctrl+q", "quit", "Quit", priority=True, id="quit"),
+        Binding("ctrl+c", "quit", "Quit", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = DARK.name
+        self.animation_level = "none"
+        self.remapped: Mapping[str, str] = {}
+
+    def configure(self, theme: str | None, keys: Mapping[str, str]) -> None:
+        """Apply `[console]` from podium.toml."""
+        if theme:
+            self.use_theme(theme)
+        self.remapped = dict(keys)
+        self.set_keymap(self.remapped)
+
+    def use_theme(self, name: str) -> None:
+        name = {"dark": DARK.name, "light": LIGHT.name}.get(name, name)
+        if name in self.available_themes:
+            self.theme = name
+        else:
+            hint = suggest(name, self.available_themes) or " Use dark or light."
+            self.notify(f"There is no theme '{name}'.{hint}", severity="warning")
+
+    def notify(
+        self,
+        message: str,
+        *,
+        title: str = "",
+        severity: SeverityLevel = "information",
+        timeout: float | None = None,
+        markup: bool = False,
+    ) -> None:
+        """Toasts quote outside text, so they are never markup."""
+        timeout = timeout or (3 if severity == "information" else 8)
+        text = inert(clip(message, 600))
+        super().notify(text, title=inert(title), severity=severity, timeout=timeout, markup=False)
+
+    def copy_to_clipboard(self, text: str) -> None:
+        super().copy_to_clipboard(inert(text))
+        self.notify(f"Copied {look.count(len(text), 'character')}.")
+
+    def action_help(self) -> None:
+        screen, focused = self.screen, self.focused
+        if isinstance(screen, HelpScreen):
+            screen.dismiss()
+            return
+        nodes = focused.ancestors_with_self if focused else [screen]
+        about = next((node.HELP for node in nodes if node.HELP), "")
+        own = {active.binding for active in screen.active_bindings.values() if active.node is focused}
+        here: list[tuple[str, str]] = []
+        anywhere: list[tuple[str, str]] = []
+        for binding in bindings_of(screen):
+            if binding.show or binding.id or (binding in own and not binding.action.startswith(_EDITING)):
+                row = (key_name(screen, binding), binding.tooltip or binding.description)
+                (here if binding in own else anywhere).append(row)
+        parts = [reader.paragraph(about)] if about else []
+        for heading, rows in (("Here", here), ("Anywhere", anywhere)):
+            parts += [reader.title(heading), reader.fields(rows, look.KEY)] if rows else []
+        self.push_screen(HelpScreen("Keys", parts))
+
+
+class HelpScreen(reader.Reader):
+    pass
+
+
+_EDITING = ("cursor_", "delete_", "select_", "scroll_", "cut", "paste", "copy")

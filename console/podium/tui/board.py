@@ -1,0 +1,132 @@
+"""The four panes, drawn from a run's state alone. The live console and replay both show this."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, Vertical
+from textual.widget import Widget
+from textual.widgets import Static
+
+from podium.tui import look, reader
+from podium.tui.panes.agents import Agents
+from podium.tui.panes.calls import Calls, call_page
+from podium.tui.panes.conversation import Conversation, Remark
+
+if TYPE_CHECKING:
+    from podium.core.state import State
+    from podium.journal.log import Preview
+    from podium.tui.graph.pane import TaskGraph
+
+
+class Board(Widget):
+    """`TaskGraph.Opened` bubbles up from here. Set `blobs` so that opened entries and calls are whole."""
+
+    DEFAULT_CSS = """
+    Board { layout: grid; grid-size: 2 2; grid-columns: 11fr 10fr; grid-rows: 1fr auto; height: 1fr; }
+    Board > #conversation { height: 100%; }
+    Board > #side { height: 100%; }
+    Board > #under { column-span: 2; height: auto; }
+    Board #tasks { height: 1fr; min-height: 3; }
+    Board #tasks > Static { color: $text-muted; padding: 0 1; }
+    Board #agents { height: 26%; min-height: 3; max-height: 10; }
+    Board #calls { height: 26%; min-height: 3; }
+    Board.-roomy { grid-columns: 1fr 1fr; }
+    Board.-roomy > #side { row-span: 2; }
+    Board.-roomy > #under { column-span: 1; }
+    Board.-zoomed .-aside { display: none; }
+    Board.-zoomed > #side, Board.-zoomed > #conversation { column-span: 2; row-span: 1; }
+    Board.-zoomed > #under { column-span: 2; }
+    Board.-zoomed #agents, Board.-zoomed #calls { height: 1fr; max-height: 100%; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("z", "zoom", "Zoom", id="zoom")]
+
+    def __init__(self, *under: Widget, id: str | None = None) -> None:
+        """`under` goes below the conversation, or below all four panes where they are narrow."""
+        super().__init__(id=id)
+        self.conversation, self.agents, self.calls = Conversation(), Agents(), Calls()
+        self.tasks = Container(Static("A plan appears here as a graph of steps."), id="tasks")
+        self.graph: TaskGraph | None = None
+        self.state: State | None = None
+        self.blobs: Callable[[str], Awaitable[bytes | None]] | None = None
+        self._under = under
+        self._seq = -1
+        self._previews: Mapping[str, Preview] = {}
+        self._side = Vertical(self.tasks, self.agents, self.calls, id="side")
+        self._panes: tuple[Widget, ...] = (self.conversation, self.tasks, self.agents, self.calls)
+        for pane, name in zip(self._panes, ("Conversation", "Tasks", "Agents", "Tool calls"), strict=True):
+            pane.add_class("pane").border_title = name
+
+    def compose(self) -> ComposeResult:
+        yield self.conversation
+        yield self._side
+        yield Vertical(*self._under, id="under")
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.set_class(event.size.width >= 120, "-roomy")
+
+    def show(self, state: State, previews: Mapping[str, Preview], *, live: bool) -> None:
+        other = state is not self.state
+        if self.state and (state.id != self.state.id or state.seq < self._seq):
+            for feed in (self.conversation, self.calls):
+                feed.reset()
+        changed = other or state.seq != self._seq
+        self.state, self._seq, self._previews = state, state.seq, previews
+        self.conversation.show(state, previews, live=live)
+        if changed:
+            self.calls.show(state)
+            self.agents.show(state)
+        if self.graph is None and state.tasks:
+            # The graph needs the core's types, which the first paint does without.
+            from podium.tui.graph.pane import TaskGraph
+
+            self.graph = TaskGraph()
+            self.call_later(self._mount_graph, self.graph)
+        elif self.graph is not None and self.graph.is_mounted:
+            self.graph.show(state, previews)
+
+    async def _mount_graph(self, graph: TaskGraph) -> None:
+        await self.tasks.remove_children()
+        await self.tasks.mount(graph)
+        if self.state:
+            graph.show(self.state, self._previews)
+
+    def action_zoom(self) -> None:
+        """Give the focused pane the whole board, or give it back."""
+        focused = next((pane for pane in self._panes if pane.has_focus_within), self.conversation)
+        self.zoom(None if self.has_class("-zoomed") else focused)
+
+    def zoom(self, pane: Widget | None) -> None:
+        for each in self._panes:
+            each.set_class(each is not pane, "-aside")
+        self._side.set_class(pane is self.conversation, "-aside")
+        self.set_class(pane is not None, "-zoomed")
+
+    async def _blob(self, key: str | None) -> str | None:
+        data = await self.blobs(key) if self.blobs and key else None
+        return None if data is None else data.decode(errors="replace")
+
+    @on(Calls.Opened)
+    async def _open_call(self, event: Calls.Opened) -> None:
+        whole = await self._blob(event.call.finish and event.call.finish.blob)
+        if self.state:
+            self.app.push_screen(call_page(self.state, event.call, whole))
+
+    @on(Conversation.Opened)
+    async def _open_entry(self, event: Conversation.Opened) -> None:
+        entry = event.entry
+        written = entry.kind in ("assistant", "result", "stream")
+        parts = [reader.markdown(entry.text)] if written else reader.listing(entry.text)
+        for attached in () if isinstance(entry, Remark) else entry.attachments:
+            parts.append(reader.title(attached.label or attached.kind))
+            if attached.kind == "image":
+                parts.append(reader.paragraph(attached.media_type, look.MUTED))
+            elif self.blobs:
+                text = await self._blob(attached.blob)
+                parts += reader.listing("(forgotten)" if text is None else text)
+        heading = "You" if entry.kind == "user" else entry.agent or "Podium"
+        self.app.push_screen(reader.Reader(heading, parts, entry.text))

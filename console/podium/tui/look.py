@@ -1,0 +1,130 @@
+"""How states, numbers and outside text look. Every state has a glyph of its own, so colour is never the only sign."""
+
+from collections.abc import Iterable
+
+from textual.content import Content
+
+from podium.core.text import inert, one_line
+
+MUTED = "$text-muted"
+FAINT = "$foreground 35%"
+AGENT = "$text-secondary"
+KEY = "bold $text-accent"
+
+GLYPHS = {
+    "idle": "·",
+    "pending": "○",
+    "running": "●",
+    "waiting": "◆",
+    "interrupted": "‖",
+    "completed": "✓",
+    "done": "✓",
+    "failed": "✗",
+    "skipped": "»",
+    "cancelled": "■",
+    "rejected": "⊘",
+    "denied": "⊗",
+    "unknown": "?",
+}
+STYLES = {
+    "idle": MUTED,
+    "pending": MUTED,
+    "running": "$text-primary",
+    "waiting": "$text-warning",
+    "interrupted": "$text-warning",
+    "completed": "$text-success",
+    "done": "$text-success",
+    "failed": "$text-error",
+    "skipped": MUTED,
+    "cancelled": MUTED,
+    "rejected": "$text-error",
+    "denied": "$text-error",
+    "unknown": "$text-warning",
+}
+"""By the status of a run, task or call."""
+BLANK = Content("")
+
+
+def glyph(status: str) -> Content:
+    return Content.styled(GLYPHS[status], STYLES[status])
+
+
+def badge(status: str) -> Content:
+    return Content.styled(f"{GLYPHS[status]} {status}", STYLES[status])
+
+
+def plain(text: str, style: str = "") -> Content:
+    """Outside text as it was typed: never markup, never a terminal escape."""
+    return Content.styled(inert(text).expandtabs(4), style)
+
+
+def line(text: str, style: str = "", width: int = 400) -> Content:
+    """`plain`, on one line."""
+    return Content.styled(one_line(text, width), style)
+
+
+def fit(content: Content, width: int, *, right: bool = False) -> Content:
+    """Exactly `width` cells."""
+    if width <= 0:
+        return BLANK
+    if content.cell_length > width:
+        content = content.truncate(width, ellipsis=True)
+    gap = " " * (width - content.cell_length)
+    return Content.assemble(gap, content) if right else Content.assemble(content, gap)
+
+
+def spread(left: Content, right: Content, width: int) -> Content:
+    """One line with a part at each end. The left one gives way."""
+    return Content.assemble(fit(left, width - right.cell_length - 1), " ", right) if right else left
+
+
+def dotted(parts: Iterable[str]) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def wrap(content: Content, width: int, *, words: bool = True) -> list[Content]:
+    """Lines of at most `width` cells. Without `words`, they break anywhere and keep every space."""
+    width = max(width, 2)
+    lines: list[Content] = []
+    for each in content.split("\n", allow_blank=True):
+        if each.cell_length <= width:
+            lines.append(each)
+        else:
+            lines += [part.rstrip() for part in each.wrap(width)] if words else each.fold(width)
+    return lines
+
+
+def hang(first: Content, lines: Iterable[Content], rest: Content | None = None) -> list[Content]:
+    """`first` before the first line, and `rest` or as much space before the others."""
+    rest = Content(" " * first.cell_length) if rest is None else rest
+    return [Content.assemble(rest if index else first, each) for index, each in enumerate(lines)]
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def tokens(count: int) -> str:
+    if count < 1000:
+        return str(count)
+    if count < 999_500:
+        return f"{count / 1000:.{int(count < 99_950)}f}k"
+    return f"{count / 1e6:.1f}M"
+
+
+def cost(dollars: float | None, unpriced: int = 0) -> str:
+    """An unknown price is never shown as zero, and a partial sum says that it is one."""
+    if dollars is None:
+        return "$?"
+    return f"${dollars:,.{4 if 0 < dollars < 0.1 else 2}f}{'+' if unpriced else ''}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

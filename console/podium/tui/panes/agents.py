@@ -1,0 +1,171 @@
+"""The Agents pane: who is on the team, and how each is doing."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import astuple, dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+from textual.content import Content
+
+from podium.tui import look, reader
+from podium.tui.feed import Feed
+
+if TYPE_CHECKING:
+    from podium.core.state import State
+
+_RECENT = 200
+"""Failure rate and latency are over this many of the run's latest tasks."""
+_COLUMNS = (
+    # Heading, cells, and the least width of pane that shows it.
+    ("state", 8, 0),
+    ("load", 4, 30),
+    ("queue", 5, 52),
+    ("fail", 4, 58),
+    ("latency", 7, 58),
+    ("where", 6, 42),
+)
+
+
+@dataclass
+class Card:
+    name: str
+    description: str = ""
+    capabilities: tuple[str, ...] = ()
+    model: str | None = None
+    tools: tuple[str, ...] | None = None
+    skills: tuple[str, ...] = ()
+    source: str = ""
+    remote: bool = False
+    health: str = ""
+    load: int = 0
+    queue: int = 0
+    failure_rate: float | None = None
+    latency: float | None = None
+    waiting: int = 0
+    seen: bool = False
+    """It has had work in this run."""
+
+    @property
+    def status(self) -> tuple[str, str]:
+        """A status that has a glyph, and the word for it."""
+        if self.waiting or self.load:
+            return ("waiting", "waiting") if self.waiting else ("running", "working")
+        if self.remote and self.health:
+            sign = {"down": "failed", "draining": "interrupted", "unknown": "unknown"}
+            return sign.get(self.health, "idle"), self.health
+        return "idle", "idle"
+
+    def cells(self) -> tuple[str, ...]:
+        failing = "–" if self.failure_rate is None else f"{self.failure_rate:.0%}"
+        where = "remote" if self.remote else "local"
+        return (
+            self.status[1],
+            str(self.load),
+            str(self.queue),
+            failing,
+            look.duration(self.latency) or "–",
+            where,
+        )
+
+
+class Agents(Feed[Card]):
+    HELP = (
+        "The team. Load is tasks at work, queue is tasks that wait for a slot, and latency is a task's mean time. "
+        "A remote agent is opaque: Podium knows only what it sent and what came back."
+    )
+    TAIL = False
+
+    def __init__(self) -> None:
+        super().__init__(id="agents")
+        self._roster: Sequence[Card] = ()
+        self._state: State | None = None
+        self._model: str | None = None
+
+    def enrol(self, roster: Sequence[Card], model: str | None) -> None:
+        """The agents that are installed, whether or not the run has used them, and their default model."""
+        self._roster, self._model = roster, model
+        self.show(self._state)
+
+    def show(self, state: State | None) -> None:
+        self._state = state
+        cards = {card.name: Card(**vars(card)) for card in self._roster}
+        if state:
+            _tally(state, cards)
+        for card in cards.values():
+            card.model = card.model or (None if card.remote else (state and state.model) or self._model)
+        self.set_items(
+            sorted(cards.values(), key=lambda card: (not (card.load or card.waiting), not card.seen))
+        )
+
+    def identify(self, item: Card) -> Hashable:
+        return item.name
+
+    def version(self, item: Card) -> Hashable:
+        return astuple(item)
+
+    def heading(self, width: int) -> Sequence[Content]:
+        if self.size.height < 3:
+            return ()
+        names = [Content(name) for name, _, _ in _COLUMNS]
+        return [_row(width, Content("  agent"), names, Content("model")).stylize(look.MUTED)]
+
+    def draw(self, item: Card, width: int) -> Sequence[Content]:
+        status = item.status[0]
+        name = Content.assemble(look.glyph(status), " ", look.line(item.name, look.AGENT))
+        cells = [look.line(cell, look.MUTED if cell in ("0", "–", "local") else "") for cell in item.cells()]
+        cells[0] = cells[0].stylize(look.STYLES[status])
+        model = (item.model or "opaque" if item.remote else item.model or "–").rpartition("/")[2]
+        return [_row(width, name, cells, look.line(model, look.MUTED))]
+
+    def empty(self, width: int) -> Sequence[Content]:
+        return look.wrap(Content.styled("The team's agents appear here.", look.MUTED), width)
+
+    def open(self, item: Card) -> None:
+        tools = "all" if item.tools is None else ", ".join(item.tools) or "only Podium's own"
+        facts = [
+            ("Model", item.model or ""),
+            ("Tools", "opaque: it runs elsewhere" if item.remote else tools if item.source else ""),
+            ("Skills", ", ".join(item.skills)),
+            ("Capabilities", ", ".join(item.capabilities)),
+            ("Source", item.source),
+            ("Health", item.health),
+            *zip(("State", "Load", "Queue", "Failure rate", "Latency", "Where"), item.cells(), strict=True),
+        ]
+        about = [reader.paragraph(f"{item.description}\n")] if item.description else []
+        self.app.push_screen(reader.Reader(item.name, [*about, reader.fields(facts)]))
+
+
+def _row(width: int, name: Content, cells: Sequence[Content], model: Content) -> Content:
+    parts = [look.fit(name, 15 if width < 90 else 26)]
+    for cell, (heading, size, least) in zip(cells, _COLUMNS, strict=True):
+        if width >= least:
+            parts.append(look.fit(cell, size, right=heading not in ("state", "where")))
+    return Content(" ").join([*parts, model] if width >= 62 else parts)
+
+
+def _tally(state: State, cards: dict[str, Card]) -> None:
+    recent = dict.fromkeys(chain(islice(reversed(state.tasks), _RECENT), state.awake, state.unstarted))
+    ended: dict[str, list[tuple[bool, float]]] = {}
+    loads: dict[str, int] = {}
+    for task in (state.tasks[name] for name in reversed(recent)):
+        if not task.agent or task.kind != "agent" or not (task.started or task.id in state.unstarted):
+            continue
+        if task.agent not in cards:
+            cards[task.agent] = Card(task.agent, remote=task.remote)
+        card = cards[task.agent]
+        card.seen = True
+        card.waiting += task.status == "waiting"
+        card.queue += task.id in state.unstarted
+        loads[card.name] = loads.get(card.name, 0) + task.working
+        if task.end in ("completed", "failed"):
+            ended.setdefault(card.name, []).append((task.end == "failed", task.clock.total))
+    for name, load in loads.items():
+        cards[name].load = max(cards[name].load, load)
+    for name, outcomes in ended.items():
+        cards[name].failure_rate = sum(failed for failed, _ in outcomes) / len(outcomes)
+        cards[name].latency = sum(seconds for _, seconds in outcomes) / len(outcomes)
+    for exchange in islice(reversed(state.exchanges.values()), _RECENT):
+        if (known := cards.get(exchange.agent)) and not known.source:
+            known.model = known.model or exchange.request.model

@@ -1,0 +1,121 @@
+"""The Tool calls pane, and the page that shows one call whole."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from textual.content import Content
+from textual.message import Message
+
+from podium.core.text import one_line, visible
+from podium.tui import look, prose, reader
+from podium.tui.feed import Feed
+
+if TYPE_CHECKING:
+    from podium.core.state import Call, State
+
+_MAIN = ("path", "command", "url", "query", "sql", "question", "agent", "name")
+_COLUMNS = 66
+"""From this width there is room for a table."""
+
+
+def summary(arguments: Mapping[str, Any]) -> str:
+    """The argument that says most about a call."""
+    main = next((arguments[name] for name in _MAIN if isinstance(arguments.get(name), str)), None)
+    if main is None and isinstance(steps := arguments.get("steps"), list):
+        main = look.count(len(steps), "step")
+    if main is None:
+        main = " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
+    return one_line(main, 200)
+
+
+def decision(call: Call) -> str:
+    return call.decision.action if call.decision else "asking" if call.phase == "asked" else ""
+
+
+class Calls(Feed["Call"]):
+    HELP = "Every tool call of every agent: its arguments, result, duration, and who let it run."
+
+    @dataclass
+    class Opened(Message):
+        call: Call
+
+    def __init__(self) -> None:
+        super().__init__(id="calls")
+
+    def show(self, state: State) -> None:
+        self.set_items(list(state.calls.values()))
+
+    def identify(self, item: Call) -> Hashable:
+        return item.id
+
+    def version(self, item: Call) -> Hashable:
+        return item.phase, item.status, decision(item), self.size.height > 5
+
+    def heading(self, width: int) -> Sequence[Content]:
+        if width < _COLUMNS or self.size.height < 4:
+            return ()
+        names = (Content(name) for name in (" ", "agent", "tool", "arguments → result", "time", "decision"))
+        return [_row(width, *names).stylize(look.MUTED)]
+
+    def draw(self, item: Call, width: int) -> Sequence[Content]:
+        agent, tool = look.line(item.agent, look.AGENT), look.line(item.tool, "bold")
+        given = Content(summary(item.arguments))
+        if item.result:
+            given += look.line(f"→ {item.result[:2000]}", look.MUTED).pad_left(1)
+        took, verdict = Content.styled(look.duration(item.seconds), look.MUTED), decision(item)
+        style = look.STYLES.get("waiting" if verdict == "asking" else verdict, look.MUTED)
+        if width >= _COLUMNS:
+            return [
+                _row(width, look.glyph(item.status), agent, tool, given, took, Content.styled(verdict, style))
+            ]
+        head = Content.assemble(look.glyph(item.status), " ", tool, " ", given)
+        if self.size.height <= 5:
+            return [head]
+        facts = Content.assemble("  ", agent, " ", (verdict, style))
+        return [head, look.spread(facts, took, width)]
+
+    def empty(self, width: int) -> Sequence[Content]:
+        return look.wrap(
+            Content.styled("Each tool call appears here. Enter opens it whole.", look.MUTED), width
+        )
+
+    def text_of(self, item: Call) -> str:
+        return f"{item.tool} {prose.pretty(item.arguments)}\n{item.result}"
+
+    def open(self, item: Call) -> None:
+        self.post_message(self.Opened(item))
+
+
+def _row(width: int, *cells: Content) -> Content:
+    sign, agent, tool, given, took, verdict = cells
+    size = 13 if width < 100 else 24
+    parts = (look.fit(agent, 12), look.fit(tool, size), look.fit(given, width - size - 32))
+    return Content(" ").join((sign, *parts, look.fit(took, 6, right=True), look.fit(verdict, 8)))
+
+
+def call_page(state: State, call: Call, whole: str | None = None) -> reader.Reader:
+    """`whole` is the result, if the journal holds more of it than the event does."""
+    made, task, result = call.decision, state.tasks.get(call.task), whole or call.result
+    when = f"{datetime.fromtimestamp(made.time):%Y-%m-%d %H:%M:%S}" if made else ""
+    facts: list[tuple[str, str | Content]] = [
+        ("Status", look.badge(call.status)),
+        ("Agent", call.agent),
+        ("Step", task.step if task and task.parent else ""),
+        ("Took", look.duration(call.seconds)),
+        ("Decision", f"{made.action} by {made.by}, {when}" if made else decision(call)),
+        ("Rule", made.rule or "" if made else ""),
+        ("Changed", ", ".join(call.finish.changed) if call.finish else ""),
+    ]
+    arguments = prose.pretty(call.arguments)
+    parts = [reader.fields(facts), reader.title("Arguments"), *reader.listing(visible(arguments), "json")]
+    asked = call.request.body if call.request and call.request.view == "diff" else ""
+    if change := (call.start and call.start.diff) or asked:
+        parts += [reader.title("Change"), *reader.listing(visible(change), "diff")]
+    if result:
+        parts += [reader.title("Result"), *reader.listing(result)]
+    return reader.Reader(f"{call.tool} · {call.id}", parts, result or arguments)

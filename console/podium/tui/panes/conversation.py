@@ -1,0 +1,206 @@
+"""The Conversation pane: what was said, what is being said, and what waits its turn."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from textual.content import Content
+from textual.message import Message
+
+from podium.tui import look, prose
+from podium.tui.feed import Feed
+from podium.tui.panes.calls import summary
+
+if TYPE_CHECKING:
+    from podium.core.state import Entry, State, Task
+    from podium.journal.log import Preview
+
+_SIGNS = {
+    "route": ("→ ", look.MUTED),
+    "recall": ("↺ ", look.MUTED),
+    "info": ("· ", look.MUTED),
+    "queued": ("○ ", look.MUTED),
+    "warning": ("! ", "$text-warning"),
+    "error": ("✗ ", "$text-error"),
+}
+_USER_LINES = 12
+_AT_WORK = 6
+_WELCOME = (
+    ("@coder …", "ask one agent"),
+    ("@README.md", "attach a file"),
+    ("/", "commands and skills"),
+    ("/runs", "resume or replay a run"),
+    ("tab", "go to the next pane"),
+    ("?", "keys, in any pane"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """A block that is not in the journal: a reply in flight, work under way, or a word from the console."""
+
+    kind: str
+    text: str
+    key: str = ""
+    agent: str | None = None
+    seq: int = 0
+
+
+class Conversation(Feed["Entry | Remark"]):
+    HELP = "What you and the team said, each step's result, and the route that a request took."
+
+    @dataclass
+    class Opened(Message):
+        entry: Entry | Remark
+
+    def __init__(self) -> None:
+        super().__init__(id="conversation")
+        self.state: State | None = None
+        self.live = True
+        self.notes: list[Remark] = []
+        self.unsent: list[str] = []
+        self._tail: list[Remark] = []
+
+    def show(self, state: State, previews: Mapping[str, Preview], *, live: bool) -> None:
+        self.state, self.live = state, live
+        self._tail = [*self._at_work(state, previews)]
+        for index, turn in enumerate(state.queued):
+            said = turn.text or ("/compact" if turn.compact else "a flow")
+            self._tail.append(Remark("queued", f"queued: {said[:200]}", f"queued {index}"))
+        self.gather()
+
+    def note(self, text: str, kind: str = "info") -> None:
+        """Say something that belongs to this console and not to the run."""
+        seq = self.state.seq if self.state else 0
+        self.notes = [*self.notes[-200:], Remark(kind, text, f"note {seq} {text}", seq=seq)]
+        self.gather()
+
+    def gather(self) -> None:
+        entries = self.state.entries if self.state else []
+        items: list[Entry | Remark] = [*entries, *self._tail]
+        for note in reversed(self.notes):
+            items.insert(bisect_right(entries, note.seq, key=lambda entry: entry.seq), note)
+        items += [Remark("queued", text[:200], f"unsent {at}") for at, text in enumerate(self.unsent)]
+        self.set_items(items)
+
+    def _at_work(self, state: State, previews: Mapping[str, Preview]) -> list[Remark]:
+        remarks = []
+        for task in (state.tasks[name] for name in islice(state.working, _AT_WORK)):
+            preview = previews.get(task.id)
+            text, status = (preview.text, preview.status) if preview else ("", "")
+            if text and not task.parent:
+                remarks.append(Remark("stream", text, task.id, task.doer))
+            if status or task.parent or not text:
+                doing = status or text[-200:].rstrip().rpartition("\n")[2] or _doing(state, task)
+                remarks.append(Remark("work" if status else "peek", doing, f"{task.id} work", task.step))
+        if len(state.working) > _AT_WORK:
+            remarks.append(Remark("info", f"and {len(state.working) - _AT_WORK} more at work", "more"))
+        return remarks
+
+    def identify(self, item: Entry | Remark) -> Hashable:
+        return item.key if isinstance(item, Remark) else (item.seq, item.kind, item.task)
+
+    def version(self, item: Entry | Remark) -> Hashable:
+        task = self._task_of(item)
+        return item.text, task and task.end, item is self.items[0]
+
+    def _task_of(self, item: Entry | Remark) -> Task | None:
+        return self.state.tasks.get(item.task or "") if self.state and not isinstance(item, Remark) else None
+
+    def draw(self, item: Entry | Remark, width: int) -> Sequence[Content]:
+        gap = [] if item is self.items[0] else [look.BLANK]
+        attached = [] if isinstance(item, Remark) else [each.label for each in item.attachments]
+        task = self._task_of(item)
+        match item.kind:
+            case "user":
+                return [*gap, *said(item.text, attached, width)]
+            case "assistant" | "stream":
+                name = look.line(item.agent or "", f"bold {look.AGENT}")
+                if item.kind == "stream":
+                    return [*gap, name, *prose.streamed(item.text, width)]
+                final = self.state and task and task.end and task.result == item.text
+                route = _route(self.state, task) if self.state and task and final else ""
+                head = Content.assemble(name, "  ", (route, look.MUTED))
+                return [*gap, head, *prose.markdown(item.text, width)]
+            case "work":
+                name = look.line(item.agent or "", "bold")
+                text = Content.assemble(name, "  ", look.line(item.text, look.MUTED))
+                return look.hang(look.glyph("running") + " ", look.wrap(text, width - 2)[:3])
+            case "peek":
+                name, text = look.line(item.agent or "", "bold"), look.line(item.text, look.MUTED)
+                return [Content.assemble(look.glyph("running"), " ", name, "  ", text)]
+            case "result":
+                return _result(item.text, task, width)
+        sign, style = _SIGNS[item.kind]
+        text = f"{item.text}: {', '.join(dict.fromkeys(attached))}" if attached else item.text
+        lines = look.wrap(look.plain(text[:4000], style), width - 2)
+        if item.kind in ("route", "recall", "queued") and len(lines) > 2:
+            lines = [lines[0], look.fit(lines[1] + " " + lines[2], width - 2)]
+        return look.hang(Content.styled(sign, style), lines)
+
+    def empty(self, width: int) -> Sequence[Content]:
+        if not self.live:
+            return [Content.styled("Nothing has been said yet.", look.MUTED)]
+        about = (
+            "The orchestrator answers, uses tools, or plans work for the team. Nothing risky runs unasked."
+        )
+        return [
+            look.BLANK,
+            Content.styled("What should the team do?", "bold"),
+            *look.wrap(Content.styled(about, look.MUTED), width),
+            look.BLANK,
+            *(Content.assemble((f"{key:<12}", look.KEY), (use, look.MUTED)) for key, use in _WELCOME),
+        ]
+
+    def text_of(self, item: Entry | Remark) -> str:
+        return item.text
+
+    def open(self, item: Entry | Remark) -> None:
+        self.post_message(self.Opened(item))
+
+
+def said(text: str, attached: Sequence[str], width: int) -> list[Content]:
+    """A person's message. A long one is cut here and whole when opened."""
+    lines = look.wrap(look.plain(text[: width * (_USER_LINES + 1)].strip("\n"), "bold"), width - 2)
+    if len(lines) > _USER_LINES:
+        rest = f"… {len(text):,} characters; enter opens them"
+        lines = [*lines[: _USER_LINES - 1], Content.styled(rest, look.MUTED)]
+    lines += [look.line(f"+ {label}", look.MUTED) for label in attached]
+    shaded = look.hang(Content.styled("❯ ", "bold $text-primary"), lines)
+    return [look.fit(each, width).stylize_before("on $foreground 7%") for each in shaded]
+
+
+def _result(text: str, task: Task | None, width: int) -> list[Content]:
+    body = Content.assemble("  ", look.line(text, look.MUTED, width))
+    if task is None:
+        return [body]
+    # A step that was tried again has another result by now.
+    status = task.end if task.end and task.result == text else "skipped"
+    name = Content.assemble(look.glyph(status), " ", look.line(task.step, "bold"), " ")
+    doer = look.line(task.doer if task.doer != task.step else "", look.AGENT)
+    took = look.duration(task.clock.total) if status != "skipped" else "earlier attempt"
+    head = look.spread(name + doer, Content.styled(took, look.MUTED), width)
+    return [head, body] if text.strip() else [head]
+
+
+def _doing(state: State, task: Task) -> str:
+    calls = (state.calls.get(name) for name in task.calls)
+    call = next((call for call in calls if call and call.status == "running"), None)
+    return f"{call.tool} {summary(call.arguments)}" if call else "thinking…" if task.exchange else "working…"
+
+
+def _route(state: State, task: Task) -> str:
+    tasks = list(state.subtree(task))
+    steps = sum(each.kind != "graph" for each in tasks[1:])
+    if task.kind == "graph":
+        route = f"ran {look.count(steps, 'step')}"
+    elif steps:
+        route = f"delegated {look.count(steps, 'step')}"
+    else:
+        route = "used tools" if task.turns > 1 else "answered"
+    used = sum(each.spend.tokens for each in tasks)
+    return look.dotted((route, look.duration(task.clock.total), f"{look.tokens(used)} tok" if used else ""))

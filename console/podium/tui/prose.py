@@ -1,0 +1,165 @@
+"""Markdown, code, diffs and JSON as styled lines of a given width."""
+
+import json
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from textual.content import Content
+
+from podium.core.text import inert
+from podium.tui import look
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+MAX_STYLED = 200_000
+"""Longer text is shown plain, as parsing it would hold up typing."""
+_MAX_HIGHLIGHTED = 20_000
+_INLINE = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline $text-primary"}
+_DIFF = {"+": "$text-success on $success 12%", "-": "$text-error on $error 12%", "@": "$text-primary"}
+
+
+@cache
+def parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # HTML and link definitions stay text: a parser that took them would hide what was said.
+    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
+
+
+def markdown(text: str, width: int) -> list[Content]:
+    if len(text) > MAX_STYLED:
+        return look.wrap(look.plain(text), width)
+    from markdown_it.tree import SyntaxTreeNode
+
+    return _blocks(SyntaxTreeNode(parser().parse(inert(text))).children, width)
+
+
+def streamed(text: str, width: int) -> list[Content]:
+    """`markdown` for text that is still growing: only its last paragraph is laid out again."""
+    lines: list[Content] = []
+    part, fenced = [], False
+    for paragraph in text.split("\n\n"):
+        part.append(paragraph)
+        fenced ^= paragraph.count("```") % 2 == 1
+        if not fenced:
+            lines += _settled("\n\n".join(part), width)
+            part = []
+    if part:
+        # Highlighting waits for the closing fence, so that a long listing costs little as it grows.
+        before, _, listing = "\n\n".join(part).rpartition("```")
+        lines += _settled(before, width)
+        for each in listing.split("\n")[1:]:
+            lines += _listed(each, width)
+        return lines
+    return lines[:-1]
+
+
+@lru_cache(maxsize=1024)
+def _settled(text: str, width: int) -> Sequence[Content]:
+    return [*markdown(text, width), look.BLANK] if text.strip() else []
+
+
+@lru_cache(maxsize=2048)
+def _listed(text: str, width: int) -> Sequence[Content]:
+    return _barred(code(text, "", width - 2))
+
+
+def code(text: str, language: str, width: int) -> list[Content]:
+    content = look.plain(text)
+    if language and len(text) <= _MAX_HIGHLIGHTED:
+        from textual.highlight import highlight
+
+        content = highlight(content.plain, language=language)
+    return look.wrap(content, width, words=False)
+
+
+def diff(text: str, width: int) -> list[Content]:
+    lines: list[Content] = []
+    header = True
+    for each in text.removesuffix("\n").split("\n"):
+        header = header and each.startswith(("--- ", "+++ ", "diff "))
+        style = look.MUTED if header else _DIFF.get(each[:1], "")
+        # A wrapped line is indented, so that its rest cannot pass for a line of the diff.
+        parts = look.hang(look.plain(each[:1]), look.wrap(look.plain(each[1:]), width - 1, words=False))
+        lines += [look.fit(part, width).stylize(style) for part in parts]
+    return lines
+
+
+def pretty(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, default=str)
+
+
+def _barred(lines: list[Content]) -> list[Content]:
+    bar = Content.styled("│ ", look.FAINT)
+    return look.hang(bar, lines, bar)
+
+
+def _blocks(nodes: "Sequence[SyntaxTreeNode]", width: int, *, tight: bool = False) -> list[Content]:
+    lines: list[Content] = []
+    for node in nodes:
+        if lines and not tight:
+            lines.append(look.BLANK)
+        lines += _block(node, max(width, 4))
+    return lines
+
+
+def _block(node: "SyntaxTreeNode", width: int) -> list[Content]:
+    match node.type:
+        case "heading":
+            style = "bold $text-primary" if node.tag in ("h1", "h2") else "bold"
+            return look.wrap(_inline(node).stylize(style), width)
+        case "fence" | "code_block":
+            return _barred(code(node.content.removesuffix("\n"), node.info.strip().split(" ")[0], width - 2))
+        case "blockquote":
+            return _barred([each.stylize("italic") for each in _blocks(node.children, width - 2)])
+        case "bullet_list" | "ordered_list":
+            lines: list[Content] = []
+            for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+                mark = "• " if node.type == "bullet_list" else f"{number}. "
+                inner = _blocks(item.children, width - len(mark), tight=True) or [look.BLANK]
+                lines += look.hang(Content.styled(mark, "$text-primary"), inner)
+            return lines
+        case "hr":
+            return [Content.styled("─" * width, look.FAINT)]
+        case "table":
+            rows = [row for section in node.children for row in section.children]
+            return _table([[_inline(cell) for cell in row.children] for row in rows], width)
+    return look.wrap(_inline(node), width)
+
+
+def _inline(node: "SyntaxTreeNode") -> Content:
+    match node.type:
+        case "softbreak" | "hardbreak":
+            return Content("\n")
+        case "code_inline":
+            return look.plain(node.content, "$text-accent")
+        case "text":
+            return look.plain(node.content)
+    inner = Content.assemble(*map(_inline, node.children)).stylize(_INLINE.get(node.type, ""))
+    target = str(node.attrs.get("href") or node.attrs.get("src") or "")
+    return inner + look.plain(f" ({target})", look.MUTED) if target and target != inner.plain else inner
+
+
+def _table(rows: list[list[Content]], width: int) -> list[Content]:
+    widths = [max(1, *(cell.cell_length for cell in column)) for column in zip(*rows, strict=True)]
+    room = width - 2 * (len(widths) - 1)
+    if room < 4 * len(widths):
+        return [each for row in rows for each in look.wrap(Content(" | ").join(row), width)]
+    widths = [min(each, room) for each in widths]
+    while sum(widths) > room:
+        widths[widths.index(max(widths))] -= 1
+    lines: list[Content] = []
+    for index, row in enumerate(rows):
+        cells = [
+            look.wrap(cell if index else cell.stylize("bold"), size)
+            for cell, size in zip(row, widths, strict=True)
+        ]
+        for depth in range(max(map(len, cells))):
+            parts = (cell[depth] if depth < len(cell) else look.BLANK for cell in cells)
+            lines.append(Content("  ").join(map(look.fit, parts, widths)))
+        if not index:
+            lines.append(Content.styled("  ".join("─" * size for size in widths), look.FAINT))
+    return lines
