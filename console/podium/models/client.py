@@ -2,9 +2,11 @@
 
 import asyncio
 import importlib
+import sys
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 from podium.models import attempts, bridge
 from podium.models.faults import Fault, explain
@@ -24,6 +26,13 @@ if TYPE_CHECKING:
     from podium.models.embedded.engine import Embedded
 
 _UNWATCHED = Watcher()
+
+
+def _import_direct() -> ModuleType:
+    # Half of httpx's import time is its optional command line (click, rich, pygments).
+    # A None here makes that import fail, as it does where the extra is not installed.
+    sys.modules.setdefault("httpx._main", cast(ModuleType, None))
+    return importlib.import_module("podium.models.direct")
 
 
 class Models:
@@ -56,7 +65,7 @@ class Models:
         try:
             if is_embedded(self.resolve(name)):
                 await self._engine()
-                await asyncio.to_thread(importlib.import_module, "podium.models.direct")
+                await asyncio.to_thread(_import_direct)
             else:
                 await self._adapter(await self._route(name, _UNWATCHED))
         except ModelError:
@@ -123,7 +132,7 @@ class Models:
             return bridge.chunks
         async with self._loading:
             if self._direct is None or need not in self._ready:
-                module = await asyncio.to_thread(importlib.import_module, "podium.models.direct")
+                module = await asyncio.to_thread(_import_direct)
                 await asyncio.to_thread(module.prepare, route)
                 self._direct = self._direct or module.Direct()
                 self._ready.add(need)
