@@ -21,6 +21,7 @@ KEPT_BYTES = 50_000
 MAX_OUTPUT_BYTES = 256 * 2**20
 _POLL_SECONDS = 0.05
 _running: set["Command"] = set()
+_surveying = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Command:
     def __init__(self, config: ServerConfig, text: str, timeout: float) -> None:
         self._config, self._text, self._timeout = config, text, timeout
         self._stop, self._output = threading.Event(), _Output()
+        self._spots: list[sweep.Spot] = []
         self.outcome: Future[Outcome] = Future()
         # A running future cannot be cancelled by one of those who wait for it.
         self.outcome.set_running_or_notify_cancel()
@@ -78,8 +80,12 @@ class Command:
         if not (config.sandbox and sandbox.available()):
             return self._run(argv)
         bounds = Bounds(config)
-        named = [bounds.root / path for path in (".git", *config.protected)]
-        spots = sweep.survey(bounds.roots, [*named, *bounds.protected])
+        named = [bounds.root / path for path in (Path(".git"), *config.protected)]
+        with _surveying:
+            # What a command that is still running has put there must not pass for the user's.
+            earlier = [spot for other in list(_running) if other._config == config for spot in other._spots]
+            found = [*sweep.survey(bounds.roots, [*named, *bounds.protected]), *earlier]
+            self._spots = spots = sorted({spot.path: spot for spot in found}.values())
         shelf = str(config.ledger / "set-aside") if config.ledger else None
         with sweep.watched(spots, shelf) if spots else contextlib.nullcontext():
             try:

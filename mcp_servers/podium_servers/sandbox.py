@@ -17,6 +17,8 @@ SCAN_SECONDS = 2.0
 _ISOLATE = [
     *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+    # For root, kernel settings are writable even without capabilities.
+    *("--ro-bind", "/proc/sys", "/proc/sys"),
 ]
 _PRIVATE = ("/tmp", "/var/tmp", "/run", "/var/run")
 _UNSCANNED = {"node_modules", "site-packages", "__pycache__"}
@@ -106,7 +108,7 @@ def wrap(config: ServerConfig, argv: list[str]) -> list[str]:
     bounds = Bounds(config)
     for folder in filter(bounds.contains, bounds.hidden):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    locked, secret = set(bounds.protected), set()
+    locked, secret = set(bounds.protected), set[Path]()
     for path in _sensitive(bounds):
         (locked if is_git(path.name) else secret).add(Path(os.path.realpath(path)))
     locked = {path for path in locked if bounds.contains(path) and os.path.exists(path)}

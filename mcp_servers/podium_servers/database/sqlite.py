@@ -18,6 +18,7 @@ MAX_RESULT_CHARS = 500_000
 MAX_CELL_CHARS = 20_000
 MAX_VALUE_BYTES = 32 * 2**20
 MAX_SQL_CHARS = 2_000_000
+MAX_TRIGGER_STATEMENTS = 500
 SECONDS = 30.0
 
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
@@ -125,12 +126,14 @@ def split(sql: str) -> list[str]:
     """The statements of a script, without comments. SQLite judges where a trigger ends."""
     if len(sql) > MAX_SQL_CHARS or "\0" in sql:
         raise Refused(f"`sql` must be at most {MAX_SQL_CHARS:,} characters, without NUL.")
-    statements, pieces = [], []
+    statements, pieces, unfinished = [], [], 0
     for token in _TOKEN.findall(sql.encode(errors="replace").decode()):
         pieces.append(" " if token.startswith(("--", "/*")) else token)
         if token == ";" and sqlite3.complete_statement(statement := "".join(pieces)):
             statements.append(statement)
-            pieces = []
+            pieces, unfinished = [], 0
+        elif token == ";" and (unfinished := unfinished + 1) > MAX_TRIGGER_STATEMENTS:
+            raise Refused(f"A trigger lacks its END, or has over {MAX_TRIGGER_STATEMENTS} statements.")
     statements = [text.strip() for text in (*statements, "".join(pieces)) if text.strip() not in ("", ";")]
     if not statements:
         raise Refused("`sql` holds no statement.")

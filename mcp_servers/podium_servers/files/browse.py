@@ -52,7 +52,7 @@ def read(target: Located, offset: int, limit: int) -> str:
 
 def _alternatives(glob: str) -> list[str]:
     """`*.{js,ts}` as two patterns: gitignore syntax has no braces."""
-    pending, plain = [glob], []
+    pending, plain = [glob], list[str]()
     while pending:
         if len(pending) + len(plain) > 100:
             raise ValueError("too many alternatives")

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -21,7 +22,7 @@ def _with_rules(rules: _Rules, folder: Path, name: str = ".gitignore") -> _Rules
         data = disk.load(folder / name, name)
     except Refused:
         return rules
-    patterns = []
+    patterns: list[Any] = []
     for line in (data or b"").decode("utf-8-sig", "replace").splitlines():
         # git passes over a malformed pattern too.
         with contextlib.suppress(ValueError):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
-from lxml import etree, html
+from lxml import etree, html  # type: ignore[import-untyped]
 
 from podium_servers.errors import Refused
 from podium_servers.web.download import Page
