@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from pathlib import Path
 
 from podium_servers import sandbox, sweep
 from podium_servers.children import Ledger, kill_group
