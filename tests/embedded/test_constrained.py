@@ -115,13 +115,16 @@ async def test_a_file_is_read_before_it_is_changed_and_then_must_be_changed(ask)
     reply, _, _ = await ask(user("Fix notes.txt"), write)
     [look] = reply.message.calls
     assert (look.name, look.arguments) == ("files__read", {"path": "notes.txt"})
+    fenced = calling("create_file", path="notes.txt", content="```\nx\n```")
     edit = calling("edit_file", path="notes.txt", old="a", new="b")
     reply, [seen], _ = await ask(user("Fix notes.txt") + answered(look, "a long file\n" * 200), edit)
     assert reply.message.calls[0].name == "files__edit"
     assert allows(seen, edit) and not allows(seen, write) and not allows(seen, DONE)
-    reply, [seen], _ = await ask(user("Fix notes.txt") + answered(look, "a short file"), write)
-    assert reply.message.calls[0].name == "files__write"
+    reply, [seen], _ = await ask(user("Fix notes.txt") + answered(look, "a short file"), fenced)
+    assert reply.message.calls[0].arguments == {"path": "notes.txt", "content": "x\n"}
     assert allows(seen, write) and not allows(seen, DONE)
+    reply, _, _ = await ask(user("Fix notes.txt") + answered(look, "```\ny\n```"), fenced)
+    assert reply.message.calls[0].arguments["content"] == "```\nx\n```"
 
 
 async def test_an_optional_argument_waits_until_a_result_names_it(ask):

@@ -36,9 +36,10 @@ INSTRUCTION = 'Reply with {"call": function, "with": arguments} or with {"answer
 AFTER_SUCCESS = "Now answer, unless more must be done for: {}"
 AFTER_ERROR = "That failed. Correct the call, or answer with why this was not done: {}"
 AFTER_LOOK = {
-    WRITE: "Write the whole file again, keeping all its other lines, with this change: {}",
-    EDIT: "Now edit the file: {}",
+    WRITE: "The old text:\n```\n{text}\n```\n{asked}\nSave the whole updated text, keeping the other lines.",
+    EDIT: "The old text:\n```\n{text}\n```\nNow edit the file: {asked}",
 }
+"""Shown a file inside a result's tags, a small model copies it out unchanged, tags and all."""
 EXAMPLES = (
     Message(role="user", content="Who leads the team in team.md?"),
     Message(role="assistant", calls=(ToolCall(name=READ, arguments={"path": "team.md"}),)),
@@ -48,8 +49,9 @@ EXAMPLES = (
     Message(role="assistant", content="Hello! A cat has four legs."),
 )
 
-_OUTPUT = re.compile(r"\s*<tool_output>\n?(.*)", re.DOTALL)
+_OUTPUT = re.compile(r"\s*<tool_output>\n?(.*)</tool_output>", re.DOTALL)
 _FILE_NAME = re.compile(r"(?<![\w./@:-])(?:[\w.-]+/)*\w[\w.-]*\.[a-z][a-z0-9]{0,4}(?![\w(/@])", re.ASCII)
+_FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.DOTALL)
 _PRODUCT = re.compile(r"[A-Z]\w*\.js")
 _NAME_START = re.compile(r'\s*(?:```\w*\s*)?\{\s*"call"\s*:\s*"([^"]+)"')
 _TEXT_START = re.compile(r'\s*(?:```\w*\s*)?\{\s*"answer"\s*:\s*"')
@@ -106,7 +108,7 @@ async def complete(request: ModelRequest, send: Send, watcher: Watcher) -> Model
         message = _read(reply, choices)
         if not (offered and any(turn.repeats(call) for call in message.calls)):
             stream.finish(message.content)
-            calls = tuple(turn.look_first(call) for call in message.calls)
+            calls = tuple(turn.look_first(turn.unfence(call)) for call in message.calls)
             return ModelReply(message.model_copy(update={"calls": calls}), usage, reply.truncated)
         # A model that repeats itself has run out of ideas, and given other tools it does harm with them.
         offered = []
@@ -197,9 +199,13 @@ def _spoken(reply: dict[str, Any]) -> str:
     return json.dumps(reply, ensure_ascii=False)
 
 
-def _failed(result: Message) -> bool:
+def _unwrapped(result: Message) -> str:
     wrapped = _OUTPUT.match(result.content)
-    return (wrapped[1] if wrapped else result.content).startswith("Error:")
+    return wrapped[1].rstrip("\n") if wrapped else result.content
+
+
+def _failed(result: Message) -> bool:
+    return _unwrapped(result).startswith("Error:")
 
 
 def _way_to_change(text: str, choices: Sequence[Choice]) -> str:
@@ -232,10 +238,13 @@ def _turns(messages: Sequence[Message], choices: Sequence[Choice]) -> list[Messa
             if call := pending.pop(message.call, None):
                 text = _spoken({"call": names.get(call.name, call.name), "with": call.arguments})
                 add(Message(role="assistant", content=text))
-            looked = call and BEFORE_CHANGE in call.provider
-            advice = AFTER_LOOK[_way_to_change(message.content, choices)] if looked else AFTER_SUCCESS
-            advice = (AFTER_ERROR if _failed(message) else advice).format(asked)
-            add(Message(role="user", content=f"{message.content}\n{advice}", images=message.images))
+            failed = _failed(message)
+            if call and BEFORE_CHANGE in call.provider and not failed:
+                form = AFTER_LOOK[_way_to_change(message.content, choices)]
+                text = form.format(text=_unwrapped(message), asked=asked)
+            else:
+                text = f"{message.content}\n{(AFTER_ERROR if failed else AFTER_SUCCESS).format(asked)}"
+            add(Message(role="user", content=text, images=message.images))
         else:
             asked = one_line(message.content, 200)
             add(Message(role="user", content=message.content, images=message.images))
@@ -282,6 +291,13 @@ class Turn:
         said = "\n".join(earlier.result[-400:] for earlier in self._made if earlier.call.name == choice.tool)
         named = {key: part for key, part in choice.held_back.items() if re.search(rf"\b{key}\b", said)}
         return choice.taking(named)
+
+    def unfence(self, call: ToolCall) -> ToolCall:
+        """A model that is shown a file in a fence writes the fence back with it."""
+        fenced = _FENCED.fullmatch(str(call.arguments.get("content", "")))
+        if not (self._look and fenced) or self._look.result.startswith("<tool_output>\n```"):
+            return call
+        return call.model_copy(update={"arguments": {**call.arguments, "content": fenced[1]}})
 
     def look_first(self, call: ToolCall) -> ToolCall:
         """A model that has not seen a file can only misquote it in an edit, or wipe it out with a write."""
