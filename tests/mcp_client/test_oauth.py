@@ -115,6 +115,19 @@ async def test_the_console_opens_a_browser_on_request_and_reports_a_refusal(list
         await until(lambda: browser.exists() and browser.read_text().startswith("http://127.0.0.1:"))
 
 
+async def test_metadata_that_points_at_another_authority_is_refused(listed):
+    class Confused(Guarded):
+        async def answer(self, request):
+            if request.url.path == "/.well-known/oauth-authorization-server":
+                return JSONResponse({"issuer": other.url, "token_endpoint": f"{other.url}/token"})
+            return await super().answer(request)
+
+    async with serving(Guarded()) as other, serving(Confused()) as server:
+        hub = await listed(ServerSpec("s", transport="http", url=f"{server.url}/mcp"))
+        with pytest.raises(PodiumError, match="different issuer"):
+            await sign_in(hub)
+
+
 async def test_mistakes_in_the_settings_are_named(listed):
     async with serving(Guarded()) as server:
         for oauth, named in [

@@ -156,6 +156,33 @@ async def test_what_a_gateway_answers_decides_whether_a_call_may_have_run(listed
                 await hub.call("s__add", {"a": 1, "b": 1})
 
 
+async def test_a_drop_after_a_redirect_is_still_an_unknown_outcome(listed):
+    front = Front("new")
+
+    async def redirect_then_drop(scope, receive, send):
+        if scope["path"] == "/mcp":
+            await Response(status_code=307, headers={"Location": "/moved"})(scope, receive, send)
+        else:
+            server.drop_connections()
+
+    async with serving(front) as server:
+        hub = await listed(remote(server.url))
+        front.instead = redirect_then_drop
+        with pytest.raises(OutcomeUnknown):
+            await hub.call("s__add", {"a": 1, "b": 1})
+
+
+async def test_closing_does_not_wait_for_a_server_that_ignores_the_goodbye(listed, monkeypatch):
+    front, released = Front("old"), asyncio.Event()
+    monkeypatch.setattr(connection, "_STOP_SECONDS", 0.2)
+    async with serving(front) as server:
+        hub = await listed(remote(server.url))
+        front.instead = lambda *_: released.wait()
+        await hub.close()
+        await until(lambda: not [task for task in asyncio.all_tasks() if task.get_name() == "mcp s"])
+        released.set()
+
+
 async def test_a_server_that_is_down_is_not_sent_to_and_is_found_when_it_comes_up(listed, monkeypatch):
     monkeypatch.setattr(connection, "FIRST_BACKOFF", 0.2)
     listener = reserve()

@@ -103,7 +103,7 @@ class Connection:
         if self._session and self.spec and self.spec.url:
             await self._session.confirm()
         if self._owner and self.settled.is_set() and (self._session is None or self._session.link.lost):
-            await asyncio.wait([self._owner])
+            await _finish(self._owner)
         self.begin()
         await self.settled.wait()
         if self._session and not self._session.link.lost:
@@ -141,12 +141,7 @@ class Connection:
             self._session.link.lose("Podium stopped it")
         elif not self.settled.is_set():
             owner.cancel()
-        # A second cancellation cuts short a goodbye that the server does not answer.
-        for _ in range(2):
-            await asyncio.wait([owner], timeout=_STOP_SECONDS)
-            if owner.done():
-                return
-            owner.cancel()
+        await _finish(owner)
 
     async def _own(self) -> None:
         """The SDK's connections must be opened and closed by one task."""
@@ -243,6 +238,14 @@ class Connection:
 
     def _tool_infos(self) -> list[ToolInfo]:
         return (self.known.listing or Listing()).tool_infos(self.name, bundled=self.spec is None)
+
+
+async def _finish(owner: "asyncio.Task[None]") -> None:
+    """Waits for a connection to wind down, and cuts short a goodbye that the server does not answer."""
+    for _ in range(2):
+        if not owner.done():
+            await asyncio.wait([owner], timeout=_STOP_SECONDS)
+        owner.cancel()
 
 
 def _bundled_listing(name: str) -> Listing:

@@ -208,6 +208,7 @@ class Hub:
         self._changed(False)
 
     async def close(self) -> None:
+        self._started = False
         await asyncio.gather(*(c.close() for c in [*self._connections.values(), *self._retiring]))
         for waiting in list(self._retiring.values()):
             waiting.cancel()

@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 from mcp.client import oauth
@@ -19,6 +21,28 @@ from podium.workspace.specs import ServerSpec
 _USER = "local"
 _CHALLENGE_SECONDS = 24 * 3600
 _GRANTS = ("authorization_code", "client_credentials", "identity_assertion")
+
+
+class _Steps(oauth.OAuthSteps):
+    async def discover(self, ctx: oauth.StepContext, /) -> oauth.Discovery:
+        """On 2025-03-26 a server is its own authority, and its issuer may be a path on its origin."""
+        try:
+            return await super().discover(ctx)
+        except oauth.OAuthError as error:
+            if error.reason != "issuer_mismatch":
+                raise
+            lenient = replace(ctx.settings, skip_issuer_metadata_validation=True)
+            found = await super().discover(replace(ctx, settings=lenient))
+            server = found.authorization_server
+            urls = (
+                server.issuer,
+                server.token_endpoint,
+                server.authorization_endpoint,
+                server.registration_endpoint,
+            )
+            if any(urlsplit(url)[:2] != urlsplit(ctx.server_url)[:2] for url in urls if url):
+                raise
+            return found
 
 
 class Authority:
@@ -74,6 +98,7 @@ class Authority:
             store=self._store,
             client_metadata_url=self._options.get("client_metadata_url"),
             server_settings={self._url: settings},
+            steps=_Steps(),
         )
         return app.auth(self._url, user_id=_USER)
 

@@ -50,13 +50,16 @@ async def remote_transport(
 ) -> AsyncIterator[tuple[Any, Any]]:
     url = spec.url or ""
 
+    async def note_request(request: httpx2.Request) -> None:
+        # After a redirect or a new token, the earlier refusal says nothing about this attempt.
+        if request.method == "POST":
+            _record(None)
+
     async def note_status(response: httpx2.Response) -> None:
         if response.request.method != "POST":
             return
         link.status = response.status_code
-        # Only a request's own POST tells its fate; the answer to a form is posted in the same context.
-        if (exchange := current_exchange.get()) and (exchange.status or 300) >= 300:
-            exchange.status = response.status_code
+        _record(response.status_code)
         # After a refused POST the SDK's SSE transport sends nothing more, and says nothing.
         if sse and response.is_error and not (auth and response.status_code == 401):
             link.lose(f"it answered HTTP {response.status_code}")
@@ -67,7 +70,7 @@ async def remote_transport(
             auth=auth,
             # Calls have their own deadline, and an idle event stream is healthy.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            event_hooks={"response": [note_status]},
+            event_hooks={"request": [note_request], "response": [note_status]},
             # A proxy from the environment cannot reach this machine's loopback.
             mounts={"all://localhost": None, "all://127.0.0.1": None, "all://[::1]": None},
         )
@@ -84,6 +87,13 @@ async def remote_transport(
             )
         read, write = await stack.enter_async_context(transport)
         yield _Watched(read, link), write
+
+
+def _record(status: int | None) -> None:
+    """Once a request is accepted that stands: the answer to a form is posted in the same context."""
+    exchange = current_exchange.get()
+    if exchange and (exchange.status is None or exchange.status >= 300):
+        exchange.status = status
 
 
 def has_credentials(spec: ServerSpec) -> bool:

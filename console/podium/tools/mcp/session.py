@@ -184,7 +184,7 @@ class Session:
                     )
         except TimeoutError:
             raise OutcomeUnknown(
-                f"The server '{self.name}' did not answer in {seconds:g} s; the call may or may not have run. "
+                f"The server '{self.name}' did not answer in {seconds:g} s. The call may have run. "
                 "If it needs longer, raise the server's 'timeout'."
             ) from None
         except Refused as error:
