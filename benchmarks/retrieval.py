@@ -34,8 +34,10 @@ def chained(cases: list[Case], steps: int) -> list[Case]:
     ]
 
 
-def recall(cases: list[Case], found: list[list[str]]) -> str:
-    shares = [len(tools & set(names)) / len(tools) for (_, tools), names in zip(cases, found, strict=True)]
+def recall(cases: list[Case], found: list[list[str]], depth: int) -> str:
+    shares = [
+        len(tools & set(names[:depth])) / len(tools) for (_, tools), names in zip(cases, found, strict=True)
+    ]
     mean = sum(shares) / len(shares)
     error = math.sqrt(sum((share - mean) ** 2 for share in shares)) / len(shares)
     return f"{mean:.3f} ± {error:.3f}"
@@ -47,16 +49,20 @@ async def measure(entries: list[Entry], suites: dict[str, list[Case]], home: Pat
     if not (model := memory.embedder.load(600)):
         raise SystemExit(memory.embedder.problem or "This benchmark needs an embedder.")
     tools = pooled(model.encoder.encode([f"{spaced(entry.name)}: {entry.text}" for entry in entries]))
-    print(f"Recall@10 and its standard error, over {len(entries)} tools, with {memory.embedder.name}")
-    print(f"{'':12}{'requests':>9}{'keywords':>16}{'vectors':>16}{'Podium':>16}")
+    print(f"Recall and its standard error, over {len(entries)} tools, with {memory.embedder.name}")
+    print(f"{'':18}{'requests':>9}{'keywords':>16}{'vectors':>16}{'Podium':>16}")
     for title, cases in suites.items():
         searched = []
         for catalogue in (Catalogue(plain), Catalogue(memory)):
             hits = [await catalogue.search(entries, text, {"tool": 10}, rank=True) for text, _ in cases]
-            searched.append(recall(cases, [[hit.entry.name for hit in found["tool"]] for found in hits]))
+            searched.append([[hit.entry.name for hit in found["tool"]] for found in hits])
         cosines = pooled(model.encoder.encode([text for text, _ in cases])) @ tools.T
-        nearest = recall(cases, [[entries[at].name for at in row.argsort()[-10:]] for row in cosines])
-        print(f"{title:12}{len(cases):>9}{searched[0]:>16}{nearest:>16}{searched[1]:>16}", flush=True)
+        nearest = [[entries[at].name for at in (-row).argsort()[:10]] for row in cosines]
+        for depth in (10, 3):
+            cells = "".join(
+                f"{recall(cases, found, depth):>16}" for found in (searched[0], nearest, searched[1])
+            )
+            print(f"{title:12} @{depth:<4}{len(cases):>9}{cells}", flush=True)
     await memory.close()
     await plain.close()
 

@@ -36,7 +36,7 @@ class Database:
             yield db
 
     def scrub(self) -> None:
-        """Leave no trace of deleted rows. `secure_delete` misses the copies left when pages are rebalanced."""
+        """Leave no trace of deleted rows. `secure_delete` misses copies left by rebalanced pages."""
         with self._connection("write") as db:
             db.execute("VACUUM")
             deadline = time.monotonic() + self._wait

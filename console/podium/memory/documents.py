@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
+from pathspec import GitIgnoreSpec, Pattern
 
 from podium.core.errors import UsageError
 from podium.core.text import clean
@@ -57,7 +57,7 @@ def index(store: Store, root: Path, given: str | Path, progress: Progress | None
 
 
 def passages(text: str) -> list[tuple[int, str]]:
-    """Each with its first line's number. Cuts fall at headings and blank lines, so an edit moves few of them."""
+    """Each with its line number. Cuts fall at headings and blank lines, so an edit moves few of them."""
     found: list[tuple[int, str]] = []
     lines: list[str] = []
     first = size = 0
@@ -147,7 +147,7 @@ def _inherited(top: Path, root: Path) -> Rules:
 
 
 def _rules(folder: Path) -> Rules:
-    patterns = []
+    patterns: list[Pattern] = []
     for name in (".git/info/exclude", ".gitignore"):
         for line in (_read(folder / name) or "").splitlines():
             try:

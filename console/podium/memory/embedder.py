@@ -23,9 +23,9 @@ BRIEF = 5.0
 PATIENT = 600.0
 RETRY = 120.0
 _PROVIDERS = (
-    "azure azure_ai bedrock cohere databricks deepinfra fireworks_ai gemini hosted_vllm huggingface infinity "
-    "jina_ai litellm_proxy lm_studio mistral nebius nvidia_nim ollama openai openai_like openrouter sagemaker "
-    "together_ai vertex_ai voyage watsonx"
+    "azure azure_ai bedrock cohere databricks deepinfra fireworks_ai gemini hosted_vllm huggingface "
+    "infinity jina_ai litellm_proxy lm_studio mistral nebius nvidia_nim ollama openai openai_like "
+    "openrouter sagemaker together_ai vertex_ai voyage watsonx"
 )
 # Three unrelated sentences, then the first two in Chinese.
 _PROBES = (

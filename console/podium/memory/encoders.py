@@ -9,11 +9,15 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from podium.memory.terms import terms
 
 Matrix = NDArray[np.float32]
 MAX_TOKENS = 256
+
+# Our matrices are small: on a busy machine, BLAS threads spend far longer spinning than multiplying.
+threadpool_limits(1, "blas")
 
 
 class Encoder(Protocol):

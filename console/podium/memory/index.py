@@ -37,11 +37,12 @@ class Index:
         self._timer: threading.Timer | None = None
         self._sound = self._damaged = self._closed = False
         self._retry = 0.0
+        self._searches = 0
 
     def nearest(self, shelf: Shelf, vector: Matrix, limit: int) -> list[int]:
-        """Never opens Chroma or waits for it: what it cannot answer now is scanned."""
+        """Never opens Chroma or waits long for it: what it cannot answer now is scanned."""
         found, covered = [], 0
-        if self._lock.acquire(blocking=False):
+        if self._sound and self._lock.acquire(timeout=0.2):
             try:
                 if self._chroma and self._sound and self._chroma.name == shelf.name:
                     stored = shelf.stored(self._place)
@@ -50,6 +51,7 @@ class Index:
                 self._fail(error)
             finally:
                 self._lock.release()
+        self._searches += 1
         return found + shelf.scan(vector, limit, covered)
 
     def due(self, shelf: Shelf) -> bool:
@@ -57,10 +59,10 @@ class Index:
         stored = shelf.stored(self._place)
         if self._damaged or not stored or shelf.count(stored, BACKLOG) == BACKLOG:
             return True
-        return shelf.count(0, LARGE) == LARGE
+        return not self._sound and self._searches > 1 and shelf.count(0, LARGE) == LARGE
 
     def behind(self, shelf: Shelf) -> bool:
-        return self.due(shelf) or bool(shelf.count(shelf.stored(self._place), 1) or shelf.removed())
+        return self._damaged or bool(shelf.count(shelf.stored(self._place), 1) or shelf.removed())
 
     def sync(self, shelf: Shelf, *, keep: bool = False) -> bool:
         """Bring Chroma up to date, rebuilding it if it is damaged. False if it cannot be had now."""
@@ -91,6 +93,9 @@ class Index:
             if path.is_dir() and path.name not in used:
                 with suppress(Timeout), FileLock(f"{path}.lock", timeout=0, mode=0o600):
                     shutil.rmtree(path, ignore_errors=True)
+                    for suffix in (".lock", ".sync"):
+                        with suppress(OSError):
+                            path.with_suffix(suffix).unlink()
 
     def close(self) -> None:
         self._closed = True
@@ -103,7 +108,7 @@ class Index:
     def _sync(self, shelf: Shelf) -> bool:
         if self._chroma and self._chroma.name != shelf.name:
             self._shut()
-        if self._sound and not shelf.count(shelf.stored(self._place), 1) and not shelf.removed():
+        if self._sound and not self.behind(shelf):
             return True
         # A server takes many clients, but one at a time moves the mark of what it holds.
         turn = FileLock(private_folder(self._folder) / f"{shelf.name}.sync", mode=0o600)

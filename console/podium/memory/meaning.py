@@ -55,7 +55,7 @@ class Meaning:
         if model := self._embedder.load(PATIENT):
             shelf = Shelf.find(self._store, model.key)
             self._embed(model, shelf, progress)
-            if self.index.behind(shelf):
+            if self.index.behind(shelf) or self.index.due(shelf):
                 self.index.sync(shelf)
 
     def check(self, model: Model) -> str:

@@ -22,10 +22,10 @@ WORDS = 0.05
 WORDS_ALONE = 0.25
 SHARPNESS = 10.0
 """The odds on an entry rise e-fold for each 1/SHARPNESS of score."""
-WHOLE = 1.0
+WHOLE = 2.0
 """The whole request's share of the ranking, where all its clauses together have 1."""
 CLAUSES = 5
-SHORTLIST = 4
+SHORTLIST = 3
 """Entries compared token by token, for each one wanted."""
 SEEDS = 4
 STRONG = 0.5
@@ -101,7 +101,7 @@ class Ranker:
         return [Piece(text, vectors.get(text), trusts[text] * (text in vectors)) for text in texts]
 
     def _coarse(self, piece: Piece) -> Matrix:
-        words = np.sqrt(self._words.score(piece.text))
+        words: Matrix = np.sqrt(self._words.score(piece.text))
         if not self.vectors or piece.vectors is None:
             return WORDS_ALONE * words
         unread = 1 - self.vectors.model.reads(piece.text)
@@ -111,7 +111,8 @@ class Ranker:
 
     def _lift(self, scores: Matrix) -> dict[int, str]:
         """Raise the entries linked to the best matches, never above them. Returns why, where it mattered."""
-        before, reasons = scores.copy(), {}
+        before = scores.copy()
+        reasons: dict[int, str] = {}
         for seed in _best(before, np.arange(len(before)), SEEDS).tolist():
             if before[seed] < max(STRONG if self.vectors else 0.01, before.max() * 0.7):
                 break

@@ -18,10 +18,10 @@ SCHEMA = (
     "CREATE INDEX origins_by_run ON origins (run)",
     # A key outlives its item, so that a repeated step cannot bring back what was forgotten.
     "CREATE TABLE keys (key TEXT PRIMARY KEY, id TEXT NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE files (space TEXT, path TEXT, stamp TEXT NOT NULL, PRIMARY KEY (space, path)) WITHOUT ROWID",
+    "CREATE TABLE files (space TEXT, path TEXT, stamp TEXT, PRIMARY KEY (space, path)) WITHOUT ROWID",
     "CREATE VIRTUAL TABLE words USING fts5(terms, space, tokenize = 'ascii')",
-    # What one workspace sees through one embedder. Items up to `embedded` have vectors; vectors up to `stored`
-    # are in the Chroma at `place`.
+    # What one workspace sees through one embedder. Items up to `embedded` have vectors; vectors up to
+    # `stored` are in the Chroma at `place`.
     """CREATE TABLE shelves (
         shelf INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, space TEXT NOT NULL, model TEXT NOT NULL,
         embedded INTEGER NOT NULL DEFAULT 0, stored INTEGER NOT NULL DEFAULT 0,

@@ -252,7 +252,7 @@ def _text(text: str) -> str:
         raise UsageError("There is nothing to remember: the text is empty.")
     if len(text) > MAX_TEXT:
         raise UsageError(
-            f"A memory holds at most {MAX_TEXT:,} characters. Save this as a file, then `podium memory index` it."
+            f"A memory holds at most {MAX_TEXT:,} characters. Use `podium memory index` on a file."
         )
     return text
 

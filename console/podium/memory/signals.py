@@ -31,7 +31,9 @@ class Words:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.terms = [Counter(terms(f"{entry.name} {entry.text[:4000]}")) for entry in entries]
         lengths = [counts.total() for counts in self.terms]
-        self._damping = K1 * (1 - B + B * np.array(lengths, dtype=np.float32) / max(1.0, np.mean(lengths)))
+        self._damping = K1 * (
+            1 - B + B * np.array(lengths, dtype=np.float32) / max(1.0, sum(lengths) / len(lengths))
+        )
         self._rows: dict[str, list[int]] = defaultdict(list)
         for row, counts in enumerate(self.terms):
             for term in counts:

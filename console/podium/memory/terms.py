@@ -51,7 +51,7 @@ def weight(term: str) -> float:
 
 
 def latin_share(text: str) -> float:
-    """How much of the text a model that knows only English can read. A Han character counts as a word half."""
+    """How much of the text an English-only model can read. A Han character is worth three letters."""
     if text.isascii():
         return 1.0
     latin = other = 0
@@ -68,7 +68,7 @@ def latin_only(text: str) -> str:
 
 
 def clauses(text: str, most: int) -> list[str]:
-    """The steps of a request: at most `most` stretches of it, cut where one thing ends and the next begins."""
+    """A request in at most `most` stretches, cut where one step ends and the next begins."""
     found: list[str] = []
     pending = ""
     for part in _BREAK.split(text):

@@ -1,0 +1,30 @@
+CREATE TABLE items (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, space TEXT NOT NULL,
+        kind TEXT NOT NULL, source TEXT NOT NULL, run TEXT, time REAL NOT NULL, file TEXT,
+        likeness TEXT NOT NULL, hashes TEXT NOT NULL, text TEXT NOT NULL);
+CREATE INDEX items_by_space ON items (space, seq, kind);
+CREATE INDEX items_by_likeness ON items (likeness);
+CREATE INDEX items_by_file ON items (space, file) WHERE file IS NOT NULL;
+CREATE TABLE origins (id TEXT, run TEXT, source TEXT NOT NULL, PRIMARY KEY (id, run)) WITHOUT ROWID;
+CREATE INDEX origins_by_run ON origins (run);
+CREATE TABLE keys (key TEXT PRIMARY KEY, id TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE files (space TEXT, path TEXT, stamp TEXT, PRIMARY KEY (space, path)) WITHOUT ROWID;
+CREATE VIRTUAL TABLE words USING fts5(terms, space, tokenize = 'ascii');
+CREATE TABLE shelves (
+        shelf INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, space TEXT NOT NULL, model TEXT NOT NULL,
+        embedded INTEGER NOT NULL DEFAULT 0, stored INTEGER NOT NULL DEFAULT 0,
+        place TEXT NOT NULL DEFAULT '', UNIQUE (space, model));
+CREATE TABLE vectors (
+        n INTEGER PRIMARY KEY AUTOINCREMENT, shelf INTEGER NOT NULL, seq INTEGER NOT NULL, data BLOB NOT NULL,
+        UNIQUE (seq, shelf));
+CREATE INDEX vectors_by_shelf ON vectors (shelf, n);
+CREATE TABLE removed (n INTEGER PRIMARY KEY, shelf INTEGER NOT NULL, seq INTEGER NOT NULL);
+CREATE TRIGGER item_removed AFTER DELETE ON items BEGIN
+        DELETE FROM words WHERE rowid = old.seq;
+        INSERT INTO removed SELECT n, shelf, seq FROM vectors WHERE seq = old.seq;
+        DELETE FROM vectors WHERE seq = old.seq;
+    END;
+INSERT INTO items VALUES (1, '0a1b2c3d4e5f', 'user', 'fact', 'user', NULL, 1790000000.0, NULL, '940c28a895d23bce68815de29a306453', 'c640a402c0e5ac3958fdd79d8d4a7fdcfaa1a19097c09c12141ef8a770e1542e', 'I indent with tabs');
+INSERT INTO origins VALUES ('0a1b2c3d4e5f', '', 'user');
+INSERT INTO words (rowid, terms, space) VALUES (1, 'indent tab', 'user');
+PRAGMA user_version = 1;
