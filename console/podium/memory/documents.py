@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec, Pattern
+from pathspec import GitIgnoreSpec
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from podium.core.errors import UsageError
 from podium.core.text import clean
@@ -147,7 +148,7 @@ def _inherited(top: Path, root: Path) -> Rules:
 
 
 def _rules(folder: Path) -> Rules:
-    patterns: list[Pattern] = []
+    patterns: list[GitIgnoreSpecPattern] = []
     for name in (".git/info/exclude", ".gitignore"):
         for line in (_read(folder / name) or "").splitlines():
             try:
