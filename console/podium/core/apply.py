@@ -3,16 +3,19 @@
 import math
 from functools import singledispatch
 
-from podium.core import budget, commands
+from podium.core import budget, commands, plans
 from podium.core import events as ev
 from podium.core.calls import doubt
 from podium.core.errors import UsageError
+from podium.core.fold.tasks import finished_steps
 from podium.core.limits import MAX_PROMPT_CHARS
 from podium.core.policy import Policy
 from podium.core.schedule import run_status
 from podium.core.state import State, Task
 from podium.core.templates import parse_data
 from podium.core.text import suggest
+
+UNDRIVEN = "no process is driving it."
 
 
 class Refused(UsageError):
@@ -45,7 +48,7 @@ def recovery(state: State) -> list[ev.Event]:
             if begun and call.start and call.start.safety == "effect":
                 events.append(doubt(call, "Podium stopped after the call began."))
     if not state.interrupted and state.root and not state.root.end:
-        events.append(ev.RunInterrupted(reason="the process that drove it is gone."))
+        events.append(ev.RunInterrupted(reason="the process that drove it is gone." if events else UNDRIVEN))
     return events
 
 
@@ -125,6 +128,11 @@ def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
         arguments = _filled_form(request.form, command)
     elif arguments is not None and (request.kind != "approval" or command.choice != "approve"):
         raise Refused("Only a call that is being approved can have its arguments edited.")
+    elif arguments is not None and request.view == "plan":
+        try:
+            plans.parse(arguments, finished_steps(state, state.tasks[request.task]))
+        except plans.BadPlan as error:
+            raise Refused(f"The edited plan cannot run. {error}") from error
     _check_text(command.text, required=command.choice == "answer" and arguments is None)
     allow = request.rules if command.allow != "once" and command.choice == "approve" else ()
     if command.allow != "once" and not allow:

@@ -52,4 +52,4 @@ def from_data(data: Any) -> Event:
 
 def public(event: Event) -> str:
     """The form that `events` and `--json` print: every field is spelled out."""
-    return json.dumps(event.model_dump(mode="json"), ensure_ascii=False).replace("\x7f", "\\u007f")
+    return json.dumps(event.model_dump(mode="json"))

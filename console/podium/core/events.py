@@ -299,6 +299,13 @@ class CallStarted(Event):
     snapshot: str | None = None
 
 
+class CallWithdrawn(Event):
+    """A started call was certainly not sent, so it may start again."""
+
+    type: str = "call.withdrawn"
+    call: str
+
+
 class CallFinished(Event):
     type: str = "call.finished"
     call: str

@@ -91,6 +91,9 @@ class RunHandle(ABC):
 
 
 class Driver(ABC):
+    runs_here = True
+    """Steps are performed by this process, with its models and keys."""
+
     def __init__(self, journal: Journal, services: Services) -> None:
         self.journal, self.services = journal, services
 

@@ -145,16 +145,16 @@ class RunLog:
     async def append(self, *events: ev.Event) -> list[ev.Event]:
         return await self.record(lambda _: events)
 
-    async def record(self, decide: Decider) -> list[ev.Event]:
-        """Append what `decide` returns, and wait until it is committed. It goes ahead even if the caller is cancelled."""
+    def record(self, decide: Decider) -> "asyncio.Future[list[ev.Event]]":
+        """Append what `decide` returns. The result is ready once that is committed; cancelling it stops nothing."""
         pending = _Pending(decide, asyncio.get_running_loop().create_future())
         self._queue.append(pending)
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
-        return await pending.done
+        return pending.done
 
     async def flush(self) -> None:
-        if self._writer:
+        while self._writer and not self._writer.done():
             await asyncio.shield(self._writer)
 
     async def _write(self) -> None:
@@ -221,7 +221,9 @@ class RunLog:
         if isinstance(event, ev.CallStarted | ev.CallFinished):
             start = self.state.calls[event.call].start
             return start is not None and start.safety != "repeatable"
-        return isinstance(event, ev.RequestAnswered | ev.RemoteUpdated)
+        if isinstance(event, ev.RemoteUpdated):
+            return self.state.tasks[event.task].remote
+        return isinstance(event, ev.RequestAnswered)
 
 
 _INERT = (

@@ -75,6 +75,9 @@ class Journal(Protocol):
 
     async def info(self, run: str) -> RunInfo: ...
 
+    async def driven(self, run: str) -> bool:
+        """Whether something is there to carry the run on."""
+
     async def find(self, workspace: str, reference: str) -> str:
         """The id that an id, a unique prefix or `last` stands for."""
 

@@ -95,6 +95,9 @@ class SqliteJournal:
         pick(run, [row[0] for row in rows])
         return self._info(rows[0])
 
+    async def driven(self, run: str) -> bool:
+        return self.lock(run).holder() is not None
+
     def _info(self, row: Any) -> RunInfo:
         info = replace(RunInfo(*row), imported=bool(row[-1]))
         abandoned = info.status == "running" and not self.lock(info.id).holder()

@@ -32,6 +32,11 @@ def _started(state: State, event: ev.CallStarted) -> None:
     call.phase, call.start, call.change = "started", event, event.change
 
 
+def _withdrawn(state: State, event: ev.CallWithdrawn) -> None:
+    call = state.calls[event.call]
+    call.phase, call.start = "cleared", None
+
+
 def finish(state: State, event: ev.CallFinished) -> None:
     call = state.calls[event.call]
     task = state.tasks[call.task]
@@ -107,5 +112,6 @@ HANDLERS: Handlers = {
     ev.CallRequested: _requested,
     ev.CallCleared: _cleared,
     ev.CallStarted: _started,
+    ev.CallWithdrawn: _withdrawn,
     ev.CallFinished: finish,
 }

@@ -56,7 +56,7 @@ def _about_call(state: State, call: Call, request: ev.RequestOpened, event: ev.R
             text = event.text or "The user confirms that this was carried out. Its output was lost."
             settle(state, call, "done", text, event)
         else:
-            call.phase = "cleared"
+            call.phase, call.change = "cleared", None
     elif request.continuation is not None:
         call.phase = "cleared"
     elif request.kind == "question":

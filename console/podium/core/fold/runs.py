@@ -26,8 +26,9 @@ def _interrupted(state: State, event: ev.RunInterrupted) -> None:
     state.entries.append(Entry("warning", event.seq, f"Interrupted: {event.reason}"))
 
 
-def _resumed(state: State, _: ev.RunResumed) -> None:
+def _resumed(state: State, event: ev.RunResumed) -> None:
     state.interrupted = None
+    state.entries.append(Entry("info", event.seq, "Resumed."))
     for name in state.awake:
         state.tasks[name].stalled = None
 

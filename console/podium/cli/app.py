@@ -1,0 +1,62 @@
+"""The command table, and what happens to errors. Commands import what they need when they run."""
+
+import io
+import os
+import sys
+
+import typer
+
+from podium import __version__
+from podium.cli import decisions, memory, records, runs, servers, setup, team
+from podium.cli.output import complain
+from podium.core.errors import PodiumError, UsageError
+
+app = typer.Typer(
+    name="podium",
+    help="Run a team of agents: see their plan, approve their steps, resume after a crash, replay offline.\n\n"
+    "`podium [PROMPT]` opens the console. RUN is an id, a unique prefix, or `last`.",
+    epilog="Exit codes: 0 completed; 1 failed, cancelled or interrupted; 2 bad usage or configuration; "
+    "3 waiting for a person.",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for group in (runs, decisions, records, team, memory, servers, setup):
+    app.add_typer(group.app)
+
+_OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
+
+
+def _with_default(arguments: list[str]) -> list[str]:
+    """Whatever does not begin with a command is a prompt for the console."""
+    names = getattr(typer.main.get_command(app), "commands", {})
+    first = arguments[0] if arguments else ""
+    if first in names or first in _OWN_OPTIONS or "_PODIUM_COMPLETE" in os.environ:
+        return arguments
+    if first.isalpha() and first.islower():
+        from podium.core.text import suggest
+
+        if hint := suggest(first, names):
+            raise UsageError(
+                f"There is no command '{first}'.{hint} To send it as a prompt: podium console {first}"
+            )
+    return ["console", *arguments]
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        if sys.argv[1:] == ["--version"]:
+            print(f"podium {__version__}")
+        else:
+            app(args=_with_default(sys.argv[1:]), prog_name="podium")
+    except PodiumError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        complain(
+            f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Mend that and try again."
+        )
+        sys.exit(1)

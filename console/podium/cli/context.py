@@ -1,0 +1,93 @@
+"""Opening what a command needs, and closing it again."""
+
+import getpass
+import os
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from podium.cli.output import note
+
+if TYPE_CHECKING:
+    from podium.drivers.port import Driver
+    from podium.journal.port import Journal
+    from podium.team.services import Services
+    from podium.workspace.workspace import Workspace
+
+T = TypeVar("T")
+
+
+def wait(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    return asyncio.run(work)
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "user"
+
+
+def root() -> str:
+    """The workspace, as the journal names it."""
+    return str(Path.cwd().resolve())
+
+
+def workspace(*, quiet: bool = False) -> "Workspace":
+    """Says what was left out, unless `quiet`."""
+    from podium.workspace.logs import start_logging
+    from podium.workspace.workspace import Workspace
+
+    loaded = Workspace.load(Path.cwd())
+    start_logging(loaded)
+    if not quiet:
+        if loaded.withheld:
+            left_out = "".join(f"\n  {line}" for line in loaded.withheld)
+            note(
+                f"This workspace is not trusted, so these were left out (`podium trust` allows them):{left_out}"
+            )
+        for problem in loaded.problems[:20]:
+            note(f"Warning: {problem}")
+        if len(loaded.problems) > 20:
+            note(f"There are {len(loaded.problems) - 20} more warnings; `podium doctor` lists them all.")
+    return loaded
+
+
+@asynccontextmanager
+async def journal() -> AsyncIterator["Journal"]:
+    """Reading runs needs no settings, so a broken podium.toml does not stand in the way."""
+    from podium.journal.connect import open_journal
+    from podium.workspace.paths import Paths
+
+    opened = await open_journal(Paths.find(Path.cwd()), os.environ)
+    try:
+        yield opened
+    finally:
+        await opened.close()
+
+
+@asynccontextmanager
+async def driver(*, quiet: bool = False) -> AsyncIterator["Driver"]:
+    from podium.drivers.connect import open_driver
+
+    opened = await open_driver(workspace(quiet=quiet))
+    opened.services.subscribe(lambda line: note(line) if line else None)
+    try:
+        yield opened
+    finally:
+        await opened.close()
+
+
+@asynccontextmanager
+async def services(*, quiet: bool = False, interactive: bool = False) -> AsyncIterator["Services"]:
+    from podium.team.services import Services
+
+    opened = Services(workspace(quiet=quiet), interactive=interactive)
+    opened.subscribe(lambda line: note(line) if line else None)
+    try:
+        yield opened
+    finally:
+        await opened.close()

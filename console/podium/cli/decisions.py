@@ -1,0 +1,117 @@
+"""Commands that record a person's decision. A live owner acts on it; otherwise `resume` does."""
+
+import json
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from podium.cli import context
+from podium.cli.output import Run, note
+from podium.core.errors import UsageError
+
+app = typer.Typer()
+
+Id = Annotated[str | None, typer.Argument(metavar="[ID]", help="The request; needed when several wait.")]
+Step = Annotated[str, typer.Argument(help="A step's name or id.")]
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    RETRY = "retry"
+    FAIL = "fail"
+
+
+class Scope(StrEnum):
+    ONCE = "once"
+    RUN = "run"
+    ALWAYS = "always"
+
+
+def _send(run: str, kind: str, **fields: Any) -> None:
+    from podium.core import commands
+    from podium.core.text import clean_data
+
+    command = commands.decode(json.dumps(clean_data({"type": kind, "by": context.user(), **fields})))
+
+    async def send() -> None:
+        async with context.driver(quiet=True) as driver:
+            name = await driver.journal.find(context.root(), run)
+            await driver.send(name, command)
+            status = (await driver.journal.info(name)).status
+            idle = status in ("waiting", "interrupted") and not await driver.journal.driven(name)
+            note(
+                f"Recorded. To go on: podium resume {name}" if idle else f"Recorded. Run {name} is {status}."
+            )
+
+    context.wait(send())
+
+
+@app.command()
+def approve(
+    run: Run,
+    id: Id = None,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Use these arguments instead.")
+    ] = None,
+    allow: Annotated[
+        Scope, typer.Option(help="Also allow calls like it: the rules are in `show --json`.")
+    ] = Scope.ONCE,
+) -> None:
+    """Approve a call, a plan or a checkpoint, or raise a limit."""
+    try:
+        edited = None if arguments is None else json.loads(arguments)
+    except ValueError as error:
+        raise UsageError(f"--arguments is not JSON ({error}). Give the call's whole arguments.") from error
+    if arguments is not None and not isinstance(edited, dict):
+        raise UsageError("--arguments must be a JSON object: the call's whole arguments.")
+    _send(run, "decide", choice="approve", id=id, arguments=edited, allow=allow.value)
+
+
+@app.command()
+def reject(
+    run: Run, id: Id = None, why: Annotated[str, typer.Option(help="Feedback for the agent.")] = ""
+) -> None:
+    """Reject a request."""
+    _send(run, "decide", choice="reject", id=id, text=why)
+
+
+@app.command()
+def answer(
+    run: Run,
+    text: Annotated[str, typer.Argument(help="The answer; for a form, a JSON object.")],
+    id: Annotated[str | None, typer.Option(help="The request; needed when several wait.")] = None,
+) -> None:
+    """Answer a question."""
+    _send(run, "decide", choice="answer", id=id, text=text)
+
+
+@app.command()
+def resolve(
+    run: Run,
+    id: Annotated[str, typer.Argument(help="The call.")],
+    outcome: Outcome,
+    result: Annotated[str, typer.Option(help="What the agent should take as the call's result.")] = "",
+) -> None:
+    """Settle a call whose outcome is unknown."""
+    _send(run, "decide", choice=outcome.value, id=id, text=result)
+
+
+@app.command()
+def cancel(run: Run, step: Annotated[str | None, typer.Option(help="Only this step.")] = None) -> None:
+    """Cancel a run, or one of its steps."""
+    _send(run, "cancel", task=step)
+
+
+@app.command()
+def steer(run: Run, step: Step, text: str) -> None:
+    """Send a message to the agent that works on a step."""
+    _send(run, "steer", task=step, text=text)
+
+
+@app.command()
+def retry(
+    run: Run, step: Step, agent: Annotated[str | None, typer.Option(help="Give it to this agent.")] = None
+) -> None:
+    """Try a failed, cancelled or stuck step again."""
+    _send(run, "retry", task=step, agent=agent)

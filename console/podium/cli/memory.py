@@ -1,0 +1,123 @@
+"""The `memory` commands."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from podium.cli import context, output
+from podium.cli.output import Json
+from podium.core.text import clean
+
+if TYPE_CHECKING:
+    from podium.memory.items import Item
+    from podium.memory.service import Memory
+
+T = TypeVar("T")
+
+app = typer.Typer()
+group = typer.Typer(help="Add, search, edit and forget long-term memories.", no_args_is_help=True)
+app.add_typer(group, name="memory")
+
+Id = Annotated[str, typer.Argument(help="A memory's id, or a unique prefix.")]
+
+
+def _using(work: Callable[["Memory"], Awaitable[T]]) -> T:
+    from podium.memory.service import Memory
+
+    async def use() -> T:
+        workspace = context.workspace(quiet=True)
+        memory = Memory(
+            workspace.paths, workspace.env, embedder=workspace.settings.memory.embedder, report=output.note
+        )
+        try:
+            return await work(memory)
+        finally:
+            await memory.close()
+
+    return context.wait(use())
+
+
+def _show(items: Iterable["Item"], as_json: bool, empty: str) -> None:
+    keys = ("id", "text", "source", "kind", "scope", "run", "time", "score")
+    rows = [{key: getattr(item, key) for key in keys} for item in items]
+    output.listing(rows, ("id", "kind", "source", "text"), as_json=as_json, empty=empty)
+
+
+def _progress() -> Callable[[int, int], None]:
+    last = time.monotonic()
+
+    def show(done: int, total: int) -> None:
+        nonlocal last
+        if done == total or time.monotonic() - last > 1:
+            last = time.monotonic()
+            output.note(f"  {done:,} of {total:,}")
+
+    return show
+
+
+@group.command()
+def add(
+    text: str,
+    user: Annotated[bool, typer.Option("--user", help="For all your workspaces.")] = False,
+    replaces: Annotated[str | None, typer.Option(metavar="ID", help="The memory that this outdates.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Remember a fact, and print its id."""
+    item = _using(
+        lambda memory: memory.add(clean(text), scope="user" if user else "workspace", replaces=replaces)
+    )
+    if as_json:
+        _show([item], True, "")
+    else:
+        output.result(item.id)
+
+
+@group.command()
+def search(text: str, limit: Annotated[int, typer.Option(min=1)] = 10, as_json: Json = False) -> None:
+    """Find memories by meaning and by keyword."""
+    _show(_using(lambda memory: memory.search(clean(text), limit=limit)), as_json, "Nothing matches.")
+
+
+@group.command("list")
+def list_(as_json: Json = False) -> None:
+    """List memories, newest first."""
+    _show(_using(lambda memory: memory.list()), as_json, "Nothing is remembered. Try: podium memory add TEXT")
+
+
+@group.command()
+def edit(id: Id, text: str) -> None:
+    """Change a memory's text."""
+    output.result(_using(lambda memory: memory.edit(id, clean(text))).id)
+
+
+@group.command()
+def forget(id: Id) -> None:
+    """Erase a memory, also from the runs that recalled it."""
+
+    async def erase(memory: "Memory") -> None:
+        async with context.journal() as journal:
+            # The journal goes first: were we stopped in between, the command could still be given again.
+            await journal.erase_blobs((await memory.get(id)).hashes)
+            item = await memory.forget(id)
+            await journal.erase_blobs(item.hashes)
+        output.note(f"Forgot {item.id}.")
+
+    _using(erase)
+
+
+@group.command()
+def index(path: str) -> None:
+    """Index a file or folder of documents. Only what changed is read again."""
+    report = _using(lambda memory: memory.index(path, _progress()))
+    output.result(
+        f"Indexed {report.files} file(s) as {report.chunks} passage(s); "
+        f"{report.unchanged} unchanged, {report.removed} removed, {report.skipped} skipped."
+    )
+
+
+@group.command()
+def rebuild() -> None:
+    """Make the search index again from the stored text."""
+    output.result(f"Rebuilt the index of {_using(lambda memory: memory.rebuild(_progress()))} item(s).")

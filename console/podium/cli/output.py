@@ -1,0 +1,56 @@
+"""Results go to stdout and progress to stderr. Outside text never reaches a terminal as escapes."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+from podium.core.text import inert, one_line
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.")]
+
+
+def result(text: str) -> None:
+    print(inert(text), flush=True)
+
+
+def note(text: str) -> None:
+    # A closed terminal must not stop a run from being put away.
+    with suppress(OSError):
+        print(inert(text), file=sys.stderr, flush=True)
+
+
+def complain(text: str) -> None:
+    note(f"podium: {text}")
+
+
+def data(value: Any) -> None:
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def listing(items: Sequence[Mapping[str, Any]], columns: Iterable[str], *, as_json: bool, empty: str) -> None:
+    """An array of objects, or a table of some of their keys."""
+    if as_json:
+        data(items)
+    elif not items:
+        note(empty)
+    else:
+        columns = list(columns)
+        rows = [
+            [name.upper() for name in columns],
+            *([_cell(item[name]) for name in columns] for item in items),
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        result("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+def _cell(value: Any) -> str:
+    return (
+        "-"
+        if value in (None, "")
+        else one_line(", ".join(value) if isinstance(value, list | tuple) else str(value), 100)
+    )

@@ -1,0 +1,82 @@
+"""A run's progress as lines on stderr."""
+
+import json
+import sys
+import time
+from collections.abc import Sequence
+
+from podium.cli.output import note
+from podium.core import events as ev
+from podium.core.text import one_line
+from podium.drivers.port import RunHandle
+from podium.reports import summary
+
+_STATUS_SECONDS = 2.0
+
+
+class Progress:
+    def __init__(self, handle: RunHandle) -> None:
+        self._handle = handle
+        self._statuses: dict[str, tuple[str, float]] = {}
+        self._drawn = False
+
+    def __call__(self, events: Sequence[ev.Event]) -> None:
+        for line in filter(None, map(self._line, events)):
+            self._erase()
+            note(line)
+        for task, preview in self._handle.previews.items():
+            shown, when = self._statuses.get(task, ("", -_STATUS_SECONDS))
+            if preview.status and preview.status != shown:
+                self._status(task, preview.status, when)
+        if not any(preview.status for preview in self._handle.previews.values()):
+            self._erase()
+
+    def _status(self, task: str, line: str, last: float) -> None:
+        """A terminal gets a progress bar redrawn in place; a log gets a line now and then."""
+        ticking = "%" in line
+        if ticking and sys.stderr.isatty():
+            print(f"\r\x1b[K{one_line(line, 79)}", end="", file=sys.stderr, flush=True)
+            self._drawn = True
+        elif not ticking or time.monotonic() - last >= _STATUS_SECONDS:
+            self._erase()
+            note(f"  {line}")
+        else:
+            return
+        self._statuses[task] = (line, time.monotonic())
+
+    def _erase(self) -> None:
+        if self._drawn:
+            self._drawn = False
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def _line(self, event: ev.Event) -> str | None:
+        state = self._handle.state
+        match event:
+            case ev.TaskStarted() if (task := state.tasks[event.task]).parent and task.started == event.time:
+                return f"▸ {task.step} ({task.doer}{', remote' if event.remote else ''})"
+            case ev.TaskFinished() if (task := state.tasks[event.task]).role in (
+                "step",
+                "delegate",
+                "check",
+                "review",
+            ):
+                graph = state.graph_of(task)
+                if graph and task.step in graph.implied and not task.asked:
+                    return None
+                reason = f": {one_line(task.result, 160)}" if event.status == "failed" else ""
+                return f"{'✓' if event.status == 'completed' else '✗' if reason else '-'} {task.step} {event.status}{reason}"
+            case ev.TaskReopened():
+                return f"↻ {state.tasks[event.task].step}: {'rework' if event.why == 'rework' else 'another attempt'}"
+            case ev.TaskRouted() if event.recalled:
+                return f"  recalled from memory: {'; '.join(each.label for each in event.recalled)}"
+            case ev.CallFinished() if not (call := state.calls[event.call]).child:
+                arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
+                reason = "" if event.status == "done" else f": {one_line(event.result, 160)}"
+                return f"  {call.agent}: {one_line(call.tool)} {arguments} → {event.status}{reason}"
+            case ev.RequestOpened() if event.held:
+                return f"{summary.request_text(state, event)}\n  The call is held open, so answer from another terminal."
+            case ev.HistoryCompacted():
+                return "  summarised the earlier conversation"
+            case ev.Notice():
+                return event.text
+        return None

@@ -1,0 +1,84 @@
+"""Commands that read the journal."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from podium.cli import context, output
+from podium.cli.output import Json, Run
+
+app = typer.Typer()
+
+
+@app.command()
+def runs(
+    search: Annotated[str, typer.Option(help="Only runs that mention every word of this.")] = "",
+    limit: Annotated[int, typer.Option(min=0, help="At most this many, newest first; 0 for all.")] = 100,
+    as_json: Json = False,
+) -> None:
+    """List this workspace's runs."""
+    from dataclasses import asdict
+
+    from podium.core.text import clean
+
+    async def read() -> None:
+        async with context.journal() as journal:
+            found = await journal.runs(context.root(), search=clean(search), limit=limit and limit + 1)
+        items = [asdict(info) for info in found[: limit or None]]
+        for item in () if as_json else items:
+            item["started"] = time.strftime("%Y-%m-%d %H:%M", time.localtime(item["started"]))
+            item["cost"] = None if item["cost"] is None else f"${item['cost']:.4f}"
+        empty = "No run mentions that." if search else "No runs yet. Start one with: podium run PROMPT"
+        output.listing(
+            items, ("id", "status", "started", "tokens", "cost", "title"), as_json=as_json, empty=empty
+        )
+        if len(found) > len(items):
+            output.note(f"These are the newest {limit}. Add --limit 0 for all.")
+
+    context.wait(read())
+
+
+@app.command()
+def show(run: Run, as_json: Json = False) -> None:
+    """Summarise a run: its steps, calls, spend, answer, and what waits."""
+    from podium.reports import summary
+
+    async def read() -> None:
+        async with context.journal() as journal:
+            state = await summary.load(journal, await journal.find(context.root(), run))
+        if as_json:
+            output.data(summary.as_data(state))
+        else:
+            output.result(summary.as_text(state))
+
+    context.wait(read())
+
+
+@app.command()
+def events(run: Run, as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
+    """Print a run's events as JSON Lines."""
+    from podium.core import codec
+
+    async def read() -> None:
+        async with context.journal() as journal:
+            rows = await journal.read(await journal.find(context.root(), run))
+        for event in [codec.decode(line) for _, line in rows]:
+            print(codec.public(event))
+
+    context.wait(read())
+
+
+@app.command("save-flow")
+def save_flow(run: Run, name: Annotated[str, typer.Argument(help="The flow's name.")]) -> None:
+    """Save a run's plan as a flow in .podium/flows."""
+    from podium.drivers.openings import plan_as_flow
+    from podium.reports import summary
+    from podium.workspace import edits
+
+    async def save() -> None:
+        async with context.journal() as journal:
+            state = await summary.load(journal, await journal.find(context.root(), run))
+        output.result(str(edits.save_flow(context.workspace(quiet=True), plan_as_flow(state, name))))
+
+    context.wait(save())

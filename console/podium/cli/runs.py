@@ -1,0 +1,131 @@
+"""Commands that start or carry on a run."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from podium.cli import context
+from podium.cli.output import Run
+from podium.core.errors import UsageError
+
+app = typer.Typer()
+
+Model = Annotated[str | None, typer.Option(help="A litellm model name, an alias, or `local`.")]
+Yes = Annotated[
+    bool,
+    typer.Option(
+        "--yes", help="Approve tool calls and checkpoints. Never a denied call, limit, question or doubt."
+    ),
+]
+Events = Annotated[bool, typer.Option("--json", help="Print events as JSON Lines in place of the answer.")]
+Calls = Annotated[int | None, typer.Option(min=0, help="Limit on the run's model calls.")]
+Tokens = Annotated[int | None, typer.Option(min=0, help="Limit on the run's tokens.")]
+Cost = Annotated[float | None, typer.Option(min=0, help="Limit on the run's cost, in US dollars.")]
+Seconds = Annotated[float | None, typer.Option(min=0, help="Limit on the run's working time.")]
+
+
+def _limits(
+    calls: int | None, tokens: int | None, cost: float | None, seconds: float | None
+) -> dict[str, float]:
+    given = {"calls": calls, "tokens": tokens, "cost": cost, "seconds": seconds}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def open_console(**options: Any) -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("The console needs a terminal. In a script or a pipe, use: podium run PROMPT")
+    from podium.tui.launch import run_console
+
+    raise typer.Exit(run_console(**{"root": Path.cwd()} | options))
+
+
+@app.command()
+def console(
+    prompt: Annotated[list[str] | None, typer.Argument(help="A first message.")] = None,
+    model: Model = None,
+    max_calls: Calls = None,
+    max_tokens: Tokens = None,
+    max_cost: Cost = None,
+    max_seconds: Seconds = None,
+) -> None:
+    """Open the console. This is what `podium` alone does."""
+    limits = _limits(max_calls, max_tokens, max_cost, max_seconds)
+    open_console(prompt=" ".join(prompt) if prompt else None, model=model, limits=limits)
+
+
+@app.command()
+def run(
+    prompt: Annotated[list[str] | None, typer.Argument(help="What to do; `-` reads it from stdin.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Address one agent.")] = None,
+    continue_: Annotated[
+        str | None, typer.Option("--continue", metavar="RUN", help="Add a turn to a run.")
+    ] = None,
+    flow: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Run a flow file, or a saved flow.")
+    ] = None,
+    input_: Annotated[str | None, typer.Option("--input", metavar="JSON", help="The flow's input.")] = None,
+    model: Model = None,
+    yes: Yes = False,
+    as_json: Events = False,
+    max_calls: Calls = None,
+    max_tokens: Tokens = None,
+    max_cost: Cost = None,
+    max_seconds: Seconds = None,
+) -> None:
+    """Run a request or a flow headless, and print the answer."""
+    if bool(prompt) == bool(flow):
+        raise UsageError('Give either a prompt or a flow: podium run "PROMPT", or podium run --flow FILE')
+    if (flow and agent) or (input_ is not None and not flow):
+        raise UsageError(
+            "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
+        )
+    text = " ".join(_stdin() if word == "-" else word for word in prompt or ())
+    given = _parse_input(input_)
+    from podium.cli import headless
+    from podium.drivers.port import RunOptions
+
+    options = RunOptions(model, _limits(max_calls, max_tokens, max_cost, max_seconds), yes)
+    ask = headless.Ask(text, agent, flow, given)
+    raise typer.Exit(context.wait(headless.drive(continue_, ask, options, as_json=as_json)))
+
+
+def _stdin() -> str:
+    from podium.core.limits import MAX_PROMPT_CHARS
+
+    raw = sys.stdin.buffer.read(4 * MAX_PROMPT_CHARS + 4)
+    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return raw.decode(encoding, errors="replace").strip()
+
+
+def _parse_input(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"""--input is not JSON ({error}). Write it like: --input '{{"order": 7}}'"""
+        ) from error
+
+
+@app.command()
+def resume(
+    run: Run,
+    console: Annotated[bool, typer.Option("--console", help="Open it in the console.")] = False,
+    model: Model = None,
+    yes: Yes = False,
+    as_json: Events = False,
+    max_calls: Calls = None,
+    max_tokens: Tokens = None,
+    max_cost: Cost = None,
+    max_seconds: Seconds = None,
+) -> None:
+    """Drive a waiting or interrupted run on."""
+    limits = _limits(max_calls, max_tokens, max_cost, max_seconds)
+    if console:
+        open_console(run=run, model=model, limits=limits, assume_yes=yes)
+    from podium.cli import headless
+    from podium.drivers.port import RunOptions
+
+    raise typer.Exit(context.wait(headless.drive(run, None, RunOptions(model, limits, yes), as_json=as_json)))

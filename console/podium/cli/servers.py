@@ -1,0 +1,105 @@
+"""The `mcp` commands."""
+
+from typing import Annotated, Any
+
+import typer
+
+from podium.cli import context, output
+from podium.cli.output import Json
+from podium.core.errors import PodiumError, UsageError
+
+app = typer.Typer()
+group = typer.Typer(help="Add, list and remove MCP servers.", no_args_is_help=True)
+app.add_typer(group, name="mcp")
+
+User = Annotated[bool, typer.Option("--user", help="For all your workspaces.")]
+
+
+def _pairs(items: list[str] | None, separator: str, option: str) -> dict[str, str]:
+    if any(separator not in item for item in items or ()):
+        raise UsageError(f"Write each {option} as NAME{separator}VALUE.")
+    return {
+        name.strip(): value.strip() for name, _, value in (item.partition(separator) for item in items or ())
+    }
+
+
+@group.command(context_settings={"ignore_unknown_options": True})
+def add(
+    name: str,
+    target: Annotated[list[str], typer.Argument(help="A URL, or after `--` a command with its arguments.")],
+    env: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="May hold ${VARIABLE}.")] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(metavar="NAME:VALUE", help="May hold ${VARIABLE}.")
+    ] = None,
+    transport: Annotated[str | None, typer.Option(help="stdio, http or sse; found out if not given.")] = None,
+    user: User = False,
+) -> None:
+    """Add a server to Podium's own file. Other tools' files are never changed."""
+    from podium.workspace.edits import add_server
+
+    is_url = target[0].startswith(("http://", "https://"))
+    if transport not in (None, *(("http", "sse") if is_url else ("stdio",))) or (is_url and target[1:]):
+        raise UsageError("Give one URL (with --transport http or sse), or a command after `--`.")
+    entry: dict[str, Any] = {"url": target[0]} if is_url else {"command": target[0], "args": target[1:]}
+    extras = {"type": transport, "env": _pairs(env, "=", "--env"), "headers": _pairs(header, ":", "--header")}
+    workspace = context.workspace(quiet=True)
+    path = add_server(
+        workspace, name, entry | {key: value for key, value in extras.items() if value}, user=user
+    )
+    output.note(f"Added '{name}' to {path}.")
+    if not user and not workspace.reload().trusted:
+        output.note("This workspace has settings that are not trusted, so it starts only after: podium trust")
+
+
+@group.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the servers, without starting them. `podium doctor` tries each."""
+
+    async def show() -> None:
+        async with context.services() as services:
+            keys = ("name", "state", "transport", "source", "detail", "tools")
+            items = [{key: getattr(status, key) for key in keys} for status in services.hub.statuses()]
+        for item in () if as_json else items:
+            item["tools"] = len(item["tools"])
+        output.listing(
+            items, ("name", "state", "transport", "tools", "source", "detail"), as_json=as_json, empty="None."
+        )
+
+    context.wait(show())
+
+
+@group.command()
+def remove(name: str, user: User = False) -> None:
+    """Remove a server from Podium's own file."""
+    from podium.workspace.edits import remove_server
+
+    output.note(
+        f"Removed '{name}' from {remove_server(context.workspace(quiet=True), name, user=user or None)}."
+    )
+
+
+@group.command()
+def login(name: str) -> None:
+    """Sign in to a server that uses OAuth."""
+    import sys
+
+    async def sign_in() -> None:
+        async with context.services(interactive=sys.stdin.isatty()) as services:
+            status = await services.hub.sign_in(name, lambda url: output.note(f"To sign in, open: {url}"))
+        if status.state != "ready":
+            raise PodiumError(f"The server '{name}' is {status.state}. {status.detail}")
+        output.note(f"Signed in to '{name}', which has {len(status.tools)} tool(s).")
+
+    context.wait(sign_in())
+
+
+@group.command()
+def logout(name: str) -> None:
+    """Forget a server's OAuth tokens."""
+
+    async def sign_out() -> None:
+        async with context.services(quiet=True) as services:
+            await services.hub.sign_out(name)
+        output.note(f"Signed out of '{name}'.")
+
+    context.wait(sign_out())

@@ -1,0 +1,52 @@
+"""Commands that set a workspace up and check it."""
+
+from typing import Annotated
+
+import typer
+
+from podium.cli import context, output
+from podium.cli.output import Json
+
+app = typer.Typer()
+
+
+@app.command()
+def trust(revoke: Annotated[bool, typer.Option("--revoke", help="Withdraw trust.")] = False) -> None:
+    """Trust this workspace's configuration, until those settings change."""
+    from podium.workspace import trust as trusting
+
+    workspace = context.workspace(quiet=True)
+    if revoke:
+        trusting.distrust(workspace)
+        output.result(f"{workspace.root} is no longer trusted.")
+    elif grants := trusting.trust(workspace):
+        output.result("\n  ".join([f"Trusted {workspace.root}. It may now:", *grants]))
+    else:
+        output.result(f"Nothing in {workspace.root} needs trust.")
+
+
+@app.command()
+def init() -> None:
+    """Write a commented starter podium.toml."""
+    from podium.workspace import edits
+
+    output.result(f"Wrote {edits.init(context.workspace(quiet=True))}. Every setting in it is a comment.")
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Check the model, servers, sandbox, memory and files, and say how to mend each fault."""
+    from dataclasses import asdict
+
+    from podium.drivers.doctor import examine
+
+    async def check() -> int:
+        async with context.services(quiet=True) as services:
+            findings = await examine(services)
+        if as_json:
+            output.data([asdict(finding) for finding in findings])
+        else:
+            output.result("\n".join(f"{each.status:<8}{each.name}: {each.detail}" for each in findings))
+        return int(any(finding.status == "fault" for finding in findings))
+
+    raise typer.Exit(context.wait(check()))

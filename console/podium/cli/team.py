@@ -1,0 +1,90 @@
+"""Commands that list what is available."""
+
+from typing import Annotated
+
+import typer
+
+from podium.cli import context, output
+from podium.cli.output import Json
+
+app = typer.Typer()
+agents_app = typer.Typer(help="List the agents.", invoke_without_command=True)
+app.add_typer(agents_app, name="agents")
+
+_DISCOVERY_SECONDS = 20.0
+
+
+@agents_app.callback()
+def agents(invoked: typer.Context, as_json: Json = False) -> None:
+    if invoked.invoked_subcommand:
+        return
+    from dataclasses import asdict
+
+    async def show() -> None:
+        async with context.services() as services:
+            items = [asdict(member) for member in services.registry.members()]
+        output.listing(items, ("name", "model", "source", "description"), as_json=as_json, empty="No agents.")
+
+    context.wait(show())
+
+
+@app.command()
+def skills(as_json: Json = False) -> None:
+    """List the skills."""
+    found = context.workspace().skills.values()
+    items = [
+        {"name": skill.name, "description": skill.description, "source": skill.source} for skill in found
+    ]
+    output.listing(items, ("name", "source", "description"), as_json=as_json, empty="No skills.")
+
+
+@app.command()
+def flows(as_json: Json = False) -> None:
+    """List the saved flows."""
+    found = context.workspace().flows.items()
+    items = [
+        {"name": name, "steps": len(flow.steps), "description": flow.description} for name, flow in found
+    ]
+    output.listing(
+        items, ("name", "steps", "description"), as_json=as_json, empty="No flows in .podium/flows."
+    )
+
+
+@app.command()
+def tools(
+    message: Annotated[
+        str | None, typer.Option("--for", metavar="TEXT", help="The ten best for this.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the MCP tools."""
+    from podium.core.text import clean
+
+    async def show() -> None:
+        async with context.services() as services:
+            hub = services.hub
+            hub.start()
+            await hub.discover(_DISCOVERY_SECONDS)
+            for server in hub.statuses():
+                if server.state in ("failed", "starting", "needs sign-in"):
+                    output.note(f"Warning: the server '{server.name}' is {server.state}. {server.detail}")
+            chosen = dict.fromkeys(hub.tools, "")
+            if message is not None:
+                found = await services.catalogue.search(
+                    services.inventory.entries, clean(message), {"tool": 10}, rank=True
+                )
+                chosen = {hit.entry.name: hit.why for hit in found["tool"]}
+            items = [
+                {
+                    "name": name,
+                    "server": tool.server,
+                    "description": tool.description,
+                    "parameters": tool.schema,
+                }
+                | ({} if message is None else {"why": why})
+                for name, why in chosen.items()
+                if (tool := hub.tools.get(name))
+            ]
+        output.listing(items, ("name", "description"), as_json=as_json, empty="No tool fits that.")
+
+    context.wait(show())

@@ -1,0 +1,44 @@
+"""Whether an agent's thread, as it stands, ends its attempt."""
+
+from podium.core import events as ev
+from podium.core.state import State, Task
+
+_EMPTY = "Your reply was empty. Call a tool, or give your answer as text."
+_NO_VERDICT = "Call `verdict` to accept the work or to send it back."
+
+
+def conclusion(state: State, task: Task) -> ev.TaskAnswered | ev.TaskSteered | None:
+    """The attempt's outcome; or a reminder, given once; or None if the model has more to do."""
+    messages = state.threads[task.thread].messages
+    if task.inbox or task.answering or task.open_children or messages[-1].role == "user":
+        return None
+    if messages[-1].role == "tool":
+        return _from_calls(state, task)
+    text = messages[-1].content
+    reminder = _EMPTY if not text.strip() else _NO_VERDICT if task.role == "review" else None
+    if reminder and messages[-2].content != reminder:
+        return ev.TaskSteered(task=task.id, text=reminder)
+    if reminder:
+        return ev.TaskAnswered(
+            task=task.id, ok=False, result=text.strip() or "The model gave an empty reply, twice."
+        )
+    handed = [state.tasks[name] for name in task.children if state.tasks[name].role in ("plan", "flow")]
+    return ev.TaskAnswered(task=task.id, ok=not handed or handed[-1].end == "completed", result=text)
+
+
+def _from_calls(state: State, task: Task) -> ev.TaskAnswered | None:
+    done = [call for name in task.calls if (call := state.calls[name]).status == "done"]
+    for call in done:
+        if call.tool == "fail":
+            return ev.TaskAnswered(
+                task=task.id, ok=False, result=call.arguments["reason"], final=task.role == "review"
+            )
+        if call.tool == "verdict":
+            accepted = call.arguments["accept"]
+            feedback = call.arguments.get("feedback") or ("Accepted." if accepted else "Not accepted.")
+            return ev.TaskAnswered(task=task.id, ok=accepted, result=feedback)
+    plan = state.tasks[done[0].child] if len(task.calls) == len(done) == 1 and done[0].child else None
+    if plan and plan.role == "plan" and plan.graph and len(plan.graph.results) == 1:
+        # One step's result is the answer: saying it again would cost a model call and add nothing.
+        return ev.TaskAnswered(task=task.id, ok=True, result=plan.result)
+    return None

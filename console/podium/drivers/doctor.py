@@ -1,0 +1,120 @@
+"""Trying each part of an installation."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Literal
+
+from podium.core.errors import PodiumError
+from podium.core.messages import Message
+from podium.journal.connect import open_journal
+from podium.models import discovery
+from podium.models.port import ModelRequest
+from podium.team.assignment import NO_MODEL
+from podium.team.flows import load_flow
+from podium.team.services import Services, model_config
+from podium_servers import sandbox
+
+_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "warning", "fault"]
+    detail: str
+
+
+async def examine(services: Services) -> list[Finding]:
+    workspace = services.workspace
+    models = dict.fromkeys(
+        [workspace.model, *(agent.model for agent in workspace.agents.values() if agent.model)]
+    )
+    tried = await asyncio.gather(
+        *(_model(services, name) for name in models),
+        *(_server(services, status.name) for status in services.hub.statuses()),
+        _sandbox(services),
+        _memory(services),
+        _journal(services),
+    )
+    counts = f"{len(workspace.agents)} agents, {len(workspace.skills)} skills and {len(workspace.flows)} flows loaded."
+    return [
+        *tried,
+        *[finding for name in workspace.flows if (finding := await _flow(services, name))],
+        *(
+            Finding("trust", "warning", f"Left out until `podium trust`: {line}")
+            for line in workspace.withheld
+        ),
+        *(Finding("file", "warning", str(problem)) for problem in workspace.problems),
+        Finding("workspace", "ok", counts),
+    ]
+
+
+async def _model(services: Services, name: str | None) -> Finding:
+    if name is None:
+        return Finding("model", "fault", NO_MODEL)
+    label = f"model {name}"
+    if problem := await asyncio.to_thread(discovery.check, name, model_config(services.workspace)):
+        return Finding(label, "fault", problem)
+    if services.models.resolve(name).partition("/")[0] == "local":
+        return Finding(
+            label, "ok", "The engine is installed. Not started here, as a first start downloads the model."
+        )
+    request = ModelRequest(name, "", [Message(role="user", content="Say ok.")], max_tokens=16)
+    try:
+        await asyncio.wait_for(services.models.complete(request), _SECONDS)
+    except TimeoutError:
+        return Finding(label, "fault", f"No answer in {_SECONDS:g} s. Check its endpoint and your network.")
+    except PodiumError as error:
+        return Finding(label, "fault", str(error))
+    return Finding(label, "ok", "It answered a one-line request.")
+
+
+async def _server(services: Services, name: str) -> Finding:
+    status = await services.hub.check(name, _SECONDS)
+    if status.state == "ready":
+        return Finding(f"server {name}", "ok", f"{len(status.tools)} tool(s).")
+    tail = "".join(f"\n          {line}" for line in status.log[-5:] if line not in status.detail)
+    return Finding(
+        f"server {name}",
+        "warning" if status.state == "disabled" else "fault",
+        f"{status.state}. {status.detail}{tail}",
+    )
+
+
+async def _sandbox(services: Services) -> Finding:
+    config = services.toolbox.config
+    working = config.sandbox and await asyncio.to_thread(sandbox.available)
+    return Finding("sandbox", "ok" if working else "warning", sandbox.describe(config))
+
+
+async def _memory(services: Services) -> Finding:
+    try:
+        working, line = await services.memory.status()
+    except PodiumError as error:
+        return Finding("memory", "fault", str(error))
+    return Finding("memory", "ok" if working else "warning", line)
+
+
+async def _journal(services: Services) -> Finding:
+    workspace = services.workspace
+    try:
+        journal = await open_journal(workspace.paths, workspace.env)
+        try:
+            runs = await journal.runs(str(workspace.root))
+            for info in runs[:20]:
+                await journal.read(info.id)
+        finally:
+            await journal.close()
+    except PodiumError as error:
+        return Finding("journal", "fault", str(error))
+    return Finding(
+        "journal", "ok", f"{len(runs)} run(s) of this workspace; the newest {len(runs[:20])} read back whole."
+    )
+
+
+async def _flow(services: Services, name: str) -> Finding | None:
+    try:
+        await load_flow(services, name)
+    except PodiumError as error:
+        return Finding(f"flow {name}", "fault", str(error))
+    return None

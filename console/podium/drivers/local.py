@@ -1,0 +1,225 @@
+"""The embedded driver: segments are asyncio tasks in the process that owns the run."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from podium.core import commands
+from podium.core import events as ev
+from podium.core.apply import apply
+from podium.core.errors import PodiumError, UsageError
+from podium.core.schedule import Work, next_steps
+from podium.drivers import common
+from podium.drivers.ownership import Claim, claim, relay
+from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
+from podium.journal.log import RunLog
+from podium.journal.sqlite import SqliteJournal
+from podium.team.perform import perform
+from podium.team.services import Services
+from podium_servers.children import reap
+
+_COMMAND_POLL_SECONDS = 0.25
+
+
+class Crew:
+    """Keeps the running segments equal to what the scheduler lists."""
+
+    def __init__(self, log: RunLog, services: Services, *, assume_yes: bool) -> None:
+        self._log, self._services, self._assume_yes = log, services, assume_yes
+        self._jobs: dict[Work, asyncio.Task[None]] = {}
+        self._unsubscribe = log.subscribe(lambda events: self._align() if events or log.failure else None)
+        self._stopping = False
+        self._align()
+
+    def _align(self) -> None:
+        log, state = self._log, self._log.state
+        halted = bool(log.failure) or self._stopping
+        wanted = [] if halted else [step for step in next_steps(state) if isinstance(step, Work)]
+        for work in self._jobs.keys() - wanted:
+            task, job = state.tasks[work.task], self._jobs[work]
+            # A job that has yet to begin checks for itself, and one whose segment has ended is only tidying up.
+            if (log.failure or (task.working and task.segment == work.segment)) and not job.cancelling():
+                job.cancel()
+        for work in wanted:
+            if work not in self._jobs:
+                self._jobs[work] = asyncio.create_task(self._run(work), name=work.id)
+        if self._assume_yes and not halted and common.assumed(state):
+            log.record(common.assumed).cancel()
+
+    async def _run(self, work: Work) -> None:
+        try:
+            # The log's failure is reported through the handle.
+            with suppress(PodiumError):
+                await perform(self._log, work, self._services, assume_yes=self._assume_yes)
+        finally:
+            del self._jobs[work]
+            self._align()
+
+    async def stop(self) -> None:
+        self._stopping = True
+        self._align()
+        while self._jobs:
+            await asyncio.wait(self._jobs.values())
+        self._unsubscribe()
+
+
+class LocalRun(RunHandle):
+    def __init__(
+        self, driver: "LocalDriver", log: RunLog, claimed: Claim | None, *, assume_yes: bool
+    ) -> None:
+        super().__init__(log)
+        self._driver, self._assume_yes = driver, assume_yes
+        self._claim: Claim | None = None
+        self._crew: Crew | None = None
+        self._handover = asyncio.Lock()
+        if claimed:
+            self._drive(claimed)
+        self._watcher = asyncio.create_task(self._watch())
+        driver.handles.add(self)
+
+    def _drive(self, claimed: Claim) -> None:
+        self._claim = claimed
+        self._driver.services.hub.start()
+        self._crew = Crew(self.log, self._driver.services, assume_yes=self._assume_yes)
+
+    @property
+    def following(self) -> str | None:
+        holder = None if self._claim else self._driver.store.lock(self.id).holder()
+        return f"process {holder}" if holder else None
+
+    async def _watch(self) -> None:
+        try:
+            while not self.log.failure:
+                if self._claim:
+                    await asyncio.sleep(_COMMAND_POLL_SECONDS)
+                    await self._claim.take_commands()
+                else:
+                    await self._follow()
+        except PodiumError as error:
+            self.log.failure = self.log.failure or error
+            self.log.notify()
+
+    async def _follow(self) -> None:
+        self.log.absorb(await self._driver.store.follow(self.id, self.state.seq))
+        async with self._handover:
+            orphaned = (
+                not self._claim and (self.state.working or self.status == "running") and not self.following
+            )
+            # Say truthfully that the owner is gone, but leave the run free for whoever resumes it.
+            if orphaned and (claimed := await self._driver.claim(self.log)):
+                await claimed.release()
+
+    async def submit(self, command: commands.Command, blobs: Sequence[str | bytes] = ()) -> None:
+        async with self._handover:
+            if not self._claim and (claimed := await self._driver.claim(self.log)):
+                self._drive(claimed)
+            if blobs and not self._claim:
+                raise UsageError(f"Files can be attached only where the run is driven, in {self.following}.")
+            for content in blobs:
+                self.log.keep(content)
+            await self._driver.deliver(self.log, command, owned=bool(self._claim))
+
+    async def close(self, reason: str = "Podium was closed.") -> None:
+        if self not in self._driver.handles:
+            return
+        self._driver.handles.discard(self)
+        self._watcher.cancel()
+        await asyncio.wait([self._watcher])
+        if self._claim and self._crew:
+            try:
+                with suppress(PodiumError):
+                    await self.log.record(
+                        lambda state: (
+                            apply(state, commands.Interrupt(reason=reason))
+                            if state.working or self.status == "running"
+                            else []
+                        )
+                    )
+                await self._crew.stop()
+            finally:
+                await self._claim.release()
+
+
+class LocalDriver(Driver):
+    def __init__(self, journal: SqliteJournal, services: Services) -> None:
+        super().__init__(journal, services)
+        self.store = journal
+        self.handles: set[LocalRun] = set()
+        self._children = services.workspace.paths.folder("children")
+
+    def _log(self, run: str, epoch: int | None = None) -> RunLog:
+        return RunLog(self.store, run, epoch=epoch, secrets=self.services.secrets)
+
+    async def claim(self, log: RunLog) -> Claim | None:
+        return await claim(self.store, log, self._children)
+
+    async def start(self, opening: Opening, options: RunOptions) -> RunHandle:
+        log = self._log(common.new_run_id(), epoch=0)
+        claimed = Claim(self.store, log, self.store.lock(log.run))
+        claimed.lock.acquire()
+        try:
+            for line in await asyncio.to_thread(reap, self._children):
+                self.services.tell(line)
+            await common.create(log, self.services, opening, options)
+        except BaseException:
+            await claimed.release()
+            raise
+        return LocalRun(self, log, claimed, assume_yes=options.assume_yes)
+
+    async def attach(self, run: str, *, assume_yes: bool = False, follow: bool = True) -> RunHandle:
+        await common.check_drivable(self.store, run, str(self.services.workspace.root))
+        log = self._log(run)
+        claimed = await self.claim(log)
+        if claimed is None and not follow:
+            raise self._taken(run)
+        await log.catch_up()
+        return LocalRun(self, log, claimed, assume_yes=assume_yes)
+
+    def _taken(self, run: str) -> UsageError:
+        return UsageError(
+            f"Run {run} is open in process {self.store.lock(run).holder() or 'unknown'}. Decisions reach it from "
+            f"here, and `podium resume {run} --console` follows it. Close it there to take it over."
+        )
+
+    async def send(self, run: str, command: commands.Command) -> None:
+        await common.check_drivable(self.store, run)
+        log = self._log(run)
+        claimed = await self.claim(log)
+        try:
+            await self.deliver(log, command, owned=bool(claimed))
+        finally:
+            if claimed:
+                await claimed.release()
+
+    async def deliver(self, log: RunLog, command: commands.Command, *, owned: bool) -> None:
+        if not owned:
+            await log.catch_up()
+        command = common.pinned(log.state, command)
+        rules = common.lasting_rules(log.state, command)
+        if rules:
+            await common.check_drivable(self.store, log.run, str(self.services.workspace.root))
+        if owned:
+            await log.record(lambda state: apply(state, command))
+        else:
+            await relay(self.store, log, command, self._children)
+            await log.catch_up()
+        await common.save_rules(self.services, rules)
+
+    async def amend(self, run: str, *events: ev.Event) -> None:
+        await common.check_drivable(self.store, run)
+        own = next((each for each in self.handles if each.id == run and each.log.epoch is not None), None)
+        log = own.log if own else self._log(run)
+        claimed = None if own else await self.claim(log)
+        if not own and not claimed:
+            raise self._taken(run)
+        try:
+            if log.state.working:
+                raise UsageError(f"Run {run} is working. Interrupt it first.")
+            await log.append(*events)
+        finally:
+            if claimed:
+                await claimed.release()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(handle.close() for handle in list(self.handles)))
+        await super().close()

@@ -1,0 +1,92 @@
+"""Owning a run on one machine: the lock, recovery from a dead owner, and other processes' commands."""
+
+import asyncio
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from podium.core import commands
+from podium.core import events as ev
+from podium.core.apply import Refused, apply, recovery
+from podium.core.errors import PodiumError
+from podium.drivers.common import once
+from podium.journal.locks import RunLock
+from podium.journal.log import RunLog
+from podium.journal.sqlite import SqliteJournal
+from podium_servers.children import reap
+
+_PROBE_TRIES = 4
+"""Listing runs holds each lock for an instant, which is not ownership."""
+_ANSWER_SECONDS = 20.0
+
+
+@dataclass(frozen=True)
+class Claim:
+    journal: SqliteJournal
+    log: RunLog
+    lock: RunLock
+
+    async def take_commands(self) -> None:
+        for name, body in await self.journal.submitted(self.log.run):
+            refusal = ""
+            try:
+                await self.log.record(once(commands.decode(body), name))
+            except Refused as error:
+                refusal = str(error)
+            except (KeyError, ValueError):
+                refusal = "The process that drives this run does not know that command. Restart it."
+            await self.journal.acknowledge(name, refusal)
+
+    async def release(self) -> None:
+        try:
+            await self.log.flush()
+        finally:
+            self.log.epoch = None
+            self.lock.release()
+
+
+async def claim(journal: SqliteJournal, log: RunLog, children: Path) -> Claim | None:
+    """Become the run's owner, with `log` up to date and truthful. None if a live process has it."""
+    lock = journal.lock(log.run)
+    for tries_left in reversed(range(_PROBE_TRIES)):
+        if lock.acquire():
+            break
+        if not tries_left:
+            return None
+        await asyncio.sleep(0.01)
+    claimed = Claim(journal, log, lock)
+    try:
+        # Reading comes first, so that a damaged or newer run is refused untouched.
+        await log.catch_up()
+        log.epoch = await journal.next_epoch(log.run)
+        await log.catch_up()
+        left = await asyncio.to_thread(reap, children)
+        await log.record(
+            lambda state: [*recovery(state), *(ev.Notice(text=line, level="warning") for line in left)]
+        )
+        await claimed.take_commands()
+    except BaseException:
+        await claimed.release()
+        raise
+    return claimed
+
+
+async def relay(journal: SqliteJournal, log: RunLog, command: commands.Command, children: Path) -> None:
+    """Have the run's owner apply a command. If the owner dies first, stand in for it."""
+    apply(log.state, command)
+    name = secrets.token_hex(8)
+    await journal.submit(log.run, name, log.redact(command.model_dump_json()))
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    while (outcome := await journal.collect(name)) is None:
+        holder = journal.lock(log.run).holder()
+        if holder is None and (claimed := await claim(journal, log, children)):
+            await claimed.release()
+        elif time.monotonic() > deadline:
+            raise PodiumError(
+                f"Process {holder} drives run {log.run} but does not answer. "
+                "The command is kept, and takes effect when that process or the next takes it up."
+            )
+        await asyncio.sleep(0.05)
+    if outcome:
+        raise Refused(outcome)

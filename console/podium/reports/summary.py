@@ -1,0 +1,173 @@
+"""A run at a glance: the JSON of `show`, and the same as text."""
+
+import json
+from typing import Any
+
+from podium.core import events as ev
+from podium.core.apply import choices, recovery
+from podium.core.fold import fold
+from podium.core.schedule import run_status
+from podium.core.state import Call, State, Task
+from podium.core.steps import ORCHESTRATOR
+from podium.core.text import clip, inert, one_line, visible
+from podium.journal.log import replay
+from podium.journal.port import Journal
+
+_BODY_CHARS = 6_000
+
+
+async def load(journal: Journal, run: str) -> State:
+    """The run as it truly stands: if its owner died, as the next one will find it. Nothing is written."""
+    info = await journal.info(run)
+    state = State(id=run)
+    abandoned = not await journal.driven(run)
+    replay(await journal.read(run), state)
+    # An owner may have come or gone while we read.
+    if abandoned and state.seq == info.events and not await journal.driven(run):
+        for event in recovery(state):
+            fold(state, event.model_copy(update={"run": run, "seq": state.seq, "time": state.time}))
+    return state
+
+
+def steps(state: State) -> list[Task]:
+    """The tasks that a person thinks of as steps: not the orchestrator's turn, nor the plan around them."""
+
+    def shown(task: Task) -> bool:
+        graph = state.graph_of(task)
+        if graph and task.step in graph.implied:
+            return bool(task.asked)
+        if task.role == "turn":
+            return task.kind == "agent" and task.agent != ORCHESTRATOR
+        return task.role not in ("plan", "flow", "compact")
+
+    return [task for turn in state.turns for task in state.subtree(state.tasks[turn]) if shown(task)]
+
+
+def _needs(state: State, task: Task) -> list[str]:
+    graph = state.graph_of(task)
+    return [need for need in task.spec.needs if not graph or need not in graph.implied]
+
+
+def _call(state: State, call: Call) -> dict[str, Any]:
+    decision = call.decision
+    return {
+        "id": call.id,
+        "agent": call.agent,
+        "step": state.tasks[call.task].step,
+        "tool": call.tool,
+        "arguments": call.arguments,
+        "result": call.result,
+        "status": call.status,
+        "seconds": call.seconds,
+        "decision": decision
+        and {"action": decision.action, "by": decision.by, "rule": decision.rule, "time": decision.time},
+    }
+
+
+def as_data(state: State) -> dict[str, Any]:
+    spend = state.spend
+    return {
+        "id": state.id,
+        "status": run_status(state),
+        "answer": state.answer,
+        "title": state.title,
+        "model": state.model,
+        "interrupted": state.interrupted,
+        "trace": state.trace,
+        "tasks": [
+            {
+                "id": task.id,
+                "parent": task.parent,
+                "step": task.step,
+                "agent": task.doer,
+                "remote": task.remote,
+                "needs": _needs(state, task),
+                "result": task.result,
+                "status": task.status,
+                "attempt": task.attempt,
+                "round": task.round,
+                "seconds": round(task.clock.at(state.time), 3),
+                "tokens": task.spend.tokens,
+            }
+            for task in steps(state)
+        ],
+        "tool_calls": [_call(state, call) for call in state.calls.values()],
+        "waiting": [
+            {
+                "id": request.id,
+                "step": state.tasks[request.task].step,
+                "agent": state.tasks[request.task].doer,
+                "kind": request.kind,
+                **request.model_dump(include={"title", "why", "body", "form", "rules"}, mode="json"),
+            }
+            for request in state.requests.values()
+        ],
+        "usage": {
+            "model_calls": spend.model_calls,
+            "tokens_in": spend.tokens_in,
+            "tokens_out": spend.tokens_out,
+            "tokens_cached": spend.tokens_cached,
+            "cost": spend.cost,
+            "unpriced_calls": spend.unpriced,
+        },
+    }
+
+
+def spend_line(state: State) -> str:
+    spend = state.spend
+    cost = (
+        "" if spend.cost is None else f", ${spend.cost:.4f}{' and more, unpriced' if spend.unpriced else ''}"
+    )
+    return f"{spend.model_calls} model call(s), {spend.tokens:,} tokens{cost}"
+
+
+def request_text(state: State, request: ev.RequestOpened) -> str:
+    """What waits, and the commands that answer it."""
+    run, name, task = state.id, request.id, state.tasks[request.task]
+    commands = {
+        "approve": f"podium approve {run} {name}",
+        "reject": f"podium reject {run} {name} [--why TEXT]",
+        "answer": f"podium answer {run} TEXT --id {name}",
+    }
+    hints = [commands.get(choice, f"podium resolve {run} {name} {choice}") for choice in choices(request)]
+    body = request.body or (
+        json.dumps(request.form.get("properties"), ensure_ascii=False) if request.form else ""
+    )
+    if len(body) > _BODY_CHARS:
+        body = f"{clip(body, _BODY_CHARS)}\n(Whole in: podium show {run} --json)"
+    details = visible("\n".join(filter(None, (request.why, body)))).splitlines()
+    head = (
+        f"Waiting: {request.kind.replace('_', ' ')} {name} [{one_line(task.step)}] {visible(request.title)}"
+    )
+    return "\n".join([head, *(f"  | {line}" for line in details), *(f"  {hint}" for hint in hints)])
+
+
+def as_text(state: State) -> str:
+    status = run_status(state)
+    lines = [f"Run {state.id}: {status}. {spend_line(state)}.", f"Asked: {state.title}"]
+    if state.interrupted:
+        lines.append(f"Interrupted: {inert(state.interrupted)} To go on: podium resume {state.id}")
+    if tasks := steps(state):
+        lines += ["", "Steps"]
+        for task in tasks:
+            needs = f", after {', '.join(after)}" if (after := _needs(state, task)) else ""
+            lines.append(
+                inert(
+                    f"  {task.status:<10}{task.step} ({task.doer}{needs})  {one_line(task.result, 70)}"
+                ).rstrip()
+            )
+    if state.calls:
+        lines += ["", "Tool calls"]
+        for call in state.calls.values():
+            decided = f"  [{call.decision.action} by {call.decision.by}]" if call.decision else ""
+            arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 60)
+            lines.append(
+                inert(
+                    f"  {call.id:<5}{call.status:<10}{call.agent}: {one_line(call.tool)} {arguments}{decided}"
+                )
+            )
+    for request in state.requests.values():
+        lines += ["", request_text(state, request)]
+    if state.answer:
+        lines += ["", inert(state.answer)]
+    return "\n".join(lines)

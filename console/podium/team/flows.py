@@ -1,0 +1,65 @@
+"""Loading a flow, and refusing it before anything runs if the team cannot do its steps."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+
+from podium.core.errors import UsageError
+from podium.core.steps import FlowBundle, StepSpec
+from podium.core.text import suggest
+from podium.team.services import Services
+from podium.tools.mcp_tool import DISCOVERY_SECONDS, find_tool
+
+
+async def load_flow(services: Services, name: str | Path) -> FlowBundle:
+    from podium.workspace.flows import locate
+
+    bundle = await asyncio.to_thread(services.workspace.flow, name)
+    hub = services.hub
+    missing = {
+        s.tool for flow in bundle.flows.values() for s in flow.steps if s.tool and not find_tool(hub, s.tool)
+    }
+    servers = [
+        s
+        for s in hub.statuses()
+        if s.state != "disabled" and any(t.startswith(f"{s.name}__") for t in missing)
+    ]
+    await asyncio.gather(*(hub.check(server.name, DISCOVERY_SECONDS) for server in servers))
+    faults = [
+        f"{locate(bundle, flow_name, index, key)}: Step '{step.step}': {message}"
+        for flow_name, flow in bundle.flows.items()
+        for index, step in enumerate(flow.steps)
+        for key, message in _faults(services, step)
+    ]
+    if faults:
+        raise UsageError("\n".join(faults[:10]))
+    return bundle
+
+
+def needs_model(bundle: FlowBundle, services: Services) -> bool:
+    """Whether any step goes to a local agent that has no model of its own."""
+    names = {
+        name for flow in bundle.flows.values() for s in flow.steps for name in (s.agent, s.review) if name
+    }
+    members = (member for name in names for member in services.registry.candidates(name))
+    return any(not member.remote and not member.model for member in members)
+
+
+def _faults(services: Services, step: StepSpec) -> Iterator[tuple[str, str]]:
+    untrusted = " The workspace's own servers and remote agents need `podium trust`."
+    hint = untrusted if services.workspace.withheld else ""
+    for key, name in (("agent", step.agent), ("review", step.review)):
+        if name and not services.registry.candidates(name):
+            yield key, services.registry.unknown(name) + hint
+    if not step.tool:
+        return
+    tool = find_tool(services.hub, step.tool)
+    if tool is None:
+        server = next((s for s in services.hub.statuses() if step.tool.startswith(f"{s.name}__")), None)
+        if server and server.state not in ("ready", "idle"):
+            hint = f" The server '{server.name}' is {server.state}. {server.detail}"
+        elif step.tool.startswith("database__"):
+            hint += " The database tools need [database] path in podium.toml."
+        yield "tool", f"There is no tool '{step.tool}'.{suggest(step.tool, services.hub.tools)}{hint}"
+    elif absent := [name for name in tool.schema.get("required") or () if name not in (step.arguments or {})]:
+        yield "tool", f"{step.tool} needs the argument '{absent[0]}'. Add it under arguments."

@@ -1,0 +1,140 @@
+"""`perform`: one segment of work on one task. It is safe to call twice."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable
+
+from podium.core import budget
+from podium.core import events as ev
+from podium.core.conclusion import conclusion
+from podium.core.errors import PodiumError
+from podium.core.messages import Message
+from podium.core.schedule import Work, next_steps
+from podium.core.state import State, Task
+from podium.core.text import clip
+from podium.journal.log import RunLog
+from podium.journal.segment import Segment, Superseded
+from podium.team.assignment import Assignment, Pause
+from podium.team.executor import run_agent, run_tool
+from podium.team.services import Services
+from podium.tools.waiting import uninterrupted
+
+_log = logging.getLogger(__name__)
+
+
+async def perform(
+    log: RunLog, work: Work, services: Services, *, assume_yes: bool, worker: str | None = None
+) -> None:
+    """Cancel it to stop the segment: it settles its calls, then pauses the task.
+
+    If the task's segment is marked as running, this takes over from it, and the earlier one can record no more.
+    """
+    segment = Segment(log, work.task, -1)
+
+    def begin(state: State) -> list[ev.Event]:
+        if work not in next_steps(state):
+            return []
+        task = segment.task
+        member = services.registry.pick(task.agent, state) if task.agent else None
+        segment.number = task.segment + 1
+        agent = member.name if member else task.doer
+        return [
+            ev.TaskStarted(task=task.id, agent=agent, remote=bool(member and member.remote), worker=worker)
+        ]
+
+    ending: ev.Event = ev.TaskPaused(task=work.task)
+    try:
+        if await log.record(begin):
+            ending = await _in_time(segment, _attempt(segment, services, assume_yes)) or ending
+    except Pause as pause:
+        ending = ev.TaskPaused(task=work.task, on=pause.on, error=pause.error)
+    except Superseded:
+        pass
+    except Exception as error:
+        if not isinstance(error, PodiumError):
+            _log.exception("Task %s of run %s broke", work.task, log.run)
+        logs = services.workspace.paths.data / "logs"
+        bug = f"Podium hit a fault of its own ({error!r}). The details are in {logs}; resuming tries again."
+        ending = ev.TaskPaused(task=work.task, error=str(error) if isinstance(error, PodiumError) else bug)
+    finally:
+        if not log.failure:
+            await uninterrupted(_end(segment, services, ending))
+
+
+async def _attempt(segment: Segment, services: Services, assume_yes: bool) -> ev.TaskAnswered | None:
+    task = segment.task
+    if task.kind == "tool":
+        return await run_tool(segment, services, assume_yes=assume_yes)
+    agent = services.workspace.agents.get(task.doer)
+    if agent is None:
+        raise Pause(error=f"{services.registry.unknown(task.doer)} Add it, then resume.")
+    work = Assignment(segment, services, agent, assume_yes)
+    if task.parent is None:
+        return await run_agent(work)
+    return await (await services.local_agents()).send(work, run_agent)
+
+
+async def _in_time(segment: Segment, attempt: Awaitable[ev.TaskAnswered | None]) -> ev.TaskAnswered | None:
+    """Stops the attempt when its time, or the run's, is up. The clocks stand still while a person is awaited."""
+    state, job = segment.state, asyncio.ensure_future(attempt)
+    try:
+        while not job.done():
+            now = time.time()
+            own = [
+                left
+                for each in state.lineage(segment.task)
+                if (left := budget.attempt_left(each, now)) is not None
+            ]
+            run = budget.run_left(state, now)
+            left = min([*own, 5.0 if run is None else min(run, 5.0)])
+            if left <= 0:
+                segment.expired = any(each <= 0 for each in own)
+                break
+            await asyncio.wait([job], timeout=left + 0.005)
+    finally:
+        if job.cancel():
+            await uninterrupted(asyncio.wait([job]))
+    return None if job.cancelled() else job.result()
+
+
+async def _end(segment: Segment, services: Services, ending: ev.Event) -> None:
+    task = segment.task
+
+    def decide(state: State) -> list[ev.Event]:
+        if not segment.live:
+            return []
+        local = task.kind == "agent" and not task.remote and task.role != "compact"
+        # A message may have arrived since the agent answered.
+        overtaken = isinstance(ending, ev.TaskAnswered) and local and conclusion(state, task) is None
+        stopping = any(each.stop and each.stop.then == "retry" for each in segment.state.lineage(task))
+        return [ev.TaskPaused(task=task.id) if overtaken or (stopping and local) else ending]
+
+    if await segment.log.record(decide):
+        for each in segment.state.lineage(task):
+            if each.end == "completed" and each.kind == "agent" and each.role in ("turn", "step", "delegate"):
+                await _remember(segment.state, each, services)
+
+
+async def _remember(state: State, task: Task, services: Services) -> None:
+    # A task that only used memory is not stored: forgetting the fact could not find the copy.
+    messages = state.threads[task.thread].messages[task.opening :]
+    if not services.workspace.settings.memory.enabled or _only_memory(messages):
+        return
+    asked = task.prompt.partition("\n\n<step_result")[0]
+    text = f"Task: {clip(asked, 300)}\nResult: {clip(task.result, 700)}"
+    calls = (state.calls[call.id] for message in messages for call in message.calls)
+    tools = list(dict.fromkeys(call.tool for call in calls if call.status == "done" and "__" in call.tool))
+    try:
+        source = f"{task.doer} in run {state.id}"
+        await services.memory.add(text, kind="task", source=source, run=state.id, key=f"{state.id}/{task.id}")
+        if len(tools) > 1:
+            await services.catalogue.used_together(tools)
+    except PodiumError as error:
+        services.tell(f"The task was not added to memory. {error}")
+
+
+def _only_memory(messages: list[Message]) -> bool:
+    tools = {call.name for message in messages for call in message.calls}
+    recalled = any(each.kind == "memory" for message in messages for each in message.attachments)
+    return (recalled or bool(tools)) and tools <= {"remember", "recall"}

@@ -1,0 +1,130 @@
+"""Everything that a step may use, for one workspace."""
+
+import asyncio
+import importlib
+import os
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from podium.core.errors import UsageError
+from podium.memory.catalogue import Catalogue
+from podium.memory.service import Memory
+from podium.models.client import Models
+from podium.models.port import ModelConfig
+from podium.team.inventory import Inventory
+from podium.team.registry import Registry
+from podium.tools.mcp.hub import Hub
+from podium.tools.toolbox import Toolbox
+from podium.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from podium.team.a2a.local import LocalAgents
+
+_REFRESH_SECONDS = 1.0
+
+
+def model_config(workspace: Workspace) -> ModelConfig:
+    settings = workspace.settings
+    options = {name: each.model_dump(exclude_none=True) for name, each in settings.model_options.items()}
+    return ModelConfig(workspace.env, settings.models, options, workspace.paths.cache)
+
+
+class Services:
+    """Made on the event loop. Nothing heavy is loaded, and nothing is started, until it is needed."""
+
+    def __init__(self, workspace: Workspace, *, interactive: bool = False) -> None:
+        self.workspace = workspace
+        self.toolbox = Toolbox(workspace)
+        self.secrets = set(workspace.secrets)
+        """Only ever grows: a key that was removed from a file is still a key."""
+        self.models = Models(model_config(workspace))
+        self.hub = Hub(
+            workspace.paths,
+            self.toolbox.config,
+            workspace.servers,
+            workspace.child_env,
+            on_change=self.tell,
+            interactive=interactive,
+            secrets=self.secrets,
+        )
+        loop = asyncio.get_running_loop()
+
+        def report(line: str) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(self.tell, line)
+
+        embedder = workspace.settings.memory.embedder
+        self.memory = Memory(workspace.paths, workspace.env, embedder=embedder, report=report)
+        self.catalogue = Catalogue(self.memory)
+        self.registry = Registry(workspace)
+        self.windows: dict[str, int] = {}
+        """Context windows that turned out smaller than was thought."""
+        self._inventory: Inventory | None = None
+        self._local: LocalAgents | None = None
+        self._listeners: list[Callable[[str | None], None]] = []
+        self._unheard: list[str] = []
+        self._retired: list[Models] = []
+        self._checked = time.monotonic()
+        self._complaint = ""
+
+    def subscribe(self, listener: Callable[[str | None], None]) -> Callable[[], None]:
+        """A line is a notice for the user; None says that servers or agents changed."""
+        self._listeners.append(listener)
+        while self._unheard:
+            listener(self._unheard.pop(0))
+        return lambda: self._listeners.remove(listener)
+
+    def tell(self, line: str | None = None) -> None:
+        if line and not self._listeners:
+            self._unheard.append(line)
+        for listener in list(self._listeners):
+            listener(line)
+
+    @property
+    def inventory(self) -> Inventory:
+        versions = (self.hub.version, self.registry.version)
+        if self._inventory is None or self._inventory.versions != versions:
+            self._inventory = Inventory(versions, self.workspace, self.hub, self.registry)
+        return self._inventory
+
+    async def refresh(self, force: bool = False) -> bool:
+        """Take up changed files. A broken podium.toml is reported, and the last good one stays in force."""
+        if not force and time.monotonic() - self._checked < _REFRESH_SECONDS:
+            return False
+        self._checked, old = time.monotonic(), self.workspace
+        if not await asyncio.to_thread(old.changed):
+            return False
+        try:
+            new = await asyncio.to_thread(old.reload)
+        except UsageError as error:
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                self.tell(f"{error} The earlier settings stay in force.")
+            return False
+        if model_config(new) != model_config(self.workspace):
+            self._retired.append(self.models)
+            self.models = Models(model_config(new))
+        self.workspace, self.toolbox, self._complaint = new, Toolbox(new), ""
+        self.secrets |= new.secrets
+        self.registry.update(new)
+        await self.hub.reconfigure(self.toolbox.config, new.servers, new.child_env)
+        self.tell()
+        return True
+
+    async def warm(self, model: str | None) -> None:
+        """Load what a first message needs. It contacts no model."""
+        if model:
+            await self.models.warm(model)
+            await self.models.info(model)
+
+    async def local_agents(self) -> "LocalAgents":
+        if self._local is None:
+            os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
+            module = await asyncio.to_thread(importlib.import_module, "podium.team.a2a.local")
+            self._local = self._local or module.LocalAgents()
+        return self._local
+
+    async def close(self) -> None:
+        parts = [self.hub, self.memory, self.models, *self._retired, *([self._local] if self._local else [])]
+        await asyncio.gather(*(part.close() for part in parts))

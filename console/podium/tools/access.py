@@ -1,0 +1,25 @@
+"""Which tools an agent may call: those on its own list, and on the list of each agent that delegated to it."""
+
+from collections.abc import Sequence
+
+from podium.core.events import Grant
+from podium.core.policy import Policy, permits
+from podium.tools.mcp.types import ToolInfo
+
+
+def granted(grants: Sequence[Grant], tool: ToolInfo, subject: str | None = None) -> bool:
+    """With no `subject`: whether any call of the tool could be."""
+    names = {tool.name, tool.full_name}
+    return all(
+        any(permits(grant.tools, name, subject) for name in names)
+        and not any(_withheld(grant.denied, name, subject) for name in names)
+        for grant in grants
+    )
+
+
+def _withheld(denied: tuple[str, ...], name: str, subject: str | None) -> bool:
+    if not denied:
+        return False
+    if subject is None:
+        return permits([rule for rule in denied if "(" not in rule], name)
+    return Policy(deny=denied).judge(name, subject, default="allow").action == "deny"

@@ -1,0 +1,37 @@
+"""Fitting a tool's output into an event and a prompt."""
+
+from typing import Any
+
+from podium.core import events as ev
+from podium.core.limits import INLINE_RESULT_CHARS
+from podium.core.messages import Attachment
+from podium.journal.log import RunLog
+from podium.tools.mcp.types import ToolOutput
+
+RESULT_SCHEME = "podium://result/"
+_TAIL_CHARS = 2_000
+
+
+def finished(log: RunLog, call: str, output: ToolOutput, **fields: Any) -> ev.CallFinished:
+    """Images, and text past the inline limit, become blobs."""
+    # Before any cut, which could leave half of a key behind.
+    text = log.redact(output.text)
+    images = tuple(
+        Attachment(kind="image", blob=log.keep(data), media_type=media_type)
+        for media_type, data in output.images
+    )
+    fields["attachments"] = (*fields.get("attachments", ()), *images)
+    if len(text) > INLINE_RESULT_CHARS:
+        shown = INLINE_RESULT_CHARS // 2
+        note = (
+            f"[… {len(text):,} characters in all. For the rest, call "
+            f'read_resource(uri="{RESULT_SCHEME}{call}", offset={shown}). It ends: …]'
+        )
+        fields |= {"blob": log.keep(text), "loaded": ("read_resource",)}
+        text = f"{text[:shown]}\n{note}\n{text[-_TAIL_CHARS:]}"
+    return ev.CallFinished(call=call, status="failed" if output.is_error else "done", result=text, **fields)
+
+
+async def whole(log: RunLog, finish: ev.CallFinished) -> str:
+    data = await log.blob(finish.blob) if finish.blob else None
+    return finish.result if data is None else data.decode()

@@ -1,0 +1,49 @@
+"""Podium's log: JSON Lines in an owner-only file, with keys removed. Nothing is logged to the terminal."""
+
+import json
+import logging
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from podium.workspace.workspace import Workspace
+
+_ROTATE_BYTES = 10 << 20
+
+
+class _JsonFile(logging.Handler):
+    def __init__(self, path: Path, secrets: Collection[str]) -> None:
+        super().__init__()
+        self.path, self.secrets = path, secrets
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """A record's `fields`, given through `extra`, become keys of its line."""
+        # A full disk, or a library's malformed record, must not take a run down.
+        with suppress(OSError, TypeError, ValueError):
+            message = self.format(record)
+            for secret in self.secrets:
+                message = message.replace(secret, "[redacted]")
+            entry = {
+                "time": record.created,
+                "level": record.levelname.lower(),
+                "logger": record.name,
+                "message": message,
+            }
+            descriptor = os.open(self.path, os.O_CREAT | os.O_APPEND | os.O_WRONLY, 0o600)
+            try:
+                os.write(
+                    descriptor, f"{json.dumps(entry | getattr(record, 'fields', {}), default=str)}\n".encode()
+                )
+                if os.fstat(descriptor).st_size > _ROTATE_BYTES:
+                    self.path.replace(self.path.with_suffix(".1.jsonl"))
+            finally:
+                os.close(descriptor)
+
+
+def start_logging(workspace: Workspace) -> None:
+    root = logging.getLogger()
+    root.handlers = [handler for handler in root.handlers if not isinstance(handler, _JsonFile)]
+    root.addHandler(_JsonFile(workspace.paths.folder("logs") / "podium.jsonl", workspace.secrets))
+    logging.getLogger("podium").setLevel(logging.INFO)
+    logging.captureWarnings(True)

@@ -1,0 +1,35 @@
+from contextlib import AsyncExitStack, ExitStack
+
+import pytest
+
+from tests.support.endpoint import Endpoint
+from tests.support.harness import Place, Team
+
+
+@pytest.fixture
+def place(tmp_path):
+    return Place(tmp_path)
+
+
+@pytest.fixture
+def model(place):
+    """`model(script)` starts a scripted endpoint and makes it the place's model."""
+    with ExitStack() as stack:
+
+        def start(script, format="openai", **options):
+            endpoint = stack.enter_context(Endpoint(script, **options))
+            place.env |= endpoint.env(format)
+            return endpoint
+
+        yield start
+
+
+@pytest.fixture
+async def open_team(place, model):
+    """`await open_team()` opens a driver on the place, as it is set up by then."""
+    async with AsyncExitStack() as stack:
+
+        async def start():
+            return Team(place, await stack.enter_async_context(place.driver()))
+
+        yield start
