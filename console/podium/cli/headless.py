@@ -39,7 +39,7 @@ class Ask:
 
 async def drive(run: str | None, ask: Ask | None, options: RunOptions, *, as_json: bool) -> int:
     loop = asyncio.get_running_loop()
-    stopped: asyncio.Future[str] = loop.create_future()
+    stopped: asyncio.Future[Any] = loop.create_future()
 
     def stop(reason: str) -> None:
         if not stopped.done():
@@ -50,7 +50,7 @@ async def drive(run: str | None, ask: Ask | None, options: RunOptions, *, as_jso
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             loop.add_signal_handler(number, stop, reason)
     async with context.driver() as driver:
-        preparing = asyncio.ensure_future(_opening(driver.services, ask))
+        preparing: asyncio.Future[Any] = asyncio.ensure_future(_opening(driver.services, ask))
         await asyncio.wait([preparing, stopped], return_when=asyncio.FIRST_COMPLETED)
         if preparing.cancel():
             complain(f"Nothing ran: {stopped.result()}")
@@ -58,7 +58,7 @@ async def drive(run: str | None, ask: Ask | None, options: RunOptions, *, as_jso
         handle, since = await _open(driver, run, preparing.result(), options)
         listener = _printer(stop) if as_json else Progress(handle)
         await _listen(handle, since, listener)
-        settled = asyncio.ensure_future(handle.settled())
+        settled: asyncio.Future[Any] = asyncio.ensure_future(handle.settled())
         await asyncio.wait([settled, stopped], return_when=asyncio.FIRST_COMPLETED)
         if settled.cancel():
             await handle.close(stopped.result())

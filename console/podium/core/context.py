@@ -33,7 +33,7 @@ def expand(messages: Sequence[Message], blobs: Mapping[str, bytes | None]) -> li
 
 
 def _expand(message: Message, blobs: Mapping[str, bytes | None]) -> Message:
-    before, after, images = [], [], []
+    parts, images = [message.content], []
     for attachment in message.attachments:
         data = blobs.get(attachment.blob)
         if attachment.kind == "image" and data is not None:
@@ -41,8 +41,8 @@ def _expand(message: Message, blobs: Mapping[str, bytes | None]) -> Message:
             continue
         text = FORGOTTEN if data is None else data.decode(errors="replace")
         if attachment.kind == "memory":
-            before.append(as_data("memory", text, source=attachment.label))
+            parts.append(as_data("memory", text, source=attachment.label))
         else:
-            after.append(as_data("attachment", text, name=attachment.label))
-    content = "\n\n".join(part for part in (*before, message.content, *after) if part)
+            parts.append(as_data("attachment", text, name=attachment.label))
+    content = "\n\n".join(filter(None, parts))
     return message.model_copy(update={"content": content, "images": tuple(images), "attachments": ()})

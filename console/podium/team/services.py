@@ -126,5 +126,5 @@ class Services:
         return self._local
 
     async def close(self) -> None:
-        parts = [self.hub, self.memory, self.models, *self._retired, *([self._local] if self._local else [])]
-        await asyncio.gather(*(part.close() for part in parts))
+        closing = [self.hub.close(), self.memory.close(), *(each.close() for each in (self.models, *self._retired))]
+        await asyncio.gather(*closing, *([self._local.close()] if self._local else []))

@@ -68,6 +68,9 @@ class ModelOptions(Section):
     api_key_env: Variable | None = None
     first_chunk_seconds: float | None = Field(default=None, gt=0)
     idle_seconds: float | None = Field(default=None, gt=0)
+    retries: int | None = Field(default=None, ge=0)
+    retry_seconds: float | None = Field(default=None, ge=0)
+    small: bool | None = None
 
 
 class Permissions(Section):

@@ -186,7 +186,8 @@ class LocalAgents:
 
     async def _forget_stale(self) -> None:
         for key, (name, since) in list(self._paused.items()):
-            if time.monotonic() - since > _PAUSED_SECONDS and self._paused.pop(key, None):
+            if time.monotonic() - since > _PAUSED_SECONDS:
+                self._paused.pop(key, None)
                 await self._store.delete(name, ServerCallContext())
 
     async def close(self) -> None:
