@@ -1,0 +1,46 @@
+# Each target sets up what it needs in .venv. Only Python 3.11+ and make are required.
+
+PYTHON ?= python3
+DIR ?= .
+BIN := $(CURDIR)/.venv/bin
+INSTALL := "$(BIN)/python" -m pip install --quiet --constraint requirements.lock
+
+.PHONY: run demo test test-slow lint lock
+
+run: .venv/.run  ## Open the console. DIR is the workspace; ARGS go to `podium`.
+	@cd $(DIR) && "$(BIN)/podium" $(ARGS)
+
+demo: .venv/.run  ## Open the console on the refund flow. Needs no model.
+	@"$(BIN)/podium" demo
+
+test: .venv/.dev  ## The quick suite.
+	"$(BIN)/pytest" -q -n auto --dist worksteal $(ARGS)
+
+test-slow: .venv/.dev  ## Real models, outside programs, kills and clusters. `.ci/run` installs what they need.
+	"$(BIN)/pytest" -q -m slow --durations 10 $(ARGS)
+
+lint: .venv/.dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+lock: .venv/.dev  ## Pin every dependency, by version only. ARGS=--upgrade takes newer ones.
+	"$(BIN)/uv" pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.lock $(ARGS)
+
+.venv/.made:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Podium needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	@# Debian's Python lacks ensurepip until python3-venv is installed.
+	@$(PYTHON) -m venv .venv || { echo "Cannot make a virtual environment. On Debian or Ubuntu: apt install python3-venv"; exit 1; }
+	@touch $@
+
+.venv/.run: .venv/.made pyproject.toml requirements.lock
+	@echo "Installing Podium into .venv. This takes a few minutes, once."
+	@$(INSTALL) --editable ".[local]" || { echo "Going on without the embedded model."; $(INSTALL) --editable .; }
+	@touch $@
+
+.venv/.dev: .venv/.made pyproject.toml requirements.lock
+	@echo "Installing Podium and its test tools into .venv. This takes a few minutes, once."
+	@$(INSTALL) --editable ".[local,cluster,dev]"
+	@touch $@ .venv/.run
