@@ -61,7 +61,7 @@ class Catalogue:
             if rows and (rank or len(rows) > limit):
                 wanted[kind] = rows, limit
             else:
-                found[kind] = [Hit(entries[row], 0.0, "few enough to offer all") for row in rows]
+                found[kind] = [Hit(entries[row], 0.0, "") for row in rows]
         if wanted:
             if len(query) > MAX_QUERY:
                 # What is asked stands before or after what is pasted.

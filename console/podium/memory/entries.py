@@ -5,6 +5,8 @@ from typing import Literal
 
 EntryKind = Literal["tool", "agent", "skill", "prompt", "flow"]
 
+NO_MATCH = "no close match"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -24,3 +26,4 @@ class Hit:
     entry: Entry
     score: float
     why: str
+    """Empty when the kind was small enough to be offered whole, without a search."""

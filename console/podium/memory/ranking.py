@@ -11,7 +11,7 @@ import numpy as np
 from podium.core.text import one_line
 from podium.memory.embedder import Embedder
 from podium.memory.encoders import Matrix
-from podium.memory.entries import Entry, EntryKind, Hit
+from podium.memory.entries import NO_MATCH, Entry, EntryKind, Hit
 from podium.memory.features import Features
 from podium.memory.signals import Rows, Vectors, Words
 from podium.memory.terms import clauses, terms
@@ -82,7 +82,7 @@ class Ranker:
                 [f"for “{one_line(pieces[leading[row]].text, 40)}”"] if leading[row] and reasons else []
             )
             reasons += [lifted[row]] if row in lifted else []
-            return Hit(self.entries[row], round(float(final[row]), 3), "; ".join(reasons) or "no close match")
+            return Hit(self.entries[row], round(float(final[row]), 3), "; ".join(reasons) or NO_MATCH)
 
         return {kind: [hit(row) for row in _best(final, *pool).tolist()] for kind, pool in pools.items()}
 

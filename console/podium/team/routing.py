@@ -8,7 +8,7 @@ from podium.core import events as ev
 from podium.core.calls import SHELL
 from podium.core.messages import ToolSpec
 from podium.core.text import clip, one_line
-from podium.memory.entries import Entry, EntryKind
+from podium.memory.entries import NO_MATCH, Entry, EntryKind
 from podium.memory.items import Item
 from podium.models.port import ModelInfo
 from podium.team.assignment import Assignment
@@ -74,7 +74,7 @@ async def route(work: Assignment, model: ModelInfo) -> ev.TaskRouted:
         system=work.segment.log.keep("\n\n".join(filter(None, parts.values()))),
         tools=(*core, *_own_tools(work, model, listed, partial), *picked),
         listed=tuple(listed),
-        why={hit.entry.key: hit.why for hit in hits if hit.why},
+        why={hit.entry.key: hit.why for hit in hits if hit.why and hit.why != NO_MATCH},
         recalled=as_attachments(work.segment.log, recalled),
         sizes={name: len(text) for name, text in parts.items() if text},
     )
