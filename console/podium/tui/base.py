@@ -74,7 +74,14 @@ class BaseApp(App[int]):
         Binding("question_mark", "help", "Keys", id="help"),
         Binding("f1", "help", "Keys", show=False, priority=True, id="help-anywhere"),
         Binding("ctrl+q", "quit", "Quit", priority=True, id="quit"),
-        Binding("ctrl+c", "quit", "Quit", show=False),
+        Binding(
+            "ctrl+c",
+            "copy_or_quit",
+            "Copy the selection, or quit",
+            show=False,
+            priority=True,
+            id="copy-or-quit",
+        ),
     ]
 
     def __init__(self) -> None:
@@ -118,7 +125,17 @@ class BaseApp(App[int]):
         super().copy_to_clipboard(inert(text))
         self.notify(f"Copied {look.count(len(text), 'character')}.")
 
+    def action_copy_or_quit(self) -> None:
+        if text := getattr(self.focused, "selected_text", "") or self.screen.get_selected_text():
+            self.copy_to_clipboard(text)
+            self.screen.clear_selection()
+        else:
+            self.exit()
+
     def action_help(self) -> None:
+        self.show_help()
+
+    def show_help(self, *more: reader.Part) -> None:
         screen, focused = self.screen, self.focused
         if isinstance(screen, HelpScreen):
             screen.dismiss()
@@ -135,7 +152,7 @@ class BaseApp(App[int]):
         parts = [reader.paragraph(about)] if about else []
         for heading, rows in (("Here", here), ("Anywhere", anywhere)):
             parts += [reader.title(heading), reader.fields(rows, look.KEY)] if rows else []
-        self.push_screen(HelpScreen("Keys", parts))
+        self.push_screen(HelpScreen("Keys", [*parts, *more]))
 
 
 class HelpScreen(reader.Reader):

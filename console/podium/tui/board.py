@@ -58,7 +58,8 @@ class Board(Widget):
         self._previews: Mapping[str, Preview] = {}
         self._side = Vertical(self.tasks, self.agents, self.calls, id="side")
         self._panes: tuple[Widget, ...] = (self.conversation, self.tasks, self.agents, self.calls)
-        for pane, name in zip(self._panes, ("Conversation", "Tasks", "Agents", "Tool calls"), strict=True):
+        titles = ["Conversation", "Tasks", "Agents", "Tool calls"]
+        for pane, name in zip(self._panes, titles, strict=True):
             pane.add_class("pane").border_title = name
 
     def compose(self) -> ComposeResult:
@@ -74,6 +75,7 @@ class Board(Widget):
         if self.state and (state.id != self.state.id or state.seq < self._seq):
             for feed in (self.conversation, self.calls):
                 feed.reset()
+            self.conversation.notes = []
         changed = other or state.seq != self._seq
         self.state, self._seq, self._previews = state, state.seq, previews
         self.conversation.show(state, previews, live=live)
@@ -88,6 +90,13 @@ class Board(Widget):
             self.call_later(self._mount_graph, self.graph)
         elif self.graph is not None and self.graph.is_mounted:
             self.graph.show(state, previews)
+
+    def clear(self) -> None:
+        """Show no run."""
+        if self.state is not None:
+            self.show(type(self.state)(), {}, live=True)
+            self.conversation.clear()
+            self.state = None
 
     async def _mount_graph(self, graph: TaskGraph) -> None:
         await self.tasks.remove_children()
@@ -112,7 +121,7 @@ class Board(Widget):
 
     @on(Calls.Opened)
     async def _open_call(self, event: Calls.Opened) -> None:
-        whole = await self._blob(event.call.finish and event.call.finish.blob)
+        whole = await self._blob(event.call.finish.blob if event.call.finish else None)
         if self.state:
             self.app.push_screen(call_page(self.state, event.call, whole))
 

@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 from textual.content import Content
 from textual.geometry import Region
+from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
 from textual.style import Style
@@ -37,6 +38,9 @@ class Feed(Widget, Generic[T], can_focus=True):
     TAIL: ClassVar[bool] = True
     """Keep the newest item in view until the user scrolls away."""
     SELECTS: ClassVar[bool] = True
+
+    class Moved(Message):
+        """The user selected another item."""
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
@@ -75,6 +79,11 @@ class Feed(Widget, Generic[T], can_focus=True):
     @property
     def selected(self) -> T | None:
         return self.items[self._index] if self.items else None
+
+    @property
+    def marks(self) -> bool:
+        """Whether the selected item stands out."""
+        return self.has_focus and self.SELECTS
 
     @property
     def text(self) -> str:
@@ -142,7 +151,7 @@ class Feed(Widget, Generic[T], can_focus=True):
     def _window(self, top: _Place) -> list[tuple[_Place, Content, bool]]:
         rows: list[tuple[_Place, Content, bool]] = []
         (index, offset), room = top, self._room
-        marked = self._index if self.has_focus and self.SELECTS else -1
+        marked = self._index if self.marks else -1
         while index < len(self.items) and len(rows) <= room:
             lines = self._lines_of(self.items[index])
             wanted = range(offset, min(len(lines), offset + room + 1 - len(rows)))
@@ -276,6 +285,7 @@ class Feed(Widget, Generic[T], can_focus=True):
         top = places[0] if places else (0, 0)
         low, high = sorted(((index, 0), end))
         self._top = max(low, min(top, high))
+        self.post_message(self.Moved())
         self.lay_out()
 
     def action_page(self, direction: int) -> None:

@@ -1,4 +1,4 @@
-"""How states, numbers and outside text look. Every state has a glyph of its own, so colour is never the only sign."""
+"""How states, numbers and outside text look. Each state has its own glyph: colour is never the only sign."""
 
 from collections.abc import Iterable
 

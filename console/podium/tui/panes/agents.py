@@ -72,7 +72,7 @@ class Card:
 
 class Agents(Feed[Card]):
     HELP = (
-        "The team. Load is tasks at work, queue is tasks that wait for a slot, and latency is a task's mean time. "
+        "The team. Load is tasks at work, queue is tasks that wait for a slot, latency is their mean time. "
         "A remote agent is opaque: Podium knows only what it sent and what came back."
     )
     TAIL = False

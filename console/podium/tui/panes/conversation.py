@@ -62,7 +62,7 @@ class Conversation(Feed["Entry | Remark"]):
         self.state: State | None = None
         self.live = True
         self.notes: list[Remark] = []
-        self.unsent: list[str] = []
+        self._unsent: list[str] = []
         self._tail: list[Remark] = []
 
     def show(self, state: State, previews: Mapping[str, Preview], *, live: bool) -> None:
@@ -79,12 +79,22 @@ class Conversation(Feed["Entry | Remark"]):
         self.notes = [*self.notes[-200:], Remark(kind, text, f"note {seq} {text}", seq=seq)]
         self.gather()
 
+    def hold(self, unsent: list[str]) -> None:
+        """Show the messages that wait for the console to finish starting."""
+        self._unsent = unsent
+        self.gather()
+
+    def clear(self) -> None:
+        self.state, self._tail, self.notes = None, [], []
+        self.reset()
+        self.gather()
+
     def gather(self) -> None:
         entries = self.state.entries if self.state else []
         items: list[Entry | Remark] = [*entries, *self._tail]
         for note in reversed(self.notes):
             items.insert(bisect_right(entries, note.seq, key=lambda entry: entry.seq), note)
-        items += [Remark("queued", text[:200], f"unsent {at}") for at, text in enumerate(self.unsent)]
+        items += [Remark("queued", text[:200], f"unsent {at}") for at, text in enumerate(self._unsent)]
         self.set_items(items)
 
     def _at_work(self, state: State, previews: Mapping[str, Preview]) -> list[Remark]:
@@ -128,11 +138,11 @@ class Conversation(Feed["Entry | Remark"]):
                 return [*gap, head, *prose.markdown(item.text, width)]
             case "work":
                 name = look.line(item.agent or "", "bold")
-                text = Content.assemble(name, "  ", look.line(item.text, look.MUTED))
-                return look.hang(look.glyph("running") + " ", look.wrap(text, width - 2)[:3])
+                whole = Content.assemble(name, "  ", look.line(item.text, look.MUTED))
+                return look.hang(look.glyph("running") + " ", look.wrap(whole, width - 2)[:3])
             case "peek":
-                name, text = look.line(item.agent or "", "bold"), look.line(item.text, look.MUTED)
-                return [Content.assemble(look.glyph("running"), " ", name, "  ", text)]
+                name, doing = look.line(item.agent or "", "bold"), look.line(item.text, look.MUTED)
+                return [Content.assemble(look.glyph("running"), " ", name, "  ", doing)]
             case "result":
                 return _result(item.text, task, width)
         sign, style = _SIGNS[item.kind]

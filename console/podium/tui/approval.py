@@ -1,0 +1,192 @@
+"""The one queue of requests. It shows the oldest, and never takes focus."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from textual import events
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Static
+
+from podium.core.text import visible
+from podium.tui import look, prose, reader
+
+if TYPE_CHECKING:
+    from podium.core.events import RequestOpened
+    from podium.core.state import State
+
+GUARD_SECONDS = 0.5
+"""Keys are ignored for this long after a request appears, as they were meant for something else."""
+KINDS = {
+    "approval": "Approval",
+    "checkpoint": "Checkpoint",
+    "question": "Question",
+    "unknown_outcome": "Outcome unknown",
+    "limit": "Limit reached",
+}
+_LANGUAGES = {"diff": "diff", "command": "bash", "json": "json"}
+
+
+def asker(state: State, request: RequestOpened) -> str:
+    task = state.tasks.get(request.task)
+    if task is None:
+        return ""
+    who = f"{task.doer} (remote)" if task.remote else task.agent or "flow"
+    steps = [each.step for each in state.lineage(task) if each.parent and each.kind != "graph"]
+    return look.dotted((who, " › ".join(step for step in reversed(steps) if step != who)))
+
+
+def parts_of(request: RequestOpened) -> list[reader.Part]:
+    """All that a request says, with nothing in it hidden."""
+    parts = [reader.paragraph(visible(request.title), "bold")]
+    parts += [reader.paragraph(visible(request.why), look.MUTED)] if request.why else []
+    body = visible(request.body)
+    if request.view == "plan" and request.steps:
+        from podium.tui.graph.preview import plan_preview
+
+        parts.append(lambda width: plan_preview(request.steps, width).split("\n"))
+        for step in request.steps:
+            extras = (("check", step.check), ("review", step.review), ("arguments", step.arguments))
+            told = [
+                step.task or step.tool or step.flow,
+                *(f"{name}: {value}" for name, value in extras if value),
+            ]
+            parts.append(
+                reader.fields([(step.step, visible(look.dotted(each or "" for each in told)))], "bold")
+            )
+    elif request.view == "command":
+        prompt = Content.styled("$ ", look.KEY)
+        parts.append(lambda width: look.hang(prompt, prose.code(body, "bash", width - 2)))
+    elif request.view in _LANGUAGES and body:
+        parts += reader.listing(body, _LANGUAGES[request.view])
+    elif body and body != visible(request.title):
+        parts.append(reader.paragraph(body))
+    if fields := (request.form or {}).get("properties"):
+        parts.append(reader.paragraph(visible(f"Asks for: {', '.join(fields)}"), look.MUTED))
+    return parts
+
+
+@dataclass(frozen=True)
+class Offer:
+    binding: str
+    label: str
+
+
+def offers(request: RequestOpened) -> list[Offer]:
+    if request.kind == "unknown_outcome":
+        return [Offer("review", "say done, retry or fail")]
+    if request.kind == "question":
+        return [Offer("review", "answer" if request.form is None else "fill in"), Offer("reject", "decline")]
+    if request.kind == "limit":
+        return [Offer("approve", "go on"), Offer("reject", "stop"), Offer("review", "other choices")]
+    more = "feedback" + ", edit" * bool(request.kind == "approval") + ", always…" * bool(request.rules)
+    return [Offer("approve", "approve"), Offer("reject", "reject"), Offer("review", more)]
+
+
+class _Preview(reader.Page, can_focus=False):
+    pass
+
+
+class Approvals(Widget):
+    DEFAULT_CSS = """
+    Approvals {
+        display: none; height: auto;
+        border: round $warning; border-title-color: $text-warning; border-title-style: bold;
+        border-subtitle-color: $text-warning;
+    }
+    Approvals > Static { height: 1; padding: 0 1; text-wrap: nowrap; }
+    """
+    KEYS = {"approve": "ctrl+y", "reject": "ctrl+n", "review": "ctrl+o", "next-request": "ctrl+t"}
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.request: RequestOpened | None = None
+        self.page, self._keys = _Preview(), Static()
+        self._shown_at = math.inf
+        self._state: State | None = None
+        self._places: list[tuple[int, str]] = []
+
+    def compose(self) -> ComposeResult:
+        yield self.page
+        yield self._keys
+
+    def seen_by(self, moment: float) -> bool:
+        """Whether the request on show had been there long enough when a key was pressed."""
+        return self.request is not None and moment - self._shown_at >= GUARD_SECONDS
+
+    def guard(self) -> None:
+        """Start the wait again, from the next paint."""
+        self._shown_at, request = math.inf, self.request
+
+        def painted() -> None:
+            if request is self.request:
+                self._shown_at = time.monotonic()
+
+        self.screen.call_after_refresh(painted)
+
+    def hold(self) -> None:
+        """A decision is on its way, so no key counts until another request is shown."""
+        self._shown_at = math.inf
+
+    def show(self, state: State | None) -> None:
+        waiting = state.requests if state else {}
+        kept = self.request is not None and waiting.get(self.request.id) is self.request
+        self._state = state
+        if not kept and (waiting or self.request):
+            self._turn_to(next(iter(waiting.values()), None))
+        self._label()
+
+    def next(self) -> None:
+        if self._state and self.request and len(waiting := [*self._state.requests.values()]) > 1:
+            self._turn_to(waiting[(waiting.index(self.request) + 1) % len(waiting)])
+            self._label()
+
+    def _turn_to(self, request: RequestOpened | None) -> None:
+        self.request, self.display = request, request is not None
+        self.page.reset()
+        self.page.set_items(parts_of(request) if request else ())
+        self.guard()
+        self._fit()
+
+    def on_resize(self) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        if self.request is None or self.parent is None:
+            return
+        width = max(getattr(self.parent, "size", self.app.size).width - 4, 4)
+        most, lines = max(self.app.size.height // 2 - 6, 3), 0
+        for part in self.page.items:
+            if (lines := lines + len(part(width))) > most:
+                break
+        self.page.styles.height = min(lines, most)
+        self.border_subtitle = Content(f"there is more: {self._key('review')} shows all" * (lines > most))
+
+    def _key(self, binding: str) -> str:
+        return str(getattr(self.app, "remapped", {}).get(binding, self.KEYS[binding])).partition(",")[0]
+
+    def _label(self) -> None:
+        if self.request is None or self._state is None:
+            return
+        waiting = list(self._state.requests)
+        place = f"{waiting.index(self.request.id) + 1} of {len(waiting)}" * (len(waiting) > 1)
+        title = look.line(
+            look.dotted((f"◆ {KINDS[self.request.kind]}", asker(self._state, self.request), place))
+        )
+        line, self._places = look.BLANK, []
+        for offer in [*offers(self.request), *[Offer("next-request", "next")] * bool(place)]:
+            line += Content.assemble((self._key(offer.binding), look.KEY), f" {offer.label}  ")
+            self._places.append((line.cell_length, self._key(offer.binding)))
+        if self._border_title != title or self._keys.content != line:
+            self.border_title = title
+            self._keys.update(line, layout=False)
+
+    def on_click(self, event: events.Click) -> None:
+        key = next((key for end, key in self._places if event.x < end), None)
+        if event.widget is self._keys and key:
+            self.app.simulate_key(key)

@@ -1,0 +1,76 @@
+"""What the word at the cursor could become: a command after `/`, an agent, file or resource after `@`."""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from heapq import nsmallest
+
+from textual import events
+from textual.content import Content
+from textual.message import Message
+
+from podium.tui import look
+from podium.tui.feed import Feed
+
+_SHOWN, _KEPT = 7, 100
+_WORD = re.compile(r"\S*\Z")
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    text: str
+    about: str = ""
+
+
+def word_at(before: str) -> str:
+    found = _WORD.search(before[-300:])
+    return found[0] if found else ""
+
+
+def rank(word: str, candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Those that begin with the word, then those whose last part does, then those that hold it."""
+    wanted = word.lstrip("@/").casefold()
+    scored = []
+    for order, candidate in enumerate(candidates):
+        name = candidate.text.lstrip('@/"').casefold()
+        if wanted in name:
+            score = (
+                name != wanted,
+                not name.startswith(wanted),
+                not name.rpartition("/")[2].startswith(wanted),
+            )
+            scored.append((score, order, candidate))
+    return [candidate for _, _, candidate in nsmallest(_KEPT, scored)]
+
+
+class Completions(Feed[Candidate], can_focus=False):
+    DEFAULT_CSS = "Completions { display: none; background: $panel; margin: 0 1; }"
+    TAIL = False
+
+    class Picked(Message):
+        pass
+
+    @property
+    def marks(self) -> bool:
+        return True
+
+    def offer(self, candidates: Sequence[Candidate]) -> None:
+        if candidates != self.items and (candidates or self.items):
+            self.reset()
+            self.display = bool(candidates)
+            self.styles.height = min(len(candidates), _SHOWN)
+            self.set_items(candidates)
+
+    def identify(self, item: Candidate) -> Hashable:
+        return item
+
+    def draw(self, item: Candidate, width: int) -> Sequence[Content]:
+        name = look.line(item.text, "bold")
+        return [
+            Content.assemble(
+                look.fit(name, max(name.cell_length, 20)), "  ", look.line(item.about, look.MUTED)
+            )
+        ]
+
+    def on_click(self, event: events.Click) -> None:
+        self.post_message(self.Picked())

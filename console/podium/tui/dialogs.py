@@ -1,0 +1,316 @@
+"""Small questions to the user: pick one of these, write this, fill in this form."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Checkbox, Input, OptionList, Select, SelectionList, Static
+
+from podium.core.errors import PodiumError, UsageError
+from podium.core.text import inert, one_line
+from podium.tui import look, reader
+from podium.tui.composer import Editor, edit_outside
+from podium.tui.hints import Hints
+
+T = TypeVar("T")
+_Value = TypeVar("_Value", covariant=True)
+
+
+@dataclass(frozen=True)
+class Option(Generic[_Value]):
+    value: _Value
+    label: str
+    about: str = ""
+    key: str = ""
+
+
+class Choose(ModalScreen[T | None]):
+    """Dismisses with the value that was picked, or None."""
+
+    DEFAULT_CSS = """
+    Choose Page { margin-bottom: 1; }
+    Choose .dialog { padding: 0; }
+    Choose OptionList, Choose OptionList:focus {
+        height: auto; max-height: 14; border: none; padding: 0 1; margin-bottom: 1;
+        background: $surface; background-tint: $surface 0%;
+    }
+    Choose OptionList > .option-list--option-highlighted,
+    Choose OptionList:focus > .option-list--option-highlighted {
+        background: $primary 25%; color: $foreground;
+    }
+    App:nocolor Choose OptionList > .option-list--option-highlighted { text-style: reverse; }
+    """
+    AUTO_FOCUS = "OptionList"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "pick", "Choose", priority=True),
+        Binding("pageup", "read(-1)", "Scroll", priority=True),
+        Binding("pagedown", "read(1)", "Scroll", show=False, priority=True),
+        Binding("escape", "dismiss", "Back"),
+    ]
+
+    def __init__(
+        self, heading: str, parts: Sequence[reader.Part], options: Sequence[Option[T]], *, tall: bool = False
+    ) -> None:
+        super().__init__()
+        self._heading, self._options, self._tall = heading, options, tall
+        self.page = reader.Page(parts)
+        self.page.can_focus = False
+        self.page.display = bool(parts)
+
+    def compose(self) -> ComposeResult:
+        size = max(Content(option.label).cell_length for option in self._options)
+        with Vertical(classes="dialog -tall" if self._tall else "dialog") as box:
+            box.border_title = look.line(self._heading)
+            yield self.page
+            yield OptionList(*(_prompt(option, size) for option in self._options))
+            yield Hints()
+
+    def on_resize(self, event: events.Resize) -> None:
+        width = min(120 if self._tall else 76, event.size.width * 96 // 100) - 4
+        lines = 0
+        for part in self.page.items:
+            if (lines := lines + len(part(width))) > event.size.height:
+                break
+        fits = lines + min(len(self._options), 14) + 7 <= event.size.height
+        self.page.styles.height = lines if fits else "1fr"
+        self.query_one(".dialog").styles.height = "auto" if fits else "96%"
+        self.call_after_refresh(self.refresh_bindings)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.page.overflows if action == "read" else True
+
+    def action_read(self, direction: int) -> None:
+        self.page.action_page(direction)
+
+    def action_pick(self) -> None:
+        self.query_one(OptionList).action_select()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._finish(self._options[event.option_index])
+
+    def on_key(self, event: events.Key) -> None:
+        if option := next((option for option in self._options if option.key == event.key), None):
+            event.stop()
+            self._finish(option)
+
+    def _finish(self, option: Option[T]) -> None:
+        if self.is_active:
+            self.dismiss(option.value)
+
+
+def _prompt(option: Option[Any], size: int) -> Content:
+    key = Content.styled(f"{option.key}  ", look.KEY) if option.key else ""
+    return Content.assemble(
+        key, look.fit(look.line(option.label), size), "  ", look.plain(option.about, look.MUTED)
+    )
+
+
+class _Entry(ModalScreen[bool]):
+    """Stays open, with what was typed, until `accept` takes it. Dismisses with whether it did."""
+
+    DEFAULT_CSS = """
+    _Entry .about { color: $text-muted; margin-bottom: 1; max-height: 8; }
+    _Entry #problem { color: $text-error; display: none; max-height: 5; }
+    _Entry Hints { padding: 0; margin-top: 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(False)", "Back")]
+
+    def __init__(self, heading: str, about: str) -> None:
+        super().__init__()
+        self._heading, self._about = heading, about
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    async def deliver(self) -> None:
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title = look.line(self._heading)
+            if self._about:
+                yield Static(look.plain(self._about), classes="about")
+            yield from self.body()
+            yield Static(id="problem")
+            yield Hints()
+
+    def action_accept(self) -> None:
+        # After the keys that still wait in the focused widget's queue.
+        (self.focused or self).call_later(self.call_later, self._accept)
+
+    async def _accept(self) -> None:
+        if self.is_active and await self.attempt(self.deliver()):
+            self.dismiss(True)
+
+    async def attempt(self, work: Awaitable[None]) -> bool:
+        try:
+            await work
+        except PodiumError as error:
+            problem = self.query_one("#problem", Static)
+            problem.update(look.plain(f"✗ {error}"))
+            problem.display = True
+            return False
+        return True
+
+
+class Write(_Entry):
+    """A short text, sent with Enter."""
+
+    DEFAULT_CSS = (
+        "Write Editor, Write Editor:focus { height: 5; border: round $foreground 30%; background: $surface; }"
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "accept", "Send", priority=True),
+        Binding("ctrl+j,shift+enter", "newline", "New line"),
+    ]
+
+    def __init__(
+        self, heading: str, about: str, accept: Callable[[str], Awaitable[object]], text: str = ""
+    ) -> None:
+        super().__init__(heading, about)
+        self._take, self.editor = accept, Editor(inert(text))
+
+    def body(self) -> ComposeResult:
+        yield self.editor
+
+    async def deliver(self) -> None:
+        await self._take(self.editor.text.strip())
+
+    def action_newline(self) -> None:
+        self.editor.insert("\n")
+
+
+class Revise(Write, inherit_bindings=False):
+    """A long text, in which Enter makes a new line."""
+
+    DEFAULT_CSS = """
+    Revise .dialog { width: 110; height: 92%; }
+    Revise Editor, Revise Editor:focus { height: 1fr; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "accept", "Accept", priority=True),
+        Binding("ctrl+g", "outside", "$EDITOR", id="editor"),
+        Binding("escape", "dismiss(False)", "Back"),
+    ]
+
+    def __init__(
+        self,
+        heading: str,
+        about: str,
+        accept: Callable[[str], Awaitable[object]],
+        text: str,
+        env: dict[str, str],
+    ) -> None:
+        super().__init__(heading, about, accept, text)
+        self._env = env
+
+    async def deliver(self) -> None:
+        await self._take(self.editor.text)
+
+    async def action_outside(self) -> None:
+        async def edit() -> None:
+            self.editor.fill(await edit_outside(self.app, self.editor.text, self._env, ".txt"))
+
+        await self.attempt(edit())
+
+
+class Fill(_Entry):
+    """A form made from a flat JSON Schema, as MCP elicitation sends them."""
+
+    DEFAULT_CSS = """
+    Fill VerticalScroll { height: auto; max-height: 55vh; }
+    Fill .field { height: auto; margin-bottom: 1; }
+    Fill Input, Fill Input:focus, Fill SelectCurrent { background: $panel; }
+    Fill SelectionList, Fill Checkbox { height: auto; background: $surface; }
+    Fill Hints { margin-top: 0; }
+    """
+    AUTO_FOCUS = ".field"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "accept", "Send", priority=True),
+        Binding("tab", "app.focus_next", "Next field"),
+    ]
+
+    def __init__(
+        self,
+        heading: str,
+        about: str,
+        schema: dict[str, Any],
+        accept: Callable[[dict[str, Any]], Awaitable[object]],
+    ) -> None:
+        super().__init__(heading, about)
+        given = schema.get("properties")
+        named = given.items() if isinstance(given, dict) else ()
+        self._specs = {name: spec if isinstance(spec, dict) else {} for name, spec in named}
+        self._required, self._take = schema.get("required") or (), accept
+        self.fields = {name: _field(spec).add_class("field") for name, spec in self._specs.items()}
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll(can_focus=False):
+            for name, spec in self._specs.items():
+                label = look.line(str(spec.get("title") or name) + " *" * (name in self._required), "bold")
+                yield Static(label + "  " + look.line(str(spec.get("description") or ""), look.MUTED))
+                yield self.fields[name]
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.input is [*self.fields.values()][-1]:
+            self.action_accept()
+        else:
+            self.focus_next()
+
+    async def deliver(self) -> None:
+        values = {name: _value(name, spec, self.fields[name]) for name, spec in self._specs.items()}
+        if missing := [name for name in self._specs if name in self._required and values[name] is None]:
+            self.fields[missing[0]].focus()
+            raise UsageError(f"{self._specs[missing[0]].get('title') or missing[0]} is needed. Fill it in.")
+        await self._take({name: value for name, value in values.items() if value is not None})
+
+
+def _choices(spec: Any) -> list[tuple[str, Any]]:
+    spec = spec if isinstance(spec, dict) else {}
+    if isinstance(values := spec.get("enum"), list):
+        names = spec.get("enumNames") or ()
+        return list(zip(map(str, names if len(names) == len(values) else values), values, strict=True))
+    titled = (each for each in spec.get("oneOf") or spec.get("anyOf") or () if isinstance(each, dict))
+    return [(str(each.get("title") or each["const"]), each["const"]) for each in titled if "const" in each]
+
+
+def _field(spec: dict[str, Any]) -> Widget:
+    default = spec.get("default")
+    if spec.get("type") == "boolean":
+        return Checkbox("yes", bool(default), compact=True)
+    if several := _choices(spec.get("items")):
+        ticked = default if isinstance(default, list) else []
+        rows = ((look.line(name), at, value in ticked) for at, (name, value) in enumerate(several))
+        return SelectionList[int](*rows, compact=True)
+    if choices := _choices(spec):
+        chosen = next((at for at, (_, value) in enumerate(choices) if value == default), Select.NULL)
+        return Select(
+            [(look.line(name), at) for at, (name, _) in enumerate(choices)], value=chosen, compact=True
+        )
+    return Input("" if default is None else one_line(str(default), 4000), compact=True)
+
+
+def _value(name: str, spec: dict[str, Any], field: Widget) -> Any:
+    if isinstance(field, Checkbox):
+        return field.value
+    if isinstance(field, SelectionList):
+        return [_choices(spec["items"])[at][1] for at in sorted(field.selected)] or None
+    if isinstance(field, Select):
+        return None if field.selection is None else _choices(spec)[field.selection][1]
+    text = field.value.strip() if isinstance(field, Input) else ""
+    try:
+        if text and spec.get("type") in ("integer", "number"):
+            return int(text) if spec["type"] == "integer" or text.lstrip("-").isdigit() else float(text)
+    except ValueError as error:
+        kind = "a whole number" if spec["type"] == "integer" else "a number"
+        raise UsageError(f"{spec.get('title') or name}: '{text}' is not {kind}.") from error
+    return (
+        [part.strip() for part in text.split(",")] if text and spec.get("type") == "array" else text or None
+    )

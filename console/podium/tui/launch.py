@@ -1,0 +1,78 @@
+"""Runs the live console in this terminal, and leaves nothing running behind it."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from podium.core.errors import PodiumError
+from podium.core.text import inert
+
+if TYPE_CHECKING:
+    from podium.tui.app import ConsoleApp
+
+
+def run_console(
+    *,
+    root: Path,
+    prompt: str | None = None,
+    run: str | None = None,
+    model: str | None = None,
+    flow: tuple[str, Any] | None = None,
+    limits: Mapping[str, float] = {},
+    assume_yes: bool = False,
+) -> int:
+    if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
+        # With that keyboard protocol on, iTerm2 loses text typed through an input method.
+        os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
+    from podium.tui.app import ConsoleApp, Launch
+
+    app = ConsoleApp(Launch(root, prompt, run, model, flow, limits, assume_yes))
+    signalled = asyncio.run(_drive(app))
+    # After SIGHUP there is no terminal to write to.
+    with contextlib.suppress(OSError):
+        for line in farewell(app):
+            print(inert(line), file=sys.stderr)
+    return app.problem.exit_code if app.problem else 1 if signalled else app.return_code or 0
+
+
+async def _drive(app: "ConsoleApp") -> bool:
+    """Whether a signal ended it."""
+    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+    for name in ("SIGTERM", "SIGHUP", "SIGINT") if os.name == "posix" else ():
+        loop.add_signal_handler(getattr(signal, name), signalled.set)
+    showing = asyncio.create_task(app.run_async())
+    stopping = asyncio.create_task(signalled.wait())
+    try:
+        await asyncio.wait((showing, stopping), return_when=asyncio.FIRST_COMPLETED)
+        app.exit()
+    finally:
+        # The run is let go of first, as giving back a terminal that has gone can fail or hang.
+        try:
+            await app.close()
+        except PodiumError as error:
+            app.problem = app.problem or error
+    stopping.cancel()
+    with contextlib.suppress(TimeoutError, OSError):
+        await asyncio.wait_for(showing, 3)
+    return signalled.is_set()
+
+
+def farewell(app: "ConsoleApp") -> list[str]:
+    lines = [f"podium: {app.problem}"] if app.problem else []
+    drafts = (
+        [*(sent.text for sent in app.live.outbox), app.live.composer.text] if hasattr(app, "live") else []
+    )
+    lines += [f"Not sent: {text}" for text in drafts if text.strip() and not text.startswith("/")]
+    if handle := app.desk and app.desk.handle:
+        lines.append(f"Run {handle.id} is {handle.status}.")
+        verb = "Add to it" if handle.status in ("completed", "failed", "cancelled") else "Resume it"
+        lines += [
+            f"  {verb}:  podium resume {handle.id} --console",
+            f"  Replay it:  podium replay {handle.id}",
+        ]
+    return lines

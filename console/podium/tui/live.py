@@ -1,0 +1,296 @@
+"""The live console's screen. It draws the open run, and passes keys and messages to `errands`."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import time
+from collections import deque
+from collections.abc import Awaitable, Iterator
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.screen import Screen
+from textual.timer import Timer
+
+from podium.core.errors import PodiumError, UsageError
+from podium.tui import look
+from podium.tui.approval import Approvals
+from podium.tui.board import Board
+from podium.tui.commands import COMMANDS, Chosen, Command, split
+from podium.tui.completion import Candidate, Completions, word_at
+from podium.tui.composer import Composer, edit_outside
+from podium.tui.hints import Hints
+from podium.tui.status import StatusBar, spend
+
+if TYPE_CHECKING:
+    from podium.core.events import Choice, RequestOpened
+    from podium.drivers.port import RunHandle
+    from podium.tui.app import ConsoleApp
+    from podium.tui.errands import Errands
+
+_FRAME_SECONDS = 0.05
+_PROMPTS = {
+    "running": "Steer the run, or queue a follow-up with ctrl+s…",
+    "waiting": "Decide above, or write to the team…",
+    "interrupted": "ctrl+r resumes; a new message replaces the turn…",
+    "question": "Type your answer…",
+}
+
+
+class LiveScreen(Screen[None]):
+    AUTO_FOCUS = "Composer"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "ctrl+y", "decide('approve')", "Approve the request", show=False, priority=True, id="approve"
+        ),
+        Binding("ctrl+n", "decide('reject')", "Reject the request", show=False, priority=True, id="reject"),
+        Binding("ctrl+o", "review", "Open the request, with more choices", show=False, id="review"),
+        Binding("ctrl+t", "next_request", "Show the next request", show=False, id="next-request"),
+        Binding("escape", "interrupt", "Interrupt", tooltip="Interrupt, resumably", id="interrupt"),
+        Binding("escape", "back", "Back to the message", show=False, id="back"),
+        Binding("ctrl+r", "command('/resume')", "Resume", id="resume"),
+        Binding("tab", "app.focus_next", "Next pane"),
+        Binding("ctrl+p", "app.command_palette", "Commands", id="palette"),
+        Binding("f2", "zoom", "Zoom the pane", show=False, id="zoom-anywhere"),
+        Binding("ctrl+l", "command('/runs')", "Runs", id="runs"),
+    ]
+    app: ConsoleApp
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.errands: Errands | None = None
+        self.outbox: deque[Composer.Sent] = deque()
+        self.status, self.approvals, completions = StatusBar(), Approvals(), Completions()
+        self.composer = Composer(completions, self._candidates, self._recall)
+        self.board = Board(self.approvals, completions, self.composer)
+        self._sending = False
+        self._frame: Timer | None = None
+        self._painted = self._sent_at = 0.0
+        self._standing = ""
+        self._heard = 0
+        self._failure: Exception | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.status
+        yield self.board
+        yield Hints()
+
+    def on_mount(self) -> None:
+        self._clock = self.set_interval(0.5, self.changed, pause=True)
+        if self.app.launch.prompt:
+            self._post(Composer.Sent(self.app.launch.prompt, False, 0.0))
+        self.call_after_refresh(lambda: self.run_worker(self._start()))
+
+    async def _start(self) -> None:
+        module = await asyncio.to_thread(importlib.import_module, "podium.tui.startup")
+        try:
+            startup = await module.Startup.open(self.app, self)
+            await startup.begin()
+        except PodiumError as error:
+            self.app.fail(error)
+            return
+        self.errands = startup.errands
+        self._pump()
+        await startup.watch()
+
+    @property
+    def handle(self) -> RunHandle | None:
+        return self.app.desk.handle if self.app.desk else None
+
+    @property
+    def commands(self) -> list[Command]:
+        found = self.app.desk.invocable() if self.app.desk else {}
+        return [
+            *COMMANDS.values(),
+            *(Command(n, about, "…") for n, about in found.items() if n not in COMMANDS),
+        ]
+
+    def tell(self, text: str, kind: str = "info") -> None:
+        self.board.conversation.note(text, kind)
+
+    def attempt(self, work: Awaitable[object]) -> None:
+        async def guarded() -> None:
+            try:
+                await work
+            except PodiumError as error:
+                self.notify(str(error), severity="error")
+
+        self.run_worker(guarded())
+
+    def changed(self) -> None:
+        """Draw soon: at most once a frame, however many events arrive."""
+        if self._frame is None and self.is_running:
+            self._frame = self.set_timer(
+                max(self._painted + _FRAME_SECONDS - time.monotonic(), 0.001), self._draw
+            )
+
+    def _draw(self) -> None:
+        self._frame, self._painted = None, time.monotonic()
+        desk, handle = self.app.desk, self.handle
+        if desk is None:
+            return
+        state, standing = (handle.state, handle.status) if handle else (None, "")
+        if handle:
+            self.board.show(handle.state, handle.previews, live=True)
+        else:
+            self.board.clear()
+        self.approvals.show(state)
+        following = handle and handle.following and f"following {handle.following}"
+        flags = look.dotted((following or "", "--yes" * desk.options.assume_yes))
+        about = look.dotted((state.id, state.title)) if state else desk.workspace.root.name
+        self.status.show(standing, about, flags, desk.model or "no model", spend(state, self.app.now()))
+        request = self.approvals.request
+        asked = "question" if request and request.kind == "question" and request.form is None else standing
+        self.composer.placeholder = _PROMPTS.get(asked, "Ask for something…")
+        if standing != self._standing:
+            self._standing = standing
+            (self._clock.resume if standing == "running" else self._clock.pause)()
+            self.refresh_bindings()
+        if handle:
+            self._alert(handle, bell=desk.workspace.settings.console.bell)
+
+    def _alert(self, handle: RunHandle, *, bell: bool) -> None:
+        newest = max((request.seq for request in handle.state.requests.values()), default=0)
+        if newest > self._heard:
+            if bell:
+                self.app.bell()
+            if not self.is_active and self.approvals.request:
+                self.notify("A request waits in the console.", severity="warning", timeout=3)
+        self._heard = newest
+        if (failure := handle.log.failure) and failure is not self._failure:
+            self._failure = failure
+            self.tell(f"The run has stopped: {failure}", "error")
+
+    def on_screen_resume(self) -> None:
+        self.approvals.guard()
+
+    @on(Composer.Sent)
+    def _post(self, sent: Composer.Sent) -> None:
+        request, desk = self.approvals.request, self.app.desk
+        # A draft that was begun before the question came is no answer to it.
+        asked = request and request.kind == "question" and self.approvals.seen_by(sent.began)
+        if desk and request and asked and request.form is None and not (sent.queued or split(sent.text)):
+            self.attempt(self._or_restore(desk.decide(request, "answer", text=sent.text), sent.text))
+            return
+        self.outbox.append(sent)
+        self._pump()
+
+    def _pump(self) -> None:
+        waiting = self.errands is None
+        self.board.conversation.hold([sent.text for sent in self.outbox] if waiting else [])
+        if self.errands and self.outbox and not self._sending:
+            self._sending = True
+            self.run_worker(self._send_all(self.errands))
+
+    async def _send_all(self, errands: Errands) -> None:
+        while self.outbox:
+            sent = self.outbox[0]
+            self._sent_at = sent.began
+            await self._or_restore(errands.send(sent.text, queued=sent.queued), sent.text)
+            self.outbox.popleft()
+        self._sending = False
+
+    async def _or_restore(self, work: Awaitable[None], text: str) -> None:
+        try:
+            await work
+        except PodiumError as error:
+            self.notify(str(error), severity="error")
+            self.composer.restore(text)
+
+    def request_seen(self) -> RequestOpened:
+        """The request that a typed command is about."""
+        if self.approvals.request is None:
+            raise UsageError("Nothing waits for a decision.")
+        if not self.approvals.seen_by(self._sent_at):
+            raise UsageError("That request came while you were typing. Read it, then type the command again.")
+        return self.approvals.request
+
+    def _candidates(self, before: str) -> Iterator[Candidate]:
+        if before.startswith("/") and word_at(before) == before and "/" not in before[1:]:
+            yield from (Candidate(f"/{command.name}", command.about) for command in self.commands)
+        elif self.errands:
+            yield from self.errands.candidates(before)
+
+    async def _recall(self) -> list[str]:
+        try:
+            return await self.app.desk.history() if self.app.desk else []
+        except PodiumError as error:
+            self.notify(f"Earlier prompts cannot be read. {error}", severity="warning")
+            return []
+
+    def on_completions_picked(self) -> None:
+        self.composer.action_complete()
+
+    def on_chosen(self, event: Chosen) -> None:
+        if event.command.usage[:1] in ("", "["):
+            self.action_command(f"/{event.command.name}")
+        else:
+            self.composer.fill(f"/{event.command.name} {self.composer.text}")
+            self.composer.focus()
+
+    def on_task_graph_opened(self, event: Message) -> None:
+        if self.errands:
+            self.errands.open_task(vars(event)["task_id"])
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "interrupt":
+            return self._standing in ("running", "waiting")
+        return parameters != ("/resume",) or self._standing == "interrupted"
+
+    def action_command(self, text: str) -> None:
+        self._post(Composer.Sent(text, False, self.app.key_time))
+
+    def action_decide(self, choice: Choice) -> None:
+        desk, request = self.app.desk, self.approvals.request
+        if not (desk and request and self.approvals.seen_by(self.app.key_time)):
+            return
+        if request.kind == "unknown_outcome" or (request.kind == "question" and choice == "approve"):
+            self.notify("This needs more than yes or no. Open it with the key shown.")
+            return
+
+        async def decide() -> None:
+            try:
+                await desk.decide(request, choice)
+            except PodiumError:
+                self.approvals.guard()
+                raise
+
+        self.approvals.hold()
+        self.attempt(decide())
+
+    def action_review(self) -> None:
+        if self.app.desk and self.approvals.request:
+            from podium.tui.review import review
+
+            self.attempt(review(self.app, self.app.desk, self.approvals.request))
+
+    def action_next_request(self) -> None:
+        self.approvals.next()
+
+    def action_interrupt(self) -> None:
+        from podium.core.commands import Interrupt
+
+        if not self.composer.dismiss_completions() and self.app.desk:
+            self.attempt(self.app.desk.submit(Interrupt()))
+
+    def action_back(self) -> None:
+        if not self.composer.dismiss_completions():
+            self.board.zoom(None)
+            self.composer.focus()
+
+    def action_zoom(self) -> None:
+        self.board.action_zoom()
+
+    def action_read(self, direction: int) -> None:
+        self.board.conversation.action_page(direction)
+
+    def action_edit_draft(self) -> None:
+        async def edit() -> None:
+            env = self.app.desk.workspace.child_env if self.app.desk else self.app.launch.env
+            self.composer.fill(await edit_outside(self.app, self.composer.text, env))
+
+        self.attempt(edit())

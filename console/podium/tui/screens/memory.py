@@ -1,0 +1,128 @@
+"""Long-term memory: search it, add to it, edit and forget."""
+
+import asyncio
+from collections.abc import Hashable, Sequence
+from datetime import datetime
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Input
+
+from podium.core.errors import PodiumError
+from podium.drivers.desk import Desk
+from podium.memory.items import Item
+from podium.tui import look, reader
+from podium.tui.dialogs import Choose, Option, Revise, Write
+from podium.tui.feed import Feed
+from podium.tui.hints import Hints
+from podium.tui.screens.base import Sheet
+
+_LISTED, _FOUND = 1000, 50
+_TYPING_SECONDS = 0.15
+
+
+class Memories(Feed[Item]):
+    HELP = "What past tasks did, facts, and indexed documents. Forgetting erases the text from past runs too."
+    TAIL = False
+    searched = False
+
+    def identify(self, item: Item) -> Hashable:
+        return item.id
+
+    def version(self, item: Item) -> Hashable:
+        return item.text
+
+    def draw(self, item: Item, width: int) -> Sequence[Content]:
+        about = look.dotted((item.scope, item.source, f"{datetime.fromtimestamp(item.time):%Y-%m-%d}"))
+        head = Content.assemble((item.kind, look.AGENT), "  ", look.line(about, look.MUTED))
+        return [*look.wrap(look.line(item.text, width=width * 2 - 12), width), head, look.BLANK]
+
+    def empty(self, width: int) -> Sequence[Content]:
+        new = "Nothing is remembered yet. Finished tasks are kept here; a adds a fact of your own."
+        return look.wrap(Content.styled("Nothing matches." if self.searched else new, look.MUTED), width)
+
+    def text_of(self, item: Item) -> str:
+        return item.text
+
+    def open(self, item: Item) -> None:
+        facts = reader.fields([("Id", item.id), ("Source", item.source), ("Run", item.run or "")])
+        self.app.push_screen(reader.Reader(item.kind, [facts, reader.paragraph(f"\n{item.text}")], item.text))
+
+
+class MemoryScreen(Sheet):
+    DEFAULT_CSS = "MemoryScreen Input, MemoryScreen Input:focus { background: $background; padding: 0 1; }"
+    AUTO_FOCUS = "Memories"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "app.focus('query')", "Search"),
+        Binding("a", "add", "Add", id="add-memory"),
+        Binding("e", "edit", "Edit", id="edit-memory"),
+        Binding("d,delete", "forget", "Forget", id="forget"),
+    ]
+
+    def __init__(self, desk: Desk, query: str = "") -> None:
+        super().__init__()
+        self._desk, self._memory = desk, desk.services.memory
+        self.search = Input(query, "Search by meaning or by word…", id="query", classes="pane")
+        self.memories = Memories().add_class("pane")
+        self.memories.border_title = "Memory"
+
+    def compose(self) -> ComposeResult:
+        yield self.search
+        yield self.memories
+        yield Hints()
+
+    def on_mount(self) -> None:
+        self.run_worker(self._load(), exclusive=True)
+
+    def on_input_changed(self) -> None:
+        self.run_worker(self._load(_TYPING_SECONDS), exclusive=True)
+
+    def on_input_submitted(self) -> None:
+        self.memories.focus()
+
+    async def _load(self, wait: float = 0) -> None:
+        await asyncio.sleep(wait)
+        query = self.search.value.strip()
+        self.memories.border_subtitle = "searching…"
+        try:
+            items = await (
+                self._memory.search(query, limit=_FOUND) if query else self._memory.list(limit=_LISTED)
+            )
+        except PodiumError as error:
+            self.notify(str(error), severity="error")
+            items = []
+        self.memories.searched = bool(query)
+        self.memories.border_subtitle = f"{len(items):,} {'found' if query else 'newest first'}"
+        self.memories.reset()
+        self.memories.set_items(items)
+
+    async def _ask(self, dialog: Write) -> None:
+        if await self.app.push_screen_wait(dialog):
+            await self._load()
+
+    def action_add(self) -> None:
+        self.attempt(
+            self._ask(Write("Remember", "A fact for later runs in this workspace.", self._memory.add))
+        )
+
+    def action_edit(self) -> None:
+        if item := self.memories.selected:
+            env = dict(self._desk.workspace.child_env)
+            self.attempt(
+                self._ask(Revise("Edit", "", lambda text: self._memory.edit(item.id, text), item.text, env))
+            )
+
+    def action_forget(self) -> None:
+        if item := self.memories.selected:
+            self.attempt(self._forget(item))
+
+    async def _forget(self, item: Item) -> None:
+        options = [
+            Option(False, "Keep it", "", "n"),
+            Option(True, "Forget it", "erased from past runs too", "y"),
+        ]
+        if await self.app.push_screen_wait(Choose("Forget this?", [reader.paragraph(item.text)], options)):
+            await self._desk.forget(item.id)
+            await self._load()

@@ -1,0 +1,124 @@
+"""Each MCP server's state, tools and log."""
+
+from collections.abc import Hashable, Sequence
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from podium.drivers.desk import Desk
+from podium.tools.mcp.types import ServerStatus
+from podium.tui import look, reader
+from podium.tui.feed import Feed
+from podium.tui.hints import Hints
+from podium.tui.screens.base import Sheet
+
+_LIKE = {
+    "idle": "idle",
+    "starting": "running",
+    "ready": "done",
+    "failed": "failed",
+    "disabled": "cancelled",
+    "needs sign-in": "waiting",
+}
+
+
+def _state(server: ServerStatus) -> Content:
+    like = _LIKE[server.state]
+    return Content.styled(f"{look.GLYPHS[like]} {server.state}", look.STYLES[like])
+
+
+class ServerList(Feed[ServerStatus]):
+    HELP = "A server starts when it is first needed. Add one with `podium mcp add`, or in .mcp.json."
+    TAIL = False
+
+    @property
+    def marks(self) -> bool:
+        return True
+
+    def identify(self, item: ServerStatus) -> Hashable:
+        return item.name
+
+    def version(self, item: ServerStatus) -> Hashable:
+        return item
+
+    def draw(self, item: ServerStatus, width: int) -> Sequence[Content]:
+        about = Content.styled(look.dotted((item.transport, look.count(len(item.tools), "tool"))), look.MUTED)
+        return [look.spread(look.line(item.name, "bold"), _state(item), width), about]
+
+    def text_of(self, item: ServerStatus) -> str:
+        return "\n".join((item.detail, *item.log)).strip()
+
+    def open(self, item: ServerStatus) -> None:
+        self.screen.focus_next()
+
+
+class ServersScreen(Sheet):
+    DEFAULT_CSS = """
+    ServersScreen { layout: grid; grid-size: 2 2; grid-columns: 32 1fr; grid-rows: 1fr 1; }
+    ServersScreen Hints { column-span: 2; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "restart", "Restart", id="restart-server"),
+        Binding("s", "sign_in", "Sign in", id="sign-in"),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk, self._hub = desk, desk.services.hub
+        self.servers, self.page = ServerList().add_class("pane"), reader.Page().add_class("pane")
+        self.servers.border_title = "MCP servers"
+        self._shown: ServerStatus | None = None
+        self._addresses: dict[str, str] = {}
+
+    def compose(self) -> ComposeResult:
+        yield self.servers
+        yield self.page
+        yield Hints()
+
+    def on_mount(self) -> None:
+        self._update()
+        # A log grows without any change of state to hear of.
+        self.set_interval(0.25, self._update)
+
+    def on_feed_moved(self) -> None:
+        self._update()
+
+    def _update(self) -> None:
+        self.servers.set_items(self._hub.statuses())
+        if (server := self.servers.selected) is None or server == self._shown:
+            return
+        if self._shown is None or self._shown.name != server.name:
+            self.page.reset()
+        self._shown, self.page.border_title = server, look.line(server.name)
+        facts: list[tuple[str, str | Content]] = [("State", _state(server)), ("Detail", server.detail)]
+        facts += [("Source", server.source), ("Sign in at", self._addresses.get(server.name, ""))]
+        parts = [reader.fields(facts), reader.title("Log")]
+        parts += (
+            reader.listing("\n".join(server.log)) if server.log else [reader.paragraph("Empty.", look.MUTED)]
+        )
+        parts.append(reader.title(look.count(len(server.tools), "tool")))
+        parts += [self._tool(name) for name in server.tools]
+        self.page.set_items(parts)
+        self.refresh_bindings()
+
+    def _tool(self, name: str) -> reader.Part:
+        about = tool.description if (tool := self._hub.tools.get(name)) else ""
+        return lambda width: [Content.assemble(look.line(name, "bold"), "  ", look.line(about, look.MUTED))]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "sign_in" or (self._shown is not None and self._shown.state == "needs sign-in")
+
+    def action_restart(self) -> None:
+        if server := self.servers.selected:
+            self.attempt(self._hub.restart(server.name))
+
+    def action_sign_in(self) -> None:
+        if server := self.servers.selected:
+
+            def show(url: str) -> None:
+                self._addresses[server.name], self._shown = url, None
+                self.app.copy_to_clipboard(url)
+
+            self.attempt(self._hub.sign_in(server.name, show))

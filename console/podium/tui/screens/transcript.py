@@ -1,0 +1,243 @@
+"""One task's own transcript, and the ways to steer it while the rest go on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from podium.core import commands
+from podium.core.state import Call, State, Task
+from podium.tui import look, prose, reader
+from podium.tui.dialogs import Choose, Option, Write
+from podium.tui.feed import Feed
+from podium.tui.hints import Hints
+from podium.tui.panes.calls import call_page, decision, summary
+from podium.tui.panes.conversation import said
+from podium.tui.screens.base import Sheet
+
+if TYPE_CHECKING:
+    from podium.drivers.desk import Desk
+    from podium.journal.log import Preview
+    from podium.journal.port import Journal
+
+_RESULT_LINES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    key: Hashable
+    kind: str
+    text: str
+    exchange: str | None = None
+    call: Call | None = None
+    attached: tuple[str, ...] = ()
+
+
+def blocks(state: State, task: Task, previews: Mapping[str, Preview]) -> list[Block]:
+    thread = state.threads.get(task.thread)
+    replies = {
+        id(e.reply.message): name
+        for name, e in state.exchanges.items()
+        if e.reply and e.thread == task.thread
+    }
+    found = []
+    for at, message in enumerate(thread.messages if thread else ()):
+        if message.role == "user":
+            labels = tuple(each.label for each in message.attachments)
+            found.append(Block(at, "user", message.content, attached=labels))
+        elif message.role == "assistant":
+            found.append(Block(at, "reply", message.content, replies.get(id(message))))
+            found += [
+                Block(c.id, "call", "", call=state.calls[c.id]) for c in message.calls if c.id in state.calls
+            ]
+    shown = {block.key for block in found}
+    own = (state.calls[name] for name in task.calls if name in state.calls and name not in shown)
+    found += [Block(call.id, "call", "", call=call) for call in own]
+    if (preview := previews.get(task.id)) and (preview.text or preview.status):
+        found.append(Block("preview", "stream" if preview.text else "note", preview.text or preview.status))
+    found += [Block(("inbox", at), "note", f"not read yet: {m.content}") for at, m in enumerate(task.inbox)]
+    if task.end and task.result and not any(block.text == task.result for block in found[-3:]):
+        found.append(Block("result", "result", task.result))
+    return found
+
+
+class Transcript(Feed[Block]):
+    HELP = "What this agent was told, said and did. Enter opens a tool call, or a reply's whole model call."
+
+    def __init__(self, state: State, task: Task, opener: Callable[[Block], None]) -> None:
+        super().__init__()
+        self._state, self._subject, self._opener = state, task, opener
+
+    def identify(self, item: Block) -> Hashable:
+        return item.key
+
+    def version(self, item: Block) -> Hashable:
+        return item.text, item.call and (item.call.phase, item.call.status)
+
+    def draw(self, item: Block, width: int) -> Sequence[Content]:
+        if call := item.call:
+            head = Content.assemble(look.glyph(call.status), " ", look.line(call.tool, "bold"), " ")
+            facts = Content.styled(look.dotted((decision(call), look.duration(call.seconds))), look.MUTED)
+            result = look.wrap(look.plain(call.result[: width * 4].strip(), look.MUTED), width - 2)
+            shown = look.hang(Content("  "), result[:_RESULT_LINES]) if call.result else []
+            return [look.spread(head + summary(call.arguments), facts, width), *shown]
+        if item.kind == "user":
+            return [*[look.BLANK] * (item is not self.items[0]), *said(item.text, item.attached, width)]
+        if item.kind == "note":
+            return look.wrap(look.plain(f"· {item.text}", look.MUTED), width)
+        exchange = self._state.exchanges.get(item.exchange or "")
+        about = ""
+        if exchange and exchange.reply:
+            used, request = exchange.reply.usage, exchange.request
+            amounts = f"{look.tokens(used.tokens_in)} in, {look.tokens(used.tokens_out)} out"
+            about = look.dotted((request.model, amounts, look.duration(exchange.reply.time - request.time)))
+        name = "result" if item.kind == "result" else exchange.agent if exchange else self._subject.doer
+        head = Content.assemble(look.line(name, f"bold {look.AGENT}"), "  ", look.line(about, look.MUTED))
+        return [
+            look.BLANK,
+            head,
+            *(prose.streamed if item.kind == "stream" else prose.markdown)(item.text, width),
+        ]
+
+    def empty(self, width: int) -> Sequence[Content]:
+        task = self._subject
+        text = (
+            f"It has not started. {task.spec.task or ''}"
+            if not task.started
+            else "No agent speaks in this step."
+        )
+        return look.wrap(look.plain(text, look.MUTED), width)
+
+    def text_of(self, item: Block) -> str:
+        return item.call.result if item.call else item.text
+
+    def open(self, item: Block) -> None:
+        self._opener(item)
+
+
+class TranscriptScreen(Sheet):
+    """Without a desk, as in replay, it only shows."""
+
+    DEFAULT_CSS = (
+        "TranscriptScreen > Static { height: 1; padding: 0 1; background: $panel; text-wrap: nowrap; }"
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("m", "message", "Message", tooltip="Send this agent a message", id="message-agent"),
+        Binding("x", "cancel", "Cancel", tooltip="Cancel this step alone", id="cancel-step"),
+        Binding("r", "retry", "Retry", id="retry-step"),
+        Binding("a", "reassign", "Reassign", tooltip="Give it to another agent", id="reassign"),
+        Binding("p", "context", "Context", tooltip="What fills its prompt", id="step-context"),
+    ]
+
+    def __init__(self, state: State, task: str, journal: Journal, desk: Desk | None = None) -> None:
+        super().__init__()
+        self._state, self.subject, self._journal, self._desk = state, state.tasks[task], journal, desk
+        self.bar, self.transcript = Static(), Transcript(state, self.subject, self._open).add_class("pane")
+        self._shown: object = None
+
+    def compose(self) -> ComposeResult:
+        yield self.bar
+        yield self.transcript
+        yield Hints()
+
+    def on_mount(self) -> None:
+        self._update()
+        if self._desk:
+            self.set_interval(0.1, self._update)
+
+    def _update(self) -> None:
+        task, previews = self.subject, self._desk.run.previews if self._desk else {}
+        preview = previews.get(task.id)
+        if (shown := (self._state.seq, preview and (preview.text, preview.status))) == self._shown:
+            return
+        self._shown = shown
+        facts = (
+            f"attempt {task.attempt}" * (task.attempt > 1),
+            "remote: only what was sent and received is known" * task.remote,
+            look.duration(task.clock.at(self._state.time)),
+            f"{look.tokens(task.spend.tokens)} tok" * bool(task.spend.tokens),
+            "a request waits in the console" * bool(task.requests and self._desk),
+        )
+        who = look.line(task.doer, look.AGENT)
+        self.bar.update(
+            Content("  ").join((look.badge(task.status), who, Content(look.dotted(facts)))), layout=False
+        )
+        self.transcript.border_title = look.line(f"Transcript · {task.step}")
+        self.transcript.set_items(blocks(self._state, task, previews))
+        self.refresh_bindings()
+
+    def _open(self, block: Block) -> None:
+        from podium.tui.lookback.screens import ExchangeScreen
+
+        if block.exchange:
+            self.app.push_screen(ExchangeScreen(self._journal, self._state, block.exchange))
+        elif block.call:
+            self.attempt(self._open_call(block.call))
+        else:
+            self.app.push_screen(reader.Reader(self.subject.step, reader.listing(block.text), block.text))
+
+    async def _open_call(self, call: Call) -> None:
+        key = call.finish and call.finish.blob
+        whole = await self._journal.blob(self._state.id, key) if key else None
+        self.app.push_screen(call_page(self._state, call, whole.decode(errors="replace") if whole else None))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        task, agent = self.subject, self.subject.kind == "agent"
+        again = task.released and task.end not in ("completed", "skipped")
+        possible = {
+            "message": agent and not task.end,
+            "cancel": not task.end,
+            "retry": again,
+            "reassign": again and agent,
+            "context": task.route is not None,
+        }
+        return action not in possible or (self._desk is not None and possible[action])
+
+    @property
+    def desk(self) -> Desk:
+        assert self._desk is not None
+        return self._desk
+
+    def action_message(self) -> None:
+        task = self.subject
+        about = "It reads this before its next model call. The other steps go on."
+        self.app.push_screen(
+            Write(
+                f"To {task.doer}",
+                about,
+                lambda text: self.desk.submit(commands.Steer(task=task.id, text=text)),
+            )
+        )
+
+    def action_cancel(self) -> None:
+        self.attempt(self.desk.submit(commands.Cancel(task=self.subject.id)))
+
+    def action_retry(self) -> None:
+        self.attempt(self.desk.submit(commands.Retry(task=self.subject.id)))
+
+    def action_reassign(self) -> None:
+        self.attempt(self._reassign())
+
+    async def _reassign(self) -> None:
+        task, members = self.subject, self.desk.services.registry.members()
+        others = (member for member in members if member.name not in (task.agent, "orchestrator"))
+        options = [
+            Option(member.name, member.name, look.line(member.description, width=52).plain)
+            for member in others
+        ]
+        if agent := await self.app.push_screen_wait(Choose(f"Give {task.step} to", [], options)):
+            await self.desk.submit(commands.Retry(task=task.id, agent=agent))
+
+    def action_context(self) -> None:
+        from podium.tui.screens.context import context_page
+
+        async def show() -> None:
+            self.app.push_screen(context_page(await self.desk.context(self.subject.id)))
+
+        self.attempt(show())

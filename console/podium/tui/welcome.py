@@ -1,0 +1,82 @@
+"""The questions that come before work: whether to trust the workspace, and which model to use."""
+
+from typing import Any
+
+from textual.app import App
+
+from podium.core.errors import PodiumError
+from podium.drivers.desk import Desk
+from podium.tui import look, reader
+from podium.tui.dialogs import Choose, Fill, Option
+
+_ENDPOINT = {
+    "properties": {
+        "url": {
+            "title": "Address",
+            "default": "http://localhost:11434/v1",
+            "description": "Ollama's is filled in",
+        },
+        "name": {"title": "Model", "description": "as the server names it, such as qwen3:8b"},
+    },
+    "required": ["url", "name"],
+}
+_NAMED = {
+    "properties": {"name": {"title": "Model", "description": "such as anthropic/claude-sonnet-4-6"}},
+    "required": ["name"],
+}
+
+
+async def ask_trust(app: App[int], desk: Desk) -> None:
+    shown = desk.workspace
+    parts = [
+        reader.paragraph("This folder's configuration wants to:\n"),
+        *(reader.fields([("•", grant)], "$text-warning") for grant in shown.withheld),
+        reader.paragraph(
+            "\nTrust it only if you know where it came from. If it changes, you are asked again.", look.MUTED
+        ),
+    ]
+    options = [
+        Option(False, "Not now", "work without these; /trust asks again", "n"),
+        Option(True, "Trust it", "", "t"),
+    ]
+    if await app.push_screen_wait(Choose("Trust this workspace?", parts, options)):
+        await desk.trust(shown)
+
+
+async def choose_model(app: App[int], desk: Desk) -> bool:
+    """Whether one was chosen. The first choice is saved as the user's default."""
+    first, found = desk.model is None, desk.offers()
+    options = [Option(offer.model, offer.label, f"{offer.model}, by {offer.variable}") for offer in found]
+    options += [Option(alias, alias, name) for alias, name in desk.workspace.settings.models.items()]
+    options += [
+        Option("local", "Embedded model", "runs here with no key; a download of a few GB"),
+        Option(" endpoint", "Your own endpoint…", "Ollama, llama.cpp, vLLM and the like"),
+        Option(" named", "Another model…", "any name that litellm knows"),
+    ]
+    intro = "Pick the model that the team thinks with." if first else f"The model is now {desk.model}."
+    notes = "Nothing is contacted until you pick. /model changes it later." * first
+    notes += "\nNo provider key was found. To use one, set it in the environment or in .env." * (not found)
+    parts = [reader.paragraph(intro, "bold"), *[reader.paragraph(notes.strip(), look.MUTED)] * bool(notes)]
+
+    async def endpoint(values: dict[str, Any]) -> None:
+        await desk.use_model(f"openai/{values['name'].removeprefix('openai/')}", values["url"])
+
+    problem: list[reader.Part] = []
+    heading = "Welcome to Podium" if first else "Switch model"
+    while picked := await app.push_screen_wait(Choose(heading, parts + problem, options)):
+        if picked == " endpoint":
+            form = Fill("Your own endpoint", "Any server that speaks OpenAI's chat API.", _ENDPOINT, endpoint)
+        elif picked == " named":
+            form = Fill(
+                "Another model", "", _NAMED, lambda values: desk.use_model(values["name"], save=first)
+            )
+        else:
+            try:
+                await desk.use_model(picked, save=first)
+            except PodiumError as error:
+                problem = [reader.paragraph(f"✗ {error}", "$text-error")]
+                continue
+            return True
+        if await app.push_screen_wait(form):
+            return True
+    return False
