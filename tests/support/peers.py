@@ -1,4 +1,4 @@
-"""Other people's A2A implementations, each pinned in an environment of its own under .cache/."""
+"""Other people's agents and A2A implementations, each pinned in an environment of its own under .cache/."""
 
 import hashlib
 import os
@@ -13,41 +13,46 @@ CACHE = Path(__file__).parents[2] / ".cache" / "peers"
 PINS = {
     "a2a03": ("a2a-sdk[http-server]==0.3.26", "uvicorn==0.35.0"),
     "fast-agent": ("fast-agent-mcp==0.10.48",),
+    "deepagents": ("deepagents-code==0.2.2",),
 }
+PYTHONS = {"fast-agent": (3, 13, 5), "deepagents": (3, 14, 0)}
 
 
 def peer_python(name: str) -> Path:
-    """The interpreter of "a2a03" or "fast-agent", installed on first need. Its commands are beside it."""
+    """The interpreter of one of PINS, installed on first need. Its commands are beside it."""
     folder = CACHE / f"{name}-{hashlib.sha256(repr(PINS[name]).encode()).hexdigest()[:8]}"
     python = folder / "bin" / "python"
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not (folder / "installed").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            _run(_python_3_13() if name == "fast-agent" else sys.executable, "-m", "venv", folder)
+            _run(_python(*PYTHONS[name]) if name in PYTHONS else sys.executable, "-m", "venv", folder)
             if uv := shutil.which(
                 "uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
             ):
-                _run(uv, "pip", "install", "--quiet", "--python", python, *PINS[name])
+                _run(uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *PINS[name])
             else:
                 _run(python, "-m", "pip", "install", "--quiet", *PINS[name])
             (folder / "installed").touch()
     return python
 
 
-def _python_3_13() -> Path:
+def _python(major: int, minor: int, least: int) -> Path:
+    version = f"{major}.{minor}"
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    conda = CACHE / "python3.13" / "bin" / "python"
+    conda = CACHE / f"python{version}" / "bin" / "python"
     # A pyenv shim may exist and still refuse to run.
-    probe = "import sys; sys.exit(sys.version_info[:2] != (3, 13))"
-    for found in filter(None, (*pyenv.glob("versions/3.13*/bin/python"), shutil.which("python3.13"), conda)):
+    probe = f"import sys; sys.exit(not {(major, minor, least)} <= sys.version_info < {(major, minor + 1)})"
+    for found in filter(
+        None, (*pyenv.glob(f"versions/{version}*/bin/python"), shutil.which(f"python{version}"), conda)
+    ):
         if (
             os.path.exists(found)
             and subprocess.run([found, "-c", probe], capture_output=True).returncode == 0
         ):
             return Path(found)
-    assert shutil.which("micromamba"), "This test needs Python 3.13, or micromamba to install it."
-    _run("micromamba", "create", "-y", "-p", conda.parents[1], "-c", "conda-forge", "python=3.13")
+    assert shutil.which("micromamba"), f"This needs Python {version}, or micromamba to install it."
+    _run("micromamba", "create", "-y", "-p", conda.parents[1], "-c", "conda-forge", f"python={version}")
     return conda
 
 
