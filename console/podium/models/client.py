@@ -51,8 +51,11 @@ class Models:
         """The model that an alias stands for; any other name as it is."""
         return self._router.resolve(name)
 
-    async def info(self, name: str) -> ModelInfo:
+    async def info(self, name: str, watcher: Watcher | None = None) -> ModelInfo:
+        """With a `watcher`, an embedded model is fetched first: what it can do is known only then."""
         if is_embedded(self.resolve(name)):
+            if watcher:
+                return (await self._route(name, watcher)).info
             # Not cached: it changes if the engine has to fall back to another model.
             return self._router.options(name).adjust((await self._engine()).info(self.resolve(name)))
         async with self._reading:

@@ -42,7 +42,7 @@ async def think(work: Assignment) -> None:
 
 
 async def _info(work: Assignment) -> ModelInfo:
-    info = await work.services.models.info(work.model)
+    info = await work.services.models.info(work.model, _watcher(work, shown=True))
     return replace(info, window=work.services.windows.get(work.model, info.window))
 
 
