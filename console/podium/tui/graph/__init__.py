@@ -1,0 +1,1 @@
+"""The Tasks pane: a run's steps as a dependency graph."""

@@ -1,0 +1,173 @@
+"""What each node says, and how it is fitted into a drawing's slots."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from textual.content import Content
+
+from podium.core.state import State, Task
+from podium.tui import look
+from podium.tui.graph.outline import Note, notes
+from podium.tui.graph.strokes import Line, Slot
+
+SELECTED = "on $primary 22%"
+_WIDE = 62
+_NOTES = {"info": "$text-accent", "warning": "$text-warning"}
+_HEAVY = str.maketrans("─│╭╮╰╯┬┰", "━┃┏┓┗┛┯┳")
+_SKIPS = {"condition": "its condition was false", "branch": "not taken", "blocked": "blocked by a failure"}
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    name: str
+    doer: str
+    status: str = "pending"
+    time: str = ""
+    tokens: str = ""
+    notes: Sequence[Note] = ()
+    doing: str = ""
+    hidden: int = 0
+    selected: bool = False
+
+
+def name_of(state: State, task: Task) -> str:
+    graph = state.graph_of(task)
+    if graph and graph.current[task.step] != task.id:
+        return f"visit {task.id.rpartition('/')[2].partition('#')[2] or 1}"
+    return task.role if task.role in ("check", "review", "debug", "plan", "compact") else task.step
+
+
+def of_task(state: State, task: Task, now: float, *, hidden: int, doing: str, selected: bool) -> Label:
+    whole = state.subtree(task) if hidden or task.graph else (task,)
+    used = sum(each.spend.tokens for each in whole)
+    name, doer, status = name_of(state, task), task.doer, str(task.status)
+    if task.graph:
+        steps = [state.tasks[each] for each in task.graph.current.values()]
+        kind = {"each": "items", "flow": "steps", "plan": "steps"}[task.graph.kind]
+        doer = f"{sum(step.end is not None for step in steps)}/{len(steps)} {kind}"
+    elif task.role == "check":
+        doer = str((task.arguments or {}).get("command", doer))
+    if state.interrupted and not task.end and task.started and status != "waiting":
+        status = "interrupted"
+    if task.requests:
+        doing = state.requests[task.requests[0]].title
+    elif task.end in ("failed", "skipped"):
+        doing = _SKIPS.get(task.skip or "", task.result)
+    elif task.id in state.unstarted:
+        doing = "waits for a slot"
+    seconds = task.clock.at(now)
+    return Label(
+        *(name, "" if doer == name else doer, status),
+        *(look.duration(seconds) if seconds else "", look.tokens(used) if used else ""),
+        *(notes(state, task), task.stalled or doing, hidden, selected),
+    )
+
+
+def paint(line: Line, label: Callable[[str], Label], column: int, *, figures: bool = True) -> Content:
+    """`column` is where agents' names begin. Without `figures`, a row has no state, time or tokens."""
+    return Content.assemble(
+        *(
+            _fill(piece, label(piece.node), column, figures) if isinstance(piece, Slot) else piece
+            for piece in line
+        )
+    )
+
+
+def _fill(slot: Slot, label: Label, column: int, figures: bool) -> Content:
+    match slot.part:
+        case "glyph":
+            return look.glyph(label.status)
+        case "frame":
+            return _frame(slot.text, label)
+        case "top":
+            title = Content.assemble(" ", look.glyph(label.status), " ", _name(label, slot.width - 8), " ")
+            title = title.stylize_before(SELECTED) if label.selected else title
+            rest = "─" * (slot.width - 3 - title.cell_length)
+            return Content.assemble(_frame("╭─", label), title, _frame(f"{rest}╮", label))
+        case "facts":
+            cost = Content.styled(" ".join(filter(None, (label.time, label.tokens))), look.MUTED)
+            return look.fit(look.spread(look.line(label.doer, look.AGENT), cost, slot.width), slot.width)
+        case "note":
+            note = label.notes[slot.index]
+            return look.fit(look.line(note.text, _NOTES[note.level]), slot.width)
+        case "brief":
+            left = Content.assemble(_name(label, slot.width), _signs(label), " ", _doer(label))
+            row = look.spread(left, Content.styled(label.time, look.MUTED), slot.width)
+        case "row":
+            row = _row(slot, label, column, figures)
+    row = look.fit(row, slot.width)
+    return row.stylize_before(SELECTED) if label.selected else row
+
+
+def _row(slot: Slot, label: Label, column: int, figures: bool) -> Content:
+    if figures and slot.width + slot.index < _WIDE:
+        return _narrow_row(label, slot.width)
+    right = look.BLANK
+    if figures:
+        cost = (f"{label.time:>6} {label.tokens:>5}", look.MUTED)
+        right = Content.assemble((f"{label.status:<11}", look.STYLES[label.status]), cost)
+    name = _name(label, max(slot.width - right.cell_length - 6, 6))
+    said = [_doer(label), *(look.line(note.text, _NOTES[note.level]) for note in label.notes)]
+    said.append(look.line(label.doing, look.MUTED, slot.width))
+    gap = " " * max(1, column - slot.index - name.cell_length)
+    return look.spread(Content.assemble(name, gap, Content("  ").join(filter(None, said))), right, slot.width)
+
+
+def _narrow_row(label: Label, width: int) -> Content:
+    """The agent gives way to the name, and a node that has not run lends the room of its figures."""
+    cost = f" {label.time:>5} {label.tokens:>4}"
+    signs, doer = _signs(label), _doer(label)
+    if not cost.strip():
+        cost = cost[: max(0, width - (_name(label, width) + signs + doer).cell_length - 1)]
+    room = width - len(cost)
+    name = _name(label, max(room - signs.cell_length - (5 if doer else 0), 6)) + signs
+    return Content.assemble(
+        name, look.fit(" " + doer, room - name.cell_length, right=True), (cost, look.MUTED)
+    )
+
+
+def _doer(label: Label) -> Content:
+    return look.line(label.doer, look.MUTED if label.status == "skipped" else look.AGENT)
+
+
+def _name(label: Label, most: int) -> Content:
+    style = (
+        "bold reverse"
+        if label.selected
+        else look.MUTED
+        if label.status in ("skipped", "cancelled")
+        else "bold"
+    )
+    folded = Content.styled(f" +{label.hidden}" if label.hidden else "", look.KEY)
+    name = look.line(label.name, style)
+    return look.fit(name, min(name.cell_length, max(most - folded.cell_length, 2))) + folded
+
+
+def _signs(label: Label) -> Content:
+    return Content.assemble(*((f" {note.short}", _NOTES[note.level]) for note in label.notes if note.short))
+
+
+def _frame(text: str, label: Label) -> Content:
+    if label.selected:
+        return Content.styled(text.translate(_HEAVY), "$text-primary")
+    quiet = label.status in ("pending", "skipped", "cancelled")
+    colour = {"completed": "$success 55%"}.get(label.status, look.STYLES[label.status])
+    return Content.styled(text, look.FAINT if quiet else colour)
+
+
+def about(state: State, task: Task, label: Label) -> Content:
+    """One line on a node: whatever its row has no room for."""
+    graph = state.graph_of(task)
+    edges = graph.shape.incoming[task.step] if graph else []
+    words = {"needs": "needs", "next": "after", "on_fail": "on failure of"}
+    ties = [
+        f"{word} {', '.join(sources)}"
+        for kind, word in words.items()
+        if (sources := [edge.source for edge in edges if edge.kind == kind])
+    ]
+    loops = graph.shape.loops if graph else []
+    ties += [f"loops to {loop.edge.target}" for loop in loops if loop.edge.source == task.step]
+    said = [*(note.text for note in label.notes), label.doing, *ties, task.spec.task or task.prompt]
+    return Content.assemble(
+        (label.status, look.STYLES[label.status]), " ", look.line(look.dotted(said), look.MUTED)
+    )
