@@ -108,7 +108,7 @@ def _destinations(lane: _Lane) -> frozenset[tuple[str, str]]:
 
 
 def _column(lanes: dict[int, _Lane], into: dict[int, Link], above: int, first: int, *, apart: bool) -> int:
-    """The leftmost place that misleads nobody: right under another node means "after it", unless fed from the left."""
+    """The leftmost place that is clear. Right under a node means "after it", unless fed from the left."""
     leftmost = min(into, default=first)
     for column in count(first):
         if column not in lanes:
