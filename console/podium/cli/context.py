@@ -2,8 +2,9 @@
 
 import getpass
 import os
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+import re
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -56,13 +57,25 @@ def workspace(*, quiet: bool = False) -> "Workspace":
     return loaded
 
 
+def _environment() -> Mapping[str, str]:
+    """Only a .env that may move the journal is worth loading the workspace for, to see if it is trusted."""
+    dotenv = Path(".env")
+    with suppress(OSError):
+        if dotenv.is_file():
+            with dotenv.open("rb") as file:
+                head = file.read(1 << 20).replace(b"\0", b"")
+            if re.search(rb"PODIUM_(TEMPORAL|DATABASE_URL|CHROMA_URL|PROJECT)", head):
+                return workspace(quiet=True).env
+    return os.environ
+
+
 @asynccontextmanager
 async def journal() -> AsyncIterator["Journal"]:
     """Reading runs needs no settings, so a broken podium.toml does not stand in the way."""
     from podium.journal.connect import open_journal
     from podium.workspace.paths import Paths
 
-    opened = await open_journal(Paths.find(Path.cwd()), os.environ)
+    opened = await open_journal(Paths.find(Path.cwd()), _environment())
     try:
         yield opened
     finally:

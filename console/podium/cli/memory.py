@@ -24,13 +24,11 @@ Id = Annotated[str, typer.Argument(help="A memory's id, or a unique prefix.")]
 
 
 def _using(work: Callable[["Memory"], Awaitable[T]]) -> T:
-    from podium.memory.service import Memory
+    from podium.memory.shared import open_memory
 
     async def use() -> T:
         workspace = context.workspace(quiet=True)
-        memory = Memory(
-            workspace.paths, workspace.env, embedder=workspace.settings.memory.embedder, report=output.note
-        )
+        memory = open_memory(workspace, output.note, workspace.secrets)
         try:
             return await work(memory)
         finally:

@@ -10,6 +10,7 @@ from podium.core.errors import UsageError
 from podium.core.fold.tasks import finished_steps
 from podium.core.limits import MAX_PROMPT_CHARS
 from podium.core.policy import Policy
+from podium.core.remote import is_open
 from podium.core.schedule import run_status
 from podium.core.state import State, Task
 from podium.core.templates import parse_data
@@ -42,18 +43,27 @@ def recovery(state: State) -> list[ev.Event]:
         return []
     events: list[ev.Event] = []
     for task in (state.tasks[name] for name in state.working):
-        events.append(ev.TaskPaused(task=task.id, died=state.time))
-        for call in (state.calls[name] for name in task.calls):
-            begun = call.phase == "started" and not call.child and not task.remote
-            if begun and call.start and call.start.safety == "effect":
-                events.append(doubt(call, "Podium stopped after the call began."))
+        events += orphaned(state, task, "Podium stopped after the call began.")
     if not state.interrupted and state.root and not state.root.end:
         events.append(ev.RunInterrupted(reason="the process that drove it is gone." if events else UNDRIVEN))
     return events
 
 
+def orphaned(state: State, task: Task, cause: str) -> list[ev.Event]:
+    """Ends a segment whose process is gone, and puts each effect that it began to a person."""
+    events: list[ev.Event] = [ev.TaskPaused(task=task.id, died=state.time)]
+    for call in (state.calls[name] for name in task.calls):
+        begun = call.phase == "started" and not call.child and not is_open(task)
+        if begun and call.start and call.start.safety == "effect":
+            events.append(doubt(call, cause))
+    return events
+
+
 def apply(state: State, command: commands.Command) -> list[ev.Event]:
-    return _apply(command, state)
+    if command.key is None:
+        return _apply(command, state)
+    events = [] if command.key in state.commands else _apply(command, state)
+    return [event.model_copy(update={"command": command.key}) for event in events]
 
 
 @singledispatch
@@ -126,7 +136,7 @@ def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
     arguments = command.arguments
     if command.choice == "answer" and request.form is not None:
         arguments = _filled_form(request.form, command)
-    elif arguments is not None and (request.kind != "approval" or command.choice != "approve"):
+    elif arguments is not None and (request.kind != "approval" or not request.call or command.choice != "approve"):
         raise Refused("Only a call that is being approved can have its arguments edited.")
     elif arguments is not None and request.view == "plan":
         try:

@@ -82,6 +82,17 @@ class RunForked(Event):
     at: int
 
 
+class Origin(Record):
+    """The A2A message that a turn came from."""
+
+    context: str
+    message: str
+    span: str | None = None
+    """The caller's span, within the turn's trace."""
+    chain: tuple[str, ...] = ()
+    """The agents that the work passed through, ending with the name that this team is served under."""
+
+
 class Turn(Record):
     """What a person asked for: a message, a flow, or a summary of the conversation so far."""
 
@@ -92,6 +103,7 @@ class Turn(Record):
     input: Any = None
     compact: bool = False
     trace: str | None = None
+    origin: Origin | None = None
 
 
 class TurnQueued(Event):
@@ -139,6 +151,8 @@ class TaskStarted(Event):
     agent: str
     remote: bool = False
     worker: str | None = None
+    site: str | None = None
+    """Where that worker's files are."""
 
 
 class TaskRouted(Event):
@@ -262,6 +276,8 @@ class ModelFailed(Event):
     id: str
     task: str
     error: str
+    code: str = "model_error"
+    """The kind of failure, for logs and traces, which carry no text."""
 
 
 class HistoryCompacted(Event):

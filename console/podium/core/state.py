@@ -64,6 +64,10 @@ class Graph:
     results: dict[str, str] = field(default_factory=dict)
     """Each step's latest visit that ran to an end. A plan also sees the steps that earlier plans finished."""
     visits: dict[str, int] = field(default_factory=dict)
+    passes: dict[str, int] = field(default_factory=dict)
+    """For the first step of a loop that repeated: its visits since the loop was last entered."""
+    opened: dict[str, int] = field(default_factory=dict)
+    """When each step's latest visit was opened. Equal for the steps of one pass."""
     last: str | None = None
     """The task that completed most recently."""
 
@@ -84,6 +88,9 @@ class Task:
     """As asked for, until a segment starts and the registry has picked."""
     remote: bool = False
     worker: str | None = None
+    site: str | None = None
+    wrote: bool = False
+    """It has begun a call that may change the files at its site."""
     chain: tuple[str, ...] = ()
     """The agents that handed this work down, outermost first."""
     grants: tuple[ev.Grant, ...] = ()
@@ -92,6 +99,8 @@ class Task:
     graph: Graph | None = None
     item: tuple[int, Any] | None = None
     looped_from: str | None = None
+    began: ev.TurnStarted | None = None
+    """Set on a turn's own task."""
 
     released: bool = False
     prompt: str = ""
@@ -267,6 +276,8 @@ class State:
     model: str | None = None
     limits: Limits = field(default_factory=Limits.model_construct)
     interrupted: str | None = None
+    site: str | None = None
+    """See `placement`."""
     trace: str = ""
     turns: list[str] = field(default_factory=list)
     queued: list[ev.Turn] = field(default_factory=list)

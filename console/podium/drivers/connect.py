@@ -2,13 +2,18 @@
 
 from podium.drivers.local import LocalDriver
 from podium.drivers.port import Driver
-from podium.journal.sqlite import SqliteJournal
+from podium.journal.connect import Cluster, load_extra, open_journal
 from podium.team.services import Services
 from podium.workspace.workspace import Workspace
 
 
 async def open_driver(workspace: Workspace, *, interactive: bool = False) -> Driver:
-    journal = await SqliteJournal.open(workspace.paths)
+    if cluster := Cluster.find(workspace.root, workspace.env):
+        await load_extra("podium.drivers.temporal.driver", "asyncpg", "temporalio")
+        from podium.drivers.temporal.driver import TemporalDriver
+
+        return await TemporalDriver.open(cluster, workspace, interactive=interactive)
+    journal = await open_journal(workspace.paths, workspace.env)
     try:
         return LocalDriver(journal, Services(workspace, interactive=interactive))
     except BaseException:

@@ -8,12 +8,12 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import apply
 from podium.core.errors import PodiumError, UsageError
-from podium.core.schedule import Work, next_steps
-from podium.drivers import common
+from podium.core.schedule import Work, next_steps, withdrawing
+from podium.drivers import common, telemetry
 from podium.drivers.ownership import Claim, claim, relay
 from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
 from podium.journal.log import RunLog
-from podium.journal.sqlite import SqliteJournal
+from podium.journal.port import OwnedJournal
 from podium.team.perform import perform
 from podium.team.services import Services
 from podium_servers.children import reap
@@ -71,6 +71,7 @@ class LocalRun(RunHandle):
         self._driver, self._assume_yes = driver, assume_yes
         self._claim: Claim | None = None
         self._crew: Crew | None = None
+        self._holder: str | None = None
         self._handover = asyncio.Lock()
         if claimed:
             self._drive(claimed)
@@ -84,8 +85,10 @@ class LocalRun(RunHandle):
 
     @property
     def following(self) -> str | None:
-        holder = None if self._claim else self._driver.store.lock(self.id).holder()
-        return f"process {holder}" if holder else None
+        return f"process {self._holder}" if self._holder and not self._claim else None
+
+    async def find_holder(self) -> None:
+        self._holder = None if self._claim else await self._driver.store.holder(self.id)
 
     async def _watch(self) -> None:
         try:
@@ -102,6 +105,7 @@ class LocalRun(RunHandle):
     async def _follow(self) -> None:
         self.log.absorb(await self._driver.store.follow(self.id, self.state.seq))
         async with self._handover:
+            await self.find_holder()
             orphaned = (
                 not self._claim and (self.state.working or self.status == "running") and not self.following
             )
@@ -141,22 +145,24 @@ class LocalRun(RunHandle):
 
 
 class LocalDriver(Driver):
-    def __init__(self, journal: SqliteJournal, services: Services) -> None:
+    def __init__(self, journal: OwnedJournal, services: Services) -> None:
         super().__init__(journal, services)
         self.store = journal
         self.handles: set[LocalRun] = set()
         self._children = services.workspace.paths.folder("children")
 
     def _log(self, run: str, epoch: int | None = None) -> RunLog:
-        return RunLog(self.store, run, epoch=epoch, secrets=self.services.secrets)
+        log = RunLog(self.store, run, epoch=epoch, secrets=self.services.secrets)
+        telemetry.watch(log, self.services)
+        return log
 
     async def claim(self, log: RunLog) -> Claim | None:
         return await claim(self.store, log, self._children)
 
     async def start(self, opening: Opening, options: RunOptions) -> RunHandle:
-        log = self._log(common.new_run_id(), epoch=0)
-        claimed = Claim(self.store, log, self.store.lock(log.run))
-        claimed.lock.acquire()
+        log = self._log(options.run or common.new_run_id(), epoch=0)
+        claimed = Claim(self.store, log)
+        await self.store.acquire(log.run)
         try:
             for line in await asyncio.to_thread(reap, self._children):
                 self.services.tell(line)
@@ -171,13 +177,15 @@ class LocalDriver(Driver):
         log = self._log(run)
         claimed = await self.claim(log)
         if claimed is None and not follow:
-            raise self._taken(run)
+            raise await self._taken(run)
         await log.catch_up()
-        return LocalRun(self, log, claimed, assume_yes=assume_yes)
+        handle = LocalRun(self, log, claimed, assume_yes=assume_yes)
+        await handle.find_holder()
+        return handle
 
-    def _taken(self, run: str) -> UsageError:
+    async def _taken(self, run: str) -> UsageError:
         return UsageError(
-            f"Run {run} is open in process {self.store.lock(run).holder() or 'unknown'}. Decisions reach it from "
+            f"Run {run} is open in process {await self.store.holder(run) or 'unknown'}. Decisions reach it from "
             f"here, and `podium resume {run} --console` follows it. Close it there to take it over."
         )
 
@@ -187,9 +195,20 @@ class LocalDriver(Driver):
         claimed = await self.claim(log)
         try:
             await self.deliver(log, command, owned=bool(claimed))
+            if claimed:
+                await self._withdraw(log)
         finally:
             if claimed:
                 await claimed.release()
+
+    async def _withdraw(self, log: RunLog) -> None:
+        """A cancelled remote task must not work on until somebody resumes the run."""
+        state = log.state
+        # Its credentials are in its own workspace.
+        if state.began and state.began.workspace == str(self.services.workspace.root):
+            steps = (step for step in next_steps(state) if isinstance(step, Work))
+            due = [work for work in steps if withdrawing(state, state.tasks[work.task])]
+            await asyncio.gather(*(perform(log, work, self.services, assume_yes=False) for work in due))
 
     async def deliver(self, log: RunLog, command: commands.Command, *, owned: bool) -> None:
         if not owned:
@@ -211,7 +230,7 @@ class LocalDriver(Driver):
         log = own.log if own else self._log(run)
         claimed = None if own else await self.claim(log)
         if not own and not claimed:
-            raise self._taken(run)
+            raise await self._taken(run)
         try:
             if log.state.working:
                 raise UsageError(f"Run {run} is working. Interrupt it first.")

@@ -1,4 +1,4 @@
-"""Owning a run on one machine: the lock, recovery from a dead owner, and other processes' commands."""
+"""Owning a run: the lock, recovery from a dead owner, and other processes' commands."""
 
 import asyncio
 import secrets
@@ -11,9 +11,8 @@ from podium.core import events as ev
 from podium.core.apply import Refused, apply, recovery
 from podium.core.errors import PodiumError
 from podium.drivers.common import once
-from podium.journal.locks import RunLock
 from podium.journal.log import RunLog
-from podium.journal.sqlite import SqliteJournal
+from podium.journal.port import OwnedJournal
 from podium_servers.children import reap
 
 _PROBE_TRIES = 4
@@ -23,9 +22,8 @@ _ANSWER_SECONDS = 20.0
 
 @dataclass(frozen=True)
 class Claim:
-    journal: SqliteJournal
+    journal: OwnedJournal
     log: RunLog
-    lock: RunLock
 
     async def take_commands(self) -> None:
         for name, body in await self.journal.submitted(self.log.run):
@@ -43,19 +41,18 @@ class Claim:
             await self.log.flush()
         finally:
             self.log.epoch = None
-            self.lock.release()
+            await self.journal.release(self.log.run)
 
 
-async def claim(journal: SqliteJournal, log: RunLog, children: Path) -> Claim | None:
+async def claim(journal: OwnedJournal, log: RunLog, children: Path) -> Claim | None:
     """Become the run's owner, with `log` up to date and truthful. None if a live process has it."""
-    lock = journal.lock(log.run)
     for tries_left in reversed(range(_PROBE_TRIES)):
-        if lock.acquire():
+        if await journal.acquire(log.run):
             break
         if not tries_left:
             return None
         await asyncio.sleep(0.01)
-    claimed = Claim(journal, log, lock)
+    claimed = Claim(journal, log)
     try:
         # Reading comes first, so that a damaged or newer run is refused untouched.
         await log.catch_up()
@@ -72,14 +69,14 @@ async def claim(journal: SqliteJournal, log: RunLog, children: Path) -> Claim | 
     return claimed
 
 
-async def relay(journal: SqliteJournal, log: RunLog, command: commands.Command, children: Path) -> None:
+async def relay(journal: OwnedJournal, log: RunLog, command: commands.Command, children: Path) -> None:
     """Have the run's owner apply a command. If the owner dies first, stand in for it."""
     apply(log.state, command)
     name = secrets.token_hex(8)
-    await journal.submit(log.run, name, log.redact(command.model_dump_json()))
+    await journal.submit(log.run, name, log.redact_json(command.model_dump_json()))
     deadline = time.monotonic() + _ANSWER_SECONDS
     while (outcome := await journal.collect(name)) is None:
-        holder = journal.lock(log.run).holder()
+        holder = await journal.holder(log.run)
         if holder is None and (claimed := await claim(journal, log, children)):
             await claimed.release()
         elif time.monotonic() > deadline:

@@ -9,8 +9,10 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.schedule import RunStatus, run_status
 from podium.core.state import State
+from podium.drivers import telemetry
 from podium.journal.log import Listener, Preview, RunLog
 from podium.journal.port import Journal
+from podium.team.registry import Member
 from podium.team.services import Services
 
 
@@ -23,6 +25,10 @@ class RunOptions:
     assume_yes: bool = False
     caller: str | None = None
     chain: tuple[str, ...] = ()
+    run: str | None = None
+    """The new run's id, for a caller that must find it again. None means a random one."""
+    key: str | None = None
+    """The first message's; see `Command.key`."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,8 @@ class Driver(ABC):
 
     def __init__(self, journal: Journal, services: Services) -> None:
         self.journal, self.services = journal, services
+        self.workers: Sequence[Member] = ()
+        """In a cluster, for display. `services` tells its listeners when they change."""
 
     @abstractmethod
     async def start(self, opening: Opening, options: RunOptions) -> RunHandle: ...
@@ -116,5 +124,5 @@ class Driver(ABC):
         """Append to a run that is at rest. Raises if it is working, or open in another process."""
 
     async def close(self) -> None:
-        await self.services.close()
+        await asyncio.gather(self.services.close(), telemetry.close(self.services))
         await self.journal.close()

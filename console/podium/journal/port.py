@@ -54,6 +54,8 @@ class Batch:
     blobs: Mapping[str, bytes] = field(default_factory=dict)
     durable: bool = False
     """It must survive a power cut, not only a crash."""
+    waypoints: Mapping[int, bytes] = field(default_factory=dict)
+    """By seq. A cache for seeking, which a journal is free to drop."""
 
 
 class Journal(Protocol):
@@ -103,6 +105,29 @@ class Journal(Protocol):
     async def delete(self, run: str) -> None: ...
 
     async def close(self) -> None: ...
+
+
+class OwnedJournal(Journal, Protocol):
+    """A journal whose runs one process at a time may drive, while others leave commands for it."""
+
+    async def acquire(self, run: str) -> bool:
+        """Take the run's lock, unless it is held. It is lifted when this process dies."""
+
+    async def release(self, run: str) -> None: ...
+
+    async def holder(self, run: str) -> str | None:
+        """The process that holds the lock, if one does."""
+
+    async def next_epoch(self, run: str) -> int:
+        """Fence off every earlier owner. Call it with the run's lock held."""
+
+    async def submit(self, run: str, command: str, body: str) -> None: ...
+
+    async def submitted(self, run: str) -> list[tuple[str, str]]: ...
+
+    async def acknowledge(self, command: str, refusal: str) -> None: ...
+
+    async def collect(self, command: str) -> str | None: ...
 
 
 def pick(reference: str, matches: Sequence[str]) -> str:

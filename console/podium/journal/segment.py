@@ -1,11 +1,15 @@
 """A stretch of work on one task, and its right to write."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from podium.core import events as ev
+from podium.core import placement
 from podium.core.state import State, Task
 from podium.journal.log import Decider, Preview, RunLog
+
+_STALE_SECONDS = 2.0
 
 
 class Superseded(Exception):
@@ -13,10 +17,23 @@ class Superseded(Exception):
 
 
 @dataclass(slots=True)
+class Post:
+    """The cluster worker that a segment runs on."""
+
+    name: str
+    site: str
+    agents: Collection[str] | None = None
+    """None means all."""
+    draining: bool = False
+    """Its segments end before their next model call or tool call."""
+
+
+@dataclass(slots=True)
 class Segment:
     log: RunLog
     task_id: str
     number: int
+    post: Post | None = None
     expired: bool = False
     """It is being stopped because its task ran out of time."""
 
@@ -40,9 +57,33 @@ class Segment:
         def fenced(state: State) -> Sequence[ev.Event]:
             if not self.live:
                 raise Superseded
-            return decide(state)
+            return self._admit(decide(state), self.post) if self.post else decide(state)
 
-        return await self.log.record(fenced)
+        checked = time.time()
+        events = await self.log.record(fenced)
+        # A worker that was frozen meanwhile may have been replaced, and must not go on to the effect.
+        begins = self.post and any(isinstance(event, ev.CallStarted) for event in events)
+        while begins and time.time() - checked > _STALE_SECONDS:
+            checked = time.time()
+            await self.log.catch_up()
+            if not self.live:
+                raise Superseded
+        return events
+
+    def _admit(self, events: Sequence[ev.Event], post: Post) -> Sequence[ev.Event]:
+        if post.draining and any(isinstance(event, ev.ModelRequested | ev.CallStarted) for event in events):
+            raise Superseded
+        for event in events:
+            if isinstance(event, ev.CallStarted) and (call := self.state.calls.get(event.call)):
+                self.check_site(call.tool)
+                if call.tool in placement.WRITES and not self.state.site:
+                    return [*events, ev.Notice(text=placement.describe(post.site))]
+        return events
+
+    def check_site(self, tool: str) -> None:
+        """Ends the segment if the tool needs files that are elsewhere. The next one runs there."""
+        if placement.misplaced(self.state, self.task, tool):
+            raise Superseded
 
     async def append(self, *events: ev.Event) -> list[ev.Event]:
         return await self.record(lambda _: events)

@@ -10,6 +10,7 @@ from typing import Any
 import aiosqlite
 
 from podium.core.errors import UsageError
+from podium.journal import landmarks
 from podium.journal.database import Database
 from podium.journal.locks import RunLock
 from podium.journal.port import Batch, Fenced, Row, RunInfo, pick
@@ -24,6 +25,8 @@ class SqliteJournal:
     def __init__(self, database: Database, paths: Paths) -> None:
         self._database = database
         self._locks = paths.folder("locks")
+        self.index = landmarks.SqliteIndex(database)
+        self._held: dict[str, RunLock] = {}
 
     @classmethod
     async def open(cls, paths: Paths) -> "SqliteJournal":
@@ -31,6 +34,18 @@ class SqliteJournal:
 
     def lock(self, run: str) -> RunLock:
         return RunLock(self._locks, run)
+
+    async def acquire(self, run: str) -> bool:
+        if taken := (lock := self.lock(run)).acquire():
+            self._held[run] = lock
+        return taken
+
+    async def release(self, run: str) -> None:
+        if lock := self._held.pop(run, None):
+            lock.release()
+
+    async def holder(self, run: str) -> str | None:
+        return self.lock(run).holder()
 
     async def next_epoch(self, run: str) -> int:
         """Fence off every earlier owner. Call it with the run's lock held."""
@@ -151,7 +166,7 @@ class SqliteJournal:
 
     async def delete(self, run: str) -> None:
         async with self._database.writing(durable=True) as connection:
-            for table in ("events", "blobs", "commands"):
+            for table in ("events", "blobs", "commands", "waypoints", "landmarks"):
                 await connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
             await connection.execute("DELETE FROM runs WHERE id = ?", (run,))
         await self._database.scrub()
@@ -194,3 +209,4 @@ async def _insert(connection: aiosqlite.Connection, batch: Batch) -> None:
         await connection.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
     rows = [(run, seq, body, zlib.crc32(body.encode())) for seq, body in batch.rows]
     await connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
+    await landmarks.insert(connection, run, batch.rows, batch.waypoints)

@@ -4,14 +4,14 @@ import asyncio
 import builtins
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
 
 from podium.core.errors import PodiumError, UsageError
-from podium.core.text import clean, clip, one_line
+from podium.core.text import clean, clip, one_line, redact
 from podium.memory import keywords
 from podium.memory.embedder import BRIEF, DEFAULT, Embedder
 from podium.memory.items import IndexReport, Item, Kind, Progress, Scope
@@ -45,9 +45,12 @@ class Memory:
         *,
         embedder: str | None = None,
         report: Callable[[str], None] | None = None,
+        secrets: Collection[str] = (),
+        store: Store | None = None,
     ) -> None:
+        self._secrets = secrets
         self.paths = paths
-        self.store = Store(paths.data / "memory" / "memory.db", paths.root)
+        self.store = store or Store(paths.data / "memory" / "memory.db", paths.root)
         self.embedder = Embedder(env.get("PODIUM_EMBEDDER") or embedder or DEFAULT, paths, env, self.report)
         self.databases = [self.store.db]
         self.closed = False
@@ -70,7 +73,7 @@ class Memory:
     ) -> Item:
         _check("kind", kind, get_args(Kind))
         _check("scope", scope, get_args(Scope))
-        item = Item("", _text(text), clean(source), kind, scope, run, time.time())
+        item = Item("", _text(redact(text, self._secrets)), clean(source), kind, scope, run, time.time())
         return await self.off_loop(self.store.add, item, replaces, key)
 
     async def search(self, query: str, *, limit: int = 10) -> builtins.list[Item]:
@@ -105,7 +108,7 @@ class Memory:
         return await self.off_loop(self.store.get, id)
 
     async def edit(self, id: str, text: str) -> Item:
-        return await self.off_loop(self.store.edit, id, _text(text))
+        return await self.off_loop(self.store.edit, id, _text(redact(text, self._secrets)))
 
     async def forget(self, id: str) -> Item:
         return await self.off_loop(self.store.forget, id)
@@ -119,7 +122,7 @@ class Memory:
         def work() -> IndexReport:
             from podium.memory import documents
 
-            report = documents.index(self.store, self.paths.root, path, self._relay(progress))
+            report = documents.index(self.store, self.paths.root, path, self._relay(progress), self._secrets)
             self._catch_up(progress)
             return report
 
@@ -135,6 +138,9 @@ class Memory:
             return self.store.count()
 
         return await self.off_loop(work)
+
+    async def refresh(self) -> None:
+        """Take up what other machines have changed. Only a cluster's memory has any."""
 
     async def catch_up(self) -> None:
         """Embed what is new and store it in Chroma. A failure is reported, not raised."""

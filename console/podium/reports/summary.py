@@ -1,9 +1,11 @@
 """A run at a glance: the JSON of `show`, and the same as text."""
 
 import json
+from itertools import takewhile
 from typing import Any
 
 from podium.core import events as ev
+from podium.core import placement
 from podium.core.apply import choices, recovery
 from podium.core.fold import fold
 from podium.core.schedule import run_status
@@ -64,6 +66,12 @@ def _call(state: State, call: Call) -> dict[str, Any]:
     }
 
 
+def _warnings(state: State) -> list[str]:
+    """The warnings that were last said of a run under way: they may be why it stands still."""
+    latest = takewhile(lambda entry: entry.kind == "warning", reversed(state.entries))
+    return [entry.text for entry in latest][::-1] if run_status(state) == "running" else []
+
+
 def as_data(state: State) -> dict[str, Any]:
     spend = state.spend
     return {
@@ -74,6 +82,8 @@ def as_data(state: State) -> dict[str, Any]:
         "model": state.model,
         "interrupted": state.interrupted,
         "trace": state.trace,
+        "files": state.site,
+        "warnings": _warnings(state),
         "tasks": [
             {
                 "id": task.id,
@@ -81,6 +91,7 @@ def as_data(state: State) -> dict[str, Any]:
                 "step": task.step,
                 "agent": task.doer,
                 "remote": task.remote,
+                "worker": task.worker,
                 "needs": _needs(state, task),
                 "result": task.result,
                 "status": task.status,
@@ -147,10 +158,14 @@ def as_text(state: State) -> str:
     lines = [f"Run {state.id}: {status}. {spend_line(state)}.", f"Asked: {state.title}"]
     if state.interrupted:
         lines.append(f"Interrupted: {inert(state.interrupted)} To go on: podium resume {state.id}")
+    if state.site:
+        lines.append(inert(placement.describe(state.site)))
+    lines += map(inert, _warnings(state))
     if tasks := steps(state):
         lines += ["", "Steps"]
         for task in tasks:
             needs = f", after {', '.join(after)}" if (after := _needs(state, task)) else ""
+            needs += f", on {task.worker}" if task.worker else ""
             lines.append(
                 inert(
                     f"  {task.status:<10}{task.step} ({task.doer}{needs})  {one_line(task.result, 70)}"

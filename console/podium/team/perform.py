@@ -5,16 +5,16 @@ import logging
 import time
 from collections.abc import Awaitable
 
-from podium.core import budget
+from podium.core import budget, remote
 from podium.core import events as ev
 from podium.core.conclusion import conclusion
 from podium.core.errors import PodiumError
 from podium.core.messages import Message
-from podium.core.schedule import Work, next_steps
+from podium.core.schedule import Work, next_steps, withdrawing
 from podium.core.state import State, Task
 from podium.core.text import clip
 from podium.journal.log import RunLog
-from podium.journal.segment import Segment, Superseded
+from podium.journal.segment import Post, Segment, Superseded
 from podium.team.assignment import Assignment, Pause
 from podium.team.executor import run_agent, run_tool
 from podium.team.services import Services
@@ -24,29 +24,41 @@ _log = logging.getLogger(__name__)
 
 
 async def perform(
-    log: RunLog, work: Work, services: Services, *, assume_yes: bool, worker: str | None = None
+    log: RunLog, work: Work, services: Services, *, assume_yes: bool, worker: Post | None = None
 ) -> None:
     """Cancel it to stop the segment: it settles its calls, then pauses the task.
 
     If the task's segment is marked as running, this takes over from it, and the earlier one can record no more.
+    A worker never takes over: it may have been frozen since it was given the work.
     """
-    segment = Segment(log, work.task, -1)
+    segment = Segment(log, work.task, -1, worker)
 
     def begin(state: State) -> list[ev.Event]:
-        if work not in next_steps(state):
+        if work not in next_steps(state) or withdrawing(state, task := segment.task):
             return []
-        task = segment.task
-        member = services.registry.pick(task.agent, state) if task.agent else None
+        if worker and task.working:
+            return []
+        member = None if remote.is_open(task) else services.registry.assign(task, state)
+        if member and worker and worker.agents is not None and member.name not in worker.agents:
+            able = services.registry.candidates(task.doer)
+            member = next((each for each in able if each.name in worker.agents), member)
         segment.number = task.segment + 1
+        name, site = (worker.name, worker.site) if worker else (None, None)
         agent = member.name if member else task.doer
-        return [
-            ev.TaskStarted(task=task.id, agent=agent, remote=bool(member and member.remote), worker=worker)
-        ]
+        elsewhere = member.remote if member else task.remote
+        return [ev.TaskStarted(task=task.id, agent=agent, remote=elsewhere, worker=name, site=site)]
 
     ending: ev.Event = ev.TaskPaused(task=work.task)
     try:
+        await _take_stock(log.state.tasks.get(work.task), services)
         if await log.record(begin):
-            ending = await _in_time(segment, _attempt(segment, services, assume_yes)) or ending
+            with services.registry.working(segment.task.doer, log):
+                ending = await _in_time(segment, _attempt(segment, services, assume_yes)) or ending
+        elif withdrawing(log.state, segment.task):
+            await services.load_a2a("remote")
+            from podium.team.a2a.remote import withdraw
+
+            await withdraw(log, segment.task, services)
     except Pause as pause:
         ending = ev.TaskPaused(task=work.task, on=pause.on, error=pause.error)
     except Superseded:
@@ -62,10 +74,22 @@ async def perform(
             await uninterrupted(_end(segment, services, ending))
 
 
+async def _take_stock(task: Task | None, services: Services) -> None:
+    """The agent may have been added, moved or drained since the run began."""
+    if task and task.agent:
+        await services.refresh(force=not services.registry.candidates(task.agent))
+        await services.registry.search(task.agent)
+
+
 async def _attempt(segment: Segment, services: Services, assume_yes: bool) -> ev.TaskAnswered | None:
     task = segment.task
     if task.kind == "tool":
         return await run_tool(segment, services, assume_yes=assume_yes)
+    if task.remote:
+        await services.load_a2a("remote")
+        from podium.team.a2a.remote import run_remote
+
+        return await run_remote(segment, services, assume_yes=assume_yes)
     agent = services.workspace.agents.get(task.doer)
     if agent is None:
         raise Pause(error=f"{services.registry.unknown(task.doer)} Add it, then resume.")
@@ -107,16 +131,24 @@ async def _end(segment: Segment, services: Services, ending: ev.Event) -> None:
         local = task.kind == "agent" and not task.remote and task.role != "compact"
         # A message may have arrived since the agent answered.
         overtaken = isinstance(ending, ev.TaskAnswered) and local and conclusion(state, task) is None
+        overtaken |= isinstance(ending, ev.TaskAnswered) and task.remote and remote.has_more(state, task)
         stopping = any(each.stop and each.stop.then == "retry" for each in segment.state.lineage(task))
         return [ev.TaskPaused(task=task.id) if overtaken or (stopping and local) else ending]
 
-    if await segment.log.record(decide):
+    seconds = task.clock.at(time.time()) - task.attempt_began
+    if recorded := await segment.log.record(decide):
+        if task.kind == "agent" and (segment.expired or isinstance(recorded[0], ev.TaskAnswered)):
+            ok = isinstance(ending, ev.TaskAnswered) and ending.ok
+            services.registry.attempted(task.doer, ok, seconds)
         for each in segment.state.lineage(task):
             if each.end == "completed" and each.kind == "agent" and each.role in ("turn", "step", "delegate"):
                 await _remember(segment.state, each, services)
 
 
 async def _remember(state: State, task: Task, services: Services) -> None:
+    # One caller's task must not be recalled into another's.
+    if state.began and state.began.caller:
+        return
     # A task that only used memory is not stored: forgetting the fact could not find the copy.
     messages = state.threads[task.thread].messages[task.opening :]
     if not services.workspace.settings.memory.enabled or _only_memory(messages):

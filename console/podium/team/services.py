@@ -5,17 +5,20 @@ import importlib
 import os
 import time
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from podium.core.errors import UsageError
 from podium.memory.catalogue import Catalogue
-from podium.memory.service import Memory
+from podium.memory.shared import open_memory
 from podium.models.client import Models
 from podium.models.port import ModelConfig
+from podium.team.a2a.push import Receiver
 from podium.team.inventory import Inventory
 from podium.team.registry import Registry
 from podium.tools.mcp.hub import Hub
 from podium.tools.toolbox import Toolbox
+from podium.workspace import logs
 from podium.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,6 +33,13 @@ def model_config(workspace: Workspace) -> ModelConfig:
     return ModelConfig(workspace.env, settings.models, options, workspace.paths.cache)
 
 
+def _planted(loaded: Workspace) -> bool:
+    """Whether it may hold a file that a sandboxed command made: one that is there still, or was just swept."""
+    from podium_servers.command import configuration_disturbed
+
+    return configuration_disturbed() or loaded.changed()
+
+
 class Services:
     """Made on the event loop. Nothing heavy is loaded, and nothing is started, until it is needed."""
 
@@ -38,6 +48,7 @@ class Services:
         self.toolbox = Toolbox(workspace)
         self.secrets = set(workspace.secrets)
         """Only ever grows: a key that was removed from a file is still a key."""
+        logs.hide(self.secrets)
         self.models = Models(model_config(workspace))
         self.hub = Hub(
             workspace.paths,
@@ -54,14 +65,16 @@ class Services:
             if not loop.is_closed():
                 loop.call_soon_threadsafe(self.tell, line)
 
-        embedder = workspace.settings.memory.embedder
-        self.memory = Memory(workspace.paths, workspace.env, embedder=embedder, report=report)
+        self.memory = open_memory(workspace, report, self.secrets)
         self.catalogue = Catalogue(self.memory)
-        self.registry = Registry(workspace)
+        self.registry = Registry(workspace, self.tell)
+        self.pushes = Receiver()
         self.windows: dict[str, int] = {}
         """Context windows that turned out smaller than was thought."""
         self._inventory: Inventory | None = None
         self._local: LocalAgents | None = None
+        self._loaded: dict[str, ModuleType] = {}
+        self._loading = asyncio.Lock()
         self._listeners: list[Callable[[str | None], None]] = []
         self._unheard: list[str] = []
         self._retired: list[Models] = []
@@ -90,6 +103,7 @@ class Services:
 
     async def refresh(self, force: bool = False) -> bool:
         """Take up changed files. A broken podium.toml is reported, and the last good one stays in force."""
+        self.registry.monitor.watch()
         if not force and time.monotonic() - self._checked < _REFRESH_SECONDS:
             return False
         self._checked, old = time.monotonic(), self.workspace
@@ -102,12 +116,15 @@ class Services:
                 self._complaint = str(error)
                 self.tell(f"{error} The earlier settings stay in force.")
             return False
+        if await asyncio.to_thread(_planted, new):
+            return False
         if model_config(new) != model_config(self.workspace):
             self._retired.append(self.models)
             self.models = Models(model_config(new))
         self.workspace, self.toolbox, self._complaint = new, Toolbox(new), ""
         self.secrets |= new.secrets
         self.registry.update(new)
+        self.registry.monitor.watch()
         await self.hub.reconfigure(self.toolbox.config, new.servers, new.child_env)
         self.tell()
         return True
@@ -118,13 +135,26 @@ class Services:
             await self.models.warm(model)
             await self.models.info(model)
 
-    async def local_agents(self) -> "LocalAgents":
-        if self._local is None:
+    async def load_a2a(self, module: str) -> ModuleType:
+        """Import a module of `podium.team.a2a` off the event loop."""
+        if module not in self._loaded:
             os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
-            module = await asyncio.to_thread(importlib.import_module, "podium.team.a2a.local")
-            self._local = self._local or module.LocalAgents()
+            async with self._loading:
+                name = f"podium.team.a2a.{module}"
+                self._loaded[module] = await asyncio.to_thread(importlib.import_module, name)
+        return self._loaded[module]
+
+    async def local_agents(self) -> "LocalAgents":
+        module = await self.load_a2a("local")
+        self._local = self._local or module.LocalAgents()
         return self._local
 
     async def close(self) -> None:
-        closing = [self.hub.close(), self.memory.close(), *(each.close() for each in (self.models, *self._retired))]
+        self.pushes.close()
+        closing = [
+            self.registry.close(),
+            self.hub.close(),
+            self.memory.close(),
+            *(each.close() for each in (self.models, *self._retired)),
+        ]
         await asyncio.gather(*closing, *([self._local.close()] if self._local else []))

@@ -12,6 +12,7 @@ from podium.core.steps import StepSpec
 from podium.journal.segment import Segment
 
 ASSUMED = "--yes"
+READ = "files__read"
 
 
 class Refusal(Exception):
@@ -33,6 +34,10 @@ class Inspection:
     alias: str | None = None
     """Another name that rules may know the tool by."""
     secret: bool = False
+    reveals: bool = False
+    """Its result tells what the file holds, so the rules that restrict reading apply too."""
+    closed: tuple[str, ...] = ()
+    """For a search, globs for the files that it must pass over."""
     title: str = ""
     note: str = ""
     view: Literal["text", "diff", "command", "plan", "json"] = "json"
@@ -49,7 +54,7 @@ class Tool(Protocol):
         """Record `CallStarted`, have the effect, and record how it went. May raise `Refusal`."""
 
     async def settle(self, call: Call) -> bool:
-        """For a call that started and never finished: True if it is finished now, False if it did not happen."""
+        """For a call that started and never finished: True if it is dealt with, False if it must run."""
 
 
 class Gate:
@@ -59,6 +64,7 @@ class Gate:
     async def advance(self, call: Call, tool: Tool) -> None:
         """Take a call as far as it goes without a person. Every check is made again on every entry."""
         segment = self._segment
+        segment.check_site(call.tool)
         try:
             if call.phase == "started" and call.start:
                 if call.start.safety == "effect":
@@ -72,7 +78,9 @@ class Gate:
             verdict = self._judge(call, inspection)
             if verdict.action == "deny":
                 raise Refusal(f"Denied: {verdict.why}", rule=verdict.rule)
-            if call.phase == "new":
+            # A rule that cleared the call earlier may be gone, or its path may lead elsewhere now.
+            lapsed = verdict.action == "ask" and call.decision and call.decision.action == "allowed"
+            if call.phase == "new" or (lapsed and not call.reply):
                 await segment.append(self._clearance(call, inspection, verdict))
                 if movable(segment.state, segment.task) is not call:
                     return
@@ -90,7 +98,13 @@ class Gate:
             policy.judge(name, inspection.subject, default=inspection.default, secret=inspection.secret)
             for name in {call.tool, inspection.alias or call.tool}
         ]
-        return min(verdicts, key=lambda v: (v.rule == "default", ("deny", "ask", "allow").index(v.action)))
+        order = ("deny", "ask", "allow")
+        verdict = min(verdicts, key=lambda v: (v.rule == "default", order.index(v.action)))
+        if inspection.reveals:
+            reading = policy.judge(READ, inspection.subject, default="allow")
+            if reading.action != "allow" and verdict.action != "deny":
+                return reading
+        return verdict
 
     def _clearance(self, call: Call, inspection: Inspection, verdict: Verdict) -> ev.Event:
         if verdict.action == "allow":

@@ -6,6 +6,7 @@ from podium.core import events as ev
 from podium.core.calls import digest
 from podium.core.fold.base import Handlers, close_request, deliver
 from podium.core.messages import Message
+from podium.core.placement import WRITES
 from podium.core.state import Call, Decision, Entry, State, Task
 from podium.core.text import as_data
 
@@ -30,6 +31,8 @@ def _cleared(state: State, event: ev.CallCleared) -> None:
 def _started(state: State, event: ev.CallStarted) -> None:
     call = state.calls[event.call]
     call.phase, call.start, call.change = "started", event, event.change
+    if (task := state.tasks[call.task]).site and call.tool in WRITES:
+        state.site, task.wrote = state.site or task.site, True
 
 
 def _withdrawn(state: State, event: ev.CallWithdrawn) -> None:

@@ -73,6 +73,7 @@ def finished_steps(state: State, planner: Task) -> dict[str, str]:
 def _visit(state: State, owner: Task, steps: tuple[StepSpec, ...]) -> None:
     graph = owner.graph
     assert graph is not None
+    graph.opened |= dict.fromkeys((spec.step for spec in steps), len(state.tasks))
     for spec in steps:
         visit = graph.visits[spec.step] = graph.visits.get(spec.step, 0) + 1
         name = f"{owner.id}/{spec.step}" + (f"#{visit}" if visit > 1 else "")
@@ -141,6 +142,7 @@ def _started(state: State, event: ev.TaskStarted) -> None:
     if task.kind == "agent":
         task.agent = event.agent
     task.remote, task.worker, task.started = event.remote, event.worker, task.started or event.time
+    task.site = event.site
     task.segment += 1
     task.working, task.waits_on, task.stalled = True, None, None
     state.working[task.id] = None
@@ -201,11 +203,14 @@ def _stopped(state: State, event: ev.TaskStopped) -> None:
 def _reopened(state: State, event: ev.TaskReopened) -> None:
     task = state.tasks[event.task]
     _wind_down(state, task, event)
+    # A tool step that was stopped after its call succeeded keeps that result, or the effect would happen twice.
+    kept = task.calls if called(state, task) and (task.outcome is None or task.outcome.ok) else []
     for each in state.lineage(task):
         _revive(state, each)
-    task.attempt += event.why != "rework"
+    task.attempt += event.why != "rework" and task.started is not None
     task.round += event.why == "rework"
-    task.calls, task.recent, task.turns, task.extra_turns = [], [], 0, 0
+    task.calls, task.recent, task.turns, task.extra_turns = kept, [], 0, 0
+    task.reply = None
     if event.why == "person":
         task.round = task.extra_rounds = 0
     if event.agent and event.agent != task.agent:
@@ -223,21 +228,35 @@ def _reopened(state: State, event: ev.TaskReopened) -> None:
         deliver(state, task)
 
 
+def called(state: State, task: Task) -> bool:
+    """Whether this is a tool step whose call has succeeded."""
+    return task.kind == "tool" and any(state.calls[name].status == "done" for name in task.calls)
+
+
 def _revive(state: State, task: Task) -> None:
     """Make a task unfinished again, with the steps that were skipped on its account."""
     graph = state.graph_of(task)
     if task.end:
         _unfinish(state, task)
-        for step in graph.shape.descendants(task.step) if graph else ():
-            later = state.tasks[graph.current[step]] if graph else task
-            if later.end == "skipped":
-                _unfinish(state, later)
+        if graph:
+            _unskip(state, graph, task.step)
         if task.spec.exclusive and task.released:
             state.exclusive[task.id] = None
     if task.outcome or not task.busy:
         task.attempt_began = task.clock.total
     task.outcome = task.probe = None
     wake(state, task)
+
+
+def _unskip(state: State, graph: Graph, step: str) -> None:
+    """A failure in a loop also blocks steps that are not its descendants, so each blocked one is judged anew."""
+    after = graph.shape.descendants(step)
+    tasks = (state.tasks[name] for name in graph.current.values())
+    skipped = [task for task in tasks if task.skip == "blocked" or (task.skip and task.step in after)]
+    for task in skipped:
+        _unfinish(state, task)
+    for task in skipped:
+        _wake_if_unblocked(state, graph, task.step)
 
 
 def _unfinish(state: State, task: Task) -> None:
@@ -296,6 +315,8 @@ def _repeated(state: State, event: ev.LoopRepeated) -> None:
     graph = owner.graph
     assert graph is not None
     source = graph.current[event.source]
+    # The loops inside this one start their count afresh.
+    graph.passes |= dict.fromkeys(event.steps, 1) | {event.entry: graph.passes.get(event.entry, 1) + 1}
     _visit(state, owner, tuple(graph.shape.steps[step] for step in event.steps))
     state.tasks[graph.current[event.entry]].looped_from = source
 

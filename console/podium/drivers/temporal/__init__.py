@@ -1,0 +1,1 @@
+"""The cluster driver: Temporal schedules segments on workers, and Postgres holds the runs."""

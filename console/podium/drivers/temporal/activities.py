@@ -1,0 +1,189 @@
+"""What a worker does for a workflow: say what should run next, and perform one segment."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from podium.core import events as ev
+from podium.core.errors import PodiumError, UsageError
+from podium.core.schedule import Work
+from podium.drivers import telemetry
+from podium.drivers.temporal import routing
+from podium.drivers.temporal.link import Link
+from podium.drivers.temporal.workflow import PERFORM, PLAN, Job, Progress
+from podium.journal.log import RunLog
+from podium.journal.postgres_cluster import Streamed, WorkerCard
+from podium.journal.segment import Post
+from podium.team.perform import perform
+from podium.team.services import Services
+from podium.tools.waiting import uninterrupted, until
+
+_log = logging.getLogger(__name__)
+_KEPT_LOGS = 256
+_STREAM_SECONDS = 0.1
+_LINGER_SECONDS = 0.5
+
+
+class Activities:
+    def __init__(self, link: Link, services: Services, post: Post, slots: int, heartbeat: float) -> None:
+        self._link, self._services, self._post, self._heartbeat = link, services, post, heartbeat
+        self._slots = asyncio.Semaphore(slots)
+        self._logs: dict[str, RunLog] = {}
+        self._users: Counter[RunLog] = Counter()
+        self._followers: dict[RunLog, asyncio.Task[None]] = {}
+        self._running: set[asyncio.Task[None]] = set()
+        self.cards: list[WorkerCard] = []
+        self.load = 0
+
+    async def _open(self, run: str) -> RunLog:
+        """A run's fold is kept between activities, so each reads only what is new."""
+        log = self._logs.pop(run, None)
+        if log is None or log.failure:
+            log = RunLog(self._link.journal, run, secrets=self._services.secrets)
+            telemetry.watch(log, self._services)
+        self._logs[run] = log
+        if len(self._logs) > _KEPT_LOGS:
+            del self._logs[next(iter(self._logs))]
+        try:
+            await log.catch_up()
+        except PodiumError:
+            self._logs.pop(run, None)
+            raise
+        return log
+
+    @activity.defn(name=PLAN)
+    async def plan(self, progress: Progress) -> list[Job]:
+        try:
+            return await self._plan(progress)
+        except Exception as error:
+            raise self._failure(progress.run, error) from None
+
+    async def _plan(self, progress: Progress) -> list[Job]:
+        board, log = self._link.board, await self._open(progress.run)
+        state = log.state
+        if routing.recover(state, progress):
+            await log.record(lambda state: routing.recover(state, progress))
+        jobs, stranded = routing.assign(state, progress, self.cards)
+        if stranded:
+            cards = await board.workers()
+            await log.record(
+                lambda state: routing.complaints(state, routing.assign(state, progress, cards)[1])
+            )
+            jobs, stranded = routing.assign(state, progress, cards)
+        await board.planned(log.run, state.seq, active=bool(jobs or stranded))
+        return jobs
+
+    def _failure(self, run: str, error: Exception) -> ApplicationError:
+        """An error's text could quote the run, so it stays here and Temporal gets its kind."""
+        _log.error("Run %s could not be moved on", run, exc_info=error)
+        self._services.tell(f"Run {run}: {error if isinstance(error, PodiumError) else repr(error)}")
+        return ApplicationError(type(error).__name__, non_retryable=isinstance(error, UsageError))
+
+    @activity.defn(name=PERFORM)
+    async def perform(self, job: Job) -> None:
+        work = asyncio.create_task(self._perform(job))
+        self._running.add(work)
+        work.add_done_callback(self._running.discard)
+        try:
+            while not work.done():
+                activity.heartbeat()
+                await asyncio.wait([work], timeout=self._heartbeat / 5)
+        except asyncio.CancelledError:
+            work.cancel()
+            await uninterrupted(asyncio.wait([work]))
+        if not work.cancelled() and isinstance(error := work.exception(), Exception):
+            raise self._failure(job.run, error)
+
+    def stop(self) -> None:
+        """Cut every segment short. Each still records what became of its calls."""
+        for work in self._running:
+            work.cancel()
+
+    async def _perform(self, job: Job) -> None:
+        async with self._slots, self._following(await self._open(job.run)) as log:
+            await self._services.refresh()
+            work = Work(job.task, job.segment)
+            segment = asyncio.create_task(
+                perform(log, work, self._services, assume_yes=False, worker=self._post)
+            )
+
+            def mind(events: Sequence[ev.Event]) -> None:
+                task = log.state.tasks[job.task]
+                fenced = any(isinstance(e, ev.TaskPaused) and e.task == job.task and e.died for e in events)
+                # A segment that has ended is only tidying up.
+                ours = task.working and task.segment == job.segment
+                unwanted = ours and bool(events) and work not in routing.listed(log.state)
+                if (log.failure or fenced or unwanted) and not segment.cancelling():
+                    segment.cancel()
+
+            stop = log.subscribe(mind)
+            duties = [
+                asyncio.create_task(each) for each in (self._stream(log, job), self._announce(log, job))
+            ]
+            self.load += 1
+            try:
+                await segment
+            finally:
+                self.load -= 1
+                stop()
+                for duty in duties:
+                    duty.cancel()
+                log.previews.pop(job.task, None)
+                if log.failure:
+                    raise log.failure
+
+    @asynccontextmanager
+    async def _following(self, log: RunLog) -> AsyncIterator[RunLog]:
+        if not self._users[log]:
+            self._followers[log] = asyncio.create_task(self._link.follow(log))
+        self._users[log] += 1
+        try:
+            yield log
+        finally:
+            self._users[log] -= 1
+            if not self._users[log]:
+                del self._users[log]
+                self._followers.pop(log).cancel()
+
+    async def _announce(self, log: RunLog, job: Job) -> None:
+        """Work that a segment opens must not wait for it to end, if that takes a while."""
+        task = log.state.tasks[job.task]
+
+        def opened() -> tuple[int, int]:
+            return len(task.children), sum(log.state.requests[name].held for name in task.requests)
+
+        def changed() -> bool:
+            return opened() != told
+
+        told = opened()
+        while True:
+            await until(log, changed)
+            await asyncio.sleep(_LINGER_SECONDS)
+            told = opened()
+            await self._link.wake(job.run)
+
+    async def _stream(self, log: RunLog, job: Job) -> None:
+        task = log.state.tasks[job.task]
+        sent: Streamed | None = None
+
+        def current() -> Streamed | None:
+            preview = log.previews.get(job.task)
+            return preview and Streamed(job.segment, task.exchange, preview.text, preview.status)
+
+        def changed() -> bool:
+            return current() != sent
+
+        while True:
+            await until(log, changed)
+            sent = current()
+            safe = sent and replace(sent, text=log.redact(sent.text), status=log.redact(sent.status))
+            with suppress(PodiumError):
+                await self._link.board.stream(job.run, job.task, safe)
+            # The whole text is written each time, so a long one is written less often.
+            await asyncio.sleep(_STREAM_SECONDS * (1 + len(safe.text if safe else "") / 20_000))
