@@ -23,6 +23,7 @@ from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
 from podium.models import discovery
 from podium.team.services import model_config
 from podium.workspace import edits, trust
+from podium.workspace.logs import start_logging
 from podium.workspace.workspace import Workspace
 
 MAX_FILES = 20_000
@@ -61,6 +62,7 @@ class Desk:
         cls, root: Path, env: Mapping[str, str], options: RunOptions, changed: Callable[[], None]
     ) -> "Desk":
         workspace = await asyncio.to_thread(Workspace.load, root, env)
+        start_logging(workspace)
         return cls(await open_driver(workspace, interactive=True), options, changed)
 
     @property

@@ -13,7 +13,6 @@ from textual import events
 
 from podium.core.errors import PodiumError
 from podium.tui.base import BaseApp
-from podium.tui.commands import Palette
 from podium.tui.live import LiveScreen
 
 if TYPE_CHECKING:
@@ -35,9 +34,6 @@ class Launch:
 
 
 class ConsoleApp(BaseApp):
-    COMMANDS = {Palette}
-    ENABLE_COMMAND_PALETTE = True
-
     def __init__(self, launch: Launch) -> None:
         super().__init__()
         self.launch = launch

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ KINDS = {
     "unknown_outcome": "Outcome unknown",
     "limit": "Limit reached",
 }
+_FILE_NAMES = re.compile(r"\A--- .*\n\+\+\+ .*\n(?=@@)")
 _LANGUAGES = {"diff": "diff", "command": "bash", "json": "json"}
 
 
@@ -43,22 +45,27 @@ def asker(state: State, request: RequestOpened) -> str:
 
 def parts_of(request: RequestOpened) -> list[reader.Part]:
     """All that a request says, with nothing in it hidden."""
-    parts = [reader.paragraph(visible(request.title), "bold")]
-    parts += [reader.paragraph(visible(request.why), look.MUTED)] if request.why else []
-    body = visible(request.body)
+    title, why = look.plain(visible(request.title), "bold"), look.plain(visible(request.why), look.MUTED)
+
+    def head(width: int) -> list[Content]:
+        beside = title.cell_length + why.cell_length + 2 <= width
+        return look.wrap(Content.assemble(title, "  " if beside else "\n", why) if why else title, width)
+
+    parts: list[reader.Part] = [head]
+    # The title names the file already.
+    body = _FILE_NAMES.sub("", visible(request.body)) if request.view == "diff" else visible(request.body)
     if request.view == "plan" and request.steps:
         from podium.tui.graph.preview import plan_preview
 
         parts.append(lambda width: plan_preview(request.steps, width).split("\n"))
+        told = []
         for step in request.steps:
             extras = (("check", step.check), ("review", step.review), ("arguments", step.arguments))
-            told = [
-                step.task or step.tool or step.flow,
-                *(f"{name}: {value}" for name, value in extras if value),
-            ]
-            parts.append(
-                reader.fields([(step.step, visible(look.dotted(each or "" for each in told)))], "bold")
+            notes = (f"{name}: {value}" for name, value in extras if value)
+            told.append(
+                (step.step, visible(look.dotted((step.task or step.tool or step.flow or "", *notes))))
             )
+        parts.append(reader.fields(told, "bold"))
     elif request.view == "command":
         prompt = Content.styled("$ ", look.KEY)
         parts.append(lambda width: look.hang(prompt, prose.code(body, "bash", width - 2)))

@@ -45,6 +45,7 @@ class BaseApp(App[int]):
     """Screens can use the classes `pane` (a titled frame), `dialog` and `dialog -tall`, and `hints.Hints`."""
 
     TITLE = "Podium"
+    ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-high")]
     CSS = """
@@ -72,7 +73,7 @@ class BaseApp(App[int]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark", "help", "Keys", id="help"),
-        Binding("f1", "help", "Keys", show=False, priority=True, id="help-anywhere"),
+        Binding("f1", "help", "Keys", priority=True, id="help-anywhere"),
         Binding("ctrl+q", "quit", "Quit", priority=True, id="quit"),
         Binding(
             "ctrl+c",
@@ -145,7 +146,7 @@ class BaseApp(App[int]):
         own = {active.binding for active in screen.active_bindings.values() if active.node is focused}
         here: list[tuple[str, str]] = []
         anywhere: list[tuple[str, str]] = []
-        for binding in bindings_of(screen):
+        for binding in sorted(bindings_of(screen), key=lambda each: (not each.show, not each.id)):
             if binding.show or binding.id or (binding in own and not binding.action.startswith(_EDITING)):
                 row = (key_name(screen, binding), binding.tooltip or binding.description)
                 (here if binding in own else anywhere).append(row)
@@ -159,4 +160,4 @@ class HelpScreen(reader.Reader):
     pass
 
 
-_EDITING = ("cursor_", "delete_", "select_", "scroll_", "cut", "paste", "copy")
+_EDITING = ("cursor_", "delete_", "select_", "scroll_", "page_", "cut", "paste", "copy")

@@ -36,6 +36,14 @@ class Editor(TextArea):
         # A blinking cursor would wake an idle console twice a second.
         self.cursor_blink = False
 
+    async def _on_key(self, event: events.Key) -> None:
+        """Textual runs a binding after its key has bubbled up, when later letters may be in already."""
+        active = None if event.is_printable else self.screen.active_bindings.get(event.key)
+        if active and active.node is self and active.binding.action:
+            event.prevent_default()
+            if await self.app.run_action(active.binding.action, self):
+                event.stop()
+
     async def _on_paste(self, event: events.Paste) -> None:
         event.text = inert(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
@@ -55,7 +63,7 @@ class Composer(Editor):
     Composer > .text-area--placeholder { color: $foreground 45%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "send", "Send", priority=True, id="send"),
+        Binding("enter", "send", "Send", id="send"),
         Binding("ctrl+j,shift+enter,alt+enter", "newline", "New line", id="newline"),
         Binding("ctrl+s", "queue", "Queue", show=False, tooltip="Send it after the current turn", id="queue"),
         Binding("tab", "complete", "Complete", show=False),
@@ -64,7 +72,6 @@ class Composer(Editor):
         Binding("ctrl+g", "screen.edit_draft", "Write in $EDITOR", show=False, id="editor"),
         Binding("pageup", "screen.read(-1)", "Scroll the conversation up", show=False),
         Binding("pagedown", "screen.read(1)", "Scroll the conversation down", show=False),
-        Binding("f1", "app.help", "Keys", key_display="?", id="help"),
     ]
 
     @dataclass
@@ -100,6 +107,9 @@ class Composer(Editor):
         return self.document.end == (0, 0)
 
     async def _on_key(self, event: events.Key) -> None:
+        if event.key in ("tab", "up", "down"):
+            # Keys can outrun the message that the text changed.
+            self.suggest()
         if self._empty:
             self.began = event.time
             if event.character == "?":
@@ -136,20 +146,17 @@ class Composer(Editor):
         self.completions.offer(())
         return shown
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "complete" or bool(self.completions.items)
+
     def action_complete(self) -> None:
-        self.suggest()
         if (picked := self.completions.selected) is None:
-            self.screen.focus_next()
             return
         row, column = self.cursor_location
         self.replace(f"{picked.text} ", (row, column - len(word_at(self._before))), (row, column))
         self.suggest()
 
     def action_send(self) -> None:
-        # A priority key overtakes the keys that wait in this widget's queue.
-        self.call_later(self._enter)
-
-    def _enter(self) -> None:
         self.suggest()
         picked, word = self.completions.selected, word_at(self._before)
         if picked and word and picked.text != word:

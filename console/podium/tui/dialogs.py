@@ -96,7 +96,7 @@ class Choose(ModalScreen[T | None]):
         self._finish(self._options[event.option_index])
 
     def on_key(self, event: events.Key) -> None:
-        if option := next((option for option in self._options if option.key == event.key), None):
+        if option := next((option for option in self._options if event.key in option.key.split(",")), None):
             event.stop()
             self._finish(option)
 
@@ -106,7 +106,7 @@ class Choose(ModalScreen[T | None]):
 
 
 def _prompt(option: Option[Any], size: int) -> Content:
-    key = Content.styled(f"{option.key}  ", look.KEY) if option.key else ""
+    key = Content.styled(f"{option.key[0]}  ", look.KEY) if option.key else ""
     return Content.assemble(
         key, look.fit(look.line(option.label), size), "  ", look.plain(option.about, look.MUTED)
     )
@@ -116,7 +116,7 @@ class _Entry(ModalScreen[bool]):
     """Stays open, with what was typed, until `accept` takes it. Dismisses with whether it did."""
 
     DEFAULT_CSS = """
-    _Entry .about { color: $text-muted; margin-bottom: 1; max-height: 8; }
+    _Entry .about { margin-bottom: 1; max-height: 8; }
     _Entry #problem { color: $text-error; display: none; max-height: 5; }
     _Entry Hints { padding: 0; margin-top: 1; }
     """
@@ -136,7 +136,9 @@ class _Entry(ModalScreen[bool]):
         with Vertical(classes="dialog") as box:
             box.border_title = look.line(self._heading)
             if self._about:
-                yield Static(look.plain(self._about), classes="about")
+                first, _, rest = self._about.partition("\n")
+                about = look.plain(first) + look.plain(rest and f"\n{rest}", look.MUTED)
+                yield Static(about, classes="about")
             yield from self.body()
             yield Static(id="problem")
             yield Hints()

@@ -7,7 +7,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 from textual.content import Content
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
@@ -52,6 +52,8 @@ class Feed(Widget, Generic[T], can_focus=True):
         self._rows: list[tuple[_Place, Content, bool]] = []
         self._strips: dict[int, Strip] = {}
         self._thumb = range(0)
+        self.box = Size()
+        """The size, which Textual would look up afresh on each use."""
 
     def identify(self, item: T) -> Hashable:
         return id(item)
@@ -121,11 +123,11 @@ class Feed(Widget, Generic[T], can_focus=True):
 
     @property
     def _width(self) -> int:
-        return max(self.size.width - 2, 4)
+        return max(self.box.width - 2, 4)
 
     @property
     def _room(self) -> int:
-        return max(self.size.height - len(self.heading(self._width)), 1)
+        return max(self.box.height - len(self.heading(self._width)), 1)
 
     def _lines_of(self, item: T) -> Sequence[Content]:
         key, version = self.identify(item), (self.version(item), self._width)
@@ -161,7 +163,7 @@ class Feed(Widget, Generic[T], can_focus=True):
 
     def lay_out(self) -> None:
         """Repaints only the lines that changed."""
-        if not self.size.area:
+        if not self.box.area:
             return
         fixed = self.heading(self._width) if self.items else self.empty(self._width)
         rows: list[tuple[_Place, Content, bool]] = [((-1, 0), each, False) for each in fixed]
@@ -177,17 +179,17 @@ class Feed(Widget, Generic[T], can_focus=True):
             held = (shown[0][0][0], self._index)
             self._held = {index: self.identify(self.items[index]) for index in held}
         old, self._rows = self._rows, rows
-        for y in range(self.size.height):
+        for y in range(self.box.height):
             same = y < min(len(old), len(rows)) and old[y][2] == rows[y][2] and old[y][1].is_same(rows[y][1])
             if not (same or y >= max(len(old), len(rows))) or (y in thumb) != (y in self._thumb):
                 self._strips.pop(y, None)
-                self.refresh(Region(0, y, self.size.width, 1))
+                self.refresh(Region(0, y, self.box.width, 1))
         self._thumb = thumb
 
     def _thumb_for(self, first: _Place, last: _Place, ended: bool) -> range:
         if ended and first == (0, 0):
             return range(0)
-        height = self.size.height
+        height = self.box.height
         start, end = (
             (index + offset / len(self._lines_of(self.items[index]))) / len(self.items)
             for index, offset in (first, last)
@@ -224,6 +226,7 @@ class Feed(Widget, Generic[T], can_focus=True):
         self._strips.clear()
 
     def on_resize(self) -> None:
+        self.box = self.size
         self._strips.clear()
         self.lay_out()
 
@@ -250,8 +253,8 @@ class Feed(Widget, Generic[T], can_focus=True):
         at = event.get_content_offset(self)
         if at is None or not self.items:
             return
-        if self._thumb and at.x == self.size.width - 1:
-            position = min(at.y / max(self.size.height - 1, 1), 0.9999) * len(self.items)
+        if self._thumb and at.x == self.box.width - 1:
+            position = min(at.y / max(self.box.height - 1, 1), 0.9999) * len(self.items)
             index = int(position)
             self._top = (index, int((position - index) * len(self._lines_of(self.items[index]))))
         elif self.SELECTS and at.y < len(self._rows) and (index := self._rows[at.y][0][0]) >= 0:

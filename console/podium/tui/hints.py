@@ -24,7 +24,9 @@ def bindings_of(screen: Screen[object]) -> list[Binding]:
     found: dict[tuple[int, str], Binding] = {}
     for node, binding, enabled, _ in screen.active_bindings.values():
         if enabled and binding.description and not binding.system:
-            found.setdefault((id(node), binding.action), binding)
+            known = found.setdefault((id(node), binding.action), binding)
+            if binding.id and not known.id:
+                found[id(node), binding.action] = binding
     return list(found.values())
 
 
@@ -45,10 +47,11 @@ class Hints(Widget):
             (b, Content.assemble((key_name(self, b), look.KEY), " ", (b.description, look.MUTED), "  "))
             for b in shown
         ]
-        # The way to the other keys, and the way out, are the last to give way.
+        leaves = "dismiss" if any(binding.action == "dismiss" for binding in shown) else "quit"
+        # Of the rest the last gives way first. The way to the other keys, and the way out, stay longest.
+        worth = {"quit": -2, "copy": -1, "newline": -1, "help": 1, leaves: 2}
         while sum(hint.cell_length for _, hint in hints) > self.size.width + 2 and len(hints) > 1:
-            spare = [each for each in hints if each[0].id not in ("help", "quit") and each[0].key != "escape"]
-            hints.remove((spare or hints)[-1])
+            hints.remove(min(reversed(hints), key=lambda each: worth.get(each[0].action, 0)))
         self._places, end = [], 0
         for binding, hint in hints:
             end += hint.cell_length

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-import time
 from collections import deque
 from collections.abc import Awaitable, Iterator
 from typing import TYPE_CHECKING, ClassVar
@@ -12,18 +11,19 @@ from typing import TYPE_CHECKING, ClassVar
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.command import CommandPalette
 from textual.message import Message
 from textual.screen import Screen
-from textual.timer import Timer
 
 from podium.core.errors import PodiumError, UsageError
 from podium.tui import look
 from podium.tui.approval import Approvals
 from podium.tui.board import Board
-from podium.tui.commands import COMMANDS, Chosen, Command, split
+from podium.tui.commands import COMMANDS, Chosen, Command, Palette, split
 from podium.tui.completion import Candidate, Completions, word_at
 from podium.tui.composer import Composer, edit_outside
 from podium.tui.hints import Hints
+from podium.tui.pacer import Pacer
 from podium.tui.status import StatusBar, spend
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from podium.tui.app import ConsoleApp
     from podium.tui.errands import Errands
 
-_FRAME_SECONDS = 0.05
 _PROMPTS = {
     "running": "Steer the run, or queue a follow-up with ctrl+s…",
     "waiting": "Decide above, or write to the team…",
@@ -54,8 +53,8 @@ class LiveScreen(Screen[None]):
         Binding("escape", "back", "Back to the message", show=False, id="back"),
         Binding("ctrl+r", "command('/resume')", "Resume", id="resume"),
         Binding("tab", "app.focus_next", "Next pane"),
-        Binding("ctrl+p", "app.command_palette", "Commands", id="palette"),
         Binding("f2", "zoom", "Zoom the pane", show=False, id="zoom-anywhere"),
+        Binding("ctrl+p", "palette", "Commands", id="palette"),
         Binding("ctrl+l", "command('/runs')", "Runs", id="runs"),
     ]
     app: ConsoleApp
@@ -68,8 +67,9 @@ class LiveScreen(Screen[None]):
         self.composer = Composer(completions, self._candidates, self._recall)
         self.board = Board(self.approvals, completions, self.composer)
         self._sending = False
-        self._frame: Timer | None = None
-        self._painted = self._sent_at = 0.0
+        self._pacer = Pacer(self, self._show)
+        self._seq = 0
+        self._sent_at = 0.0
         self._standing = ""
         self._heard = 0
         self._failure: Exception | None = None
@@ -122,26 +122,25 @@ class LiveScreen(Screen[None]):
         self.run_worker(guarded())
 
     def changed(self) -> None:
-        """Draw soon: at most once a frame, however many events arrive."""
-        if self._frame is None and self.is_running:
-            self._frame = self.set_timer(
-                max(self._painted + _FRAME_SECONDS - time.monotonic(), 0.001), self._draw
-            )
+        """Events and the answer's own text are drawn at once; glimpses of other agents' text can wait."""
+        handle = self.handle
+        glimpse = handle and handle.state.seq == self._seq and handle.state.turns[-1] not in handle.previews
+        self._pacer.ask(urgent=not (glimpse and self._standing == "running"))
 
-    def _draw(self) -> None:
-        self._frame, self._painted = None, time.monotonic()
+    def _show(self) -> None:
         desk, handle = self.app.desk, self.handle
         if desk is None:
             return
         state, standing = (handle.state, handle.status) if handle else (None, "")
         if handle:
+            self._seq = handle.state.seq
             self.board.show(handle.state, handle.previews, live=True)
         else:
             self.board.clear()
         self.approvals.show(state)
         following = handle and handle.following and f"following {handle.following}"
         flags = look.dotted((following or "", "--yes" * desk.options.assume_yes))
-        about = look.dotted((state.id, state.title)) if state else desk.workspace.root.name
+        about = look.dotted((state.title, state.id)) if state else desk.workspace.root.name
         self.status.show(standing, about, flags, desk.model or "no model", spend(state, self.app.now()))
         request = self.approvals.request
         asked = "question" if request and request.kind == "question" and request.form is None else standing
@@ -281,6 +280,9 @@ class LiveScreen(Screen[None]):
         if not self.composer.dismiss_completions():
             self.board.zoom(None)
             self.composer.focus()
+
+    def action_palette(self) -> None:
+        self.app.push_screen(CommandPalette([Palette], placeholder="Search commands, skills and prompts…"))
 
     def action_zoom(self) -> None:
         self.board.action_zoom()

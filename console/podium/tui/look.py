@@ -6,7 +6,7 @@ from textual.content import Content
 
 from podium.core.text import inert, one_line
 
-MUTED = "$text-muted"
+MUTED = "$foreground 62%"
 FAINT = "$foreground 35%"
 AGENT = "$text-secondary"
 KEY = "bold $text-accent"
@@ -122,7 +122,7 @@ def tokens(count: int) -> str:
 def cost(dollars: float | None, unpriced: int = 0) -> str:
     """An unknown price is never shown as zero, and a partial sum says that it is one."""
     if dollars is None:
-        return "$?"
+        return "unpriced"
     return f"${dollars:,.{4 if 0 < dollars < 0.1 else 2}f}{'+' if unpriced else ''}"
 
 

@@ -1,6 +1,7 @@
 """Markdown, code, diffs and JSON as styled lines of a given width."""
 
 import json
+import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,10 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
-MAX_STYLED = 200_000
+MAX_STYLED = 60_000
 """Longer text is shown plain, as parsing it would hold up typing."""
 _MAX_HIGHLIGHTED = 20_000
+_STARTS = re.compile(r"```|[-*] |\d+\. ")
 _INLINE = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline $text-primary"}
 _DIFF = {"+": "$text-success on $success 12%", "-": "$text-error on $error 12%", "@": "$text-primary"}
 
@@ -38,28 +40,28 @@ def markdown(text: str, width: int) -> list[Content]:
 
 
 def streamed(text: str, width: int) -> list[Content]:
-    """`markdown` for text that is still growing: only its last paragraph is laid out again."""
+    """`markdown` for text that is still growing: only its last paragraph or list item is laid out again."""
     lines: list[Content] = []
-    part, fenced = [], False
-    for paragraph in text.split("\n\n"):
-        part.append(paragraph)
-        fenced ^= paragraph.count("```") % 2 == 1
-        if not fenced:
-            lines += _settled("\n\n".join(part), width)
+    part: list[str] = []
+    fenced = False
+    for each in text.split("\n"):
+        if part and not fenced and (not each or _STARTS.match(each)):
+            lines += _settled("\n".join(part), width)
             part = []
-    if part:
+        fenced ^= each.startswith("```")
+        if each or fenced:
+            part.append(each)
+        elif lines and lines[-1]:
+            lines.append(look.BLANK)
+    if fenced:
         # Highlighting waits for the closing fence, so that a long listing costs little as it grows.
-        before, _, listing = "\n\n".join(part).rpartition("```")
-        lines += _settled(before, width)
-        for each in listing.split("\n")[1:]:
-            lines += _listed(each, width)
-        return lines
-    return lines[:-1]
+        return lines + [row for each in part[1:] for row in _listed(each, width)]
+    return lines + markdown("\n".join(part), width)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=2048)
 def _settled(text: str, width: int) -> Sequence[Content]:
-    return [*markdown(text, width), look.BLANK] if text.strip() else []
+    return markdown(text, width)
 
 
 @lru_cache(maxsize=2048)

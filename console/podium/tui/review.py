@@ -45,8 +45,8 @@ def _options(request: RequestOpened) -> list[Option[str]]:
         ]
     limit = request.kind == "limit"
     options = [
-        Option("approve", "Go on" if limit else "Approve", "" if limit else "this once", "y"),
-        Option("reject", "Stop" if limit else "Reject", "", "n"),
+        Option("approve", "Go on" if limit else "Approve", "" if limit else "this once", "y,ctrl+y"),
+        Option("reject", "Stop" if limit else "Reject", "", "n,ctrl+n"),
     ]
     if "answer" in choices(request):
         options.append(

@@ -95,9 +95,7 @@ class Agents(Feed[Card]):
             _tally(state, cards)
         for card in cards.values():
             card.model = card.model or (None if card.remote else (state and state.model) or self._model)
-        self.set_items(
-            sorted(cards.values(), key=lambda card: (not (card.load or card.waiting), not card.seen))
-        )
+        self.set_items(sorted(cards.values(), key=_prominence))
 
     def identify(self, item: Card) -> Hashable:
         return item.name
@@ -106,7 +104,7 @@ class Agents(Feed[Card]):
         return astuple(item)
 
     def heading(self, width: int) -> Sequence[Content]:
-        if self.size.height < 3:
+        if self.box.height < 3:
             return ()
         names = [Content(name) for name, _, _ in _COLUMNS]
         return [_row(width, Content("  agent"), names, Content("model")).stylize(look.MUTED)]
@@ -115,6 +113,8 @@ class Agents(Feed[Card]):
         status = item.status[0]
         name = Content.assemble(look.glyph(status), " ", look.line(item.name, look.AGENT))
         cells = [look.line(cell, look.MUTED if cell in ("0", "–", "local") else "") for cell in item.cells()]
+        if not item.load and not self.heading(width):
+            cells[1] = look.BLANK
         cells[0] = cells[0].stylize(look.STYLES[status])
         model = (item.model or "opaque" if item.remote else item.model or "–").rpartition("/")[2]
         return [_row(width, name, cells, look.line(model, look.MUTED))]
@@ -137,18 +137,23 @@ class Agents(Feed[Card]):
         self.app.push_screen(reader.Reader(item.name, [*about, reader.fields(facts)]))
 
 
+def _prominence(card: Card) -> tuple[bool, ...]:
+    return not (card.load or card.waiting), card.name != "orchestrator", not card.seen
+
+
 def _row(width: int, name: Content, cells: Sequence[Content], model: Content) -> Content:
     parts = [look.fit(name, 15 if width < 90 else 26)]
     for cell, (heading, size, least) in zip(cells, _COLUMNS, strict=True):
         if width >= least:
             parts.append(look.fit(cell, size, right=heading not in ("state", "where")))
-    return Content(" ").join([*parts, model] if width >= 62 else parts)
+    return Content(" " if width < 74 else "  ").join([*parts, model] if width >= 62 else parts)
 
 
 def _tally(state: State, cards: dict[str, Card]) -> None:
     recent = dict.fromkeys(chain(islice(reversed(state.tasks), _RECENT), state.awake, state.unstarted))
     ended: dict[str, list[tuple[bool, float]]] = {}
     loads: dict[str, int] = {}
+    queues: dict[str, int] = {}
     for task in (state.tasks[name] for name in reversed(recent)):
         if not task.agent or task.kind != "agent" or not (task.started or task.id in state.unstarted):
             continue
@@ -157,12 +162,13 @@ def _tally(state: State, cards: dict[str, Card]) -> None:
         card = cards[task.agent]
         card.seen = True
         card.waiting += task.status == "waiting"
-        card.queue += task.id in state.unstarted
+        queues[card.name] = queues.get(card.name, 0) + (task.id in state.unstarted)
         loads[card.name] = loads.get(card.name, 0) + task.working
         if task.end in ("completed", "failed"):
             ended.setdefault(card.name, []).append((task.end == "failed", task.clock.total))
     for name, load in loads.items():
         cards[name].load = max(cards[name].load, load)
+        cards[name].queue = max(cards[name].queue, queues[name])
     for name, outcomes in ended.items():
         cards[name].failure_rate = sum(failed for failed, _ in outcomes) / len(outcomes)
         cards[name].latency = sum(seconds for _, seconds in outcomes) / len(outcomes)

@@ -54,10 +54,10 @@ class Calls(Feed["Call"]):
         return item.id
 
     def version(self, item: Call) -> Hashable:
-        return item.phase, item.status, decision(item), self.size.height > 5
+        return item.phase, item.status, decision(item), self.box.height > 5
 
     def heading(self, width: int) -> Sequence[Content]:
-        if width < _COLUMNS or self.size.height < 4:
+        if width < _COLUMNS or self.box.height < 4:
             return ()
         names = (Content(name) for name in (" ", "agent", "tool", "arguments → result", "time", "decision"))
         return [_row(width, *names).stylize(look.MUTED)]
@@ -74,7 +74,7 @@ class Calls(Feed["Call"]):
                 _row(width, look.glyph(item.status), agent, tool, given, took, Content.styled(verdict, style))
             ]
         head = Content.assemble(look.glyph(item.status), " ", tool, " ", given)
-        if self.size.height <= 5:
+        if self.box.height <= 5:
             return [head]
         facts = Content.assemble("  ", agent, " ", (verdict, style))
         return [head, look.spread(facts, took, width)]

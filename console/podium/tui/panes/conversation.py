@@ -95,6 +95,8 @@ class Conversation(Feed["Entry | Remark"]):
         for note in reversed(self.notes):
             items.insert(bisect_right(entries, note.seq, key=lambda entry: entry.seq), note)
         items += [Remark("queued", text[:200], f"unsent {at}") for at, text in enumerate(self._unsent)]
+        if items and self.state is None:
+            items.insert(0, Remark("welcome", "", "welcome"))
         self.set_items(items)
 
     def _at_work(self, state: State, previews: Mapping[str, Preview]) -> list[Remark]:
@@ -134,6 +136,8 @@ class Conversation(Feed["Entry | Remark"]):
                     return [*gap, name, *prose.streamed(item.text, width)]
                 final = self.state and task and task.end and task.result == item.text
                 route = _route(self.state, task) if self.state and task and final else ""
+                if name.cell_length + len(route) + 2 > width:
+                    route = route.partition(" · ")[0]
                 head = Content.assemble(name, "  ", (route, look.MUTED))
                 return [*gap, head, *prose.markdown(item.text, width)]
             case "work":
@@ -143,6 +147,8 @@ class Conversation(Feed["Entry | Remark"]):
             case "peek":
                 name, doing = look.line(item.agent or "", "bold"), look.line(item.text, look.MUTED)
                 return [Content.assemble(look.glyph("running"), " ", name, "  ", doing)]
+            case "welcome":
+                return [*self.empty(width), look.BLANK]
             case "result":
                 return _result(item.text, task, width)
         sign, style = _SIGNS[item.kind]

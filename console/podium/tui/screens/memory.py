@@ -37,7 +37,7 @@ class Memories(Feed[Item]):
     def draw(self, item: Item, width: int) -> Sequence[Content]:
         about = look.dotted((item.scope, item.source, f"{datetime.fromtimestamp(item.time):%Y-%m-%d}"))
         head = Content.assemble((item.kind, look.AGENT), "  ", look.line(about, look.MUTED))
-        return [*look.wrap(look.line(item.text, width=width * 2 - 12), width), head, look.BLANK]
+        return [*look.wrap(look.line(item.text, width=width * 2 - 12), width), head]
 
     def empty(self, width: int) -> Sequence[Content]:
         new = "Nothing is remembered yet. Finished tasks are kept here; a adds a fact of your own."
@@ -55,7 +55,7 @@ class MemoryScreen(Sheet):
     DEFAULT_CSS = "MemoryScreen Input, MemoryScreen Input:focus { background: $background; padding: 0 1; }"
     AUTO_FOCUS = "Memories"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "app.focus('query')", "Search"),
+        Binding("slash", "search", "Search"),
         Binding("a", "add", "Add", id="add-memory"),
         Binding("e", "edit", "Edit", id="edit-memory"),
         Binding("d,delete", "forget", "Forget", id="forget"),
@@ -64,7 +64,7 @@ class MemoryScreen(Sheet):
     def __init__(self, desk: Desk, query: str = "") -> None:
         super().__init__()
         self._desk, self._memory = desk, desk.services.memory
-        self.search = Input(query, "Search by meaning or by word…", id="query", classes="pane")
+        self.search = Input(query, "Search by meaning or by word…", classes="pane")
         self.memories = Memories().add_class("pane")
         self.memories.border_title = "Memory"
 
@@ -78,6 +78,9 @@ class MemoryScreen(Sheet):
 
     def on_input_changed(self) -> None:
         self.run_worker(self._load(_TYPING_SECONDS), exclusive=True)
+
+    def action_search(self) -> None:
+        self.search.focus()
 
     def on_input_submitted(self) -> None:
         self.memories.focus()
@@ -94,7 +97,7 @@ class MemoryScreen(Sheet):
             self.notify(str(error), severity="error")
             items = []
         self.memories.searched = bool(query)
-        self.memories.border_subtitle = f"{len(items):,} {'found' if query else 'newest first'}"
+        self.memories.border_subtitle = f"{len(items):,} found" if query else f"{len(items):,}, newest first"
         self.memories.reset()
         self.memories.set_items(items)
 

@@ -44,7 +44,8 @@ class ServerList(Feed[ServerStatus]):
         return item
 
     def draw(self, item: ServerStatus, width: int) -> Sequence[Content]:
-        about = Content.styled(look.dotted((item.transport, look.count(len(item.tools), "tool"))), look.MUTED)
+        where = "bundled" if item.transport == "memory" else item.transport
+        about = Content.styled(look.dotted((where, look.count(len(item.tools), "tool"))), look.MUTED)
         return [look.spread(look.line(item.name, "bold"), _state(item), width), about]
 
     def text_of(self, item: ServerStatus) -> str:

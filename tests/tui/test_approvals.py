@@ -1,0 +1,232 @@
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from textual import events
+
+from podium.core import events as ev
+from podium.core.calls import doubt
+from podium.tui import approval
+from podium.workspace.workspace import Workspace
+from tests.support.endpoint import call, calls, say
+from tests.tui.kit import DIAMOND, console
+
+WRITE = call("files__write", path="a.txt", content="one\ntwo\n")
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr(approval, "GUARD_SECONDS", 0)
+
+
+async def test_keys_pressed_as_a_request_arrives_decide_nothing_and_keep_the_draft(place):
+    two = calls(*(("files__write", {"path": name, "content": "x"}) for name in ("a.txt", "b.txt")))
+    async with console(place, [two, say("Over.")]) as c:
+        rung = []
+        c.app.bell = lambda: rung.append(True)
+        early = [events.Key(key, None) for key in ("ctrl+y", "ctrl+n")]
+        await c.send("Write both")
+        await c.press(*"yes", "space", "1", "space", "a")
+        await c.sees("1 of 2")
+        await c.request("a.txt")
+        assert rung
+        for key in early:
+            c.app.post_message(key)
+        await c.press("ctrl+t")
+        await c.request("b.txt")
+        assert len(c.state.requests) == 2
+        for key in [events.Key("ctrl+y", None) for _ in range(2)]:
+            c.app.post_message(key)
+        await c.request("a.txt")
+        assert [each.status for each in c.state.calls.values()].count("waiting") >= 1
+        assert len(c.state.requests) == 1
+        assert not (place.root / "a.txt").exists()
+        assert c.composer.text == "yes 1 a"
+
+
+async def test_ctrl_y_is_not_redo(place):
+    async with console(place) as c:
+        await c.paste("gone")
+        await c.press("ctrl+z", "ctrl+y")
+        assert c.composer.text == ""
+        await c.press("alt+z")
+        assert c.composer.text == "gone"
+
+
+async def test_rejecting_with_feedback_tells_the_agent(place, quick):
+    async with console(place, [WRITE, say("Understood.")]) as c:
+        await c.send("Write it")
+        await c.request("+two")
+        await c.press("ctrl+o")
+        await c.opened("Choose")
+        await c.picture("review")
+        await c.press("f")
+        await c.opened("Write")
+        await c.paste("Use b.txt instead")
+        await c.picture("feedback")
+        await c.press("enter")
+        await c.sees("Understood.")
+        assert "Use b.txt instead" in c.endpoint.requests[-1].results[0]
+        assert c.state.calls["c1"].decision.by == c.app.desk.user
+
+
+async def test_edited_arguments_are_what_runs_and_a_mistake_keeps_the_edit(place, quick):
+    async with console(place, [WRITE, say("Written.")]) as c:
+        await c.send("Write it")
+        await c.request()
+        await c.press("ctrl+o")
+        await c.opened("Choose")
+        await c.press("e")
+        editor = (await c.opened("Revise")).editor
+        good = editor.text.replace("two", "2026-01-01")
+        editor.fill(good + "oops: [")
+        await c.press("ctrl+s")
+        await c.sees("Line ")
+        await c.picture("edit")
+        editor.fill(good)
+        await c.press("ctrl+s")
+        await c.sees("Written.", "edited")
+        assert place.read("a.txt") == "one\n2026-01-01\n"
+
+
+async def test_a_plan_can_be_edited_before_it_runs(place, quick):
+    def script(seen):
+        return (
+            call("plan", steps=DIAMOND[:2])
+            if len(seen.messages) == 1 and "plan" in seen.tools
+            else say("Fine.")
+        )
+
+    async with console(place, script) as c:
+        await c.send("Plan it")
+        await c.request()
+        await c.press("ctrl+o")
+        await c.opened("Choose")
+        await c.picture("review-plan")
+        await c.press("e")
+        editor = (await c.opened("Revise")).editor
+        editor.fill(editor.text.replace("coder", "analyst"))
+        await c.press("ctrl+s")
+        await c.status("completed")
+        assert [task.agent for task in c.state.tasks.values() if task.step == "left"] == ["analyst"]
+
+
+@pytest.mark.parametrize(("key", "saved"), [("r", False), ("a", True)])
+async def test_allowing_shows_the_rule_and_asks_no_more(place, quick, key, saved):
+    async with console(place, [WRITE, call("files__write", path="a.txt", content="3"), say("Twice.")]) as c:
+        await c.send("Write it")
+        rules = (await c.request()).rules
+        await c.press("ctrl+o")
+        await c.sees("Rule to save", *rules)
+        await c.press(key)
+        await c.sees("Twice.")
+        assert place.read("a.txt") == "3"
+    assert Workspace.load(place.root, place.env).settings.permissions.allow == (rules if saved else ())
+
+
+async def test_a_command_shows_its_control_characters(place, quick):
+    async with console(place, [call("shell__run", command="touch a\r\x1b[2Jb [/")]) as c:
+        await c.send("Run it")
+        await c.request(r"$ touch a\r\x1b[2Jb [/")
+        await c.picture("command")
+
+
+async def test_a_question_is_answered_from_the_composer_but_not_by_an_older_draft(place, quick):
+    go = threading.Event()
+
+    def script(seen):
+        go.wait(60)
+        return say(f"So, {seen.results[0]}.") if seen.results else call("ask_user", question="Which colour?")
+
+    async with console(place, script) as c:
+        await c.send("Paint it")
+        await c.paste("be neat")
+        go.set()
+        await c.request("Which colour?")
+        await c.press("enter")
+        await c.sees("❯ be neat")
+        assert c.state.requests
+        await c.picture("question")
+        await c.send("teal")
+        await c.sees("So, teal.")
+
+
+async def test_a_limit_waits_and_can_be_raised(place, quick):
+    async with console(place, [call("files__list"), say("Listed.")], limits={"calls": 1}) as c:
+        await c.send("List")
+        await c.request("limit of 1")
+        await c.sees("1/1 calls")
+        await c.picture("limit")
+        await c.press("ctrl+o")
+        await c.opened("Choose")
+        await c.press("a")
+        await c.opened("Write")
+        await c.press("7", "enter")
+        await c.sees("Listed.")
+        await c.send("/limit cost $2.50")
+        await c.until(lambda: c.state.limits.cost == 2.5)
+        assert c.state.limits.calls == 7
+
+
+async def test_an_unknown_outcome_is_never_settled_by_yes_or_no(place, quick):
+    async with console(place, [call("shell__run", command="touch made"), say("Noted.")]) as c:
+        await c.send("Run it")
+        await c.request()
+        await c.status("waiting")
+        await c.app.desk.run.log.append(
+            ev.RunInterrupted(reason="the process that drove it is gone."),
+            doubt(c.state.calls["c1"], "Podium stopped after the call began."),
+        )
+        await c.request("may or may not")
+        await c.picture("unknown")
+        await c.press("ctrl+y", "ctrl+n", "ctrl+o")
+        await c.opened("Choose")
+        assert c.state.requests
+        await c.press("d")
+        await c.sees("Noted.")
+        assert not (place.root / "made").exists()
+
+
+@pytest.mark.slow
+async def test_an_mcp_server_asks_by_form_and_offers_prompts_and_resources(place, quick):
+    server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "mcp_client/modern.py")]}
+    place.write(".mcp.json", {"mcpServers": {"air": server, "gone": {"command": "no-such-program"}}})
+    place.configure('[permissions]\nallow = ["air__*"]')
+
+    def script(seen):
+        if seen.last_role == "tool":
+            return say("Booked." if "12 window soup" in seen.results[-1] else "Wrong.")
+        return call("air__book") if seen.user == "Book it" else say("Fine.")
+
+    async with console(place, script) as c:
+        await c.until(lambda: "air__book" in c.app.desk.services.hub.tools)
+        await c.send("Book it")
+        await c.request("Which seat?")
+        await c.press("ctrl+o")
+        form = await c.opened("Fill")
+        await c.press("x", "ctrl+s")
+        await c.sees("not a whole number")
+        await c.picture("form")
+        form.fields["row"].value = "12"
+        await c.press("ctrl+s")
+        await c.request("Which meal?")
+        await c.press("ctrl+o")
+        await c.opened("Fill")
+        await c.press(*"soup", "enter")
+        await c.sees("Booked.")
+        await c.status("completed")
+
+        await c.ask("/air__review a.py tone=stern")
+        assert c.endpoint.requests[-1].user.endswith("Review a.py in a stern tone")
+        await c.paste("Read @air:")
+        await c.sees("@air:notes://index")
+        await c.press("tab")
+        await c.ask("now")
+        assert "All notes" in c.endpoint.requests[-1].user
+
+        await c.send("/servers")
+        servers = (await c.opened("ServersScreen")).servers
+        servers.select([each.name for each in servers.items].index("gone"))
+        await c.sees("no-such-program")
+        await c.picture("servers")
