@@ -4,28 +4,13 @@ from typing import Annotated
 
 import typer
 
-from podium.cli import context, output
+from podium.cli import agents, context, output
 from podium.cli.output import Json
 
 app = typer.Typer()
-agents_app = typer.Typer(help="List the agents.", invoke_without_command=True)
-app.add_typer(agents_app, name="agents")
+app.add_typer(agents.app, name="agents")
 
 _DISCOVERY_SECONDS = 20.0
-
-
-@agents_app.callback()
-def agents(invoked: typer.Context, as_json: Json = False) -> None:
-    if invoked.invoked_subcommand:
-        return
-    from dataclasses import asdict
-
-    async def show() -> None:
-        async with context.services() as services:
-            items = [asdict(member) for member in services.registry.members()]
-        output.listing(items, ("name", "model", "source", "description"), as_json=as_json, empty="No agents.")
-
-    context.wait(show())
 
 
 @app.command()

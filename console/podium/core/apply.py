@@ -136,7 +136,9 @@ def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
     arguments = command.arguments
     if command.choice == "answer" and request.form is not None:
         arguments = _filled_form(request.form, command)
-    elif arguments is not None and (request.kind != "approval" or not request.call or command.choice != "approve"):
+    elif arguments is not None and (
+        request.kind != "approval" or not request.call or command.choice != "approve"
+    ):
         raise Refused("Only a call that is being approved can have its arguments edited.")
     elif arguments is not None and request.view == "plan":
         try:

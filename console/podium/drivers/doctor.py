@@ -9,6 +9,7 @@ from podium.core.messages import Message
 from podium.journal.connect import open_journal
 from podium.models import discovery
 from podium.models.port import ModelRequest
+from podium.team.a2a.health import Replica
 from podium.team.assignment import NO_MODEL
 from podium.team.flows import load_flow
 from podium.team.services import Services, model_config
@@ -32,6 +33,7 @@ async def examine(services: Services) -> list[Finding]:
     tried = await asyncio.gather(
         *(_model(services, name) for name in models),
         *(_server(services, status.name) for status in services.hub.statuses()),
+        *(_replica(services, replica) for replica in services.registry.monitor.all()),
         _sandbox(services),
         _memory(services),
         _journal(services),
@@ -43,6 +45,10 @@ async def examine(services: Services) -> list[Finding]:
         *(
             Finding("trust", "warning", f"Left out until `podium trust`: {line}")
             for line in workspace.withheld
+        ),
+        *(
+            Finding(f"agent {name}", "warning", "A local agent has this name, so the remote one is not used.")
+            for name in workspace.remotes.keys() - services.registry.remotes.keys()
         ),
         *(Finding("file", "warning", str(problem)) for problem in workspace.problems),
         Finding("workspace", "ok", counts),
@@ -79,6 +85,17 @@ async def _server(services: Services, name: str) -> Finding:
         "warning" if status.state == "disabled" else "fault",
         f"{status.state}. {status.detail}{tail}",
     )
+
+
+async def _replica(services: Services, replica: Replica) -> Finding:
+    assert replica.spec is not None
+    await services.registry.monitor.check([replica])
+    label, card = f"agent {replica.spec.name}", replica.seen.card
+    if replica.seen.error or card is None:
+        return Finding(label, "fault", replica.seen.error)
+    if not card.usable:
+        return Finding(label, "fault", f"{replica.shown} offers neither JSON-RPC nor HTTP+JSON.")
+    return Finding(label, "ok", f"{replica.shown} serves the card of '{card.name}'. No task was sent.")
 
 
 async def _sandbox(services: Services) -> Finding:

@@ -33,9 +33,11 @@ _Content = tuple[str, str | bytes, str]
 
 async def message(services: Services, text: str, *, agent: str | None = None) -> Opening:
     """A leading `@agent` addresses that agent. `@path` and `@server:uri` attach a file or a resource."""
-    await services.refresh()
+    await services.refresh(force=True)
     text, registry = clean(text), services.registry
     address = None if agent else _ADDRESS.match(text)
+    if wanted := agent or (address and not _is_file(services, address[1]) and address[1]):
+        await registry.search(wanted)
     if address and registry.candidates(address[1]) and not _is_file(services, address[1]):
         agent, text = address[1], text[address.end() :]
     elif address and re.fullmatch(r"[\w-]+", address[1]) and not _is_file(services, address[1]):
@@ -47,6 +49,11 @@ async def message(services: Services, text: str, *, agent: str | None = None) ->
     for name in list(dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(text)))[:200]:
         contents += await _mentioned(services, name)
     return _opening(text, contents, member.name if member else None)
+
+
+def verbatim(text: str, contents: list[_Content], agent: str | None) -> Opening:
+    """For text from another program, in which an at sign attaches nothing."""
+    return _opening(clean(text), contents, agent)
 
 
 def _opening(text: str, contents: list[_Content], agent: str | None = None) -> Opening:
@@ -107,7 +114,7 @@ def _file(services: Services, name: str) -> _Content:
 
 
 async def flow(services: Services, name: str | Path, given: Any = None) -> Opening:
-    await services.refresh()
+    await services.refresh(force=True)
     return Opening(Turn(flow=await load_flow(services, name), input=clean_data(given)))
 
 

@@ -25,6 +25,10 @@ async def load_flow(services: Services, name: str | Path) -> FlowBundle:
         if s.state != "disabled" and any(t.startswith(f"{s.name}__") for t in missing)
     ]
     await asyncio.gather(*(hub.check(server.name, DISCOVERY_SECONDS) for server in servers))
+    wanted = {
+        name for flow in bundle.flows.values() for s in flow.steps for name in (s.agent, s.review) if name
+    }
+    await asyncio.gather(*map(services.registry.search, wanted))
     faults = [
         f"{locate(bundle, flow_name, index, key)}: Step '{step.step}': {message}"
         for flow_name, flow in bundle.flows.items()

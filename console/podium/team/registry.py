@@ -1,12 +1,25 @@
-"""The agents that can be given work, and the choice among them."""
+"""The agents that can be given work, how each is doing, and the choice among them."""
 
-from collections import Counter
+import asyncio
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from weakref import WeakSet
 
-from podium.core.state import State
+from podium.core.state import State, Task
 from podium.core.steps import ORCHESTRATOR
 from podium.core.text import suggest
+from podium.journal.log import RunLog
+from podium.team.a2a.health import Monitor, Replica
+from podium.workspace.specs import RemoteSpec
 from podium.workspace.workspace import Workspace
+
+_RECENT = 50
+"""Failure rate and latency are over this many of an agent's latest attempts."""
+_TELL_SECONDS = 0.1
+_INTRODUCTION_SECONDS = 5.0
+_UNFIT = {"down": 1, "draining": 2}
 
 
 @dataclass(slots=True)
@@ -20,6 +33,7 @@ class Member:
     source: str = ""
     remote: bool = False
     health: str = "healthy"
+    """Or, for a remote agent: down, draining or unknown."""
     load: int = 0
     queue: int = 0
     failure_rate: float | None = None
@@ -28,40 +42,157 @@ class Member:
 
 
 class Registry:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, tell: Callable[[], None] = lambda: None) -> None:
         self.version = 0
         """Rises whenever the members, or what they say of themselves, change."""
+        self.monitor = Monitor(workspace, self._remotes_changed)
+        self._tell = tell
+        self._telling: asyncio.TimerHandle | None = None
+        self._stale = False
+        self._routed: list[object] = []
+        self._load: Counter[str] = Counter()
+        self._attempts: dict[str, deque[tuple[bool, float]]] = {}
+        self._runs: WeakSet[RunLog] = WeakSet()
         self.update(workspace)
 
     def update(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.remotes = {
+            name: spec for name, spec in workspace.remotes.items() if name not in workspace.agents
+        }
+        self.monitor.update(workspace, self.remotes.values())
+        self._enrol()
+        # Skills and flows are catalogued by this version too.
+        self.version += 1
+
+    def _enrol(self) -> None:
+        self._stale = False
         self._members = {
+            name: _remote(spec, self.monitor.replicas[name]) for name, spec in self.remotes.items()
+        }
+        self._members |= {
             name: Member(
                 name, spec.description, spec.capabilities, spec.model, spec.tools, spec.skills, spec.source
             )
-            for name, spec in workspace.agents.items()
+            for name, spec in self._workspace.agents.items()
         }
         self._capable: dict[str, list[Member]] = {}
         for member in self._members.values():
-            for word in (member.name, *member.capabilities):
-                self._capable.setdefault(word.casefold(), []).append(member)
-        self.version += 1
+            for word in dict.fromkeys(word.casefold() for word in (member.name, *member.capabilities)):
+                self._capable.setdefault(word, []).append(member)
+        routed: list[object] = [(m.description, m.capabilities) for m in self._members.values()]
+        self.version += routed != self._routed
+        self._routed = routed
+
+    def _remotes_changed(self) -> None:
+        self._stale = True
+        self._changed()
+
+    def _changed(self) -> None:
+        """Listeners hear once of many changes."""
+        if self._telling is None:
+            self._telling = asyncio.get_running_loop().call_later(_TELL_SECONDS, self._announce)
+
+    def _announce(self) -> None:
+        self._telling = None
+        self._current()
+        self._tell()
+
+    def _current(self) -> dict[str, Member]:
+        if self._stale:
+            self._enrol()
+        return self._members
 
     def members(self) -> list[Member]:
-        return list(self._members.values())
+        """Load and queue are over the runs that this process works on."""
+        live = [log.state for log in self._runs if log.state.working]
+        queue = Counter(state.tasks[name].agent for state in live for name in state.unstarted)
+        members = self._current()
+        for wanted in [name for name in queue if name and name not in members]:
+            if capable := self.candidates(wanted):
+                queue[capable[-1].name] += queue[wanted]
+        for name, member in members.items():
+            member.load, member.queue = self._load[name], queue[name]
+            if attempts := self._attempts.get(name):
+                member.failure_rate = sum(not ok for ok, _ in attempts) / len(attempts)
+                member.latency = sum(seconds for _, seconds in attempts) / len(attempts)
+        return sorted(members.values(), key=lambda member: member.remote)
 
     def candidates(self, wanted: str) -> list[Member]:
         """The agent of that name, or else those with that capability."""
-        return (
-            [self._members[wanted]] if wanted in self._members else self._capable.get(wanted.casefold(), [])
+        members = self._current()
+        return [members[wanted]] if wanted in members else self._capable.get(wanted.casefold(), [])
+
+    def pick(self, wanted: str, state: State, without: Collection[str] = ()) -> Member | None:
+        """The least loaded candidate that is up. Among equals local agents, and the user's own first, win."""
+        load = Counter(state.tasks[name].agent for name in state.working)
+        return min(
+            (member for member in reversed(self.candidates(wanted)) if member.name not in without),
+            key=lambda member: (
+                _UNFIT.get(member.health, 0),
+                max(load[member.name], self._load[member.name]),
+            ),
+            default=None,
         )
 
-    def pick(self, wanted: str, state: State) -> Member | None:
-        """The least loaded candidate. Among equals the user's own agents, which come later, win."""
-        load = Counter(state.tasks[name].agent for name in state.working)
-        return min(reversed(self.candidates(wanted)), key=lambda member: load[member.name], default=None)
+    def assign(self, task: Task, state: State) -> Member | None:
+        """Who does the task's next segment. It stays with its agent, unless that could not be reached."""
+        passed = task.facts.get("passed", ())
+        other = self.pick(task.spec.agent or "", state, passed) if task.agent in passed else None
+        return other or (self.pick(task.agent, state) if task.agent else None)
+
+    def replicas(self, name: str, home: str = "") -> list[Replica]:
+        """In the order to try them: those that are up; of these the one at `home`, then the least loaded."""
+        group = self.monitor.replicas.get(name, [])
+        return sorted(group, key=lambda each: (each.health == "down", each.shown != home, each.load))
+
+    @contextmanager
+    def working(self, name: str, log: RunLog) -> Iterator[None]:
+        self._runs.add(log)
+        self._load[name] += 1
+        self._changed()
+        try:
+            yield
+        finally:
+            self._load[name] -= 1
+            self._changed()
+
+    def attempted(self, name: str, ok: bool, seconds: float) -> None:
+        self._attempts.setdefault(name, deque(maxlen=_RECENT)).append((ok, seconds))
+
+    async def introduce(self) -> None:
+        """Wait briefly for the cards that were never asked for: until then their capabilities are unknown."""
+        strangers = (replica for replica in self.monitor.all() if not replica.seen.time)
+        await self.monitor.check(strangers, _INTRODUCTION_SECONDS)
+
+    async def search(self, wanted: str) -> list[Member]:
+        """As `candidates`, but before finding none it asks the remote agents whose cards it lacks."""
+        if not self.candidates(wanted):
+            cardless = (replica for replica in self.monitor.all() if not replica.seen.card)
+            await self.monitor.check(cardless, _INTRODUCTION_SECONDS)
+        return self.candidates(wanted)
 
     def unknown(self, wanted: str) -> str:
         """Says that no agent fits `wanted`, and what would."""
-        names = [name for name in self._members if name != ORCHESTRATOR]
+        names = [name for name in self._current() if name != ORCHESTRATOR]
         listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
         return f"No agent has the name or capability '{wanted}'.{suggest(wanted, self._capable)} The agents: {listed}."
+
+    async def close(self) -> None:
+        await self.monitor.close()
+        if self._telling:
+            self._telling.cancel()
+
+
+def _remote(spec: RemoteSpec, replicas: list[Replica]) -> Member:
+    card = next((replica.seen.card for replica in replicas if replica.seen.card), None)
+    states = {replica.health for replica in replicas}
+    health = next(state for state in ("healthy", "unknown", "down") if state in states)
+    return Member(
+        spec.name,
+        (card and card.description) or "A remote agent that has not described itself.",
+        tuple(dict.fromkeys((*spec.capabilities, *(card.capabilities if card else ())))),
+        source=", ".join(replica.shown for replica in replicas),
+        remote=True,
+        health="draining" if spec.draining else health,
+    )

@@ -58,6 +58,10 @@ async def route(work: Assignment, model: ModelInfo) -> ev.TaskRouted:
         limits = dict(_SMALL_SHORTLIST if model.small else _SHORTLIST)
         if not work.leads:
             limits.pop("flow", None)
+        # An executor seldom delegates, so its list of colleagues is not worth a search by meaning.
+        colleagues = (
+            [] if work.leads else inventory.colleagues(work.agent.name, task.prompt, limits.pop("agent", 0))
+        )
         found = await services.catalogue.search(inventory.entries, task.prompt, limits, allowed=allowed)
         recalled = await recalling
     finally:
@@ -65,9 +69,15 @@ async def route(work: Assignment, model: ModelInfo) -> ev.TaskRouted:
     hits = [hit for each in found.values() for hit in each]
     picked = [hit.entry.name for hit in hits if hit.entry.kind == "tool"]
     named = [] if model.small else [f"skill:{name}" for name in work.agent.skills]
-    wanted = [*thread.listed, *named, *(hit.entry.key for hit in hits if hit.entry.kind != "tool")]
+    wanted = [
+        *thread.listed,
+        *named,
+        *colleagues,
+        *(hit.entry.key for hit in hits if hit.entry.kind != "tool"),
+    ]
     listed = [key for key in dict.fromkeys(wanted) if key in inventory.about][-_MOST_LISTED:]
     partial = len(core) + len(picked) < len(usable) or any(hit.why for hit in hits)
+    partial |= 0 < len(colleagues) < len(inventory.agents) - 1
     parts = await _short_system(work) if model.small else _system(work, listed)
     return ev.TaskRouted(
         task=task.id,

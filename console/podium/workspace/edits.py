@@ -53,8 +53,12 @@ def add_remote(
     capabilities: Sequence[str] = (),
     push_url: str | None = None,
     user: bool = False,
+    alone: bool = False,
 ) -> Path:
-    """Adds a remote agent, or a replica of one, to the workspace's podium.toml or the user's."""
+    """Adds a remote agent, or a replica of one, to the workspace's podium.toml or the user's.
+
+    With `alone`, the address replaces those that the agent had.
+    """
     _check_name(name, "an agent")
     if name in workspace.agents:
         raise UsageError(f"'{name}' is a local agent ({workspace.agents[name].source}). Choose another name.")
@@ -62,6 +66,8 @@ def add_remote(
 
     def change(document: Any) -> None:
         table = _table(document, "remote_agents", name)
+        for key in ("url", "urls") if alone else ():
+            table.pop(key, None)
         replicas = table.get("urls", [])
         replicas = [replicas] if isinstance(replicas, str) else list(replicas)
         if "url" not in table and not replicas:

@@ -7,6 +7,7 @@ from typing import Literal
 from podium.core import budget
 from podium.core import events as ev
 from podium.core.calls import movable
+from podium.core.remote import is_open
 from podium.core.schedule.attempts import judge
 from podium.core.state import State, Task
 
@@ -43,10 +44,14 @@ def next_steps(state: State) -> list[Step]:
             return []
         name = f"t{len(state.turns) + 1}"
         return [Decided(name, (ev.TurnStarted(task=name, turn=state.queued[0], from_queue=True),))]
+    if not root.stop and (arrival := budget.arrival_limit(state, root)):
+        return [] if root.requests else [Decided("hops", (arrival,))]
     decided: list[Step] = []
     candidates = []
     for task in (state.tasks[name] for name in state.awake):
         halting = _halting(state, task)
+        if halting and withdrawing(state, task):
+            decided.append(Work(task.id, task.segment + 1))
         if halting and halting is not task:
             continue
         if events := judge(state, task, halted=halting is task):
@@ -68,6 +73,11 @@ def next_steps(state: State) -> list[Step]:
     return decided + work
 
 
+def withdrawing(state: State, task: Task) -> bool:
+    """Whether the task's work is to cancel its remote task. That takes no slot, and the halt waits for it."""
+    return is_open(task) and not task.working and _halting(state, task) is not None
+
+
 def bookkeeping(state: State) -> list[ev.Event]:
     return [event for step in next_steps(state) if isinstance(step, Decided) for event in step.events]
 
@@ -77,7 +87,8 @@ def run_status(state: State) -> RunStatus:
     if root and root.end and root.end != "skipped" and not state.queued:
         return root.end
     if state.interrupted:
-        return "interrupted"
+        cancelling = root and root.stop and any(withdrawing(state, state.tasks[name]) for name in state.awake)
+        return "running" if cancelling else "interrupted"
     if not state.requests or state.clock.running:
         return "running"
     moving = any(
@@ -125,8 +136,9 @@ def _admit(state: State, candidates: list[Task]) -> list[Task]:
         if holder.busy < len(state.working):
             return working
         waiting = chain(task for task in waiting if _within(state, task, holder))
+    # A segment that is being stopped keeps its slot until it has.
     held = sum(request.held for request in state.requests.values())
-    return working + list(islice(waiting, max(0, state.limits.parallel - len(working) + held)))
+    return working + list(islice(waiting, max(0, state.limits.parallel - len(state.working) + held)))
 
 
 def _within(state: State, task: Task, outer: Task) -> bool:

@@ -1,7 +1,9 @@
 """What follows for one task: release, timeout, retry, verification, or its end."""
 
 from podium.core import events as ev
+from podium.core.fold.tasks import called
 from podium.core.limits import INLINE_RESULT_CHARS
+from podium.core.remote import is_open
 from podium.core.schedule import graphs, verify
 from podium.core.schedule.release import release
 from podium.core.state import State, Task
@@ -10,7 +12,7 @@ from podium.core.text import clip
 
 def judge(state: State, task: Task, *, halted: bool) -> list[ev.Event]:
     if halted:
-        return [] if task.busy else _halt(state, task)
+        return [] if task.busy or any(map(is_open, state.subtree(task))) else _halt(state, task)
     if task.working:
         return []
     if not task.released:
@@ -39,8 +41,10 @@ def _halt(state: State, task: Task) -> list[ev.Event]:
         return []
     if stop:
         return [ev.TaskReopened(task=task.id, why="person", text=stop.text, agent=stop.agent)]
+    if called(state, task):
+        return [ev.TaskAnswered(task=task.id, ok=True, result=state.calls[task.calls[0]].result)]
     calls = (state.calls[name] for each in state.subtree(task) for name in each.calls)
-    final = any(call.reply and call.reply.choice == "fail" for call in calls)
+    final = any(call.status == "unknown" or (call.reply and call.reply.choice == "fail") for call in calls)
     text = f"Timed out after {task.spec.timeout:g} seconds."
     return [ev.TaskAnswered(task=task.id, ok=False, result=text, final=final)]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from a2a.client import Client, ClientConfig, ClientFactory
-from a2a.helpers import get_artifact_text, get_message_text, new_task
+from a2a.helpers import new_task
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.context import ServerCallContext
 from a2a.server.events import EventQueue
@@ -21,6 +21,7 @@ from a2a.utils.errors import A2AError
 from podium import __version__
 from podium.core import events as ev
 from podium.core.tracing import traceparent
+from podium.team.a2a.reading import Reading
 from podium.team.a2a.transport import BINDING, InProcessTransport
 from podium.team.assignment import Assignment
 from podium.tools.waiting import uninterrupted
@@ -158,21 +159,16 @@ class LocalAgents:
             self._tickets.pop(message.message_id, None)
 
     async def _follow(self, client: Client, message: a2a.Message, work: Assignment) -> ev.TaskAnswered | None:
-        result, outcome, task = "", None, work.task.id
+        reading, task = Reading(), work.task.id
         async for response in client.send_message(a2a.SendMessageRequest(message=message)):
-            status = response.status_update.status
+            reading.take(response)
             if response.HasField("task"):
-                await work.segment.append(ev.RemoteUpdated(task=task, facts={"a2a_task": response.task.id}))
-            elif response.HasField("artifact_update"):
-                result += get_artifact_text(response.artifact_update.artifact)
-            elif status.state == a2a.TASK_STATE_COMPLETED:
-                outcome = ev.TaskAnswered(task=task, ok=True, result=result)
-            elif status.state == a2a.TASK_STATE_FAILED:
-                final = "final" in status.message.metadata and bool(status.message.metadata["final"])
-                outcome = ev.TaskAnswered(
-                    task=task, ok=False, result=get_message_text(status.message), final=final
-                )
-        return outcome
+                await work.segment.append(ev.RemoteUpdated(task=task, facts={"a2a_task": reading.task}))
+        if reading.status.state not in (a2a.TASK_STATE_COMPLETED, a2a.TASK_STATE_FAILED):
+            return None
+        notes = reading.status.message.metadata
+        final = "final" in notes and bool(notes["final"])
+        return ev.TaskAnswered(task=task, ok=reading.completed, result=reading.answer(), final=final)
 
     async def _finish(self, client: Client, message_id: str, *, cancel: bool) -> None:
         ticket = self._tickets[message_id]

@@ -1,0 +1,124 @@
+"""The time to route and dispatch a step among 200 agents against 3, interleaved in one process.
+
+    python -m benchmarks.dispatch [--rounds 12]
+
+The agents are added to the bundled ones. Each step asks for a capability, and is timed by the journal from its
+release to its model request (local) or to the agent's acceptance of the task (remote, over loopback). The
+orchestrator's turn, which searches the agents by meaning, is shown too; it happens once a message.
+"""
+
+import argparse
+import asyncio
+import itertools
+import statistics
+import sys
+import tempfile
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from podium.core import codec
+from podium.core import events as ev
+from tests.remote.peer import Peer
+from tests.support.endpoint import Endpoint, say
+from tests.support.harness import Place, Team
+
+TARGET = 1.2
+SIZES = (3, 200)
+STEPS = 15
+VERBS = [
+    "audits",
+    "drafts",
+    "approves",
+    "translates",
+    "forecasts",
+    "archives",
+    "prices",
+    "tests",
+    "plans",
+    "mends",
+]
+THINGS = ["invoices", "contracts", "tickets", "reports", "orders"]
+PLACES = ["billing", "sales", "support", "the warehouse"]
+JOBS = [f"{verb} {thing} for {place}" for place, thing, verb in itertools.product(PLACES, THINGS, VERBS)]
+
+
+def furnish(place: Place, size: int, url: str | None) -> None:
+    lines = ['[permissions]\nallow = ["a2a__*"]']
+    for number, job in enumerate(JOBS[:size]):
+        if url:
+            lines.append(
+                f'[remote_agents.agent{number}]\nurl = "{url}?{number}"\ncapabilities = ["job{number}"]'
+            )
+        else:
+            place.agent(f"agent{number}", description=f"An agent that {job}.", capabilities=[f"job{number}"])
+    place.configure("\n".join(lines))
+
+
+async def measure(team: Team, kind: str, turn: int) -> list[float]:
+    if kind == "orchestrator":
+        await team.ask(f"Who {JOBS[turn]}?")
+    else:
+        steps = [
+            {
+                "step": f"s{n}",
+                "agent": f"job{n % 3}",
+                "task": f"Be one who {JOBS[turn + n]}.",
+                "next": f"s{n + 1}",
+            }
+            for n in range(STEPS)
+        ]
+        await team.flow(*steps[:-1], steps[-1] | {"next": "done"})
+    if team.run.status != "completed":
+        sys.exit(f"The run is {team.run.status}: {team.run.state.answer or team.run.state.interrupted}")
+    await team.run.close()
+    ready, times = {}, []
+    for _, line in await team.driver.journal.read(team.run.id):
+        event = codec.decode(line)
+        if isinstance(event, ev.TaskReleased | ev.TurnStarted):
+            ready[event.task] = event.time
+        elif isinstance(event, ev.ModelRequested) or (
+            isinstance(event, ev.RemoteUpdated) and event.facts.get("open")
+        ):
+            times.append(event.time - ready.pop(event.task))
+    return times
+
+
+async def compare(kind: str, rounds: int) -> float:
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        endpoint = stack.enter_context(Endpoint(lambda seen: say("Done.")))
+        peer = await Peer().start()
+        stack.push_async_callback(peer.stop)
+        teams = {}
+        for size in SIZES:
+            place = Place(folder / str(size))
+            del place.env["PODIUM_EMBEDDER"]
+            place.env |= endpoint.env()
+            furnish(place, size, peer.url if kind == "remote step" else None)
+            teams[size] = Team(place, await stack.enter_async_context(place.driver()))
+            monitor = teams[size].driver.services.registry.monitor
+            await monitor.check(monitor.all())
+            await measure(teams[size], kind, 0)
+        times: dict[int, list[float]] = {size: [] for size in SIZES}
+        for turn in range(1, rounds + 1):
+            for size in SIZES if turn % 2 else reversed(SIZES):
+                times[size] += await measure(teams[size], kind, turn % 100)
+    few, many = (statistics.median(times[size]) * 1000 for size in SIZES)
+    print(
+        f"{kind:13} {few:6.1f} ms at 3, {many:6.1f} ms at 200: {many / few:.2f}x (median of {len(times[3])})"
+    )
+    return many / few
+
+
+async def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=12)
+    rounds = parser.parse_args().rounds
+    worst = max([await compare(kind, rounds) for kind in ("local step", "remote step")])
+    await compare("orchestrator", rounds * 3)
+    print(f"The target for a step is {TARGET}x: {'met' if worst <= TARGET else 'missed'}.")
+    return int(worst > TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(main()))
