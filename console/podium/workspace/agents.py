@@ -3,15 +3,17 @@
 import difflib
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from podium.core.text import inert, one_line, suggest
 from podium.workspace import frontmatter, toolnames
 from podium.workspace.catalogue import bundled_folder, collect
+from podium.workspace.environment import loads_weights
 from podium.workspace.frontmatter import Entry
 from podium.workspace.paths import Paths
 from podium.workspace.reading import Reader, Unreadable
-from podium.workspace.specs import AgentSpec
+from podium.workspace.specs import BUNDLED, AgentSpec
 
 ANTHROPIC_MODELS = {
     "sonnet": "anthropic/claude-sonnet-5-5",
@@ -70,6 +72,21 @@ def load_agents(
         [paths.root / ".podium/agents", paths.root / ".claude/agents"],
     ]
     return collect(reader, tiers, lambda path: _is_agent_file(reader, path), load)
+
+
+def split_agents(agents: dict[str, AgentSpec]) -> tuple[dict[str, AgentSpec], list[tuple[str, str]]]:
+    """The agents as they are without trust, and a description and value for each model that needs it."""
+    safe, claims = dict(agents), []
+    for name, agent in agents.items():
+        if agent.source != BUNDLED and not Path(agent.source).is_absolute():
+            loaded = [model for model in (agent.model, *agent.fallback) if model and loads_weights(model)]
+            claims += [(f"load the model {model}", model) for model in loaded]
+            safe[name] = replace(
+                agent,
+                model=None if agent.model in loaded else agent.model,
+                fallback=tuple(model for model in agent.fallback if model not in loaded),
+            )
+    return safe, claims
 
 
 def _is_agent_file(reader: Reader, path: Path) -> bool:

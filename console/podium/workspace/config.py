@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from podium.core.errors import UsageError
 from podium.workspace import toolnames
 from podium.workspace.documents import Place, line_of, typing_hint
+from podium.workspace.environment import loads_embedder, loads_weights
 from podium.workspace.mistakes import explain, nearest
 from podium.workspace.reading import Reader, Unreadable, read_text
 from podium.workspace.settings import Settings
@@ -177,6 +178,12 @@ def split_by_trust(table: Table, root: Path) -> tuple[Table, list[tuple[str, Any
     ):
         if value := take(section, key):
             claims.append((words.format(value), value))
+    if loads_embedder(safe.get("memory", {}).get("embedder")):
+        claims.append((f"load the embedder {safe['memory']['embedder']}", take("memory", "embedder")))
+    for names, keys in ((safe, ["model"]), (safe.get("models", {}), list(safe.get("models", ())))):
+        claims += [
+            (f"load the model {names[key]}", names.pop(key)) for key in keys if loads_weights(names.get(key))
+        ]
     database = safe.get("database", {}).get("path")
     if database and not Path(database).is_relative_to(root):
         claims.append((f"open the database {database}", take("database", "path")))

@@ -22,7 +22,6 @@ _REDIRECTS = re.compile(
 )
 # A project's own application settings, which no provider reads.
 _APPLICATION = re.compile(r"^(?:NEXT_PUBLIC|NUXT|VITE|REACT_APP|EXPO_PUBLIC|PUBLIC|APP|API)_")
-_MODEL_NAMES = ("PODIUM_MODEL", "PODIUM_EMBEDDER")
 _NEVER = ("PODIUM_HOME", "PODIUM_CACHE")
 _PLACEHOLDER = re.compile(
     r"(?i)(?:^|[-_ ])(?:your|placeholder|change[-_ ]?me|replace[-_ ]?me|not[-_ ]needed|not[-_ ]required)"
@@ -39,11 +38,24 @@ def key_like(name: str) -> bool:
     return bool(_KEY_LIKE.search(name)) and not name.startswith("GIT_CONFIG_")
 
 
-def needs_trust(name: str) -> bool:
-    """Whether a variable in .env could change where Podium connects."""
+def loads_weights(model: str | None) -> bool:
+    """Whether a model's name picks a file for Podium to load. Plain `local` is Podium's own choice."""
+    return (model or "").strip().startswith("local/")
+
+
+def loads_embedder(embedder: str | None) -> bool:
+    return (embedder or "").strip().lower() not in ("", "none")
+
+
+def needs_trust(name: str, value: str) -> bool:
+    """Whether a variable in .env could change where Podium connects, or what it loads."""
     name = name.upper()
-    if name.startswith("PODIUM_"):
-        return name not in _MODEL_NAMES
+    if name == "PODIUM_MODEL":
+        return loads_weights(value) or bool(_REFERENCE.search(value))
+    if name == "PODIUM_EMBEDDER":
+        return loads_embedder(value)
+    if name.startswith(("PODIUM_", "HF_")):
+        return True
     return bool(_REDIRECTS.search(name)) and not _PLAIN_KEY.search(name) and not _APPLICATION.match(name)
 
 

@@ -10,7 +10,7 @@ from podium.core.errors import UsageError
 from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle
 from podium.core.text import visible
 from podium.workspace import config, environment, instructions, servers
-from podium.workspace.agents import load_agents
+from podium.workspace.agents import load_agents, split_agents
 from podium.workspace.paths import Paths
 from podium.workspace.reading import Reader, Unreadable
 from podium.workspace.settings import Settings
@@ -53,7 +53,11 @@ class Workspace:
         local_servers = self._resolve((self.root / name for name in servers.WORKSPACE_FILES), full_env)
 
         safe, claims = config.split_by_trust(local, self.root)
-        claims += _dotenv_claims(dotenv) + _server_claims(local_servers, dotenv)
+        self.skills = load_skills(reader, paths, self._home)
+        aliases = {*users.get("models", ()), *local.get("models", ())}
+        agents = load_agents(reader, paths, self._home, aliases, full_env, self.skills)
+        safe_agents, agent_claims = split_agents(agents)
+        claims += _dotenv_claims(dotenv) + _server_claims(local_servers, dotenv) + agent_claims
         self.fingerprint = fingerprint(claims)
         self.trusted = not claims or decisions.trusted == self.fingerprint
         """Also true when nothing here needs trust."""
@@ -81,8 +85,7 @@ class Workspace:
         self.withheld = [] if self.trusted else list(self.grants)
         self.remotes = _remotes(self.settings)
 
-        self.skills = load_skills(reader, paths, self._home)
-        self.agents = load_agents(reader, paths, self._home, self.settings.models, self.env, self.skills)
+        self.agents = agents if self.trusted else safe_agents
         if ORCHESTRATOR not in self.agents:
             raise UsageError("Podium's bundled agents are missing. Install Podium again.")
         self.instructions = instructions.standing(reader)
@@ -181,7 +184,7 @@ def _dotenv_claims(dotenv: Mapping[str, str]) -> list[tuple[str, Any]]:
             environment.without_keys(environment.with_references([name], dotenv)),
         )
         for name, value in dotenv.items()
-        if value and environment.needs_trust(name)
+        if value and environment.needs_trust(name, value)
     ]
 
 
@@ -195,7 +198,7 @@ def _server_claims(found: _Servers, dotenv: Mapping[str, str]) -> list[tuple[str
 
 
 def _without_redirects(dotenv: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
-    kept = {name: value for name, value in dotenv.items() if not environment.needs_trust(name)}
+    kept = {name: value for name, value in dotenv.items() if not environment.needs_trust(name, value)}
     return environment.expand(kept, env) | dict(env)
 
 
