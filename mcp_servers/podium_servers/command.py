@@ -152,6 +152,11 @@ class Command:
         return None
 
 
+def configuration_disturbed() -> bool:
+    """Whether a running command may have put something at a protected path, to be swept away when it ends."""
+    return any(spot.disturbed() for command in list(_running) for spot in command._spots)
+
+
 @atexit.register
 def stop_all() -> None:
     """Kills every running command and waits until they are gone."""

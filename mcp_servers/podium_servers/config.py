@@ -14,6 +14,8 @@ class ServerConfig:
     """Never writable, whether or not they exist yet. `.git` needs no entry."""
     hidden: tuple[Path, ...] = ()
     """Folders that are neither readable nor writable, even under `root`."""
+    exposed: tuple[Path, ...] = ()
+    """Folders that a sandboxed command may read although they lie in a hidden or private one."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The whole environment of a shell command."""
     sandbox: bool = True

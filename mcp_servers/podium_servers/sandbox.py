@@ -21,6 +21,16 @@ _ISOLATE = [
     *("--ro-bind", "/proc/sys", "/proc/sys"),
 ]
 _PRIVATE = ("/tmp", "/var/tmp", "/run", "/var/run")
+# Under the home folder.
+_CREDENTIALS = """
+    .ssh .gnupg .aws .azure .kube .oci .password-store .netrc .git-credentials .pgpass .my.cnf .npmrc .pypirc
+    .vault-token .docker/config.json .cargo/credentials .cargo/credentials.toml .gem/credentials
+    .terraform.d/credentials.tfrc.json .config/gcloud .config/gh .config/glab-cli .config/hub .config/op
+    .config/rclone .config/doctl .config/git/credentials .config/github-copilot .config/litellm
+    .config/google-chrome .config/chromium .mozilla .local/share/keyrings .cache/huggingface/token
+    .cache/huggingface/stored_tokens .huggingface/token .claude.json .claude/.credentials.json
+    .codex/auth.json .gemini/oauth_creds.json .env
+"""
 _UNSCANNED = {"node_modules", "site-packages", "__pycache__"}
 
 _Mount = tuple[Path, list[str]]
@@ -67,9 +77,36 @@ def describe(config: ServerConfig) -> str:
     return f"Sandboxed: writes to {where} only, {'network allowed' if config.network else 'no network'}"
 
 
-def _sensitive(bounds: Bounds) -> Iterator[Path]:
+def _credentials(config: ServerConfig, bounds: Bounds) -> set[Path]:
+    """Those that exist, but for any that the user has opened as the workspace or added to it."""
+    home = config.env.get("HOME") or os.path.expanduser("~")
+    paths = {Path(os.path.realpath(os.path.join(home, name))) for name in _CREDENTIALS.split()}
+    return {
+        path
+        for path in paths
+        if (os.path.isdir(path) or os.path.isfile(path))
+        and not any(root.is_relative_to(path) for root in bounds.roots)
+        and not bounds.hides(path)
+    }
+
+
+def _exposed(config: ServerConfig, bounds: Bounds, masked: set[Path]) -> set[Path]:
+    """A folder may be a link, so it is never let uncover all of a hidden folder, or any of a masked one."""
+    covers = [*bounds.hidden, *masked, *(Path(folder).resolve() for folder in _PRIVATE)]
+    return {
+        path
+        for path in (Path(os.path.realpath(folder)) for folder in config.exposed)
+        if os.path.isdir(path)
+        and (bounds.hides(path) or not bounds.contains(path))
+        and not any(cover.is_relative_to(path) for cover in (*covers, *bounds.roots))
+        and masked.isdisjoint(path.parents)
+        and any(map(path.is_relative_to, covers))
+    }
+
+
+def _sensitive(bounds: Bounds, exposed: set[Path]) -> Iterator[Path]:
     """Each .git and .env, shallow ones first, so that a tree too large to finish has its top covered."""
-    pending, deadline = deque(map(str, bounds.roots)), time.monotonic() + SCAN_SECONDS
+    pending, deadline = deque(map(str, (*bounds.roots, *exposed))), time.monotonic() + SCAN_SECONDS
     hidden, tops = set(map(str, bounds.hidden)), set(pending)
     while pending and (pending[0] in tops or time.monotonic() < deadline):
         try:
@@ -109,10 +146,17 @@ def wrap(config: ServerConfig, argv: list[str]) -> list[str]:
     for folder in filter(bounds.contains, bounds.hidden):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     locked, secret = set(bounds.protected), set[Path]()
-    for path in _sensitive(bounds):
+    masked = _credentials(config, bounds)
+    exposed = _exposed(config, bounds, masked)
+    for path in _sensitive(bounds, exposed):
         (locked if is_git(path.name) else secret).add(Path(os.path.realpath(path)))
     locked = {path for path in locked if bounds.contains(path) and os.path.exists(path)}
-    hidden = [folder for folder in bounds.hidden if os.path.isdir(folder)]
+    hidden = [folder for folder in (*bounds.hidden, *masked) if os.path.isdir(folder)]
+    secret = {
+        path
+        for path in secret | masked.difference(hidden)
+        if masked.isdisjoint(path.parents) and not (bounds.hides(path) and exposed.isdisjoint(path.parents))
+    }
     # A mount point cannot be renamed. Without this, `mv .claude x` would make room for a new one.
     pinned = {
         parent
@@ -126,7 +170,8 @@ def wrap(config: ServerConfig, argv: list[str]) -> list[str]:
         *(_bind("--bind", path) for path in writable),
         *(_bind("--ro-bind", path) for path in locked if not bounds.hides(path)),
         *((path, ["--tmpfs", str(path)]) for path in hidden),
-        *((path, ["--ro-bind", os.devnull, str(path)]) for path in secret if not bounds.hides(path)),
+        *((path, ["--ro-bind", os.devnull, str(path)]) for path in secret),
+        *(_bind("--ro-bind", path) for path in exposed),
     ]
     mounts.sort(key=lambda mount: len(mount[0].parts))
     return [

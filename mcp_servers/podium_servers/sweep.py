@@ -27,6 +27,12 @@ class Spot(NamedTuple):
     protected: bool
     """False for a folder above a protected path: it may be created, but not as a link."""
 
+    def disturbed(self) -> bool:
+        try:
+            return os.readlink(self.path) != self.link
+        except OSError:
+            return bool(self.link) or (self.protected and os.path.lexists(self.path))
+
 
 def survey(roots: Iterable[Path], protected: Iterable[Path]) -> list[Spot]:
     """The places that no mount can hold, parents first."""
@@ -46,8 +52,7 @@ def sweep(spots: list[Spot], shelf: str | None) -> list[str]:
     """Moves what appeared into a new folder under `shelf`. Never deletes: the user may have made it."""
     report = []
     for path, link, protected in spots:
-        now = os.readlink(path) if os.path.islink(path) else None
-        if now == link and (link or not protected or not os.path.lexists(path)):
+        if not Spot(path, link, protected).disturbed():
             continue
         if os.path.realpath(parent := os.path.dirname(path)) != parent:
             continue

@@ -7,7 +7,6 @@ import contextlib
 import fcntl
 import hashlib
 import os
-import secrets
 import stat
 import time
 from collections.abc import Iterator
@@ -88,23 +87,32 @@ def replace(real: Path, shown: str, data: bytes, before: str) -> None:
     try:
         with _folder(real.parent, create=True) as parent:
             folder = os.open(".", os.O_RDONLY, dir_fd=parent)
-        draft = f".podium-{secrets.token_hex(6)}.tmp"
+        # The name is the same each time, so a write that is made again after a kill clears the old draft.
+        draft = f".podium-{hashlib.sha256(os.fsencode(real.name) + data).hexdigest()[:12]}.tmp"
         try:
-            _write_draft(folder, draft, data, os.lstat(real) if before else None)
             _lock(folder, shown)
-            if digest(real) != before:
-                raise stale(shown)
-            os.replace(draft, real.name, src_dir_fd=folder, dst_dir_fd=folder)
-            # The file has landed; some network filesystems cannot sync a folder.
-            with contextlib.suppress(OSError):
-                fcntl.flock(folder, fcntl.LOCK_UN)
-                os.fsync(folder)
+            _land(folder, draft, real, shown, data, before)
         finally:
-            with contextlib.suppress(OSError):
-                os.unlink(draft, dir_fd=folder)
             os.close(folder)
     except OSError as error:
         raise Refused(f"Cannot write {shown}: {error.strerror}. It is unchanged.") from error
+
+
+def _land(folder: int, draft: str, real: Path, shown: str, data: bytes, before: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(draft, dir_fd=folder)
+    try:
+        _write_draft(folder, draft, data, os.lstat(real) if before else None)
+        if digest(real) != before:
+            raise stale(shown)
+        os.replace(draft, real.name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(draft, dir_fd=folder)
+    # The file has landed; some network filesystems cannot sync a folder.
+    with contextlib.suppress(OSError):
+        fcntl.flock(folder, fcntl.LOCK_UN)
+        os.fsync(folder)
 
 
 def _write_draft(folder: int, name: str, data: bytes, like: os.stat_result | None) -> None:
@@ -120,7 +128,7 @@ def _write_draft(folder: int, name: str, data: bytes, like: os.stat_result | Non
 
 
 def _lock(folder: int, shown: str) -> None:
-    """Keeps other Podium processes out between the last check and the rename, with no lock file."""
+    """Keeps other Podium processes out from the draft to the rename, with no lock file."""
     deadline = time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:
         try:
