@@ -119,15 +119,22 @@ def catches(pattern: str, tool: str, text: str) -> bool:
     pattern, text = pattern.lower(), text.strip().lower()
     if not tool.startswith(FILES):
         return matches(pattern, text) or matches(pattern, text + "/")
-    folder = pattern.rstrip("/")
-    return any(_matches_path(glob, path) for glob in (pattern, folder + "/*") for path in (text, text + "/"))
+    return any(matches(glob, path) for glob in caught_paths(pattern) for path in (text, text + "/"))
+
+
+def caught_paths(pattern: str) -> list[str]:
+    """Plain globs for the lower-case paths that a restricting pattern catches."""
+    pattern = pattern.lower()
+    return list(dict.fromkeys((*_path_globs(pattern), *_path_globs(pattern.rstrip("/") + "/*"))))
 
 
 def _matches_path(pattern: str, path: str) -> bool:
-    if matches(pattern, path):
-        return True
-    pattern = pattern.removeprefix("./")
-    if pattern.endswith("/"):
-        pattern += "*"
+    return any(matches(glob, path) for glob in _path_globs(pattern))
+
+
+def _path_globs(pattern: str) -> tuple[str, ...]:
+    plain = pattern.removeprefix("./")
+    if plain.endswith("/"):
+        plain += "*"
     # As in .gitignore, `**/` also stands for no folder at all.
-    return matches(pattern, path) or matches(pattern.replace("**/", ""), path)
+    return pattern, plain, plain.replace("**/", "")

@@ -1,10 +1,12 @@
 """Making outside text safe to store and to show."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
 
+REDACTED = "[redacted]"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -27,6 +29,13 @@ def clean_data(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [clean_data(item) for item in value]
     return value
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """Without any of `secrets`, plain or as JSON spells them."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, REDACTED).replace(json.dumps(secret, ensure_ascii=False)[1:-1], REDACTED)
+    return text
 
 
 def inert(text: str) -> str:

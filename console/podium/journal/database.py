@@ -1,4 +1,4 @@
-"""One connection to the SQLite journal: opening it safely, transactions, and errors that a person can act on."""
+"""One connection to the SQLite journal: opening it safely, transactions, and errors to act on."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ from podium.journal.schema import APPLICATION_ID, MIGRATIONS, VERSION
 
 _BUSY_SECONDS = 30
 _CHECKED_BYTES = 4 << 20
-"""A journal up to this size is checked whole before the first write. In a larger one, damage shows on reading."""
+"""A journal up to this size is checked whole before the first write. In a larger one, reads find damage."""
 
 
 class Database:
@@ -25,6 +25,7 @@ class Database:
         self._connection = connection
         self._lock = asyncio.Lock()
         self._durable: bool | None = None
+        self._refused = False
 
     @classmethod
     async def open(cls, path: Path) -> "Database":
@@ -42,7 +43,7 @@ class Database:
         try:
             await database._prepare()
         except BaseException:
-            await connection.close()
+            await database.close()
             raise
         return database
 
@@ -52,9 +53,10 @@ class Database:
             "FROM pragma_application_id, pragma_user_version"
         )
         if version > VERSION:
+            self._refused = True
             raise Damaged(
-                f"The journal {self.path} is from a newer Podium (format {version}; this one reads {VERSION}). "
-                "It was left untouched. Upgrade Podium."
+                f"The journal {self.path} is from a newer Podium (format {version}; "
+                f"this one reads {VERSION}). It was left untouched. Upgrade Podium."
             )
         if tables and application != APPLICATION_ID:
             raise self.damaged("it is some other program's database")
@@ -119,6 +121,7 @@ class Database:
         await self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def damaged(self, reason: str) -> Damaged:
+        self._refused = True
         return Damaged(
             f"The journal {self.path} is damaged: {reason}. It was left untouched. "
             "Restore it from a backup, or move it aside to start a new one."
@@ -134,10 +137,24 @@ class Database:
             else "Free disk space or mend its access"
         )
         return WriteFailed(
-            f"Cannot write the journal {self.path}: {error}. Work stopped before its next effect. {fix}, then resume."
+            f"Cannot write the journal {self.path}: {error}. Work stopped before its next effect. "
+            f"{fix}, then resume."
         )
 
     async def close(self) -> None:
         async with self._lock:
+            reader = await asyncio.to_thread(self._reader) if self._refused else None
             with suppress(sqlite3.Error):
                 await self._connection.close()
+            if reader:
+                reader.close()
+
+    def _reader(self) -> sqlite3.Connection | None:
+        """The last connection to close folds the write-ahead log into the file, unless it is read-only."""
+        try:
+            reader = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
+        except sqlite3.Error:
+            return None
+        with suppress(sqlite3.Error):
+            reader.execute("PRAGMA user_version")
+        return reader

@@ -6,20 +6,29 @@ import json
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from podium.core import codec
 from podium.core import events as ev
 from podium.core.fold import fold
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
-from podium.core.text import clean
+from podium.core.text import clean, redact
 from podium.journal.port import Batch, Damaged, Journal, Row, RunInfo
+from podium.journal.waypoints import Pacer
 
 Decider = Callable[[State], Sequence[ev.Event]]
 Listener = Callable[[Sequence[ev.Event]], None]
 
-REDACTED = "[redacted]"
 _PREVIEW_SECONDS = 0.05
+_NAMES = frozenset(
+    {"type", "run", "workspace", "id", "call", "blob", "system", "snapshot", "before", "after"}
+    | {"main", "flow", "agent", "tool", "model"}
+)
+"""Fields by which Podium finds things again."""
+_FREE_FORM = frozenset(
+    {"arguments", "input", "items", "provider", "facts", "form", "continuation", "for_each"}
+)
 
 
 @dataclass(slots=True)
@@ -65,7 +74,7 @@ def describe(state: State) -> RunInfo:
 class RunLog:
     """Appends are decided against the latest state, one after another, and committed in groups.
 
-    Whatever follows from the state alone is appended in the same transaction, so a stored run is always settled.
+    Whatever follows from the state alone joins the same transaction, so a stored run is always settled.
     After a failed append the state is ahead of the journal, and the log refuses all further use.
     """
 
@@ -76,15 +85,18 @@ class RunLog:
         self.state = State(id=run)
         self.previews: dict[str, Preview] = {}
         self.failure: Exception | None = None
+        self.authored: set[int] = set()
+        """While listeners hear of a group: the seqs of its events that were written here, not read."""
         self._listeners: list[Listener] = []
         self._queue: list[_Pending] = []
         self._writer: asyncio.Task[None] | None = None
         self._staged: dict[str, bytes] = {}
         self._kept: set[str] = set()
+        self._pacer = Pacer() if hasattr(journal, "index") else None
         self._flash: asyncio.TimerHandle | None = None
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
-        """`listener` gets each committed group of events; an empty one says that previews or `failure` changed."""
+        """`listener` gets each committed group of events; an empty one means new previews or `failure`."""
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
@@ -118,11 +130,26 @@ class RunLog:
         self.absorb(await self.journal.read(self.run, self.state.seq))
 
     def redact(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            text = text.replace(secret, REDACTED).replace(
-                json.dumps(secret, ensure_ascii=False)[1:-1], REDACTED
-            )
-        return text
+        return redact(text, self.secrets)
+
+    def redact_json(self, line: str) -> str:
+        """Only what was said is redacted: a weak password may also be a folder's name, or a number."""
+        if self.redact(line) == line:
+            return line
+
+        def said(value: Any, free: bool) -> Any:
+            if isinstance(value, dict):
+                if free:
+                    return {self.redact(key): said(item, True) for key, item in value.items()}
+                return {
+                    key: item if key in _NAMES and isinstance(item, str) else said(item, key in _FREE_FORM)
+                    for key, item in value.items()
+                }
+            if isinstance(value, list):
+                return [said(item, free) for item in value]
+            return self.redact(value) if isinstance(value, str) else value
+
+        return json.dumps(said(json.loads(line), False), ensure_ascii=False, separators=(",", ":"))
 
     def keep(self, content: str | bytes) -> str:
         """Store a blob with the next append, and return its key."""
@@ -146,7 +173,7 @@ class RunLog:
         return await self.record(lambda _: events)
 
     def record(self, decide: Decider) -> "asyncio.Future[list[ev.Event]]":
-        """Append what `decide` returns. The result is ready once that is committed; cancelling it stops nothing."""
+        """Append what `decide` returns. The result is ready once committed; cancelling it stops nothing."""
         pending = _Pending(decide, asyncio.get_running_loop().create_future())
         self._queue.append(pending)
         if self._writer is None or self._writer.done():
@@ -173,6 +200,7 @@ class RunLog:
                     pending.done.set_result(pending.events)
             if committed or self.failure:
                 self.notify(committed)
+            self.authored.clear()
 
     async def _commit(self, group: list[_Pending], committed: list[ev.Event]) -> None:
         def build(missed: list[Row]) -> Batch:
@@ -189,7 +217,8 @@ class RunLog:
                 if any(not isinstance(event, _INERT) for event in decided) or not decided:
                     rows += self._settle(committed)
             durable = any(self._is_durable(event) for event in committed)
-            return Batch(rows, describe(self.state), staged, durable)
+            waypoints = self._pacer.due(self.state) if self._pacer and rows else {}
+            return Batch(rows, describe(self.state), staged, durable, waypoints)
 
         staged = dict(self._staged)
         await self.journal.append(self.run, self.epoch, self.state.seq, build)
@@ -205,7 +234,10 @@ class RunLog:
                 "seq": self.state.seq + 1,
                 "time": max(round(time.time(), 6), self.state.time),
             }
-            rows.append((self.state.seq + 1, self.redact(codec.encode(event.model_copy(update=envelope)))))
+            rows.append(
+                (self.state.seq + 1, self.redact_json(codec.encode(event.model_copy(update=envelope))))
+            )
+            self.authored.add(rows[-1][0])
             stored = self._take(rows[-1:])
             if into is not None:
                 into += stored

@@ -4,14 +4,14 @@ import codecs
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from podium.core.errors import UsageError
-from podium.core.text import clean
+from podium.core.text import clean, redact
 from podium.memory.items import IndexReport, Progress
 from podium.memory.store import Store
 
@@ -28,7 +28,9 @@ _HEADING = re.compile(r"#{1,6} |(async def|def|class|func|function|fn) ")
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
-def index(store: Store, root: Path, given: str | Path, progress: Progress | None) -> IndexReport:
+def index(
+    store: Store, root: Path, given: str | Path, progress: Progress | None, secrets: Collection[str] = ()
+) -> IndexReport:
     top = Path(os.path.realpath(root / os.path.expanduser(given)))
 
     def name(path: Path) -> str:
@@ -46,7 +48,7 @@ def index(store: Store, root: Path, given: str | Path, progress: Progress | None
             del stamps[name(path)]
         elif stamp and (text := _read(path)) is not None:
             counts["files"] += 1
-            counts["chunks"] += store.put_file(name(path), stamp, passages(text))
+            counts["chunks"] += store.put_file(name(path), stamp, passages(redact(text, secrets)))
             stamps.pop(name(path), None)
         else:
             counts["skipped"] += 1

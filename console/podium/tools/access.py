@@ -1,4 +1,4 @@
-"""Which tools an agent may call: those on its own list, and on the list of each agent that delegated to it."""
+"""Which tools an agent may call: those on its own list, and on that of each agent that delegated to it."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,11 @@ def granted(grants: Sequence[Grant], tool: ToolInfo, subject: str | None = None)
         and not any(_withheld(grant.denied, name, subject) for name in names)
         for grant in grants
     )
+
+
+def withheld(grants: Sequence[Grant], name: str, subject: str | None) -> bool:
+    """Whether the call is expressly taken from the agent, as against merely not listed."""
+    return any(_withheld(grant.denied, name, subject) for grant in grants)
 
 
 def _withheld(denied: tuple[str, ...], name: str, subject: str | None) -> bool:

@@ -15,8 +15,8 @@ from podium.core.tracing import traceparent
 from podium.journal.segment import Segment
 from podium.tools import inspection as inspector
 from podium.tools import results
-from podium.tools.access import granted
-from podium.tools.gate import Inspection, Refusal
+from podium.tools.access import granted, withheld
+from podium.tools.gate import READ, Inspection, Refusal
 from podium.tools.mcp.hub import Hub
 from podium.tools.mcp.types import Form, FormReply, NeedsInput, NotSent, OutcomeUnknown, ToolInfo, ToolOutput
 from podium.tools.toolbox import Toolbox
@@ -56,11 +56,24 @@ class McpTool:
             raise Refusal(problem)
         found = await asyncio.to_thread(inspector.inspect, self._toolbox, tool, call)
         self._permit(call, tool, found.subject or "")
-        verdict = self._toolbox.policy.judge(tool.name, found.subject, default="ask", secret=found.secret)
-        if found.safety == "file" and verdict.action != "deny":
-            await self._check_unchanged(call, found)
-            await asyncio.to_thread(inspector.add_diff, self._toolbox, tool, call, found)
+        if found.reveals and withheld(self._grants, READ, found.subject):
+            raise Refusal(f"Denied: {call.agent} may not read {found.subject}.", rule="agent")
+        if found.reveals and tool.name == inspector.SEARCH:
+            found.closed = inspector.closed_to_search(self._toolbox, self._grants, found.subject or ".")
+        if found.safety == "file":
+            await self._preview(call, tool, found)
         return found
+
+    async def _preview(self, call: Call, tool: ToolInfo, found: Inspection) -> None:
+        toolbox, path = self._toolbox, found.subject or ""
+        writing = toolbox.policy.judge(tool.name, path, default="ask", secret=found.secret)
+        reading = toolbox.policy.judge(READ, path, default="allow")
+        if writing.action == "deny" or (found.reveals and reading.action == "deny"):
+            return
+        await self._check_unchanged(call, found)
+        await asyncio.to_thread(inspector.keep_keys, toolbox, call, path, tuple(self._segment.log.secrets))
+        readable = reading.action == "allow" and not withheld(self._grants, READ, path)
+        await asyncio.to_thread(inspector.add_diff, toolbox, tool, call, found, readable=readable)
 
     def _permit(self, call: Call, tool: ToolInfo, subject: str | None) -> None:
         if not granted(self._grants, tool, subject):
@@ -76,6 +89,8 @@ class McpTool:
 
     async def _check_unchanged(self, call: Call, found: Inspection) -> None:
         seen = call.change
+        if seen and seen.path != found.subject and not (call.decision and call.decision.action == "edited"):
+            raise Refusal(f"{seen.path} now leads to {found.subject}, so nothing was written. Look again.")
         if seen and seen.path == found.subject:
             now = await asyncio.to_thread(inspector.file_digest, self._toolbox, seen.path)
             if now != seen.before:
@@ -126,6 +141,7 @@ class McpTool:
         if tool.bundled:
             meta |= {"podium/call": self._key(call), "podium/secrets": inspection.secret}
             meta |= {"podium/base": call.change.before} if call.change else {}
+            meta |= {"podium/closed": list(inspection.closed)} if inspection.closed else {}
         asked, reply = call.request, call.reply
         resume = (
             (asked.continuation, _form_reply(reply))

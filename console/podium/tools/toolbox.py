@@ -31,6 +31,7 @@ class Toolbox:
             extra_roots=tuple(self._path(folder) for folder in settings.permissions.folders),
             protected=workspace.protected,
             hidden=tuple(dict.fromkeys((workspace.paths.data, workspace.paths.config))),
+            exposed=tuple(skill.folder for skill in workspace.skills.values()),
             env=workspace.child_env,
             sandbox=settings.sandbox.enabled,
             network=settings.sandbox.network,
@@ -45,7 +46,7 @@ class Toolbox:
     def snapshots(self) -> "Snapshots":
         from podium.tools.undo.snapshots import Snapshots
 
-        return Snapshots(self.workspace.paths)
+        return Snapshots(self.workspace.paths, secrets=self.workspace.secrets)
 
     def _path(self, text: str) -> Path:
         return (self.workspace.root / Path(text).expanduser()).resolve()

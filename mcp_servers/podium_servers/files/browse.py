@@ -3,7 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import regex
@@ -20,6 +21,7 @@ MAX_ENTRIES = 1_000
 MAX_MATCHES = 200
 MAX_MATCH_CHARS = 300
 WALK_SECONDS = 20.0
+_PASSED_OVER = "[Files that a permission rule keeps from being read were not searched.]"
 
 
 def _document(target: Located) -> Document:
@@ -95,7 +97,7 @@ def listing(bounds: Bounds, start: Located, glob: str) -> str:
 
 
 def _searchable(
-    bounds: Bounds, start: Located, glob: str, deadline: float, notes: list[str]
+    bounds: Bounds, start: Located, glob: str, deadline: float, closed: Sequence[str], notes: list[str]
 ) -> Iterator[tuple[str, str]]:
     if not os.path.isdir(start.real):
         yield start.shown, _document(start).text
@@ -105,6 +107,9 @@ def _searchable(
         if is_folder or is_secret(path.name) or path == keys:
             continue
         shown = bounds.show(path)
+        if any(fnmatchcase(shown.lower() + end, each) for each in closed for end in ("", "/")):
+            notes += [] if _PASSED_OVER in notes else [_PASSED_OVER]
+            continue
         try:
             if path.lstat().st_size > disk.MAX_FILE_BYTES and len(notes) < 5:
                 notes.append(f"[{shown} is too large and was not searched.]")
@@ -128,7 +133,7 @@ def _matching_lines(pattern: regex.Pattern[str], text: str, deadline: float) -> 
         counted, position = begin, end + 1
 
 
-def search(bounds: Bounds, start: Located, pattern: str, glob: str) -> str:
+def search(bounds: Bounds, start: Located, pattern: str, glob: str, closed: Sequence[str] = ()) -> str:
     if not pattern:
         raise Refused("`pattern` is empty. Give the text or regular expression to find.")
     found, notes = list[str](), list[str]()
@@ -143,7 +148,7 @@ def search(bounds: Bounds, start: Located, pattern: str, glob: str) -> str:
     deadline = time.monotonic() + WALK_SECONDS
     hits = (
         f"{shown}:{number}:{line}"
-        for shown, text in _searchable(bounds, start, glob, deadline, notes)
+        for shown, text in _searchable(bounds, start, glob, deadline, closed, notes)
         for number, line in _matching_lines(compiled, text.replace("\r\n", "\n"), deadline)
     )
     try:

@@ -47,8 +47,10 @@ def build(config: ServerConfig) -> MCPServer:
 
     @tool(server, "search", "Find lines in files that match a regular expression.", read_only=True)
     async def search(ctx: Context, pattern: str, path: str = ".", glob: str = "") -> str:
+        given = meta(ctx, "podium/closed")
+        closed = [str(each) for each in given] if isinstance(given, list) else []
         return await asyncio.to_thread(
-            lambda: browse.search(Bounds(config), target(ctx, path), pattern, glob)
+            lambda: browse.search(Bounds(config), target(ctx, path), pattern, glob, closed)
         )
 
     return server

@@ -33,6 +33,7 @@ _OUTSIDE = "outside the workspace"
 _MAX_DEPTH = 100
 _IGNORED = "ignored by git"
 _UNREADABLE = "unreadable"
+_SECRET = "holds secrets"
 _DEPENDENCIES = frozenset(
     {"node_modules", "bower_components", ".venv", "venv", ".tox", ".nox", ".gradle", ".terraform"}
 )
@@ -82,7 +83,9 @@ def status_of(root: Path, path: str) -> os.stat_result | None:
         return None
 
 
-def look(root: Path, path: str, limit: int, store: Store | None = None) -> Entry:
+def look(
+    root: Path, path: str, limit: int, store: Store | None = None, secrets: Sequence[bytes] = ()
+) -> Entry:
     """What is at one path now. A file's content is kept if there is a store."""
     status = None
     try:
@@ -93,10 +96,17 @@ def look(root: Path, path: str, limit: int, store: Store | None = None) -> Entry
             return Entry(FOLDER, mode=stat.S_IMODE(status.st_mode))
         entry = _describe(str(root / path), status, limit)
         if entry.kind == FILE:
-            return entry._replace(ref=(store.put if store else digest)(read(root / path, limit)))
+            data = read(root / path, limit)
+            return _kept(entry, data, store, secrets) if store else entry._replace(ref=digest(data))
         return entry
     except OSError:
         return Entry(SKIPPED, _UNREADABLE, stamp=stamp(status) if status else "")
+
+
+def _kept(entry: Entry, data: bytes, store: Store, secrets: Sequence[bytes]) -> Entry:
+    if any(secret in data for secret in secrets):
+        return Entry(SKIPPED, _SECRET, stamp=entry.stamp)
+    return entry._replace(ref=store.put(data))
 
 
 def _describe(full: str, status: os.stat_result, limit: int) -> Entry:
@@ -119,7 +129,7 @@ def _private(name: str, is_folder: bool) -> str:
         return "Podium's configuration"
     secret = name.endswith(".env") or name.startswith(".env.") or name == ".envrc"
     if secret and not is_folder and not name.endswith((".example", ".sample", ".template")):
-        return "holds secrets"
+        return _SECRET
     return ""
 
 
@@ -173,7 +183,10 @@ class _Listing:
 class Scan:
     """One snapshot in the making."""
 
-    def __init__(self, root: Path, hidden: frozenset[str], bounds: Bounds, store: Store) -> None:
+    def __init__(
+        self, root: Path, hidden: frozenset[str], bounds: Bounds, store: Store, secrets: Sequence[bytes] = ()
+    ) -> None:
+        self._secrets = secrets
         self._root, self._hidden, self._bounds, self._store = root, hidden, bounds, store
         self._deadline = time.monotonic() + bounds.seconds
         self._entries = self._bytes = self._settled = 0
@@ -204,7 +217,7 @@ class Scan:
         reasons = [*(_private(name, True) for name in path.parts[:-1]), _private(path.name, False)]
         if reason := max(reasons):
             return {str(path): Entry(SKIPPED, reason, stamp=_stamp_at(str(real)))}
-        found = {str(path): look(self._root, str(path), self._bounds.file_bytes, self._store)}
+        found = {str(path): look(self._root, str(path), self._bounds.file_bytes, self._store, self._secrets)}
         for folder in map(str, path.parents[:-1]):
             # Only to learn which folders the call made.
             found[folder] = look(self._root, folder, -1)
@@ -292,7 +305,7 @@ class Scan:
             except OSError:
                 entries[name] = Entry(SKIPPED, _UNREADABLE, stamp=entries[name].stamp)
             else:
-                entries[name] = entries[name]._replace(ref=self._store.put(data))
+                entries[name] = _kept(entries[name], data, self._store, self._secrets)
         if listing.earlier and self._store.tree(listing.earlier) == listing.tree:
             return listing.earlier
         return self._store.put_tree(listing.tree)

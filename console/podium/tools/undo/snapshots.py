@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,8 +19,15 @@ __all__ = ["Bounds", "Snapshots", "TooLarge", "UndoPlan"]
 
 
 class Snapshots:
-    def __init__(self, paths: Paths, hidden: Sequence[Path] = (), bounds: Bounds | None = None) -> None:
-        """`hidden` names further files and folders that are never stored."""
+    def __init__(
+        self,
+        paths: Paths,
+        hidden: Sequence[Path] = (),
+        bounds: Bounds | None = None,
+        secrets: Collection[str] = (),
+    ) -> None:
+        """`hidden` names further files and folders that are never stored. Nor is one with a secret in it."""
+        self._secrets = tuple(secret.encode(errors="replace") for secret in secrets)
         self._paths = paths
         self._root = paths.root
         self._bounds = bounds or Bounds()
@@ -33,7 +40,7 @@ class Snapshots:
         """Ids say when as well as what, so two are never equal: compare snapshots with `changed`."""
         with self._store() as store:
             started = time.time_ns()
-            scan = Scan(self._root, self._hidden, self._bounds, store)
+            scan = Scan(self._root, self._hidden, self._bounds, store, self._secrets)
             if only is not None:
                 return store.add(run, scan.paths(only), True, started).id
             reason = store.refusal(started)
