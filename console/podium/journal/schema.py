@@ -15,6 +15,11 @@ MIGRATIONS: list[list[str]] = [
         "CREATE TABLE blobs (run TEXT NOT NULL, key TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (run, key))",
         "CREATE INDEX blobs_by_key ON blobs (key)",
         "CREATE TABLE commands (id TEXT PRIMARY KEY, run TEXT NOT NULL, body TEXT NOT NULL, outcome TEXT)",
+        """CREATE TABLE waypoints (
+            run TEXT NOT NULL, seq INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (run, seq))""",
+        """CREATE TABLE landmarks (
+            run TEXT NOT NULL, kind TEXT NOT NULL, seq INTEGER NOT NULL,
+            PRIMARY KEY (run, kind, seq)) WITHOUT ROWID""",
     ],
 ]
 """The statements that take a journal from each version to the next. Released entries never change."""

@@ -1,0 +1,89 @@
+"""A stored run's state at any event, at a cost that does not grow with the run."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+
+from podium.core import codec
+from podium.core.errors import PodiumError
+from podium.core.events import Event
+from podium.core.state import State
+from podium.journal import waypoints
+from podium.journal.landmarks import Index, ScannedIndex
+from podium.journal.log import replay
+from podium.journal.port import Damaged, Journal, Row
+
+_PAGE = 400
+"""Events folded before the event loop gets a turn."""
+
+
+def fold_rows(rows: Iterable[Row], state: State, pacer: waypoints.Pacer | None = None) -> dict[int, bytes]:
+    """Fold stored rows into `state`, and return the waypoints that fell due."""
+    pacer, due = pacer or waypoints.Pacer(), dict[int, bytes]()
+    for row in rows:
+        replay((row,), state)
+        due |= pacer.due(state)
+    return due
+
+
+class Seeker:
+    def __init__(self, journal: Journal, run: str) -> None:
+        self.journal, self.run = journal, run
+        self.index: Index = getattr(journal, "index", None) or ScannedIndex(journal)
+        self.state = State(id=run)
+        """Changed in place when moving on; replaced when going back or jumping."""
+        self.trimmed = False
+        """The state came from a waypoint, so it lacks what is long past."""
+        self.event: Event | None = None
+        """The latest that the state holds."""
+        self._whole = State(id=run)
+        self._busy = asyncio.Lock()
+
+    async def seek(self, seq: int) -> State:
+        """The state once event `seq` has happened, or at the run's end if it has fewer."""
+        async with self._busy:
+            state, trimmed = self.state, self.trimmed
+            if seq < state.seq:
+                state, trimmed = State(id=self.run), False
+            near = await self.index.waypoint(self.run, seq) if seq > state.seq + 1 else None
+            if near and near[0] > state.seq and (found := waypoints.decode(near[1])):
+                state, trimmed = found, True
+            try:
+                await self._advance(state, seq)
+            except Damaged:
+                if not trimmed:
+                    raise
+                state, trimmed = State(id=self.run), False
+                await self._advance(state, seq)
+            self.state, self.trimmed = state, trimmed
+            return state
+
+    async def _advance(self, state: State, seq: int) -> None:
+        far = seq - state.seq > waypoints.FIRST
+        pacer, made = waypoints.Pacer(state.seq), dict[int, bytes]()
+        # From one event back, so that the event itself is known when a waypoint falls right on it.
+        while rows := await self.journal.read(self.run, max(state.seq - 1, 0), min(seq, state.seq + _PAGE)):
+            fresh = [row for row in rows if row[0] > state.seq]
+            if far:
+                made |= fold_rows(fresh, state, pacer)
+            else:
+                replay(fresh, state)
+            if state.seq == seq or not fresh:
+                self.event = codec.decode(rows[-1][1])
+                break
+        if made:
+            # A journal that cannot be written can still be replayed.
+            with suppress(PodiumError):
+                await self.index.keep(self.run, made)
+
+    async def whole(self) -> State:
+        """The present state with nothing trimmed. This does fold from the start."""
+        if not self.trimmed:
+            return self.state
+        seq = self.state.seq
+        state = self._whole if self._whole.seq <= seq else State(id=self.run)
+        self._whole = State(id=self.run)
+        while rows := await self.journal.read(self.run, state.seq, min(seq, state.seq + _PAGE)):
+            replay(rows, state)
+        self._whole = state
+        return state
