@@ -98,7 +98,9 @@ async def test_an_executor_asks_the_user_and_goes_on(model, open_team):
     )
     team = await open_team()
     shown = await team.ask("Greet someone", yes=True)
-    assert [(r["kind"], r["agent"], r["title"]) for r in shown["waiting"]] == [("question", "writer", "Whom?")]
+    assert [(r["kind"], r["agent"], r["title"]) for r in shown["waiting"]] == [
+        ("question", "writer", "Whom?")
+    ]
     assert (await team.decide("answer", text="Ada"))["answer"] == "Done: Hello Ada."
     assert endpoint.requests[2].results == ["Ada"]
 

@@ -1,0 +1,118 @@
+"""How a run's cost grows: 50 parallel steps against their critical path, and ten times the steps, turns and output.
+
+    python -m benchmarks.scale
+
+Each case runs in a process of its own, after a first run there has loaded everything. The endpoint is in this one.
+"""
+
+import asyncio
+import multiprocessing
+import resource
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from podium.core import commands
+from podium.core.events import Turn
+from tests.support.endpoint import Endpoint, call, say
+from tests.support.endpoint_script import Reply, Seen
+from tests.support.harness import Place, Team
+
+ROUNDS = 3
+
+
+class Cost(NamedTuple):
+    seconds: float
+    journal: float
+    peak: float
+
+
+def script(seen: Seen) -> Reply:
+    word = seen.user.split()[0]
+    if word == "turn":
+        return say("A short answer. " * 20)
+    delay = 1.0 if word == "slow" else 0.0
+    return (
+        say("Done.", delay=delay) if seen.results else call("files__read", path="note.txt").using(delay=delay)
+    )
+
+
+async def case(team: Team, kind: str, size: int) -> None:
+    if kind == "parallel":
+        shown = await team.flow(
+            *({"step": f"s{n}", "agent": "coder", "task": f"slow {n}"} for n in range(size))
+        )
+    elif kind == "steps":
+        steps = [
+            {"step": f"s{n}", "agent": "coder", "task": f"quick {n}", "needs": [f"s{n - 5}"] * (n >= 5)}
+            for n in range(size)
+        ]
+        shown = await team.flow(*steps)
+    elif kind == "output":
+        command = f"head -c {size} /dev/urandom | base64"
+        shown = await team.flow(
+            {"step": "print", "tool": "shell__run", "arguments": {"command": command}}, yes=True
+        )
+    else:
+        shown = await team.ask("turn 0")
+        for number in range(1, size):
+            await team.run.submit(commands.Say(turn=Turn(text=f"turn {number}")))
+            await team.run.settled()
+        shown = await team.settled()
+    if shown["status"] != "completed":
+        raise SystemExit(f"The {kind} case is {shown['status']}: {shown['interrupted'] or shown['answer']}")
+
+
+async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
+    with tempfile.TemporaryDirectory() as scratch:
+        place = Place(Path(scratch))
+        del place.env["PODIUM_EMBEDDER"]
+        place.env |= env
+        place.write("note.txt", "plum")
+        place.configure("[limits]\nparallel = 50\ncalls = 100000\n")
+        async with place.driver() as driver:
+            team = Team(place, driver)
+            for _ in range(2):
+                await case(team, "steps", 1)
+            await case(team, "output", 1)
+            began = time.perf_counter()
+            await case(team, kind, size)
+            seconds = time.perf_counter() - began
+            rows, blobs = await driver.journal.read(team.run.id), await driver.journal.blobs(team.run.id)
+    stored = sum(len(line.encode()) for _, line in rows) + sum(map(len, blobs.values()))
+    return Cost(seconds, stored / 1024, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+
+
+def in_process(env: dict[str, str], kind: str, size: int) -> Cost:
+    return asyncio.run(measured(env, kind, size))
+
+
+def medians(env: dict[str, str], kind: str, *sizes: int) -> list[Cost]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        taken = [[pool.submit(in_process, env, kind, size).result() for size in sizes] for _ in range(ROUNDS)]
+    return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*taken, strict=True)]
+
+
+def main() -> None:
+    with Endpoint(script) as endpoint:
+        (wide,) = medians(endpoint.env(), "parallel", 50)
+        print(
+            f"50 parallel steps: {wide.seconds:.2f} s, {wide.seconds / 2:.2f} of the critical path (target 1.5)",
+            flush=True,
+        )
+        for kind, size in (("steps", 40), ("turns", 30), ("output", 5_000_000)):
+            one, ten = medians(endpoint.env(), kind, size, 10 * size)
+            endpoint.requests.clear()
+            print(
+                f"{kind}, {size:,} to {10 * size:,}: time {one.seconds:.2f} to {ten.seconds:.2f} s "
+                f"({ten.seconds / one.seconds:.1f}x), journal {one.journal:,.0f} to {ten.journal:,.0f} KiB "
+                f"({ten.journal / one.journal:.1f}x), peak memory {one.peak:.0f} to {ten.peak:.0f} MiB (target 11x)",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
