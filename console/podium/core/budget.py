@@ -11,8 +11,21 @@ RUN_WIDE = {"calls": "model calls", "tokens": "tokens", "cost": "dollars", "seco
 
 def over_budget(state: State, task: Task, wanted: Usage) -> ev.RequestOpened | None:
     """The request to open if one more model call would pass a limit. Calls in flight count as spent."""
-    flying = [state.exchanges[name].request for each in state.working if (name := state.tasks[each].exchange)]
-    held = [wanted, *(request.reserved or Usage() for request in flying)]
+    topic = _passed(state, [wanted, *_flying(state)])
+    return run_limit(state, task, topic) if topic else None
+
+
+def crowded(state: State, wanted: Usage) -> bool:
+    """Whether only calls in flight stand in the way. They may use less than was held for them, or fail."""
+    return bool(_passed(state, [wanted, *_flying(state)])) and not _passed(state, [wanted])
+
+
+def _flying(state: State) -> list[Usage]:
+    names = filter(None, (state.tasks[each].exchange for each in state.working))
+    return [state.exchanges[name].request.reserved or Usage() for name in names]
+
+
+def _passed(state: State, held: list[Usage]) -> str | None:
     needed = {
         "calls": state.spend.model_calls + len(held),
         "tokens": state.spend.tokens + sum(usage.tokens_in for usage in held),
@@ -21,7 +34,7 @@ def over_budget(state: State, task: Task, wanted: Usage) -> ev.RequestOpened | N
     for topic, amount in needed.items():
         limit = getattr(state.limits, topic)
         if limit is not None and amount > limit:
-            return run_limit(state, task, topic)
+            return topic
     return None
 
 
@@ -50,6 +63,28 @@ def raised(state: State, topic: str) -> float:
 
 def with_limit(limits: Limits, topic: str, value: float) -> Limits:
     return limits.model_copy(update={topic: int(value) if topic in ("calls", "tokens") else value})
+
+
+def arrival_limit(state: State, root: Task) -> ev.RequestOpened | None:
+    """The request to open if a served turn has come round in a circle, or through too many agents."""
+    if root.approved or not (root.began and root.began.turn.origin and root.chain):
+        return None
+    *earlier, team = root.chain
+    if team in earlier:
+        title = "This task has come back in a cycle"
+    elif len(earlier) > state.limits.hops:
+        title = f"This task has passed the limit of {state.limits.hops} hops"
+    else:
+        return None
+    return ev.RequestOpened(
+        id=request_id(root),
+        kind="limit",
+        topic="hops",
+        task=root.id,
+        title=f"{title}: {' → '.join(root.chain)}",
+        why="Approve to take it on all the same, or reject to fail it.",
+        body=root.prompt,
+    )
 
 
 def task_limit(state: State, task: Task, max_turns: int | None) -> ev.RequestOpened | None:

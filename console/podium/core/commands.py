@@ -10,6 +10,8 @@ from podium.core.record import Record
 class Command(Record):
     type: str
     by: str = "user"
+    key: str | None = None
+    """Names a command that its sender may repeat. It takes effect once, and its events carry the name."""
 
 
 class Say(Command):

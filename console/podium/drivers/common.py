@@ -31,7 +31,7 @@ def traced(command: commands.Command) -> commands.Command:
 
 async def create(log: RunLog, services: Services, opening: Opening, options: RunOptions) -> None:
     workspace = services.workspace
-    say = traced(commands.Say(turn=opening.turn))
+    say = traced(commands.Say(turn=opening.turn, key=options.key))
     assert isinstance(say, commands.Say) and say.turn.trace
     blank = State(limits=workspace.settings.limits)
     configured = apply(blank, commands.Configure(limits=dict(options.limits)))
@@ -64,7 +64,7 @@ def once(command: commands.Command, name: str) -> Decider:
 
     def decide(state: State) -> Sequence[ev.Event]:
         events = [] if name in state.commands else apply(state, command)
-        return [event.model_copy(update={"command": name}) for event in events]
+        return [event.model_copy(update={"command": event.command or name}) for event in events]
 
     return decide
 

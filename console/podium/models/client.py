@@ -114,7 +114,9 @@ class Models:
         try:
             return await attempts.send(request, route, await self._adapter(route), watcher, retries)
         except Fault as fault:
-            raise explain(fault, route, self._config.env) from None
+            error = explain(fault, route, self._config.env)
+            error.code = str(fault.status) if fault.status >= 400 else fault.kind.name.lower()
+            raise error from None
 
     async def _route(self, name: str, watcher: Watcher) -> Route:
         if is_embedded(full := self.resolve(name)):

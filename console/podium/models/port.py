@@ -74,6 +74,9 @@ class ModelConfig:
 class ModelError(PodiumError):
     """One line that names the cause and the fix, and never holds a key."""
 
+    code = "model_error"
+    """The kind of failure, for logs and traces."""
+
 
 class ContextOverflow(ModelError):
     """The request does not fit the model's window."""

@@ -1,6 +1,8 @@
 """Model calls: within the budgets, inside the window, and recorded before anything acts on them."""
 
+import asyncio
 import json
+from contextlib import suppress
 from dataclasses import replace
 
 from podium.core import budget, context
@@ -15,8 +17,10 @@ from podium.models.port import ContextOverflow, ModelError, ModelInfo, ModelRepl
 from podium.team.assignment import Assignment, Pause
 from podium.team.own.roster import OWN
 from podium.team.routing import route, tool_specs
+from podium.tools.waiting import until
 
 _OVERFLOWS = 5
+_CROWDED_SECONDS = 1.0
 
 
 async def think(work: Assignment) -> None:
@@ -117,7 +121,7 @@ async def _call(
             compaction.fit(request, info), _watcher(work, summarising is None)
         )
     except ModelError as error:
-        await segment.append(ev.ModelFailed(id=name, task=task.id, error=str(error)))
+        await segment.append(ev.ModelFailed(id=name, task=task.id, error=str(error), code=error.code))
         raise
 
     def replied(state: State) -> list[ev.Event]:
@@ -135,16 +139,21 @@ async def _call(
 
 
 async def _reserve(work: Assignment, requested: ev.ModelRequested) -> str:
-    """Checking the budgets and taking from them is one step, so parallel tasks cannot pass a limit together."""
+    """Checking a budget and taking from it is one step, so parallel tasks cannot pass a limit together."""
     limit: ev.RequestOpened | None = None
+    wanted, state = requested.reserved or Usage(), work.state
 
     def decide(state: State) -> list[ev.Event]:
         nonlocal limit
-        if limit := budget.over_budget(state, work.task, requested.reserved or Usage()):
-            return [] if limit.id in state.requests else [limit]
+        if limit := budget.over_budget(state, work.task, wanted):
+            return [] if limit.id in state.requests or budget.crowded(state, wanted) else [limit]
         return [requested.model_copy(update={"id": f"m{len(state.exchanges) + 1}"})]
 
-    recorded = await work.segment.record(decide)
+    while not (recorded := await work.segment.record(decide)) and limit and limit.id not in state.requests:
+        # Replies from other workers are seen only on the next attempt.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CROWDED_SECONDS):
+                await until(work.segment.log, lambda: not budget.crowded(state, wanted))
     if limit:
         raise Pause(on=limit.id)
     assert isinstance(recorded[0], ev.ModelRequested)

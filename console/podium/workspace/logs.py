@@ -21,20 +21,18 @@ class _JsonFile(logging.Handler):
         """A record's `fields`, given through `extra`, become keys of its line."""
         # A full disk, or a library's malformed record, must not take a run down.
         with suppress(OSError, TypeError, ValueError):
-            message = self.format(record)
-            for secret in self.secrets:
-                message = message.replace(secret, "[redacted]")
             entry = {
                 "time": record.created,
                 "level": record.levelname.lower(),
                 "logger": record.name,
-                "message": message,
+                "message": self.format(record),
             }
+            line = json.dumps(entry | getattr(record, "fields", {}), default=str)
+            for secret in sorted(self.secrets, key=len, reverse=True):
+                line = line.replace(json.dumps(secret)[1:-1], "[redacted]")
             descriptor = os.open(self.path, os.O_CREAT | os.O_APPEND | os.O_WRONLY, 0o600)
             try:
-                os.write(
-                    descriptor, f"{json.dumps(entry | getattr(record, 'fields', {}), default=str)}\n".encode()
-                )
+                os.write(descriptor, f"{line}\n".encode())
                 if os.fstat(descriptor).st_size > _ROTATE_BYTES:
                     self.path.replace(self.path.with_suffix(".1.jsonl"))
             finally:
@@ -47,3 +45,10 @@ def start_logging(workspace: Workspace) -> None:
     root.addHandler(_JsonFile(workspace.paths.folder("logs") / "podium.jsonl", workspace.secrets))
     logging.getLogger("podium").setLevel(logging.INFO)
     logging.captureWarnings(True)
+
+
+def hide(secrets: Collection[str]) -> None:
+    """Keep these out of the log, with any that the collection gains later."""
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler, _JsonFile):
+            handler.secrets = secrets

@@ -82,7 +82,7 @@ def _about_task(state: State, task: Task, request: ev.RequestOpened, event: ev.R
     task.reply = event
     if event.choice == "reject":
         return
-    if request.kind == "checkpoint":
+    if request.kind == "checkpoint" or request.topic == "hops":
         task.approved = True
     elif request.topic == "turns":
         task.extra_turns = task.turns

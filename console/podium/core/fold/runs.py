@@ -60,7 +60,8 @@ def _turn_started(state: State, event: ev.TurnStarted) -> None:
             "/compact" if turn.compact else f"@{agent} {turn.text}" if agent != ORCHESTRATOR else turn.text
         )
     task = add_task(state, event.task, "compact" if turn.compact else "turn", spec, None)
-    task.chain = state.began.chain if state.began else ()
+    task.began = event
+    task.chain = turn.origin.chain if turn.origin else state.began.chain if state.began else ()
     task.started = event.time
     if turn.flow:
         task.released, task.prompt = True, shown

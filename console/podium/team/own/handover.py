@@ -113,7 +113,9 @@ class Delegate(_Handover):
         work = self.work
         names = [member.name for member in self.services.registry.candidates(call.arguments["agent"])]
         chain = (*work.task.chain, work.agent.name)
-        if all(name in chain for name in names):
+        # Another team's agents may have the same names as ours.
+        *_, root = work.state.lineage(work.task)
+        if all(name in chain[len(root.chain) :] for name in names):
             title = "This delegation would make a cycle"
         elif len(chain) > work.state.limits.hops:
             title = f"This delegation would pass the limit of {work.state.limits.hops} hops"
