@@ -11,6 +11,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from podium.core.messages import Image, Message, ToolCall
 from podium.core.text import clean_data
 from podium.models.port import ModelRequest
@@ -49,7 +51,12 @@ def body(request: ModelRequest, route: Route) -> Wire:
     if request.response_schema is not None:
         schema = {"name": "reply", "schema": request.response_schema}
         wire["response_format"] = {"type": "json_schema", "json_schema": schema}
-    return dict(clean_data(wire))
+    try:
+        # Far quicker than walking the request, and nearly always enough.
+        to_json(wire)
+    except PydanticSerializationError:
+        return dict(clean_data(wire))
+    return wire
 
 
 def repair(messages: Sequence[Message]) -> list[Message]:
