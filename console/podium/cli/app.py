@@ -7,7 +7,7 @@ import sys
 import typer
 
 from podium import __version__
-from podium.cli import cluster, decisions, demo, memory, records, runs, serve, servers, setup, team
+from podium.cli import cluster, decisions, demo, history, memory, records, runs, serve, servers, setup, team
 from podium.cli.output import complain
 from podium.core.errors import PodiumError, UsageError
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (runs, demo, decisions, records, team, memory, serve, servers, cluster, setup):
+for group in (runs, demo, decisions, records, history, team, memory, serve, servers, cluster, setup):
     app.add_typer(group.app)
 
 _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")

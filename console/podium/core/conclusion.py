@@ -22,8 +22,24 @@ def conclusion(state: State, task: Task) -> ev.TaskAnswered | ev.TaskSteered | N
         return ev.TaskAnswered(
             task=task.id, ok=False, result=text.strip() or "The model gave an empty reply, twice."
         )
-    handed = [state.tasks[name] for name in task.children if state.tasks[name].role in ("plan", "flow")]
-    return ev.TaskAnswered(task=task.id, ok=not handed or handed[-1].end == "completed", result=text)
+    return ev.TaskAnswered(task=task.id, ok=not _unmended(state, task), result=text)
+
+
+def _unmended(state: State, task: Task) -> bool:
+    """Whether a plan or flow failed, and no later plan, or later run of that flow, made up for it."""
+    children = (state.tasks[name] for name in task.children)
+    handed = [(each, state.calls[each.call]) for each in children if each.call and each.role != "delegate"]
+    return any(
+        not any(
+            later.end == "completed"
+            and (later.role == "plan" or later.step == failed.step)
+            and call.finish
+            and later_call.seq > call.finish.seq
+            for later, later_call in handed
+        )
+        for failed, call in handed
+        if failed.end != "completed"
+    )
 
 
 def _from_calls(state: State, task: Task) -> ev.TaskAnswered | None:

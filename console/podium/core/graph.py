@@ -1,8 +1,8 @@
 """The shape of a list of steps: its edges, its loops and what is wrong with it."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,9 +23,10 @@ class Edge:
 class Loop:
     edge: Edge
     body: frozenset[str]
+    """The steps that run again. Loops with one first step share it; other bodies are nested or apart."""
     max_visits: int | None
     counted: bool
-    """Nothing in the body can leave the loop, so using up its visits is its normal end."""
+    """It repeats whenever all goes well, so using up its visits is its normal end."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,21 +49,34 @@ class Shape:
             if edge not in backward:
                 self.incoming[edge.target].append(edge)
                 self.outgoing[edge.source].append(edge)
+        self._sources: dict[str, list[str]] = {name: [] for name in self.steps}
+        for edge in edges:
+            self._sources[edge.target].append(edge.source)
         self.loops = sorted((self._loop(e) for e in edges if e in backward), key=lambda loop: len(loop.body))
-        self.tangles: dict[str, frozenset[str]] = {}
-        """For a step in a loop: the steps of that loop and of every loop that overlaps it."""
-        for loop in self.loops:
-            tangle = loop.body.union(*(self.tangles.get(name, ()) for name in loop.body))
-            self.tangles.update(dict.fromkeys(tangle, tangle))
+        """Inner loops first."""
+        self.enclosing: dict[str, list[frozenset[str]]] = {name: [] for name in self.steps}
+        """The bodies that each step is in."""
+        for body in dict.fromkeys(loop.body for loop in self.loops):
+            for name in body:
+                self.enclosing[name].append(body)
 
     def descendants(self, name: str) -> set[str]:
-        return _reach(name, self.outgoing, forward=True)
+        """The step, and all that comes after it in the same pass."""
+        return set(_reach([name], lambda each: (edge.target for edge in self.outgoing[each])))
+
+    def follows(self, name: str, earlier: str) -> bool:
+        """Whether `earlier` can have run, in this pass or the one before, by the time that `name` starts."""
+        return earlier in _reach(self._sources[name], self._sources.__getitem__)
 
     def _loop(self, edge: Edge) -> Loop:
-        body = self.descendants(edge.target) & _reach(edge.source, self.incoming, forward=False)
-        bound = self.steps[edge.source].max_visits or self.steps[edge.target].max_visits
-        counted = all(self.steps[name].when is None and not self.steps[name].on_fail for name in body)
-        return Loop(edge, frozenset(body), bound, counted)
+        after = self.descendants(edge.target)
+        body = frozenset(_reach([edge.target], lambda each: (s for s in self._sources[each] if s in after)))
+        source = self.steps[edge.source]
+        smooth = _reach(
+            [edge.target], lambda each: (e.target for e in self.outgoing[each] if e.kind != "on_fail")
+        )
+        counted = edge.kind == "next" and source.when is None and edge.source in smooth
+        return Loop(edge, body, source.max_visits or self.steps[edge.target].max_visits, counted)
 
 
 def with_reviews(steps: Sequence[StepSpec]) -> tuple[tuple[StepSpec, ...], set[str]]:
@@ -92,15 +106,15 @@ def _edges(steps: Iterable[StepSpec]) -> Iterable[Edge]:
             yield Edge(spec.step, spec.on_fail, "on_fail")
 
 
-def _reach(start: str, edges: dict[str, list[Edge]], *, forward: bool) -> set[str]:
-    seen, todo = {start}, [start]
+def _reach(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> Iterator[str]:
+    """Nearest first, so that a search for a neighbour ends early."""
+    todo = deque(starts)
+    seen = set(todo)
     while todo:
-        for edge in edges[todo.pop()]:
-            name = edge.target if forward else edge.source
-            if name not in seen:
-                seen.add(name)
-                todo.append(name)
-    return seen
+        yield (name := todo.popleft())
+        fresh = [each for each in onward(name) if each not in seen]
+        seen.update(fresh)
+        todo.extend(fresh)
 
 
 def _back_edges(steps: dict[str, StepSpec], edges: list[Edge]) -> set[Edge]:
@@ -171,6 +185,8 @@ def _step_flaws(
         yield "step", f"Step '{name}' has nothing to do. Give it an agent, a tool or a flow."
     if spec.arguments is not None and not (spec.tool or spec.flow):
         yield "arguments", f"Step '{name}' has arguments but no tool or flow. Describe the work in task."
+    if not doers and (idle := [key for key in ("for_each", "check", "review") if getattr(spec, key)]):
+        yield idle[0], f"Step '{name}' has {idle[0]} but no agent, tool or flow. Add one, or drop {idle[0]}."
     for need in spec.needs:
         if need not in names and need not in finished:
             yield "needs", f"Step '{name}' needs '{need}', which is not a step.{suggest(need, names)}"

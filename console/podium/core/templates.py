@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from podium.core.graph import Flaw
-from podium.core.steps import MANUAL_REVIEW, StepSpec
+from podium.core import quoting
+from podium.core.graph import Flaw, Shape, with_reviews
+from podium.core.steps import StepSpec
 from podium.core.text import suggest
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_WHOLE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.S)
+_WHOLE = re.compile(r"\s*\{\{-?((?:(?!\{\{|\}\}).)*?)-?\}\}\s*", re.S)
 _DASHED = re.compile(r"\bsteps\.(\w+(?:-\w+)+)(?=\.)")
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.S)
 _NAMES = ("input", "steps", "item", "index")
+_FIELDS = ("result", "data", "status")
 
 
 class TemplateError(Exception):
@@ -25,9 +27,10 @@ class TemplateError(Exception):
 
 def parse_data(text: str) -> Any:
     """A result as JSON, also when a model put it in a code fence. None if it is not JSON."""
+    # `int` refuses NaN and Infinity, which are words and not JSON.
     for candidate in (text, *_FENCED.findall(text)):
         try:
-            return json.loads(candidate)
+            return json.loads(candidate, parse_constant=int)
         except (ValueError, RecursionError):
             continue
     return None
@@ -135,35 +138,35 @@ def render_command(text: str, names: Mapping[str, Any]) -> str:
     if not _is_template(text):
         return text
     pieces = str(_guarded(text, lambda: _template(text, True)(names))).split("\0")
-    command, quote = "", ""
-    for index, piece in enumerate(pieces):
-        if index % 2 == 0:
-            quote = _open_quote(piece, quote)
-        elif not re.fullmatch(r"[\w@%+=:,./-]+", piece):
-            if re.search(r"<<|`|\$'|\$\([^)]*$|\$\{[^}]*$|(^|\s)#[^\n]*$", "".join(pieces[:index:2])):
-                raise TemplateError(
-                    f"Cannot put {piece[:60]!r} safely into a here-document, comment or substitution. "
-                    'Assign it first, as in `v={{ … }}`, and use "$v" there.'
-                )
-            piece = quote + "'" + piece.replace("'", "'\\''") + "'" + quote
-        command += piece
-    return command
+    try:
+        return quoting.join(pieces)
+    except quoting.Unsafe as error:
+        raise TemplateError(str(error)) from error
 
 
-def _open_quote(text: str, quote: str) -> str:
-    characters = iter(text)
-    for character in characters:
-        if character == "\\" and quote != "'":
-            next(characters, None)
-        elif character in "'\"" and quote in ("", character):
-            quote = "" if quote else character
-    return quote
+@lru_cache(maxsize=4096)
+def uses_item(expression: str) -> bool:
+    from jinja2 import TemplateSyntaxError, meta
+
+    try:
+        tree = _environment().parse(_source(_braced(expression)))
+    except TemplateSyntaxError as error:
+        raise TemplateError(f"Cannot read {expression[:200]!r}: {error.message}.") from error
+    return not meta.find_undeclared_variables(tree).isdisjoint(_NAMES[2:])
+
+
+def _braced(expression: str) -> str:
+    return expression if _WHOLE.fullmatch(expression) else f"{{{{ {expression} }}}}"
 
 
 def fill(value: Any, names: Mapping[str, Any]) -> Any:
     """Arguments with their strings expanded. A string that is one expression keeps that value's type."""
     if isinstance(value, str):
-        return evaluate(value, names) if _WHOLE.fullmatch(value) else render(value, names)
+        if not _WHOLE.fullmatch(value):
+            return render(value, names)
+        whole = evaluate(value, names)
+        # The line end of a YAML block belongs to a text, but must not turn a list into one.
+        return whole if value == value.strip() or isinstance(whole, list | dict) else render(value, names)
     if isinstance(value, dict):
         return {key: fill(item, names) for key, item in value.items()}
     if isinstance(value, list):
@@ -180,22 +183,22 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def flaws(steps: Sequence[StepSpec]) -> list[Flaw]:
-    """Syntax errors, and names that can never be defined."""
-    known = {spec.step for spec in steps} | {MANUAL_REVIEW}
+    """Syntax errors, names that can never be defined, and results that would be read before they exist."""
+    shape = Shape(with_reviews(steps)[0])
     found = []
     for index, spec in enumerate(steps):
         for key in ("when", "for_each", "task", "check", "arguments"):
             value = getattr(spec, key)
-            if key in ("when", "for_each") and isinstance(value, str) and not _WHOLE.fullmatch(value):
-                value = f"{{{{ {value} }}}}"
+            if key in ("when", "for_each") and isinstance(value, str):
+                value = _braced(value)
             fans_out = spec.for_each is not None and key != "for_each"
             for text in filter(_is_template, _strings(value)):
-                if message := _flaw(text, known, _NAMES if fans_out else _NAMES[:2]):
+                if message := _flaw(text, shape, spec.step, _NAMES if fans_out else _NAMES[:2]):
                     found.append(Flaw(index, key, f"In {key} of step '{spec.step}': {message}"))
     return found
 
 
-def _flaw(text: str, steps: set[str], names: Sequence[str]) -> str | None:
+def _flaw(text: str, shape: Shape, owner: str, names: Sequence[str]) -> str | None:
     from jinja2 import TemplateSyntaxError, meta, nodes
 
     try:
@@ -206,9 +209,22 @@ def _flaw(text: str, steps: set[str], names: Sequence[str]) -> str | None:
     for name in sorted(used - {*names}):
         return f"'{name}' is not defined here. Use {', '.join(names)}.{suggest(name, names)}"
     for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
-        assert isinstance(node, nodes.Getattr | nodes.Getitem)
-        if isinstance(node.node, nodes.Name) and node.node.name == "steps":
-            step = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
-            if step is not None and str(step) not in steps:
-                return f"there is no step '{step}'.{suggest(str(step), steps)}"
+        match _path(node):
+            case ["steps", str(step)] if step not in shape.steps:
+                return f"there is no step '{step}'.{suggest(step, shape.steps)}"
+            case ["steps", str(step)] if not shape.follows(owner, step):
+                return f"it uses step '{step}', but does not come after it. Add `needs: {step}`."
+            case ["steps", str(step), str(field)] if step in shape.steps and field not in _FIELDS:
+                return f"a step has {', '.join(_FIELDS)}, but no '{field}'.{suggest(field, _FIELDS)}"
     return None
+
+
+def _path(node: Any) -> list[str | None]:
+    """`a.b["c"]` as its three names. A part that is computed is None."""
+    from jinja2 import nodes
+
+    if isinstance(node, nodes.Getattr):
+        return [*_path(node.node), node.attr]
+    if isinstance(node, nodes.Getitem):
+        return [*_path(node.node), str(node.arg.value) if isinstance(node.arg, nodes.Const) else None]
+    return [node.name if isinstance(node, nodes.Name) else None]

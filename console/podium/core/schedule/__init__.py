@@ -101,7 +101,7 @@ def _halting(state: State, task: Task) -> Task | None:
     """The outermost task, of this one and its ancestors, that was told to stop or is out of time."""
     found = None
     for each in state.lineage(task):
-        left = budget.attempt_left(each, state.time)
+        left = budget.attempt_left(each, state.time) if each.spec.timeout else None
         if each.stop or (left is not None and left <= 0):
             found = each
     return found

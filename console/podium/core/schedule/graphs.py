@@ -21,6 +21,8 @@ def _task(state: State, graph: Graph, step: str) -> Task:
 def signal(state: State, graph: Graph, edge: Edge) -> Signal:
     """What an ended step sends along one of its edges."""
     source = _task(state, graph, edge.source)
+    if source.end == "cancelled" or source.skip == "blocked":
+        return "blocked"
     if edge.kind == "on_fail":
         return "taken" if source.end == "failed" else "untaken"
     if source.end == "completed" or source.skip == "condition":
@@ -31,25 +33,40 @@ def signal(state: State, graph: Graph, edge: Edge) -> Signal:
     return "untaken" if source.skip == "branch" else "blocked"
 
 
-def _region(graph: Graph, loop: Loop) -> set[str]:
-    return graph.shape.descendants(loop.edge.target) & graph.shape.tangles[loop.edge.target]
-
-
-def _wanted(state: State, graph: Graph, loop: Loop) -> bool:
-    """The loop's edge was taken, and the pass that took it is over."""
+def _taken(state: State, graph: Graph, loop: Loop) -> bool:
     source = _task(state, graph, loop.edge.source)
-    if source.end in (None, "skipped") or signal(state, graph, loop.edge) != "taken":
-        return False
-    steps = [_task(state, graph, step) for step in _region(graph, loop)]
-    return all(task.end and not _unhandled(task) for task in steps)
+    return source.end not in (None, "skipped") and signal(state, graph, loop.edge) == "taken"
 
 
 def _spent(graph: Graph, loop: Loop) -> bool:
-    return graph.visits[loop.edge.target] >= (loop.max_visits or 1)
+    return graph.passes.get(loop.edge.target, 1) >= (loop.max_visits or 1)
+
+
+def _exhausted(state: State, graph: Graph, loop: Loop) -> bool:
+    return not loop.counted and _spent(graph, loop) and _taken(state, graph, loop)
 
 
 def _unhandled(task: Task) -> bool:
     return task.end == "cancelled" or (task.end == "failed" and not task.spec.on_fail)
+
+
+def _standing(state: State, graph: Graph, body: frozenset[str]) -> Literal["open", "broken", "again", "over"]:
+    """Where a loop's current pass, with the loops inside it, has got to."""
+    tasks = [_task(state, graph, step) for step in body]
+    if not all(task.end for task in tasks):
+        return "open"
+    loops = [loop for loop in graph.shape.loops if loop.edge.target in body]
+    if any(_unhandled(task) or task.skip == "blocked" for task in tasks) or any(
+        _exhausted(state, graph, loop) for loop in loops
+    ):
+        return "broken"
+    return "again" if any(_taken(state, graph, x) and not _spent(graph, x) for x in loops) else "over"
+
+
+def control(graph: Graph, step: str) -> list[Edge]:
+    """The `next` and `on_fail` edges into a step. One from outside its loop speaks for the first pass only."""
+    edges = [edge for edge in graph.shape.incoming[step] if edge.kind != "needs"]
+    return [edge for edge in edges if graph.opened[edge.source] >= graph.opened[step]] or edges
 
 
 def entry(state: State, graph: Graph, task: Task) -> Literal["wait", "run", "branch", "blocked"]:
@@ -58,36 +75,28 @@ def entry(state: State, graph: Graph, task: Task) -> Literal["wait", "run", "bra
     edges = shape.incoming[task.step]
     if not all(_task(state, graph, edge.source).end for edge in edges):
         return "wait"
-    before = {shape.tangles[e.source] for e in edges if e.source in shape.tangles} - {
-        shape.tangles.get(task.step)
-    }
-    for tangle in before:
-        loops = [loop for loop in shape.loops if loop.edge.source in tangle and _wanted(state, graph, loop)]
-        if not all(_task(state, graph, step).end for step in tangle) or not all(
-            _spent(graph, x) for x in loops
-        ):
-            return "wait"
-        if not all(loop.counted for loop in loops):
-            return "blocked"
-    signals = [(edge.kind, signal(state, graph, edge)) for edge in edges]
-    if any(sent == "blocked" for _, sent in signals):
+    left = {body for edge in edges for body in shape.enclosing[edge.source] if task.step not in body}
+    loops = {_standing(state, graph, body) for body in left}
+    if loops & {"open", "again"}:
+        return "wait"
+    signals = {edge: signal(state, graph, edge) for edge in edges}
+    if "broken" in loops or "blocked" in signals.values():
         return "blocked"
     if task.looped_from or not signals:
         return "run"
-    if control := [sent for kind, sent in signals if kind != "needs"]:
-        return "run" if "taken" in control else "branch"
-    needs = {sent for _, sent in signals}
-    return "run" if "taken" in needs and "diverted" not in needs else "branch"
+    if sent := {signals[edge] for edge in control(graph, task.step)}:
+        return "run" if "taken" in sent else "branch"
+    sent = set(signals.values())
+    return "run" if "taken" in sent and "diverted" not in sent else "branch"
 
 
 def advance(state: State, owner: Task) -> list[ev.Event]:
     graph = owner.graph
     assert graph is not None
-    wanted = [loop for loop in graph.shape.loops if _wanted(state, graph, loop)]
-    for loop in wanted:
-        if not _spent(graph, loop):
-            region = _region(graph, loop)
-            steps = tuple(spec.step for spec in graph.steps if spec.step in region)
+    for loop in graph.shape.loops:
+        wanted = _taken(state, graph, loop) and not _spent(graph, loop)
+        if wanted and _standing(state, graph, loop.body) == "again":
+            steps = tuple(spec.step for spec in graph.steps if spec.step in loop.body)
             return [
                 ev.LoopRepeated(task=owner.id, source=loop.edge.source, entry=loop.edge.target, steps=steps)
             ]
@@ -96,11 +105,7 @@ def advance(state: State, owner: Task) -> list[ev.Event]:
     tasks = [state.tasks[name] for name in graph.current.values()]
     failed = [task for task in tasks if _unhandled(task)]
     problems = [f"Step '{task.step}' {task.end}: {clip(task.result, 4000)}".rstrip(": ") for task in failed]
-    problems += [
-        f"The loop back to '{loop.edge.target}' used all {loop.max_visits} visits without reaching its exit."
-        for loop in wanted
-        if not loop.counted
-    ]
+    problems += [_gave_up(state, graph, loop) for loop in graph.shape.loops if _exhausted(state, graph, loop)]
     if graph.kind == "plan" and (problems or len(tasks) > 1):
         result = _report(tasks, ok=not problems)
     elif problems:
@@ -112,8 +117,20 @@ def advance(state: State, owner: Task) -> list[ev.Event]:
         )
     else:
         result = state.tasks[graph.last].result if graph.last else ""
-    final = any(task.outcome is None or task.outcome.final for task in failed)
+    # Only a failure of the work itself may be tried again unasked; any other was a person's decision.
+    final = any(t.end != "failed" or not t.outcome or t.outcome.ok or t.outcome.final for t in failed)
     return [ev.TaskAnswered(task=owner.id, ok=not problems, result=result, final=final)]
+
+
+def _gave_up(state: State, graph: Graph, loop: Loop) -> str:
+    text = (
+        f"The loop back to '{loop.edge.target}' used all {loop.max_visits} visits without reaching its exit."
+    )
+    tasks = (_task(state, graph, spec.step) for spec in graph.steps if spec.step in loop.body)
+    causes = (
+        f"Step '{each.step}' failed: {clip(each.result, 4000)}" for each in tasks if each.end == "failed"
+    )
+    return "\n".join([text, *causes])
 
 
 def _report(tasks: list[Task], *, ok: bool) -> str:

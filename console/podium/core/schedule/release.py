@@ -63,19 +63,25 @@ def release(state: State, task: Task) -> list[ev.Event]:
 
 def _holds(task: Task, names: Mapping[str, Any]) -> bool:
     when = task.spec.when
-    if when is None or task.spec.for_each is not None:
+    if not isinstance(when, str):
+        return when is not False
+    # A condition on `item` filters a fan-out; any other decides for the step as a whole.
+    fans_out = task.spec.for_each is not None or task.item
+    if fans_out and templates.uses_item(when) != bool(task.item):
         return True
-    return when if isinstance(when, bool) else bool(templates.evaluate(when, names))
+    return bool(templates.evaluate(when, names))
 
 
 def _earlier(state: State, graph: Graph, task: Task) -> list[Task]:
     """The tasks whose results this step is given."""
     names = [graph.results.get(need) for need in task.spec.needs]
     previous = [task.looped_from] if task.looped_from else []
-    todo = [] if previous else [edge for edge in graph.shape.incoming[task.step] if edge.kind != "needs"]
+    todo = [] if previous else graphs.control(graph, task.step)
+    seen = set()
     while todo:
         edge = todo.pop(0)
-        if graphs.signal(state, graph, edge) == "taken":
+        if edge not in seen and graphs.signal(state, graph, edge) == "taken":
+            seen.add(edge)
             source = state.tasks[graph.current[edge.source]]
             if source.end == "skipped":
                 todo += graph.shape.incoming[edge.source]
@@ -101,7 +107,7 @@ def _filled(task: Task, graph: Graph, names: Mapping[str, Any], earlier: list[Ta
     if spec.flow and arguments is None and task.item:
         arguments = task.item[1]
     if task.kind == "checkpoint":
-        text = text or (earlier[-1].result if earlier else "Approved.")
+        text = text or _passed_on(earlier)
     elif task.kind == "agent":
         parts = [text] if text else _untasked(task, graph)
         share = max(1000, _RESULTS_CHARS // max(1, len(earlier)))
@@ -110,6 +116,19 @@ def _filled(task: Task, graph: Graph, names: Mapping[str, Any], earlier: list[Ta
         ]
         text = "\n\n".join(parts)
     return ev.TaskReleased(task=task.id, prompt=text or "", arguments=arguments, check=check)
+
+
+def _passed_on(earlier: list[Task]) -> str:
+    """A checkpoint's result. The step after a review must hear that a person overruled the failure."""
+    if failures := _failures(earlier):
+        return "\n".join([*failures, "A person reviewed this and approved going on."])
+    return earlier[-1].result if earlier else "Approved."
+
+
+def _failures(earlier: list[Task]) -> list[str]:
+    return [
+        f"Step '{each.step}' failed: {clip(each.result, 2000)}" for each in earlier if each.end == "failed"
+    ]
 
 
 def _untasked(task: Task, graph: Graph) -> list[str]:
@@ -124,7 +143,7 @@ def _untasked(task: Task, graph: Graph) -> list[str]:
 def _items(source: str | list[Any], names: Mapping[str, Any]) -> list[Any]:
     items = templates.evaluate(source, names) if isinstance(source, str) else templates.fill(source, names)
     if isinstance(items, str):
-        items = templates.parse_data(items) or items
+        items = items if (data := templates.parse_data(items)) is None else data
     if not isinstance(items, list):
         raise TemplateError(f"for_each needs a list, but {source!r} is {clip(as_text(items), 200)}.")
     if len(items) > MAX_FAN_OUT:
@@ -135,11 +154,11 @@ def _items(source: str | list[Any], names: Mapping[str, Any]) -> list[Any]:
 
 
 def _checkpoint(task: Task, released: ev.TaskReleased, earlier: list[Task]) -> ev.RequestOpened:
-    failures = [
-        f"Step '{each.step}' failed: {clip(each.result, 2000)}" for each in earlier if each.end == "failed"
-    ]
+    failures = _failures(earlier)
     if task.kind == "checkpoint":
-        title, body = f"Go on past '{task.step}'?", "" if failures and not task.spec.task else released.prompt
+        failed = ", ".join(f"'{each.step}'" for each in earlier if each.end == "failed")
+        title = f"Go on although {failed} failed?" if failed else f"Go on past '{task.step}'?"
+        body = released.prompt if task.spec.task or (earlier and not failures) else ""
     else:
         title = f"Start step '{task.step}' ({task.doer})?"
         given = released.arguments if released.items is None else released.items

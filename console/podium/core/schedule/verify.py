@@ -19,7 +19,9 @@ def advance(state: State, task: Task) -> list[ev.Event]:
         return [_send_back(state, task, probe)]
     stage = probe.role if probe else "debug"
     if stage == "debug" and task.check:
-        return [_open(task, "check", tool=SHELL, arguments={"command": task.check})]
+        return [
+            _open(task, "check", tool=SHELL, arguments={"command": task.check}, timeout=task.spec.timeout)
+        ]
     if stage != "review" and task.spec.review:
         prompt = [
             "Review this work against its task. Check the claims yourself where you can, then call `verdict`.",
