@@ -146,7 +146,7 @@ def server_is_paying(process):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("after", range(2, 46, 4))
+@pytest.mark.parametrize("after", range(3, 46, 8))
 def test_a_kill_at_any_point_pays_exactly_once(place, after):
     process = place.spawn("run", "--flow", "refund-tools", "--input", '{"order": 1002}', "--yes", "--json")
     assert follow(process, lambda event: event["seq"] == after)

@@ -55,7 +55,5 @@ def demo() -> None:
     try:
         open_console(root=folder, flow=FLOW)
     except typer.Exit:
-        note(
-            f"The demo's flows and order book are in its own folder. Resume from there: cd {shlex.quote(str(folder))}"
-        )
+        note(f"To resume it, or to see its flows and order book: cd {shlex.quote(str(folder))}")
         raise

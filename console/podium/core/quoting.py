@@ -39,6 +39,7 @@ class _Reader:
 
     def _take(self, token: str) -> None:
         inside = self.inside
+        comment = token == "#" and self._before in " \t\n;&|()"
         if token == {"'": "'", '"': '"', "#": "\n", "(": ")", "$(": ")"}.get(inside):
             self._open.pop()
             token = "x" if inside == "$(" else token
@@ -52,7 +53,7 @@ class _Reader:
         elif token == "case" and inside in ("(", "$("):
             # Its patterns close brackets that were never opened.
             self.lost = True
-        elif token == "$(" or (inside != '"' and token in ("'", '"', "(")) or (token == "#" and inside != '"' and self._before in " \t\n;&|()"):
+        elif token == "$(" or (inside != '"' and (token in ("'", '"', "(") or comment)):
             self._open.append(token)
         self._before = token[-1]
 

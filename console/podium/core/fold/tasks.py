@@ -203,7 +203,7 @@ def _stopped(state: State, event: ev.TaskStopped) -> None:
 def _reopened(state: State, event: ev.TaskReopened) -> None:
     task = state.tasks[event.task]
     _wind_down(state, task, event)
-    # A tool step that was stopped after its call succeeded keeps that result, or the effect would happen twice.
+    # A tool step stopped after its call succeeded keeps that result, or the effect would happen twice.
     kept = task.calls if called(state, task) and (task.outcome is None or task.outcome.ok) else []
     for each in state.lineage(task):
         _revive(state, each)
@@ -249,7 +249,7 @@ def _revive(state: State, task: Task) -> None:
 
 
 def _unskip(state: State, graph: Graph, step: str) -> None:
-    """A failure in a loop also blocks steps that are not its descendants, so each blocked one is judged anew."""
+    """A failure in a loop blocks more than its descendants, so every blocked step is judged anew."""
     after = graph.shape.descendants(step)
     tasks = (state.tasks[name] for name in graph.current.values())
     skipped = [task for task in tasks if task.skip == "blocked" or (task.skip and task.step in after)]

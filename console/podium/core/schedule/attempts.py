@@ -26,7 +26,8 @@ def judge(state: State, task: Task, *, halted: bool) -> list[ev.Event]:
     if task.outcome.ok:
         return verify.advance(state, task) or _finish(state, task, "completed", verify.note(state, task))
     if not task.outcome.final and task.attempt <= task.spec.retries and task.spec.for_each is None:
-        text = f"That attempt failed: {clip(task.outcome.result, 4000)}\nTry again, without repeating what is done."
+        cause = clip(task.outcome.result, 4000)
+        text = f"That attempt failed: {cause}\nTry again, without repeating what is done."
         return [ev.TaskReopened(task=task.id, why="retry", text=text)]
     return _finish(state, task, "failed")
 

@@ -64,7 +64,7 @@ def _standing(state: State, graph: Graph, body: frozenset[str]) -> Literal["open
 
 
 def control(graph: Graph, step: str) -> list[Edge]:
-    """The `next` and `on_fail` edges into a step. One from outside its loop speaks for the first pass only."""
+    """The `next` and `on_fail` edges into a step. One from outside its loop counts in the first pass only."""
     edges = [edge for edge in graph.shape.incoming[step] if edge.kind != "needs"]
     return [edge for edge in edges if graph.opened[edge.source] >= graph.opened[step]] or edges
 
@@ -142,7 +142,7 @@ def _report(tasks: list[Task], *, ok: bool) -> str:
     if ok:
         return "\n".join([*parts, "Every step is done. Merge the results into one answer for the user."])
     advice = (
-        "Not every step was completed. Either plan the rest another way (new steps may need the completed ones, "
-        "which do not run again), or tell the user plainly what was done and what was not."
+        "Not every step was completed. Either plan the rest another way (new steps may need the completed "
+        "ones, which do not run again), or tell the user plainly what was done and what was not."
     )
     return "\n".join([*parts, advice])

@@ -24,7 +24,7 @@ def advance(state: State, task: Task) -> list[ev.Event]:
         ]
     if stage != "review" and task.spec.review:
         prompt = [
-            "Review this work against its task. Check the claims yourself where you can, then call `verdict`.",
+            "Review this work against its task. Check its claims where you can, then call `verdict`.",
             *_work(state, task),
         ]
         return [_open(task, "review", agent=task.spec.review, task="\n\n".join(prompt))]
@@ -78,7 +78,7 @@ def _send_back(state: State, task: Task, probe: Task) -> ev.Event:
             topic="rework",
             task=task.id,
             title=f"Step '{task.step}' still fails after {task.round} round(s) of rework",
-            why="Approve for one more round, answer with advice, reject to fail it, or resolve done to accept it.",
+            why="Approve one more round, answer with advice, reject to fail it, or resolve done to accept.",
             body=f"{what}:\n{clip(probe.result, _EVIDENCE_CHARS)}",
         )
     if task.round == rounds - 1 and rounds > 1 and task.agent != DEBUGGER:
