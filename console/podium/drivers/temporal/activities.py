@@ -43,15 +43,19 @@ class Activities:
 
     async def _open(self, run: str) -> RunLog:
         """A run's fold is kept between activities, so each reads only what is new."""
+        info = await self._link.journal.info(run)
         log = self._logs.pop(run, None)
-        if log is None or log.failure:
+        # A caller that chooses ids may have deleted a run and begun another under the same one.
+        began = log and (log.state.forked or log.state.began)
+        if log is None or log.failure or (began and began.time != info.started):
             log = RunLog(self._link.journal, run, secrets=self._services.secrets)
             telemetry.watch(log, self._services)
         self._logs[run] = log
         if len(self._logs) > _KEPT_LOGS:
             del self._logs[next(iter(self._logs))]
         try:
-            await log.catch_up()
+            if log.state.seq < info.events:
+                await log.catch_up()
         except PodiumError:
             self._logs.pop(run, None)
             raise
