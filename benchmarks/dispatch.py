@@ -2,9 +2,11 @@
 
     python -m benchmarks.dispatch [--rounds 12]
 
-The agents are added to the bundled ones. Each step asks for a capability, and is timed by the journal from its
+The agents are added to the bundled ones. Each step asks for a capability, and is timed from its
 release to its model request (local) or to the agent's acceptance of the task (remote, over loopback). The
 orchestrator's turn, which searches the agents by meaning, is shown too; it happens once a message.
+
+On a busy machine waiting hides a difference, so the CPU time of a whole run, for each step, is shown too.
 """
 
 import argparse
@@ -13,6 +15,7 @@ import itertools
 import statistics
 import sys
 import tempfile
+import time
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -100,13 +103,19 @@ async def compare(kind: str, rounds: int) -> float:
             await monitor.check(monitor.all())
             await measure(teams[size], kind, 0)
         times: dict[int, list[float]] = {size: [] for size in SIZES}
+        spent: dict[int, list[float]] = {size: [] for size in SIZES}
         for turn in range(1, rounds + 1):
             for size in SIZES if turn % 2 else reversed(SIZES):
-                times[size] += await measure(teams[size], kind, turn % 100)
-    few, many = (statistics.median(times[size]) * 1000 for size in SIZES)
-    print(
-        f"{kind:13} {few:6.1f} ms at 3, {many:6.1f} ms at 200: {many / few:.2f}x (median of {len(times[3])})"
-    )
+                began = time.process_time()
+                times[size] += (run := await measure(teams[size], kind, turn % 100))
+                spent[size].append((time.process_time() - began) / len(run))
+    report(f"{kind}, CPU", spent)
+    return report(kind, times)
+
+
+def report(label: str, seconds: dict[int, list[float]]) -> float:
+    few, many = (statistics.median(seconds[size]) * 1000 for size in SIZES)
+    print(f"{label:18} {few:6.1f} ms at 3, {many:6.1f} ms at 200: {many / few:.2f}x")
     return many / few
 
 

@@ -30,7 +30,7 @@ def dead_url():
 
 @pytest.fixture
 def join(place):
-    """`join(name=url or its table, ...)` writes podium.toml. Delegations are allowed unless `rules` is given."""
+    """`join(name=url or its table, ...)` writes podium.toml. By default it allows delegations."""
 
     def write(rules='allow = ["a2a__*"]', more="", **agents):
         lines = ["[memory]\nenabled = false", f"[permissions]\n{rules}", more]

@@ -56,12 +56,16 @@ class Peer(AgentExecutor):
             name=name,
             description=f"The {name} agent.",
             version="1",
+            default_input_modes=["text/plain"],
+            default_output_modes=["text/plain"],
             supported_interfaces=[
                 a2a.AgentInterface(url=f"{self.url}/a2a", protocol_binding=binding, protocol_version=version)
             ],
             capabilities=a2a.AgentCapabilities(**features),
             skills=[
-                a2a.AgentSkill(id=f"{name}-skill", name="s", description="d", tags=options.get("tags", ()))
+                a2a.AgentSkill(
+                    id=f"{name}-skill", name="s", description="d", tags=options.get("tags", ["any"])
+                )
             ],
         )
         self.card = MessageToDict(card) | options.get("card", {})

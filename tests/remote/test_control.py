@@ -1,5 +1,7 @@
 """The gate, pauses, stopping and reattaching."""
 
+import asyncio
+
 import pytest
 from google.protobuf.json_format import MessageToDict
 from starlette.responses import Response
@@ -156,7 +158,7 @@ async def test_a_cancel_that_cannot_be_delivered_says_so(team_with):
     assert "may still be at work" in shown["tool_calls"][0]["result"]
 
 
-async def test_a_timeout_cancels_the_remote_task_and_takes_the_failure_branch(team_with, monkeypatch):
+async def test_a_timeout_cancels_the_remote_task_and_takes_the_failure_branch(team_with):
     helper, team = await team_with()
     await team.begin_flow(
         SLOW | {"timeout": 1000, "on_fail": "rescue"},
@@ -193,3 +195,16 @@ async def test_an_outage_interrupts_and_a_forgotten_task_is_put_to_a_person(peer
     shown = await team.send(commands.Resume())
     assert [each["kind"] for each in shown["waiting"]] == ["unknown_outcome"] and not reborn.messages
     assert (await team.decide("done", text="It was done."))["answer"] == "It was done."
+
+
+async def test_an_interruption_before_the_task_is_named_is_an_unknown_outcome(team_with, monkeypatch):
+    monkeypatch.setattr("podium.team.a2a.following.GRACE_SECONDS", 0)
+    helper, team = await team_with()
+    helper.intercept = lambda scope: (
+        (lambda *_: asyncio.Event().wait()) if scope["method"] == "POST" else None
+    )
+    await team.begin_flow(SLOW, yes=True)
+    await eventually(lambda: helper.posts)
+    await team.send(commands.Interrupt())
+    shown = await team.send(commands.Resume())
+    assert [each["kind"] for each in shown["waiting"]] == ["unknown_outcome"] and len(helper.posts) == 1

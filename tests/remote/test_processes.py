@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.endpoint import KEY, Endpoint, say
-from tests.support.harness import statuses, wait_for
+from podium.core import commands
+from tests.support.endpoint import KEY, Endpoint, call, say
+from tests.support.harness import PODIUM, Place, statuses, wait_for
 from tests.support.peers import peer_python
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -24,6 +25,14 @@ class Process:
     def ask(self, line=""):
         print(line, file=self.child.stdin, flush=True)
         return json.loads(self.child.stdout.readline())
+
+    def wait_on(self, port):
+        def listening():
+            assert self.child.poll() is None
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        wait_for(listening, 300)
 
     def stop(self):
         self.child.kill()
@@ -48,6 +57,11 @@ def launch(place):
 @pytest.fixture
 def agent(launch):
     return lambda name, tag="any": launch(sys.executable, HERE / "peer.py", name, tag)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def flow(place, *steps):
@@ -145,8 +159,6 @@ def test_the_agents_commands(place, agent, dead_url):
     ("transport", "claim"), [("JSONRPC", "0.3.0"), ("HTTP+JSON", "0.3.0"), ("JSONRPC", "1.0")]
 )
 async def test_a_peer_on_sdk_0_3(place, launch, open_team, transport, claim):
-    from podium.core import commands
-
     place.podium("agents", "add", launch(peer_python("a2a03"), HERE / "peer_0_3.py", transport, claim).url)
     team = await open_team()
     assert (await team.ask("@old-timer ask", yes=True))["waiting"][0]["title"] == "Which city?"
@@ -157,24 +169,44 @@ async def test_a_peer_on_sdk_0_3(place, launch, open_team, transport, claim):
 
 
 def test_fast_agent(place, launch, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     with Endpoint(lambda seen: say(f"Heard {len(seen.texts('user'))}: {seen.user}", chunk=3)) as endpoint:
         # Its update check is off, its telemetry is off by default, and its model is ours.
         command = [peer_python("fast-agent").with_name("fast-agent"), "--no-update-check", "serve", "a2a"]
         env = place.env | {"GENERIC_BASE_URL": endpoint.url, "GENERIC_API_KEY": KEY}
         options = ["--model", "generic.mock", "--host", "127.0.0.1", "--port", port]
         server = launch(*command, *options, announces=False, env=env, cwd=tmp_path / "user", stdout=None)
-
-        def listening():
-            assert server.child.poll() is None
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        wait_for(listening, 300)
+        server.wait_on(port)
         place.podium("agents", "add", f"http://127.0.0.1:{port}", "--name", "fast")
         assert (
             place.podium("run", "--agent", "fast", "hello there", "--yes").stdout == "Heard 1: hello there\n"
         )
         again = place.podium("run", "--agent", "fast", "and again", "--yes", "--continue", "last")
         assert again.stdout == "Heard 2: and again\n"
+
+
+async def test_a_cycle_across_served_teams_stops_for_the_operator(tmp_path, join, launch, model, open_team):
+    def relay(seen):
+        first, _, rest = seen.first_user.partition(" ")
+        if seen.results or not rest:
+            return say(f"({seen.results[0]})" if seen.results else first)
+        return call("delegate", agent=first, task=rest)
+
+    endpoint, ports = model(relay), {"a": free_port(), "b": free_port()}
+    places, servers = {name: Place(tmp_path / name) for name in ports}, {}
+    for name, other in ("ab", "ba"):
+        each = places[name]
+        each.configure(f'[remote_agents.{other}]\nurl = "http://127.0.0.1:{ports[other]}"')
+        command = [*PODIUM, "serve", "--port", ports[name], "--name", name, "--yes"]
+        servers[name] = launch(*command, announces=False, cwd=each.root, env=each.env | endpoint.env())
+    for name, server in servers.items():
+        server.wait_on(ports[name])
+    join(a=f"http://127.0.0.1:{ports['a']}")
+    team = await open_team()
+    (waiting,) = (await team.ask("@a b a end", yes=True))["waiting"]
+    assert waiting["kind"] == "limit" and "cycle: orchestrator → a → b → a" in waiting["title"]
+    assert "waits for its own operator" in next(iter(team.run.state.requests.values())).why
+    assert (await team.decide("approve"))["status"] == "waiting"
+    assert (await team.decide("reject"))["status"] == "failed"
+    wait_for(lambda: places["b"].show()["status"] == "cancelled")
+    assert len(endpoint.requests) == 2

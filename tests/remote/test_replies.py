@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from starlette.responses import JSONResponse, Response
 
+from podium.drivers import archive
 from podium.team.a2a import following
 from tests.remote.peer import PNG
 from tests.support.harness import eventually
@@ -40,6 +41,9 @@ async def test_data_and_files_come_back_readable(team_with):
     saved = Path(re.search(r"saved as (.*)\]", results["files"])[1])
     assert saved.read_bytes() == PNG and saved.parent == team.place.home / "received" / team.run.id
     assert "iVBOR" not in json.dumps(shown)
+    await team.run.close()
+    await archive.delete(team.driver, team.run.id)
+    assert not saved.exists()
 
 
 async def test_attachments_the_chain_and_the_trace_are_sent(place, team_with):

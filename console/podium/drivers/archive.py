@@ -1,6 +1,7 @@
 """Deleting a run, with all that is kept on its account."""
 
 import asyncio
+import shutil
 
 from podium.core.errors import UsageError
 from podium.drivers.port import Driver
@@ -19,6 +20,8 @@ async def delete(driver: Driver, run: str) -> int:
         forgotten = await services.memory.forget_run(run)
         await journal.erase_blobs([key for item in forgotten for key in item.hashes])
         await asyncio.to_thread(lambda: services.toolbox.snapshots.drop(run))
+        received = services.workspace.paths.data / "received" / run
+        await asyncio.to_thread(shutil.rmtree, received, ignore_errors=True)
         await journal.delete(run)
     finally:
         if lock:

@@ -43,7 +43,7 @@ class Inventory:
         self.about = {entry.key: self.about.get(entry.key, entry.text) for entry in entries}
 
     def colleagues(self, name: str, task: str, limit: int) -> list[str]:
-        """The keys of other agents, those that share rare words with the task first. Its cost is by the word."""
+        """The keys of other agents, those that share rare words with the task first."""
         scores: dict[str, float] = {}
         if len(self.agents) > limit + 1:
             for term in dict.fromkeys(terms(task[:_TASK_CHARS])):

@@ -176,7 +176,8 @@ class Registry:
         """Says that no agent fits `wanted`, and what would."""
         names = [name for name in self._current() if name != ORCHESTRATOR]
         listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
-        return f"No agent has the name or capability '{wanted}'.{suggest(wanted, self._capable)} The agents: {listed}."
+        hint = suggest(wanted, self._capable)
+        return f"No agent has the name or capability '{wanted}'.{hint} The agents: {listed}."
 
     async def close(self) -> None:
         await self.monitor.close()

@@ -36,7 +36,7 @@ _ENDINGS = {a2a.TASK_STATE_REJECTED: "rejected the task", a2a.TASK_STATE_CANCELE
 
 
 def homes(services: Services, name: str, url: str) -> list[Replica]:
-    """Where a task may be found: the address that took it, then the agent's others, which may share its tasks."""
+    """Where a task may be: the address that took it, then the agent's others, which may share its tasks."""
     replicas = sorted(services.registry.replicas(name), key=lambda replica: replica.shown != url)
     if not replicas or replicas[0].shown != url:
         replicas.insert(0, Replica(url, None, cards.recall(services.workspace.paths, url)))
@@ -142,9 +142,11 @@ class Delegation:
                 await segment.append(ev.CallWithdrawn(call=call.id))
                 raise
             except Declined as error:
-                return await self._finish(call, ToolOutput(f"{call.agent} failed: {error}.", is_error=True))
+                await self._finish(call, ToolOutput(f"{call.agent} failed: {error}.", is_error=True))
+                return
             except PeerError as error:
-                return await self._doubt(call, f"The message was sent to {replica.shown}, but {error}.")
+                await self._doubt(call, f"The message was sent to {replica.shown}, but {error}.")
+                return
             except asyncio.CancelledError:
                 if follower.reading.ended:
                     await uninterrupted(self._conclude(call, follower.reading))
@@ -189,7 +191,7 @@ class Delegation:
         task, reading = self._task, follower.reading
         reply, wish = task.reply, pauses.wish(reading)
         decided = reply and (reply.id, wish.fingerprint) == (task.facts.get("asked"), task.facts.get("pause"))
-        if reply and decided and reading.paused:
+        if reply and decided and reading.paused and wish.kind != pauses.OPERATOR:
             # A decision is spent before it is sent. If it is lost, the person is asked again.
             await self._segment.append(ev.RemoteUpdated(task=task.id, facts={"asked": ""}))
             message = self._message(call, pauses.decision(reply, wish), reading.context, reading.task)

@@ -129,7 +129,7 @@ class Follower:
         preview.status = one_line(readable(self.reading.status.message.parts, " "), 200)
 
     async def follow(self) -> None:
-        """Fetch the task until it settles. Raises once the agent has lost it, or has long been out of reach."""
+        """Fetch the task until it settles. Raises if the agent has lost it, or is long out of reach."""
         reading, delay = self.reading, 0.05
         began, outage = time.monotonic(), 0.0
         if reading.ended and reading.task and not reading.has_answer:

@@ -1,4 +1,4 @@
-"""A remote task's pause as a request in our queue, and a person's decision as the message that continues it."""
+"""A remote task's pause as a request in our queue, and the decision as the message that continues it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,8 @@ from podium.core.text import clip, one_line
 from podium.team.a2a import reading
 from podium.tools.gate import ASSUMED
 
+OPERATOR = "operator"
+"""The kind of a request that the peer lets only its own operator decide."""
 _SHOWN_CHARS = 20_000
 
 
@@ -39,6 +41,7 @@ def wish(paused: reading.Reading) -> Wish:
             kind, title, why, body, name = (
                 str(listed[0].get(key) or "") for key in ("kind", "title", "why", "body", "id")
             )
+            kind = OPERATOR if listed[0].get("decidable") is False else kind
             return Wish(kind, title, "\n\n".join(filter(None, (why, body))), name)
     asking = paused.status.state == a2a.TASK_STATE_INPUT_REQUIRED
     text = paused.message().strip() or ("It needs more input." if asking else "It needs authorisation.")
@@ -56,6 +59,8 @@ def request(state: State, task: Task, wanted: Wish) -> list[ev.Event]:
     elif wanted.kind in ("approval", "checkpoint") and not (assumed and endless):
         kind = "approval"
     verb = "asks" if kind == "question" else "asks for approval"
+    if wanted.kind == OPERATOR:
+        verb = "waits for its own operator. Approve to look again once they have decided, or reject to cancel"
     opened = ev.RequestOpened(
         id=request_id(task),
         kind=kind,

@@ -1,4 +1,4 @@
-"""One address of a remote agent, spoken to with the SDK's client. Each failure says whether the request landed."""
+"""One address of a remote agent, through the SDK's client. Each failure says whether the request landed."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
@@ -38,7 +38,7 @@ class Misaddressed(NotLanded):
 
 
 class Unsupported(NotLanded):
-    pass
+    """The agent will not do this, or not now."""
 
 
 class Declined(PeerError):
@@ -121,9 +121,7 @@ class Peer:
                     fault = _fault(error)
                     if landed:
                         raise PeerError(str(fault)) from error
-                    if isinstance(fault, Unsupported) and not streamed:
-                        raise Declined(str(fault)) from error
-                    if not isinstance(fault, Misaddressed | Unsupported):
+                    if not isinstance(fault, (Misaddressed, Unsupported) if streamed else Misaddressed):
                         raise fault from error
                     refusal = refusal if isinstance(refusal, Misaddressed) else fault
         raise refusal
@@ -195,7 +193,7 @@ def _fault(error: Exception) -> PeerError:
         return Declined(text)
     if status in (404, 405) or 300 <= status < 400:
         return Misaddressed(f"HTTP {status}")
-    # A gateway may answer 503 after passing the request on; a server that names a time to return has not begun.
+    # A gateway may answer 503 after passing the request on; a server that sets a retry has not begun.
     if response is not None and (status < 500 or (status == 503 and "retry-after" in response.headers)):
         return (Misaddressed if status in (400, 422) else NotLanded)(f"HTTP {status}")
     if status:

@@ -1,4 +1,4 @@
-"""Receiving push notifications on loopback. One only says that it is time to fetch the task: its body is not read."""
+"""Push notifications on loopback. One only says that it is time to fetch the task: its body is ignored."""
 
 import asyncio
 import logging

@@ -77,7 +77,7 @@ class Reading:
         return readable(self.status.message.parts or self._last_said, "\n", store)
 
     def answer(self, store: Store | None = None) -> str:
-        """Its artifacts. A closing message tends to repeat them or say "done", so it is added only to files."""
+        """Its artifacts. A closing message tends to repeat them or say "done", so only files get it too."""
         texts = [readable(parts, "", store) for parts in self._artifacts.values()]
         kinds = {part.WhichOneof("content") for parts in self._artifacts.values() for part in parts}
         if not any(texts) or (self.status.message.parts and not kinds & {"text", "data"}):
