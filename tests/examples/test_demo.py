@@ -30,6 +30,7 @@ def test_without_a_terminal_the_demo_says_so(place):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_the_demo_runs_from_a_wheel_in_a_real_terminal(place, tmp_path):
     build = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, EXAMPLES.parent]
     subprocess.run(build, check=True, capture_output=True)

@@ -113,6 +113,7 @@ def finish(place):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("flow", ["refund-tools", "refund"])
 @pytest.mark.parametrize("paid", [False, True])
 def test_a_kill_in_mid_payment_pays_exactly_once(place, model, flow, paid):
