@@ -46,7 +46,8 @@ def run_limit(state: State, task: Task, topic: str) -> ev.RequestOpened:
         topic=topic,
         task=task.id,
         title=f"The run has reached its limit of {getattr(state.limits, topic):,.10g} {RUN_WIDE[topic]}",
-        why=f"Approve to raise it to {raised(state, topic):,.10g}, answer with a number, or reject to stop the run.",
+        why=f"Approve to raise it to {raised(state, topic):,.10g}, answer with a number, "
+        "or reject to stop the run.",
     )
 
 

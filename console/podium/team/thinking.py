@@ -172,8 +172,8 @@ def _notices(work: Assignment, reply: ModelReply) -> list[ev.Event]:
         lines.append(f"{work.agent.name}'s reply was cut off at the model's output limit.")
     if state.limits.cost is not None and reply.usage.cost is None and not state.spend.unpriced:
         lines.append(
-            f"The price of {reply.message.model or work.model} is unknown, so the cost limit cannot count it. "
-            "Set price_in and price_out under [model_options], or limit tokens."
+            f"The price of {reply.message.model or work.model} is unknown, so the cost limit cannot "
+            "count it. Set price_in and price_out under [model_options], or limit tokens."
         )
     return [ev.Notice(text=line, level="warning", task=work.task.id) for line in lines]
 
