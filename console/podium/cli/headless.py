@@ -11,6 +11,7 @@ from podium.cli import context
 from podium.cli.output import complain, note, result
 from podium.cli.progress import Progress
 from podium.core import codec, commands
+from podium.core.apply import apply
 from podium.core.errors import UsageError
 from podium.core.events import Turn
 from podium.core.steps import ORCHESTRATOR
@@ -94,6 +95,12 @@ async def _open(
         return await driver.start(opening, options), 0
     run = await driver.journal.find(context.root(), run)
     since = (await driver.journal.info(run)).events
+    if options.assume_yes:
+        # Attaching approves what waits, which a command that is about to be refused must not do.
+        state = await summary.load(driver.journal, run)
+        apply(state, commands.Configure(limits=dict(options.limits)))
+        if opening:
+            apply(state, commands.Say(turn=opening.turn, when="idle"))
     handle = await driver.attach(run, assume_yes=options.assume_yes, follow=False)
     by, known = context.user(), handle.state.model
     if opening and driver.runs_here:
@@ -157,7 +164,6 @@ def _report(handle: RunHandle, *, as_json: bool) -> int:
     elif status == "interrupted":
         complain(f"Interrupted: {state.interrupted}")
     onward = f" To go on: podium resume {state.id}" if status in ("waiting", "interrupted") else ""
-    note(
-        f"Run {state.id} {'is ' if status in ('waiting', 'running') else ''}{status}: {summary.spend_line(state)}.{onward}"
-    )
+    verb = "is " if status in ("waiting", "running") else ""
+    note(f"Run {state.id} {verb}{status}: {summary.spend_line(state)}.{onward}")
     return {"completed": 0, "waiting": 3}.get(status, 1)

@@ -1,6 +1,7 @@
 """Results go to stdout and progress to stderr. Outside text never reaches a terminal as escapes."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -20,8 +21,12 @@ def result(text: str) -> None:
 
 def note(text: str) -> None:
     # A closed terminal must not stop a run from being put away.
-    with suppress(OSError):
+    try:
         print(inert(text), file=sys.stderr, flush=True)
+    except OSError:
+        # What is left in the buffer would fail again at exit, and turn the exit code into 120.
+        with suppress(OSError), open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
 def complain(text: str) -> None:
