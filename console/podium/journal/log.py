@@ -65,9 +65,18 @@ def describe(state: State) -> RunInfo:
     began, spend = state.began, state.spend
     assert began is not None
     return RunInfo(
-        *(state.id, began.workspace, state.title, run_status(state), state.model),
-        *((state.forked or began).time, state.time, state.seq),
-        *(spend.model_calls, spend.tokens, spend.cost, began.caller),
+        id=state.id,
+        workspace=began.workspace,
+        title=state.title,
+        status=run_status(state),
+        model=state.model,
+        started=(state.forked or began).time,
+        updated=state.time,
+        events=state.seq,
+        model_calls=spend.model_calls,
+        tokens=spend.tokens,
+        cost=spend.cost,
+        caller=began.caller,
     )
 
 

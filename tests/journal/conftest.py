@@ -1,0 +1,3 @@
+from tests.safety.conftest import launcher
+
+__all__ = ["launcher"]
