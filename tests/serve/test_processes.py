@@ -91,9 +91,9 @@ def test_a_nested_team_is_approved_from_above_and_shares_one_trace(place, model,
     inner = Place(tmp_path / "inner")
     tracer = {
         "command": sys.executable,
-        "args": [str(Path(__file__).parents[1] / "mcp_client" / "modern.py")],
+        "args": [str(Path(__file__).with_name("tracer.py"))],
     }
-    inner.write(".mcp.json", {"mcpServers": {"modern": tracer}})
+    inner.write(".mcp.json", {"mcpServers": {"tracer": tracer}})
     inner.agent("coder")
     inner.trust()
     inner.podium("tools")
@@ -102,7 +102,7 @@ def test_a_nested_team_is_approved_from_above_and_shares_one_trace(place, model,
         if seen.results:
             return seen.results[0]
         return (
-            call("modern__trace") if "TRACE" in seen.user else call("delegate", agent="coder", task="TRACE")
+            call("tracer__trace") if "TRACE" in seen.user else call("delegate", agent="coder", task="TRACE")
         )
 
     model(lambda seen: seen.results[0] if seen.results else call("delegate", agent="billing", task="Look"))
@@ -114,7 +114,7 @@ def test_a_nested_team_is_approved_from_above_and_shares_one_trace(place, model,
             place.configure(f'[remote_agents.billing]\nurl = "{url}"\ntoken_env = "PODIUM_SERVE_TOKEN_ANN"\n')
             place.podium("run", "Ask billing", code=3)
             place.podium("approve", "last")
-            assert "modern__trace" in place.podium("resume", "last", code=3).stderr
+            assert "tracer__trace" in place.podium("resume", "last", code=3).stderr
             place.podium("approve", "last")
             seen_by_server = place.podium("resume", "last").stdout
 
@@ -129,7 +129,7 @@ def test_a_nested_team_is_approved_from_above_and_shares_one_trace(place, model,
     assert [name for name in path if name.startswith("invoke_agent")] == [
         f"invoke_agent {name}" for name in ("orchestrator", "billing", "orchestrator", "coder")
     ]
-    assert path[-1] == "execute_tool modern__trace"
+    assert path[-1] == "execute_tool tracer__trace"
 
 
 def test_a_run_is_logged_without_loading_the_exporter(place, model):

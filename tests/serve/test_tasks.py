@@ -60,7 +60,7 @@ async def test_a_caller_sees_only_its_own_tasks_and_contexts(place, model):
 
 async def test_a_stream_previews_the_answer_without_secrets_then_replaces_it(place, model):
     text = f"One two three four. The key is {KEY}. Five six seven."
-    model([say(text, chunk=4, pause=0.05)])
+    model([say(text, chunk=4, pause=0.15)])
     async with served(place) as caller:
         events = [each async for each in caller.stream("SendStreamingMessage", message=message("Count"))]
     assert state(events[0]["task"]) == "working" and state(events[-1]["statusUpdate"]) == "completed"

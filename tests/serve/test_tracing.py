@@ -7,6 +7,8 @@ import pytest
 
 from podium.core import commands
 from podium.drivers import telemetry
+from podium.drivers.desk import Desk
+from podium.drivers.port import RunOptions
 from podium.drivers.telemetry_export import destination
 from podium.journal.log import RunLog
 from podium.workspace.logs import start_logging
@@ -112,3 +114,11 @@ def test_export_is_off_unless_asked_for(place):
     assert url(**base, SDK_DISABLED="true") is url(**base, EXPORTER_OTLP_PROTOCOL="grpc") is None
     place.write("podium.toml", '[tracing]\nendpoint = "http://untrusted.invalid"\n')
     assert url() is None
+
+
+async def test_the_console_starts_the_log(place, monkeypatch):
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    desk = await Desk.open(place.root, place.env, RunOptions(), lambda: None)
+    logging.getLogger("podium").info("opened")
+    await desk.driver.close()
+    assert "opened" in (place.home / "logs" / "podium.jsonl").read_text()

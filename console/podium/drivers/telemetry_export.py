@@ -89,6 +89,8 @@ class Exporter:
                     self._failing = not send(batch)
                     if self._failing:
                         _log.warning("The collector did not take %d spans, which are dropped.", len(batch))
+                        if self._closing.is_set():
+                            return
         except Exception:
             _log.exception("Traces are no longer exported.")
         finally:

@@ -89,8 +89,9 @@ class Handler(RequestHandler):
             task = await self._send(params, context)
             async with aclosing(streaming.updates(self._tasks, task, _PAUSED, fresh=True)) as updates:
                 async for update in updates:
-                    whole = isinstance(update, a2a.Task)
-                    yield paging.apply_history_length(update, params.configuration) if whole else update
+                    if isinstance(update, a2a.Task):
+                        update = paging.apply_history_length(update, params.configuration)
+                    yield update
 
     @validate_request_params
     async def on_subscribe_to_task(

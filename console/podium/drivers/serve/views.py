@@ -52,7 +52,7 @@ def waiting(state: State, turn: Task, *, assume_yes: bool) -> list[ev.RequestOpe
     return [] if assume_yes and any(each.kind in APPROVABLE for each in requests) else requests
 
 
-def phase(state: State, turn: Task, requests: list[ev.RequestOpened]) -> "a2a.TaskState.ValueType":
+def phase(state: State, turn: Task, requests: list[ev.RequestOpened]) -> a2a.TaskState:
     if turn.end:
         return _ENDS[turn.end]
     if state.interrupted or any(each.kind == "question" for each in requests):
@@ -77,7 +77,7 @@ def render(state: State, turn: Task, requests: list[ev.RequestOpened], *, approv
     task, source = bare(state, turn, requests), origin(turn)
     assert source is not None
 
-    def message(name: str, role: "a2a.Role.ValueType", *parts: a2a.Part) -> a2a.Message:
+    def message(name: str, role: a2a.Role, *parts: a2a.Part) -> a2a.Message:
         return a2a.Message(
             message_id=name, role=role, parts=parts, task_id=task.id, context_id=task.context_id
         )
@@ -100,7 +100,7 @@ def render(state: State, turn: Task, requests: list[ev.RequestOpened], *, approv
     return task
 
 
-def _dialogue(state: State, turn: Task) -> Iterator[tuple[int, str, "a2a.Role.ValueType", str]]:
+def _dialogue(state: State, turn: Task) -> Iterator[tuple[int, str, a2a.Role, str]]:
     """The questions that the caller answered, and its answers."""
     tasks = {task.id for task in state.subtree(turn)}
     for call in state.calls.values():
