@@ -15,8 +15,8 @@ from podium.core import codec
 from podium.core import events as ev
 from podium.core.errors import UsageError
 from podium.core.state import State
-from podium.core.text import clean_data
-from podium.journal.log import REDACTED, describe
+from podium.core.text import REDACTED, clean_data
+from podium.journal.log import describe
 from podium.journal.port import Batch, Damaged, Journal, Row
 from podium.journal.seeking import fold_rows
 from podium.journal.waypoints import Pacer
@@ -61,7 +61,7 @@ async def import_run(journal: Journal, workspace: str, data: bytes) -> str:
     document = _parse(data)
     run = document["run"] if await _is_free(journal, document["run"]) else secrets.token_hex(5)
     blobs = {key: _blob(key, value) for key, value in document["blobs"].items()}
-    state, rows, waypoints = _fold(document["events"], document["run"], run)
+    state, rows, waypoints = fold_events(document["events"], document["run"], run)
     info = replace(describe(state), workspace=workspace, started=time.time(), caller=None, imported=True)
     await journal.create(Batch(rows, info, blobs, True, waypoints))
     return run
@@ -120,7 +120,7 @@ def _blob(key: str, value: Any) -> bytes:
     return data
 
 
-def _fold(events: list[Any], source: str, run: str) -> tuple[State, list[Row], dict[int, bytes]]:
+def fold_events(events: list[Any], source: str, run: str) -> tuple[State, list[Row], dict[int, bytes]]:
     state, pacer = State(id=run), Pacer()
     rows: list[Row] = []
     waypoints: dict[int, bytes] = {}
