@@ -45,6 +45,7 @@ async def test_keys_pressed_as_a_request_arrives_decide_nothing_and_keep_the_dra
         assert c.composer.text == "yes 1 a"
 
 
+@pytest.mark.slow
 async def test_ctrl_y_is_not_redo(place):
     async with console(place) as c:
         await c.paste("gone")
@@ -71,6 +72,7 @@ async def test_rejecting_with_feedback_tells_the_agent(place, quick):
         assert c.state.calls["c1"].decision.by == c.app.desk.user
 
 
+@pytest.mark.slow
 async def test_edited_arguments_are_what_runs_and_a_mistake_keeps_the_edit(place, quick):
     async with console(place, [WRITE, say("Written.")]) as c:
         await c.send("Write it")
@@ -90,6 +92,7 @@ async def test_edited_arguments_are_what_runs_and_a_mistake_keeps_the_edit(place
         assert place.read("a.txt") == "one\n2026-01-01\n"
 
 
+@pytest.mark.slow
 async def test_a_plan_can_be_edited_before_it_runs(place, quick):
     def script(seen):
         return (
@@ -113,6 +116,7 @@ async def test_a_plan_can_be_edited_before_it_runs(place, quick):
 
 
 @pytest.mark.parametrize(("key", "saved"), [("r", False), ("a", True)])
+@pytest.mark.slow
 async def test_allowing_shows_the_rule_and_asks_no_more(place, quick, key, saved):
     async with console(place, [WRITE, call("files__write", path="a.txt", content="3"), say("Twice.")]) as c:
         await c.send("Write it")
@@ -125,6 +129,7 @@ async def test_allowing_shows_the_rule_and_asks_no_more(place, quick, key, saved
     assert Workspace.load(place.root, place.env).settings.permissions.allow == (rules if saved else ())
 
 
+@pytest.mark.slow
 async def test_a_command_shows_its_control_characters(place, quick):
     async with console(place, [call("shell__run", command="touch a\r\x1b[2Jb [/")]) as c:
         await c.send("Run it")
@@ -132,6 +137,7 @@ async def test_a_command_shows_its_control_characters(place, quick):
         await c.picture("command")
 
 
+@pytest.mark.slow
 async def test_a_question_is_answered_from_the_composer_but_not_by_an_older_draft(place, quick):
     go = threading.Event()
 
@@ -152,6 +158,7 @@ async def test_a_question_is_answered_from_the_composer_but_not_by_an_older_draf
         await c.sees("So, teal.")
 
 
+@pytest.mark.slow
 async def test_a_limit_waits_and_can_be_raised(place, quick):
     async with console(place, [call("files__list"), say("Listed.")], limits={"calls": 1}) as c:
         await c.send("List")
@@ -169,6 +176,7 @@ async def test_a_limit_waits_and_can_be_raised(place, quick):
         assert c.state.limits.calls == 7
 
 
+@pytest.mark.slow
 async def test_an_unknown_outcome_is_never_settled_by_yes_or_no(place, quick):
     async with console(place, [call("shell__run", command="touch made"), say("Noted.")]) as c:
         await c.send("Run it")

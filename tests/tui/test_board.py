@@ -6,6 +6,8 @@ from podium.core.state import Call, Entry, State
 from podium.tui import look, prose
 from podium.tui.base import BaseApp
 from podium.tui.board import Board
+from podium.tui.dialogs import Fill
+from podium.tui.panes.agents import Card
 from tests.support.endpoint import call, say
 from tests.tui.kit import console, screen_text
 
@@ -112,7 +114,8 @@ async def test_no_color_leaves_only_grey_and_states_still_differ(monkeypatch):
 
 
 def test_markdown_is_laid_out():
-    text = "# Title\n\n- one\n  - two\n\n3. [site](http://a.b)\n\n> said\n\n```py\nx = 1\n```\n\n|a|b|\n|-|-|\n|1|22|"
+    text = "# Title\n\n- one\n  - two\n\n3. [site](http://a.b)\n\n> said\n\n"
+    text += "```py\nx = 1\n```\n\n|a|b|\n|-|-|\n|1|22|"
     shown = [line for line in plain(prose.markdown(text, 30)) if line]
     assert shown == [
         "Title",
@@ -127,6 +130,60 @@ def test_markdown_is_laid_out():
     ]
     assert [line for line in plain(prose.streamed(text, 30)) if line] == shown
     assert plain(prose.streamed("So:\n```py\nx = [\n\n  1", 30)) == ["So:", "│ x = [", "│", "│   1"]
+
+
+@pytest.mark.parametrize(
+    "text", ["> " * 50 + "core", "*a **b " * 400 + "core" + " b** a*" * 400], ids=["quotes", "emphasis"]
+)
+def test_markdown_nested_too_deep_is_still_shown(text):
+    assert "core" in "".join(plain(prose.markdown(text, 40)))
+
+
+async def test_a_remote_agent_shows_its_health_load_and_record():
+    card = Card("billing", remote=True, health="down", queue=3, failure_rate=0.25, latency=1.5, source="url")
+    async with Bare().run_test(size=(160, 48)) as pilot:
+        agents = pilot.app.board.agents
+        agents.enrol([card], "openai/mock")
+        assert agents.text.split("\n")[1].split() == [
+            "✗",
+            "billing",
+            "down",
+            "0",
+            "3",
+            "25%",
+            "1.5s",
+            "remote",
+            "opaque",
+        ]
+
+
+async def test_a_form_has_a_field_for_each_kind_of_value():
+    fields = {
+        "name": {"type": "string", "title": AWKWARD},
+        "size": {"type": "number", "default": 1.5},
+        "sure": {"type": "boolean"},
+        "tone": {
+            "oneOf": [{"const": "a", "title": AWKWARD}, {"const": "b", "title": "Bold"}],
+            "default": "a",
+        },
+        "tags": {"type": "array", "items": {"enum": ["x", "y"]}, "default": ["y"]},
+        "note": {"type": "string"},
+    }
+    sent = []
+
+    async def accept(values):
+        sent.append(values)
+
+    async with Bare().run_test(size=(80, 40)) as pilot:
+        await pilot.app.push_screen(Fill("Form", "", {"properties": fields, "required": ["name"]}, accept))
+        await pilot.press("ctrl+s")
+        await pilot.pause()
+        assert f"{AWKWARD} is needed" in screen_text(pilot.app)
+        await pilot.press(
+            "n", "tab", "tab", "space", "tab", "enter", "down", "enter", "tab", "space", "ctrl+s"
+        )
+        await pilot.pause()
+    assert sent == [{"name": "n", "size": 1.5, "sure": True, "tone": "b", "tags": ["x", "y"]}]
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -8,6 +8,8 @@ from podium.workspace.workspace import Workspace
 from tests.support.endpoint import KEY, call, say
 from tests.tui.kit import DIAMOND, console, diamond
 
+pytestmark = pytest.mark.slow
+
 
 def echo(seen):
     return say("Noted.")
@@ -233,7 +235,6 @@ async def test_one_step_is_messaged_cancelled_and_given_to_another_agent(place):
         await c.until(lambda: type(c.app.screen).__name__ == "ExchangeScreen")
 
 
-@pytest.mark.slow
 async def test_a_finished_plan_is_saved_as_a_flow_and_opens_in_each_look_back(place):
     async with console(place, diamond(), assume_yes=True) as c:
         await c.ask("Build both sides")

@@ -1,6 +1,8 @@
 import shlex
 import sys
 
+import pytest
+
 from tests.support.endpoint import say
 from tests.tui.kit import console
 
@@ -22,6 +24,7 @@ async def test_a_paste_is_inserted_whole_and_not_sent(place):
         assert c.endpoint.requests[0].user == f"one\ntwo\nthree\n{big}\na\nb"
 
 
+@pytest.mark.slow
 async def test_completion_of_commands_agents_and_files(place):
     place.write("docs/my notes.md", "The code is 4711.")
     place.write("build/notes.o", "")
@@ -42,6 +45,7 @@ async def test_completion_of_commands_agents_and_files(place):
         assert "4711" in c.endpoint.requests[0].user
 
 
+@pytest.mark.slow
 async def test_what_cannot_be_sent_is_explained_and_given_back(place):
     async with console(place, echo) as c:
         for text, cause in (("/modle", "Did you mean 'model'"), ("@codr hi", "coder"), ("/limit", "WHICH")):
@@ -53,6 +57,7 @@ async def test_what_cannot_be_sent_is_explained_and_given_back(place):
         assert c.endpoint.requests[0].user == "/tmp/x is a path"
 
 
+@pytest.mark.slow
 async def test_history_reaches_earlier_consoles_and_keeps_the_draft(place):
     async with console(place, echo) as c:
         await c.ask("@coder oldest")
@@ -64,6 +69,7 @@ async def test_history_reaches_earlier_consoles_and_keeps_the_draft(place):
             await c.until(lambda text=text: c.composer.text == text)
 
 
+@pytest.mark.slow
 async def test_the_draft_goes_through_the_users_editor(place):
     code = "import sys; open(sys.argv[1], 'a').write(' and more\\n')"
     async with console(place, env={"EDITOR": shlex.join([sys.executable, "-c", code])}) as c:

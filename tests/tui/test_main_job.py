@@ -2,6 +2,8 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 from podium.tui.launch import farewell
 from tests.support.endpoint import call, refuse, say
 from tests.tui.kit import console, diamond
@@ -33,6 +35,7 @@ async def test_a_plan_runs_as_a_diamond_with_one_write_approved_and_one_rejected
     assert f"podium replay {c.state.id}" in "\n".join(farewell(c.app))
 
 
+@pytest.mark.slow
 async def test_a_reply_streams_and_a_message_meanwhile_steers_or_queues(place):
     go = threading.Event()
 
@@ -76,6 +79,7 @@ async def test_a_provider_error_is_one_line_and_the_run_can_go_on(place):
         await c.sees("Now it works.")
 
 
+@pytest.mark.slow
 async def test_messages_sent_before_the_workspace_opens_wait_their_turn(place):
     async with console(place, lambda seen: say(f"Got {seen.user}"), ready=False, prompt="first") as c:
         await c.paste("second")
@@ -83,6 +87,7 @@ async def test_messages_sent_before_the_workspace_opens_wait_their_turn(place):
         await c.sees("Got first", "Got second")
 
 
+@pytest.mark.slow
 async def test_quitting_leaves_a_run_that_a_later_console_resumes(place):
     async with console(place, [call("files__write", path="a.txt", content="a")]) as c:
         await c.send("Write it")
@@ -99,6 +104,7 @@ async def test_quitting_leaves_a_run_that_a_later_console_resumes(place):
         assert place.read("a.txt") == "a"
 
 
+@pytest.mark.slow
 async def test_a_second_console_follows_the_run_and_can_approve(place):
     async with console(place, [call("files__write", path="a.txt", content="a"), say("Written.")]) as first:
         await first.send("Write it")

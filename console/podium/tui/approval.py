@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from podium.tui import look, prose, reader
 if TYPE_CHECKING:
     from podium.core.events import RequestOpened
     from podium.core.state import State
+    from podium.core.steps import StepSpec
 
 GUARD_SECONDS = 0.5
 """Keys are ignored for this long after a request appears, as they were meant for something else."""
@@ -55,17 +57,7 @@ def parts_of(request: RequestOpened) -> list[reader.Part]:
     # The title names the file already.
     body = _FILE_NAMES.sub("", visible(request.body)) if request.view == "diff" else visible(request.body)
     if request.view == "plan" and request.steps:
-        from podium.tui.graph.preview import plan_preview
-
-        parts.append(lambda width: plan_preview(request.steps, width).split("\n"))
-        told = []
-        for step in request.steps:
-            extras = (("check", step.check), ("review", step.review), ("arguments", step.arguments))
-            notes = (f"{name}: {value}" for name, value in extras if value)
-            told.append(
-                (step.step, visible(look.dotted((step.task or step.tool or step.flow or "", *notes))))
-            )
-        parts.append(reader.fields(told, "bold"))
+        parts.append(lambda width: _plan(request.steps, width))
     elif request.view == "command":
         prompt = Content.styled("$ ", look.KEY)
         parts.append(lambda width: look.hang(prompt, prose.code(body, "bash", width - 2)))
@@ -76,6 +68,20 @@ def parts_of(request: RequestOpened) -> list[reader.Part]:
     if fields := (request.form or {}).get("properties"):
         parts.append(reader.paragraph(visible(f"Asks for: {', '.join(fields)}"), look.MUTED))
     return parts
+
+
+def _plan(steps: Sequence[StepSpec], width: int) -> list[Content]:
+    """The graph, then whatever it had no room to say."""
+    from podium.tui.graph.preview import plan_preview
+
+    graph, told = plan_preview(steps, width), []
+    for step in steps:
+        extras = (("check", step.check), ("review", step.review), ("arguments", step.arguments))
+        notes = (f"{name}: {value}" for name, value in extras if value)
+        text = visible(look.dotted((step.task or step.tool or step.flow or "", *notes)))
+        if text not in graph.plain:
+            told.append((step.step, text))
+    return [*graph.split("\n"), *reader.fields(told, "bold")(width)]
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,16 @@ class BaseApp(App[int]):
         border-title-style: bold;
     }
     .dialog.-tall { width: 120; height: 92%; padding: 0; }
+    CommandPalette { align: center top; }
+    CommandPalette > Vertical { width: 84; max-width: 96%; margin-top: 2; }
+    CommandPalette #--input { border: round $primary; height: 3; }
+    CommandPalette #--input.--list-visible { border-bottom: none; padding-bottom: 1; }
+    CommandPalette SearchIcon { display: none; }
+    CommandPalette CommandInput, CommandPalette CommandInput:focus { border: none; height: 1; padding: 0 2; }
+    CommandPalette CommandList, CommandPalette CommandList:focus {
+        border: round $primary; border-top: none; max-height: 60vh;
+    }
+    CommandPalette CommandList > .option-list--option-highlighted { background: $primary 25%; }
     Toast { width: auto; min-width: 24; max-width: 70%; padding: 0 1; }
     ToastRack { dock: top; align: right top; margin: 1 1 0 0; }
     """

@@ -57,10 +57,11 @@ class Board(Widget):
         self._seq = -1
         self._previews: Mapping[str, Preview] = {}
         self._side = Vertical(self.tasks, self.agents, self.calls, id="side")
-        self._panes: tuple[Widget, ...] = (self.conversation, self.tasks, self.agents, self.calls)
-        titles = ["Conversation", "Tasks", "Agents", "Tool calls"]
-        for pane, name in zip(self._panes, titles, strict=True):
-            pane.add_class("pane").border_title = name
+        self._panes: list[Widget] = [self.conversation, self.tasks, self.agents, self.calls]
+        for pane in self._panes:
+            pane.add_class("pane")
+        self.conversation.border_title, self.tasks.border_title = "Conversation", "Tasks"
+        self.agents.border_title, self.calls.border_title = "Agents", "Tool calls"
 
     def compose(self) -> ComposeResult:
         yield self.conversation

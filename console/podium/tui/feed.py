@@ -229,6 +229,7 @@ class Feed(Widget, Generic[T], can_focus=True):
         self.box = self.size
         self._strips.clear()
         self.lay_out()
+        self.refresh()
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         super().watch_has_focus(_has_focus)

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 MAX_STYLED = 60_000
 """Longer text is shown plain, as parsing it would hold up typing."""
-_MAX_HIGHLIGHTED = 20_000
+_MAX_NESTING = 18
+"""The parser drops what lies deeper."""
+_MAX_HIGHLIGHTED, _MAX_HIGHLIGHTED_LINE = 20_000, 2000
 _STARTS = re.compile(r"```|[-*] |\d+\. ")
 _INLINE = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline $text-primary"}
 _DIFF = {"+": "$text-success on $success 12%", "-": "$text-error on $error 12%", "@": "$text-primary"}
@@ -32,11 +34,14 @@ def parser() -> "MarkdownIt":
 
 
 def markdown(text: str, width: int) -> list[Content]:
-    if len(text) > MAX_STYLED:
-        return look.wrap(look.plain(text), width)
     from markdown_it.tree import SyntaxTreeNode
 
-    return _blocks(SyntaxTreeNode(parser().parse(inert(text))).children, width)
+    if len(text) <= MAX_STYLED:
+        tokens = parser().parse(inert(text))
+        levels = (each.level for token in tokens for each in (token, *(token.children or ())))
+        if max(levels, default=0) <= _MAX_NESTING:
+            return _blocks(SyntaxTreeNode(tokens).children, width)
+    return look.wrap(look.plain(text), width)
 
 
 def streamed(text: str, width: int) -> list[Content]:
@@ -71,7 +76,8 @@ def _listed(text: str, width: int) -> Sequence[Content]:
 
 def code(text: str, language: str, width: int) -> list[Content]:
     content = look.plain(text)
-    if language and len(text) <= _MAX_HIGHLIGHTED:
+    small = len(text) <= _MAX_HIGHLIGHTED and max(map(len, text.split("\n"))) <= _MAX_HIGHLIGHTED_LINE
+    if language and small:
         from textual.highlight import highlight
 
         content = highlight(content.plain, language=language)
