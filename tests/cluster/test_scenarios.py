@@ -8,7 +8,7 @@ import pytest
 from podium.core import codec, commands
 from podium.core.apply import Refused
 from podium.core.state import State
-from podium.drivers import openings
+from podium.drivers import archive, fork, openings
 from podium.journal.log import replay
 from podium.reports import summary
 from tests.support import cluster
@@ -152,11 +152,21 @@ async def test_a_second_front_end_follows_in_order_and_steers(model, begin, open
     assert heard == list(range(since + 1, second.run.state.seq + 1)) and len(endpoint.requests) == 2
 
 
+async def test_a_fork_goes_its_own_way(model, begin):
+    model(lambda seen: f"Heard {seen.user}")
+    team = await begin()
+    original = await team.ask("plum")
+    team.run = await team.driver.attach(await fork.fork(team.driver, original["id"], 2, message="pear"))
+    assert (await team.send(commands.Resume()))["answer"] == "Heard pear"
+    assert summary.as_data(await summary.load(team.driver.journal, original["id"])) == original
+
+
 async def test_runs_are_listed_searched_and_deleted_with_their_blobs(place, model, begin):
     endpoint = model(lambda seen: "Fine.")
     place.write("notes.txt", "the secret is plum")
     team = await begin()
     first = (await team.ask("Über 100%_sure \0 @notes.txt"))["id"]
+    handle = team.run
     second = (await team.ask("Something else"))["id"]
     journal, root = team.driver.journal, str(place.root)
 
@@ -171,5 +181,6 @@ async def test_runs_are_listed_searched_and_deleted_with_their_blobs(place, mode
     (key,) = (key for key, data in (await journal.blobs(first)).items() if b"secret is plum" in data)
     await journal.erase_blobs([key])
     assert await journal.blob(first, key) is None and await journal.blobs(first)
-    await journal.delete(first)
+    await handle.close()
+    await archive.delete(team.driver, first)
     assert await found() == [second] and not await journal.blobs(first)

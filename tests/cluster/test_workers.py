@@ -15,6 +15,7 @@ from podium.reports import summary
 from tests.support import cluster
 from tests.support.endpoint import call
 from tests.support.harness import Team, eventually
+from tests.tui.kit import console
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200), pytest.mark.usefixtures("clustered")]
 
@@ -46,6 +47,19 @@ async def test_a_run_goes_on_without_its_front_end_which_needs_no_model(place, m
         team.run = await driver.attach(await driver.journal.find(str(laptop.root), "last"))
         assert (await team.settled())["answer"] == "Four."
         assert [(each.name[:7], each.health) for each in driver.workers] == [("worker ", "healthy")]
+
+
+async def test_the_console_shows_workers_and_where_the_files_are(place, model, hire):
+    laptop = cluster.elsewhere(place, "laptop")
+    model([call("files__write", path="note.txt", content="plum"), "It is written."])
+    async with console(laptop, model=False) as screen:
+        await hire(place, name="alpha", shared=True)
+        await screen.sees("worker alpha")
+        await screen.send("Write the note")
+        await screen.request("plum")
+        await screen.press("ctrl+y")
+        await screen.sees("It is written.", "on shared storage", "following the cluster")
+    assert place.read("note.txt") == "plum"
 
 
 async def test_steps_go_to_the_workers_that_serve_their_agents(place, model, hire, open_team):

@@ -46,10 +46,15 @@ def demo() -> None:
     import shlex
     import tempfile
 
+    from podium.journal.connect import VARIABLES
+
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The demo opens the console, which needs a terminal. Run it in one.")
     # The demo has nothing to search, so no embedding model should be downloaded for it.
     os.environ["PODIUM_EMBEDDER"] = "none"
+    # No worker has the scratch folder, so it runs here.
+    for name in VARIABLES:
+        os.environ.pop(name, None)
     folder = Path(tempfile.mkdtemp(prefix="podium-demo-")).resolve()
     prepare(folder)
     try:

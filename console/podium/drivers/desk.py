@@ -147,6 +147,8 @@ class Desk:
 
     def lacks_model(self, turn: ev.Turn) -> bool:
         """Whether the turn would reach a local agent that has no model."""
+        if not self.driver.runs_here:
+            return False
         steps = [step for flow in turn.flow.flows.values() for step in flow.steps] if turn.flow else []
         asked = [name for step in steps for name in (step.agent, step.review) if name]
         members = self.services.registry.members()

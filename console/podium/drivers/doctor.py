@@ -6,7 +6,7 @@ from typing import Literal
 
 from podium.core.errors import PodiumError
 from podium.core.messages import Message
-from podium.journal.connect import open_journal
+from podium.journal.connect import Cluster, load_extra, open_journal
 from podium.models import discovery
 from podium.models.port import ModelRequest
 from podium.team.a2a.health import Replica
@@ -30,6 +30,9 @@ async def examine(services: Services) -> list[Finding]:
     models = dict.fromkeys(
         [workspace.model, *(agent.model for agent in workspace.agents.values() if agent.model)]
     )
+    if cluster := Cluster.find(workspace.root, workspace.env):
+        # Workers have the models, so a front end needs none.
+        models.pop(None, None)
     tried = await asyncio.gather(
         *(_model(services, name) for name in models),
         *(_server(services, status.name) for status in services.hub.statuses()),
@@ -37,6 +40,7 @@ async def examine(services: Services) -> list[Finding]:
         _sandbox(services),
         _memory(services),
         _journal(services),
+        *([_cluster(services, cluster)] if cluster else []),
     )
     counts = f"{len(workspace.agents)} agents, {len(workspace.skills)} skills and {len(workspace.flows)} flows loaded."
     return [
@@ -127,6 +131,20 @@ async def _journal(services: Services) -> Finding:
     return Finding(
         "journal", "ok", f"{len(runs)} run(s) of this workspace; the newest {len(runs[:20])} read back whole."
     )
+
+
+async def _cluster(services: Services, cluster: Cluster) -> Finding:
+    try:
+        module = await load_extra("podium.drivers.temporal.link", "asyncpg", "temporalio")
+        link = await module.Link.open(cluster, services.workspace)
+        try:
+            count = len(await link.board.workers())
+        finally:
+            await link.journal.close()
+    except PodiumError as error:
+        return Finding("cluster", "fault", str(error))
+    detail = f"Temporal answers; {count} worker(s) serve the project '{cluster.project}'."
+    return Finding("cluster", "ok" if count else "warning", detail)
 
 
 async def _flow(services: Services, name: str) -> Finding | None:

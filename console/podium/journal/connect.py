@@ -62,4 +62,4 @@ async def open_journal(paths: Paths, env: Mapping[str, str]) -> OwnedJournal:
     await load_extra("podium.journal.postgres", "asyncpg")
     from podium.journal.postgres import PostgresJournal
 
-    return await PostgresJournal.open(url, paths.root, cluster and cluster.project)
+    return await PostgresJournal.open(url, paths.root, cluster.project if cluster else None)

@@ -10,6 +10,7 @@ from podium.core.errors import UsageError
 from podium.core.text import clean
 from podium.journal.port import Batch, Damaged, Fenced, Row, RunInfo, mentions, pick
 from podium.journal.postgres_database import Connection, Database
+from podium.journal.postgres_index import PostgresIndex, insert
 from podium.journal.postgres_session import EVENTS, Bell, Locks
 
 _COLUMNS = [field.name for field in fields(RunInfo)]
@@ -31,7 +32,7 @@ class PostgresJournal:
 
     def __init__(self, database: Database, root: Path, project: str | None) -> None:
         self.database, self.project = database, project
-        self.bell = Bell(database)
+        self.bell, self.index = Bell(database), PostgresIndex(database)
         self._root, self._locks = str(root), Locks(database)
 
     @classmethod
@@ -242,3 +243,4 @@ async def _store(connection: Connection, batch: Batch) -> None:
         *(_storable(info.title), info.status, _storable(info.model), info.updated, info.events),
         *(info.model_calls, info.tokens, info.cost),
     )
+    await insert(connection, info.id, batch.rows, batch.waypoints)

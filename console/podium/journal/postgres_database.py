@@ -134,7 +134,7 @@ class Database:
 
     async def rows(self, sql: str, *values: Any) -> list[Any]:
         """One statement that is safe to run twice."""
-        return await self.run(lambda connection: connection.fetch(sql, *values))
+        return list(await self.run(lambda connection: connection.fetch(sql, *values)))
 
     def explain(self, error: BaseException) -> PodiumError:
         return WriteFailed(

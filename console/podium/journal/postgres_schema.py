@@ -25,6 +25,12 @@ MIGRATIONS: list[str] = [
     CREATE TABLE podium.commands (
         id text PRIMARY KEY, run text COLLATE "C" NOT NULL REFERENCES podium.runs ON DELETE CASCADE,
         body text NOT NULL, outcome text, position bigserial);
+    CREATE TABLE podium.waypoints (
+        run text COLLATE "C" REFERENCES podium.runs ON DELETE CASCADE, seq bigint, data bytea NOT NULL,
+        PRIMARY KEY (run, seq));
+    CREATE TABLE podium.landmarks (
+        run text COLLATE "C" REFERENCES podium.runs ON DELETE CASCADE, kind text, seq bigint,
+        PRIMARY KEY (run, kind, seq));
 
     CREATE UNLOGGED TABLE podium.previews (
         run text COLLATE "C", task text, body text NOT NULL, PRIMARY KEY (run, task));

@@ -69,7 +69,8 @@ def _call(state: State, call: Call) -> dict[str, Any]:
 def _warnings(state: State) -> list[str]:
     """The warnings that were last said of a run under way: they may be why it stands still."""
     latest = takewhile(lambda entry: entry.kind == "warning", reversed(state.entries))
-    return [entry.text for entry in latest][::-1] if run_status(state) == "running" else []
+    standing = not state.working or state.entries[-1].seq == state.seq
+    return [entry.text for entry in latest][::-1] if standing and run_status(state) == "running" else []
 
 
 def as_data(state: State) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class Startup:
             await desk.attach(wish.run, resume=True)
         elif wish.flow:
             await self.errands.begin(await openings.flow(desk.services, *wish.flow))
-        elif desk.model is None and not self.screen.outbox:
+        elif desk.model is None and desk.driver.runs_here and not self.screen.outbox:
             await self._typing_pause()
             if not self.screen.outbox:
                 await welcome.choose_model(self.app, desk)

@@ -178,7 +178,7 @@ class Activities:
 
         def current() -> Streamed | None:
             preview = log.previews.get(job.task)
-            return preview and Streamed(job.segment, task.exchange, preview.text, preview.status)
+            return Streamed(job.segment, task.exchange, preview.text, preview.status) if preview else None
 
         def changed() -> bool:
             return current() != sent

@@ -73,10 +73,19 @@ class Worker:
     @property
     def card(self) -> WorkerCard:
         post, options = self.post, self._options
+        agents, capabilities, servers = self._offer()
         return WorkerCard(
-            *(post.name, post.site, *self._offer()),
-            *(self._queue, f"{self._queue}/{digest(post.site)[:12]}"),
-            *(options.slots, options.heartbeat, self.activities.load, post.draining),
+            name=post.name,
+            site=post.site,
+            agents=agents,
+            capabilities=capabilities,
+            servers=servers,
+            queue=self._queue,
+            site_queue=f"{self._queue}/{digest(post.site)[:12]}",
+            slots=options.slots,
+            heartbeat=options.heartbeat,
+            load=self.activities.load,
+            draining=post.draining,
         )
 
     def drain(self) -> None:
