@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from podium.cli import context, output
-from podium.cli.output import Json
+from podium.cli.options import Json
 from podium.core.errors import UsageError
 
 app = typer.Typer(help="List the agents; add, drain or remove remote ones.", invoke_without_command=True)

@@ -1,15 +1,9 @@
-"""The command table, and what happens to errors. Commands import what they need when they run."""
-
-import io
-import os
-import sys
+"""The command table. Commands import what they need when they run."""
 
 import typer
 
-from podium import __version__
 from podium.cli import cluster, decisions, demo, history, memory, records, runs, serve, servers, setup, team
-from podium.cli.output import complain
-from podium.core.errors import PodiumError, UsageError
+from podium.core.errors import UsageError
 
 app = typer.Typer(
     name="podium",
@@ -27,11 +21,11 @@ for group in (runs, demo, decisions, records, history, team, memory, serve, serv
 _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
 
 
-def _with_default(arguments: list[str]) -> list[str]:
+def with_default(arguments: list[str]) -> list[str]:
     """Whatever does not begin with a command is a prompt for the console."""
     names = getattr(typer.main.get_command(app), "commands", {})
     first = arguments[0] if arguments else ""
-    if first in names or first in _OWN_OPTIONS or "_PODIUM_COMPLETE" in os.environ:
+    if first in names or first in _OWN_OPTIONS:
         return arguments
     if first.isalpha() and first.islower():
         from podium.core.text import suggest
@@ -41,22 +35,3 @@ def _with_default(arguments: list[str]) -> list[str]:
                 f"There is no command '{first}'.{hint} To send it as a prompt: podium console {first}"
             )
     return ["console", *arguments]
-
-
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
-    try:
-        if sys.argv[1:] == ["--version"]:
-            print(f"podium {__version__}")
-        else:
-            app(args=_with_default(sys.argv[1:]), prog_name="podium")
-    except PodiumError as error:
-        complain(str(error))
-        sys.exit(error.exit_code)
-    except OSError as error:
-        complain(
-            f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Mend that and try again."
-        )
-        sys.exit(1)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from podium.cli import context, output
-from podium.cli.output import Json, note
+from podium.cli.options import Json
+from podium.cli.output import note
 from podium.core.errors import PodiumError, UsageError
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from podium.cli import context
-from podium.cli.output import Run, note
+from podium.cli.options import Run
+from podium.cli.output import note
 from podium.core.errors import UsageError
 
 app = typer.Typer()

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from podium.cli import context, output
-from podium.cli.output import Run
+from podium.cli.options import Run
 from podium.core.errors import UsageError
 
 app = typer.Typer()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from podium.cli import context, output
-from podium.cli.output import Json
+from podium.cli.options import Json
 from podium.core.text import clean
 
 if TYPE_CHECKING:

@@ -5,14 +5,9 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from podium.core.text import inert, one_line
-
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Run = Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.")]
 
 
 def result(text: str) -> None:

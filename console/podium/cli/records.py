@@ -1,12 +1,11 @@
 """Commands that read the journal."""
 
-import time
 from typing import Annotated
 
 import typer
 
-from podium.cli import context, output
-from podium.cli.output import Json, Run
+from podium.cli import context, output, quick
+from podium.cli.options import Json, Run
 
 app = typer.Typer()
 
@@ -14,29 +13,13 @@ app = typer.Typer()
 @app.command()
 def runs(
     search: Annotated[str, typer.Option(help="Only runs that mention every word of this.")] = "",
-    limit: Annotated[int, typer.Option(min=0, help="At most this many, newest first; 0 for all.")] = 100,
+    limit: Annotated[
+        int, typer.Option(min=0, help="At most this many, newest first; 0 for all.")
+    ] = quick.NEWEST,
     as_json: Json = False,
 ) -> None:
     """List this workspace's runs."""
-    from dataclasses import asdict
-
-    from podium.core.text import clean
-
-    async def read() -> None:
-        async with context.journal() as journal:
-            found = await journal.runs(context.root(), search=clean(search), limit=limit and limit + 1)
-        items = [asdict(info) for info in found[: limit or None]]
-        for item in () if as_json else items:
-            item["started"] = time.strftime("%Y-%m-%d %H:%M", time.localtime(item["started"]))
-            item["cost"] = None if item["cost"] is None else f"${item['cost']:.4f}"
-        empty = "No run mentions that." if search else "No runs yet. Start one with: podium run PROMPT"
-        output.listing(
-            items, ("id", "status", "started", "tokens", "cost", "title"), as_json=as_json, empty=empty
-        )
-        if len(found) > len(items):
-            output.note(f"These are the newest {limit}. Add --limit 0 for all.")
-
-    context.wait(read())
+    context.wait(quick.list_runs(search, limit, as_json=as_json))
 
 
 @app.command()

@@ -2,13 +2,12 @@
 
 import json
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from podium.cli import context
-from podium.cli.output import Run
+from podium.cli import context, quick
+from podium.cli.options import Run
 from podium.core.errors import UsageError
 
 app = typer.Typer()
@@ -35,11 +34,7 @@ def _limits(
 
 
 def open_console(**options: Any) -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise UsageError("The console needs a terminal. In a script or a pipe, use: podium run PROMPT")
-    from podium.tui.launch import run_console
-
-    raise typer.Exit(run_console(**{"root": Path.cwd()} | options))
+    raise typer.Exit(quick.console(**options))
 
 
 @app.command()

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from podium.cli import context, output
-from podium.cli.output import Json
+from podium.cli.options import Json
 from podium.core.errors import PodiumError, UsageError
 
 app = typer.Typer()

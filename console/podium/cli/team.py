@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from podium.cli import agents, context, output
-from podium.cli.output import Json
+from podium.cli.options import Json
 
 app = typer.Typer()
 app.add_typer(agents.app, name="agents")
