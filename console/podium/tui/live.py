@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import time
 from collections import deque
 from collections.abc import Awaitable, Iterator
 from typing import TYPE_CHECKING, ClassVar
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from podium.tui.app import ConsoleApp
     from podium.tui.errands import Errands
 
+_FRAME_SECONDS, _GLIMPSE_SECONDS, _TYPING_SECONDS = 0.05, 0.25, 1.0
 _PROMPTS = {
     "running": "Steer the run, or queue a follow-up with ctrl+s…",
     "waiting": "Decide above, or write to the team…",
@@ -125,7 +127,11 @@ class LiveScreen(Screen[None]):
         """Events and the answer's own text are drawn at once; glimpses of other agents' text can wait."""
         handle = self.handle
         glimpse = handle and handle.state.seq == self._seq and handle.state.turns[-1] not in handle.previews
-        self._pacer.ask(urgent=not (glimpse and self._standing == "running"))
+        if glimpse and self._standing == "running":
+            typing = time.monotonic() - self.app.key_time < _TYPING_SECONDS
+            self._pacer.ask(_TYPING_SECONDS if typing else _GLIMPSE_SECONDS)
+        else:
+            self._pacer.ask(_FRAME_SECONDS)
 
     def _show(self) -> None:
         desk, handle = self.app.desk, self.handle

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from textual.widget import Widget
 
-_URGENT_SECONDS, _LEISURELY_SECONDS = 0.05, 0.25
 _REST = 5
 """A frame is followed by at least this many times its cost in rest."""
 
@@ -17,8 +16,9 @@ class Pacer:
         self._timer: asyncio.TimerHandle | None = None
         self._began = self._cost = self._due = 0.0
 
-    def ask(self, *, urgent: bool) -> None:
-        due = self._began + max(_URGENT_SECONDS if urgent else _LEISURELY_SECONDS, _REST * self._cost)
+    def ask(self, seconds: float) -> None:
+        """Draw this long after the last frame, unless a frame is due sooner."""
+        due = self._began + max(seconds, _REST * self._cost)
         if self._timer and due >= self._due:
             return
         if self._timer:
