@@ -117,7 +117,8 @@ class Database:
                 raise self.damaged(" ".join(verdict.split()))
 
     async def scrub(self) -> None:
-        """Deleted text lingers in the write-ahead log until it is emptied."""
+        """Deleted text lingers in pages that were once split, and in the write-ahead log."""
+        await self.rows("VACUUM")
         await self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def damaged(self, reason: str) -> Damaged:
