@@ -1,5 +1,6 @@
 """The `mcp` commands."""
 
+import re
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ group = typer.Typer(help="Add, list and remove MCP servers.", no_args_is_help=Tr
 app.add_typer(group, name="mcp")
 
 User = Annotated[bool, typer.Option("--user", help="For all your workspaces.")]
+_BARE_ADDRESS = re.compile(r"[\w.-]+:\d+(/.*)?|[\w-]+(\.[\w-]+)+/(mcp|sse)/?|\w+://.*")
 
 
 def _pairs(items: list[str] | None, separator: str, option: str) -> dict[str, str]:
@@ -33,19 +35,21 @@ def add(
     ] = None,
     transport: Annotated[str | None, typer.Option(help="stdio, http or sse; found out if not given.")] = None,
     user: User = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite the server of this name.")] = False,
 ) -> None:
     """Add a server to Podium's own file. Other tools' files are never changed."""
     from podium.workspace.edits import add_server
 
     is_url = target[0].startswith(("http://", "https://"))
+    if not is_url and _BARE_ADDRESS.fullmatch(target[0]):
+        raise UsageError(f"'{target[0]}' looks like an address. Start it with http:// or https://.")
     if transport not in (None, *(("http", "sse") if is_url else ("stdio",))) or (is_url and target[1:]):
         raise UsageError("Give one URL (with --transport http or sse), or a command after `--`.")
     entry: dict[str, Any] = {"url": target[0]} if is_url else {"command": target[0], "args": target[1:]}
     extras = {"type": transport, "env": _pairs(env, "=", "--env"), "headers": _pairs(header, ":", "--header")}
     workspace = context.workspace(quiet=True)
-    path = add_server(
-        workspace, name, entry | {key: value for key, value in extras.items() if value}, user=user
-    )
+    entry |= {key: value for key, value in extras.items() if value}
+    path = add_server(workspace, name, entry, user=user, overwrite=replace)
     output.note(f"Added '{name}' to {path}.")
     if not user and not workspace.reload().trusted:
         output.note("This workspace has settings that are not trusted, so it starts only after: podium trust")

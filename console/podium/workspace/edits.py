@@ -16,6 +16,7 @@ from podium.workspace import config, frontmatter, servers
 from podium.workspace.documents import Place, parse_json
 from podium.workspace.reading import Reader, Unreadable, normalise, read_text
 from podium.workspace.skills import parse_skill
+from podium.workspace.toolnames import BUNDLED_TOOLS
 from podium.workspace.trust import trust, update_decisions
 from podium.workspace.workspace import Workspace
 from podium.workspace.writing import locked, write_text
@@ -107,8 +108,10 @@ def _remote_file(workspace: Workspace, name: str) -> Path:
     raise UsageError(f"There is no remote agent '{name}'.{suggest(name, known) or ' See `podium agents`.'}")
 
 
-def add_server(workspace: Workspace, name: str, entry: dict[str, Any], *, user: bool = False) -> Path:
-    """Adds or replaces a server, in Podium's own file."""
+def add_server(
+    workspace: Workspace, name: str, entry: dict[str, Any], *, user: bool = False, overwrite: bool = False
+) -> Path:
+    """Adds a server to Podium's own file."""
     _check_name(name, "a server")
     path = _server_file(workspace, user)
     try:
@@ -119,7 +122,10 @@ def add_server(workspace: Workspace, name: str, entry: dict[str, Any], *, user: 
         raise UsageError(f"Cannot add the server '{name}'. {error}") from error
 
     def change(tables: list[dict[str, Any]]) -> None:
-        next((table for table in reversed(tables) if name in table), tables[-1])[name] = entry
+        table = next((table for table in reversed(tables) if name in table), tables[-1])
+        if not overwrite and table.get(name, entry) != entry:
+            raise UsageError(f"{path} has a server '{name}' already. Choose another name, or pass --replace.")
+        table[name] = entry
 
     with _keeping_trust(workspace):
         return _edit_servers(workspace, path, change)
@@ -145,6 +151,10 @@ def remove_server(workspace: Workspace, name: str, *, user: bool | None = None) 
     if name in sources:
         raise UsageError(
             f"'{name}' is set in {sources[name]}, which this command does not change. Remove it there."
+        )
+    if any(tool.startswith(f"{name}__") for tool in BUNDLED_TOOLS):
+        raise UsageError(
+            f"'{name}' is bundled. To forbid it, add \"{name}__*\" to permissions.deny in podium.toml."
         )
     raise UsageError(f"There is no server '{name}'.{suggest(name, sources) or ' See `podium mcp list`.'}")
 
