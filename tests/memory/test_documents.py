@@ -66,3 +66,18 @@ def test_passages_lose_nothing_and_know_their_line(parts):
     for line, passage in found:
         assert 0 < len(passage.encode()) <= PASSAGE
         assert passage.split("\n")[0] in lines[line - 1]
+
+
+async def test_each_skipped_file_is_named_with_its_reason(plain):
+    files = {
+        "gbk.txt": "客户退款需要经理批准".encode("gbk"),
+        "a.png": b"\x89PNG\0",
+        "big.md": "x" * 2_000_001,
+    }
+    write(plain.paths.root, files | {".env": "A=1", "good.md": "text"})
+    assert (await plain.index(".")).reasons == {
+        ".env": "it may hold secrets",
+        "a.png": "it is not text",
+        "big.md": "it is over 2 MB",
+        "gbk.txt": "it is not UTF-8; if it is text, save it as UTF-8",
+    }

@@ -21,6 +21,7 @@ group = typer.Typer(help="Add, search, edit and forget long-term memories.", no_
 app.add_typer(group, name="memory")
 
 Id = Annotated[str, typer.Argument(help="A memory's id, or a unique prefix.")]
+_SKIPS_SHOWN = 20
 
 
 def _using(work: Callable[["Memory"], Awaitable[T]]) -> T:
@@ -109,6 +110,10 @@ def forget(id: Id) -> None:
 def index(path: str) -> None:
     """Index a file or folder of documents. Only what changed is read again."""
     report = _using(lambda memory: memory.index(path, _progress()))
+    for name, why in list(report.reasons.items())[:_SKIPS_SHOWN]:
+        output.note(f"Skipped {name}: {why}.")
+    if report.skipped > _SKIPS_SHOWN:
+        output.note(f"Skipped {report.skipped - _SKIPS_SHOWN:,} more. Index a subfolder to see which.")
     output.result(
         f"Indexed {report.files} file(s) as {report.chunks} passage(s); "
         f"{report.unchanged} unchanged, {report.removed} removed, {report.skipped} skipped."

@@ -41,6 +41,7 @@ def index(
         raise UsageError(f"Cannot index {given}: there is no such file or folder.")
     files = list(_walk(top, _inherited(top, root))) if top.is_dir() else [top] * top.exists()
     counts: Counter[str] = Counter()
+    reasons: dict[str, str] = {}
     for done, path in enumerate(files, 1):
         stamp = _stamp(path)
         if stamp and stamps.get(name(path)) == stamp:
@@ -51,12 +52,14 @@ def index(
             counts["chunks"] += store.put_file(name(path), stamp, passages(redact(text, secrets)))
             stamps.pop(name(path), None)
         else:
-            counts["skipped"] += 1
+            reasons[name(path)] = _why_skipped(path)
         if progress:
             progress(done, len(files))
     for gone in stamps:
         store.put_file(gone, None, [])
-    return IndexReport(counts["files"], counts["unchanged"], len(stamps), counts["skipped"], counts["chunks"])
+    return IndexReport(
+        counts["files"], counts["unchanged"], len(stamps), len(reasons), counts["chunks"], reasons
+    )
 
 
 def passages(text: str) -> list[tuple[int, str]]:
@@ -101,6 +104,21 @@ def _stamp(path: Path) -> str | None:
     except OSError:
         return None
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" if stat.st_size <= MAX_BYTES else None
+
+
+def _why_skipped(path: Path) -> str:
+    if _SECRET.fullmatch(path.name):
+        return "it may hold secrets"
+    try:
+        if path.is_symlink() or not path.is_file():
+            return "it is a link, or not a regular file"
+        if path.stat().st_size > MAX_BYTES:
+            return f"it is over {MAX_BYTES // 1_000_000} MB"
+        with path.open("rb") as file:
+            binary = b"\0" in file.read()
+    except OSError as error:
+        return f"it cannot be read ({error.strerror})"
+    return "it is not text" if binary else "it is not UTF-8; if it is text, save it as UTF-8"
 
 
 def _read(path: Path) -> str | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Kind = Literal["task", "fact", "document"]
@@ -42,6 +42,8 @@ class IndexReport:
     """Binary, oversized, secret or unreadable files. Ignored ones are not counted."""
     chunks: int
     """Passages added."""
+    reasons: dict[str, str] = field(default_factory=dict, compare=False)
+    """Why each skipped file was skipped."""
 
     def __str__(self) -> str:
         return (
