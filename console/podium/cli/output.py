@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -44,8 +45,19 @@ def listing(items: Sequence[Mapping[str, Any]], columns: Iterable[str], *, as_js
             [name.upper() for name in columns],
             *([_cell(item[name]) for name in columns] for item in items),
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        result("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        result("\n".join("  ".join(map(_pad, row, widths)).rstrip() for row in rows))
+
+
+def _width(text: str) -> int:
+    """In terminal cells: two for a Chinese character, none for a combining accent."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _pad(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
 
 
 def _cell(value: Any) -> str:
