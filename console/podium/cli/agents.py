@@ -86,6 +86,8 @@ def add(
         workspace, name, url, token_env=token_env, api_key_env=api_key_env, user=user, alone=replace
     )
     output.result(f"Added {name} to {path}. Capabilities: {', '.join(card.capabilities) or 'none named'}.")
+    if card.lacks_credentials(spec):
+        output.note(f"Warning: {cards.NO_CREDENTIALS}")
     if name not in workspace.reload().remotes:
         output.note("It is left out until `podium trust`, as other settings here are not trusted yet.")
 

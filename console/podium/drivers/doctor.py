@@ -9,6 +9,7 @@ from podium.core.messages import Message
 from podium.journal.connect import Cluster, load_extra, open_journal
 from podium.models import discovery
 from podium.models.port import ModelRequest
+from podium.team.a2a.cards import NO_CREDENTIALS
 from podium.team.a2a.health import Replica
 from podium.team.assignment import NO_MODEL
 from podium.team.flows import load_flow
@@ -99,6 +100,8 @@ async def _replica(services: Services, replica: Replica) -> Finding:
         return Finding(label, "fault", replica.seen.error)
     if not card.usable:
         return Finding(label, "fault", f"{replica.shown} offers neither JSON-RPC nor HTTP+JSON.")
+    if card.lacks_credentials(replica.spec):
+        return Finding(label, "warning", NO_CREDENTIALS)
     return Finding(label, "ok", f"{replica.shown} serves the card of '{card.name}'. No task was sent.")
 
 

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 VERSION = 1
 SECONDS = 10.0
 BINDINGS = ("JSONRPC", "HTTP+JSON")
+NO_CREDENTIALS = (
+    "Its card asks for credentials, and none are set. Add it again with --token-env or --api-key-env."
+)
 _WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 _MAX_BYTES = 1 << 20
 _MAX_CAPABILITIES = 200
@@ -92,6 +95,12 @@ class Card:
         for each in (*main, *_objects(data.get("additionalInterfaces"))):
             binding = _text(each.get("transport"), 40).upper() or "JSONRPC"
             yield binding, _text(each.get("url"), 2000), _text(data.get("protocolVersion"), 20) or "0.3", ""
+
+    def lacks_credentials(self, spec: RemoteSpec) -> bool:
+        """Whether the card demands some, and `spec` names none. An empty requirement admits anyone."""
+        ways = _objects(self.data.get("securityRequirements") or self.data.get("security"))
+        demanded = bool(ways) and all(way.get("schemes", way) for way in ways)
+        return demanded and not (spec.token_env or spec.api_key_env)
 
     def key_place(self) -> tuple[str, str] | None:
         """Where an API key goes: `header`, `query` or `cookie`, and under which name."""
