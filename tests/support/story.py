@@ -100,6 +100,14 @@ class Story:
         result = f"Finished {task.step}." if result is None else result
         if task.kind == "agent":
             self.think(step, result, **cost)
+        else:
+            call = f"c{len(self.state.calls) + 1}"
+            self.add(
+                ev.CallRequested(call=call, task=task.id, tool=task.doer, arguments=task.arguments or {})
+            )
+            self.add(ev.CallCleared(call=call, by="policy", rule=task.doer))
+            self.add(ev.CallStarted(call=call, safety="effect"))
+            self.add(ev.CallFinished(call=call, status="done" if ok else "failed", result=result), after=0.6)
         return self.add(ev.TaskAnswered(task=task.id, ok=ok, result=result), after=0.2)
 
     def plan(self, *steps):

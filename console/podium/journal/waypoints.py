@@ -120,7 +120,7 @@ def _pack(value: Any) -> Any:
     """Whatever is not a JSON scalar becomes a tag and its contents."""
     if value is None or isinstance(value, str | int | float):
         return value
-    kind = type(value)
+    kind: type = type(value)
     if isinstance(value, dict):
         return ["dict", {key: _pack(item) for key, item in value.items()}]
     if isinstance(value, list | tuple | set):

@@ -16,7 +16,7 @@ _ARROWS = {
     "owns": "---",
 }
 _STROKES = {"completed": "#23893d", "failed": "#cc3344", "waiting": "#c27400", "running": "#2563c9"}
-_SPECIAL = re.compile(r"[\\`*\[\]<>&|~#$!@]|(?<![^\W_])_+|_+(?![\w])|:(?=//)|(?<=www)\.")
+_SPECIAL = re.compile(r"[\\`*\[\]<>&|~#$!@]|(?<!\w)_+|(?<!_)_+(?!\w)|:(?=//)|(?<=www)\.")
 
 
 def render(state: State) -> str:
@@ -29,9 +29,7 @@ def render(state: State) -> str:
     blocks.append("## Conversation")
     for entry in state.entries:
         speaker = facts.speaker(state, entry)
-        blocks += (
-            [f"### {_inline(speaker)}", _fence(entry.text)] if speaker else [f"> · {_inline(entry.text)}"]
-        )
+        blocks += [f"### {_inline(speaker)}", _fence(entry.text)] if speaker else [f"> {_inline(entry.text)}"]
     blocks += ["## Tool calls"] * bool(state.calls)
     for call in state.calls.values():
         blocks.append(f"### {_inline(facts.of_call(call))}")

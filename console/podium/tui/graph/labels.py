@@ -57,9 +57,15 @@ def of_task(state: State, task: Task, now: float, *, hidden: int, doing: str, se
         doing = "waits for a slot"
     seconds = task.clock.at(now)
     return Label(
-        *(name, "" if doer == name else doer, status),
-        *(look.duration(seconds) if seconds else "", look.tokens(used) if used else ""),
-        *(notes(state, task), task.stalled or doing, hidden, selected),
+        name=name,
+        doer="" if doer == name else doer,
+        status=status,
+        time=look.duration(seconds) if seconds else "",
+        tokens=look.tokens(used) if used else "",
+        notes=notes(state, task),
+        doing=task.stalled or doing,
+        hidden=hidden,
+        selected=selected,
     )
 
 
@@ -88,7 +94,7 @@ def _fill(slot: Slot, label: Label, column: int, figures: bool) -> Content:
             cost = Content.styled(" ".join(filter(None, (label.time, label.tokens))), look.MUTED)
             return look.fit(look.spread(look.line(label.doer, look.AGENT), cost, slot.width), slot.width)
         case "note":
-            note = label.notes[slot.index]
+            note = label.notes[slot.offset]
             return look.fit(look.line(note.text, _NOTES[note.level]), slot.width)
         case "brief":
             left = Content.assemble(_name(label, slot.width), _signs(label), " ", _doer(label))
@@ -100,7 +106,7 @@ def _fill(slot: Slot, label: Label, column: int, figures: bool) -> Content:
 
 
 def _row(slot: Slot, label: Label, column: int, figures: bool) -> Content:
-    if figures and slot.width + slot.index < _WIDE:
+    if figures and slot.width + slot.offset < _WIDE:
         return _narrow_row(label, slot.width)
     right = look.BLANK
     if figures:
@@ -109,7 +115,7 @@ def _row(slot: Slot, label: Label, column: int, figures: bool) -> Content:
     name = _name(label, max(slot.width - right.cell_length - 6, 6))
     said = [_doer(label), *(look.line(note.text, _NOTES[note.level]) for note in label.notes)]
     said.append(look.line(label.doing, look.MUTED, slot.width))
-    gap = " " * max(1, column - slot.index - name.cell_length)
+    gap = " " * max(1, column - slot.offset - name.cell_length)
     return look.spread(Content.assemble(name, gap, Content("  ").join(filter(None, said))), right, slot.width)
 
 

@@ -28,7 +28,7 @@ class Slot(NamedTuple):
     node: str
     part: Literal["glyph", "row", "brief", "top", "facts", "note", "frame"]
     width: int
-    index: int = 0
+    offset: int = 0
     """For a row, the cells before it; for a note, which."""
     text: str = ""
     """For a frame, its characters."""

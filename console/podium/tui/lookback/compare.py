@@ -104,7 +104,12 @@ def _steps(state: State) -> list[_Item]:
     items = []
     for task in summary.steps(state):
         spent = (
-            (look.duration(task.clock.at(state.time)), look.tokens(task.spend.tokens)) if task.started else ()
+            (
+                look.duration(task.clock.at(state.time)),
+                look.tokens(task.spend.tokens) * bool(task.spend.tokens),
+            )
+            if task.started
+            else ()
         )
         names = (look.line(task.step, "bold"), look.line(task.doer, look.AGENT))
         figures = look.line(look.dotted((*spent, task.result)), look.MUTED)

@@ -32,13 +32,15 @@ _NOUNS: dict[Kind, str] = {"request": "request", "error": "error", "turn": "mess
 class Waiting(reader.Page):
     HELP = "The request that waited for a person at this point. Enter opens all that waited."
     DEFAULT_CSS = """
-    Waiting.pane { display: none; border: round $warning; border-title-color: $text-warning; }
+    Waiting {
+        display: none; border: round $warning; border-title-color: $text-warning; border-title-style: bold;
+    }
+    Waiting:focus { border: heavy $warning; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open", "Open")]
 
     def __init__(self) -> None:
         super().__init__()
-        self.add_class("pane")
         self._requests: list[RequestOpened] = []
 
     def show(self, state: State) -> None:

@@ -42,7 +42,7 @@ class Points(Feed["Point"]):
         Binding("c", "copy", "Copy", show=False),
     ]
 
-    def __init__(self, moved: Callable[[], None], opener: Callable[[], None]) -> None:
+    def __init__(self, moved: Callable[[], None], opener: Callable[[], object]) -> None:
         super().__init__(id="points")
         self._moved_on, self._opener = moved, opener
 
@@ -175,11 +175,9 @@ class RewindScreen(Screen[str | None]):
             "model": "A litellm model name, an alias, or local.",
         }
         draft = point.text if (what, point.kind) == ("message", "message") else ""
-        return (
-            changes
-            if await self.app.push_screen_wait(Write(f"Another {what}", about[what], accept, draft))
-            else None
-        )
+        dialog = Write(f"Another {what}", about[what], accept, draft)
+        dialog.editor.cursor_location = dialog.editor.document.end
+        return changes if await self.app.push_screen_wait(dialog) else None
 
     async def _finish(self, point: Point, undo: Undo | None, changes: dict[str, str] | None) -> None:
         from podium.drivers.fork import fork

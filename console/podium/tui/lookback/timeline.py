@@ -71,7 +71,7 @@ class Timeline(Widget):
         self.post_message(self.Resized())
 
     def on_click(self, event: events.Click) -> None:
-        if at := event.get_content_offset(self):
+        if (at := event.get_content_offset(self)) is not None:
             self.post_message(self.Picked(max(1, self.bounds[at.x + 1])))
 
 
