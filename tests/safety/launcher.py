@@ -114,7 +114,7 @@ def _hook(order):
 
 
 def _child(order, out, err):
-    from podium.cli.app import main
+    from podium.cli import main
 
     code = 0
     try:
