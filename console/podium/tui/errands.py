@@ -164,7 +164,7 @@ class Errands:
     async def do_waterfall(self, _: str) -> None:
         from podium.tui.lookback.screens import WaterfallScreen
 
-        self.app.push_screen(WaterfallScreen(self.desk.run.state))
+        self.app.push_screen(WaterfallScreen(self.desk.run.state, self.desk.driver.journal))
 
     async def do_rewind(self, _: str) -> None:
         from podium.tui.lookback.screens import RewindScreen

@@ -12,7 +12,7 @@ from podium.tools.undo import history
 from podium.tools.undo.plan import UndoPlan, decide, describe
 from podium.tools.undo.restore import restore
 from podium.tools.undo.scan import Bounds, Scan, TooLarge
-from podium.tools.undo.store import FOLDER, SKIPPED_FOLDER, Store, digest, transaction
+from podium.tools.undo.store import FOLDER, SKIPPED_FOLDER, Store, digest, transaction, vacuum
 from podium.workspace.paths import Paths
 
 __all__ = ["Bounds", "Snapshots", "TooLarge", "UndoPlan"]
@@ -107,6 +107,9 @@ class Snapshots:
         while file := self._file_of(run):
             with self._store(file) as store:
                 store.drop(run)
+            # secure_delete misses the copies that SQLite leaves when it rebalances pages.
+            with self._lock:
+                vacuum(file)
 
     def _own_file(self) -> Path:
         return self._paths.folder("snapshots") / f"{digest(os.fsencode(self._root))[:24]}.db"

@@ -99,6 +99,14 @@ def transaction(file: Path) -> Iterator["Store"]:
         ) from error
 
 
+def vacuum(file: Path) -> None:
+    try:
+        with closing(sqlite3.connect(file, timeout=LOCK_SECONDS, isolation_level=None)) as db:
+            db.execute("VACUUM")
+    except sqlite3.Error as error:
+        raise PodiumError(f"Cannot clear deleted text from {file}: {error}. Free some disk space.") from error
+
+
 class Store:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
