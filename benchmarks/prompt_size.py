@@ -1,4 +1,4 @@
-"""Model calls and first-request size for a one-tool request: a bare install, then 1,000 tools, 200 skills, 200 agents.
+"""What a one-tool request costs on a bare install, and with 1,000 tools, 200 skills and 200 agents.
 
 python -m benchmarks.prompt_size
 """
@@ -37,7 +37,8 @@ def main() -> None:
             full, "Put bill 77 into long-term storage", "office__archive_invoice", id="77"
         )
         print(
-            f"Crowded: {calls} model calls (target 2), {crowded:,} bytes, {crowded / size:.2f} of bare (target 2)"
+            f"Crowded: {calls} model calls (target 2), {crowded:,} bytes, "
+            f"{crowded / size:.2f} of bare (target 2)"
         )
 
 

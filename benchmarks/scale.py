@@ -1,8 +1,8 @@
-"""How a run's cost grows: 50 parallel steps against their critical path, and ten times the steps, turns and output.
+"""50 parallel steps against their critical path; then ten times the steps, turns and output.
 
     python -m benchmarks.scale
 
-Each case runs in a process of its own, after a first run there has loaded everything. The endpoint is in this one.
+Each case runs in a process of its own, after a first run there has loaded everything.
 """
 
 import asyncio
@@ -100,7 +100,8 @@ def main() -> None:
     with Endpoint(script) as endpoint:
         (wide,) = medians(endpoint.env(), "parallel", 50)
         print(
-            f"50 parallel steps: {wide.seconds:.2f} s, {wide.seconds / 2:.2f} of the critical path (target 1.5)",
+            f"50 parallel steps: {wide.seconds:.2f} s, "
+            f"{wide.seconds / 2:.2f} of the critical path (target 1.5)",
             flush=True,
         )
         for kind, size in (("steps", 40), ("turns", 30), ("output", 5_000_000)):
@@ -109,7 +110,8 @@ def main() -> None:
             print(
                 f"{kind}, {size:,} to {10 * size:,}: time {one.seconds:.2f} to {ten.seconds:.2f} s "
                 f"({ten.seconds / one.seconds:.1f}x), journal {one.journal:,.0f} to {ten.journal:,.0f} KiB "
-                f"({ten.journal / one.journal:.1f}x), peak memory {one.peak:.0f} to {ten.peak:.0f} MiB (target 11x)",
+                f"({ten.journal / one.journal:.1f}x), "
+                f"peak memory {one.peak:.0f} to {ten.peak:.0f} MiB (target 11x)",
                 flush=True,
             )
 

@@ -1,18 +1,77 @@
-"""A workspace with many tools, skills and agents. Run as a script, this is the MCP server that has the tools."""
+"""A workspace with many tools, skills and agents. As a script, this is the tools' MCP server."""
 
 import itertools
 import sys
 
-THINGS = (
-    "invoice customer ticket shipment employee contract device recipe playlist flight hotel patient course "
-    "repository container domain campaign survey warehouse vehicle payroll meeting podcast subscription coupon "
-    "certificate dashboard alert backup firewall mailbox calendar budget supplier auction lease policy claim "
-    "sensor greenhouse"
-).split()
-ACTS = (
-    "create delete list update search export import archive restore approve reject assign merge split copy "
-    "rename lock unlock count validate schedule share tag audit translate"
-).split()
+THINGS = [
+    "invoice",
+    "customer",
+    "ticket",
+    "shipment",
+    "employee",
+    "contract",
+    "device",
+    "recipe",
+    "playlist",
+    "flight",
+    "hotel",
+    "patient",
+    "course",
+    "repository",
+    "container",
+    "domain",
+    "campaign",
+    "survey",
+    "warehouse",
+    "vehicle",
+    "payroll",
+    "meeting",
+    "podcast",
+    "subscription",
+    "coupon",
+    "certificate",
+    "dashboard",
+    "alert",
+    "backup",
+    "firewall",
+    "mailbox",
+    "calendar",
+    "budget",
+    "supplier",
+    "auction",
+    "lease",
+    "policy",
+    "claim",
+    "sensor",
+    "greenhouse",
+]
+ACTS = [
+    "create",
+    "delete",
+    "list",
+    "update",
+    "search",
+    "export",
+    "import",
+    "archive",
+    "restore",
+    "approve",
+    "reject",
+    "assign",
+    "merge",
+    "split",
+    "copy",
+    "rename",
+    "lock",
+    "unlock",
+    "count",
+    "validate",
+    "schedule",
+    "share",
+    "tag",
+    "audit",
+    "translate",
+]
 
 
 def pairs(count):

@@ -129,7 +129,7 @@ class Place:
 
 
 class Team:
-    """Starts runs on an open driver. Each method returns once the run has settled, unless it says otherwise."""
+    """Starts runs on an open driver. Methods wait for the run to settle, unless they say otherwise."""
 
     def __init__(self, place, driver):
         self.place, self.driver, self.run = place, driver, None

@@ -7,7 +7,8 @@ from podium.core.errors import UsageError
 
 app = typer.Typer(
     name="podium",
-    help="Run a team of agents: see their plan, approve their steps, resume after a crash, replay offline.\n\n"
+    help="Run a team of agents: see their plan, approve their steps, resume after a crash, "
+    "replay offline.\n\n"
     "`podium [PROMPT]` opens the console. RUN is an id, a unique prefix, or `last`.",
     epilog="Exit codes: 0 completed; 1 failed, cancelled or interrupted; 2 bad usage or configuration; "
     "3 waiting for a person.",

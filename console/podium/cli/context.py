@@ -47,9 +47,7 @@ def workspace(*, quiet: bool = False) -> "Workspace":
     if not quiet:
         if loaded.withheld:
             left_out = "".join(f"\n  {line}" for line in loaded.withheld)
-            note(
-                f"This workspace is not trusted, so these were left out (`podium trust` allows them):{left_out}"
-            )
+            note(f"Left out, as this workspace is not trusted (`podium trust` allows them):{left_out}")
         for problem in loaded.problems[:20]:
             note(f"Warning: {problem}")
         if len(loaded.problems) > 20:

@@ -64,9 +64,11 @@ class Progress:
                 if graph and task.step in graph.implied and not task.asked:
                     return None
                 reason = f": {one_line(task.result, 160)}" if event.status == "failed" else ""
-                return f"{'✓' if event.status == 'completed' else '✗' if reason else '-'} {task.step} {event.status}{reason}"
+                mark = {"completed": "✓", "failed": "✗"}.get(event.status, "-")
+                return f"{mark} {task.step} {event.status}{reason}"
             case ev.TaskReopened():
-                return f"↻ {state.tasks[event.task].step}: {'rework' if event.why == 'rework' else 'another attempt'}"
+                why = "rework" if event.why == "rework" else "another attempt"
+                return f"↻ {state.tasks[event.task].step}: {why}"
             case ev.TaskRouted() if event.recalled:
                 return f"  recalled from memory: {'; '.join(each.label for each in event.recalled)}"
             case ev.CallFinished() if not (call := state.calls[event.call]).child:
@@ -74,7 +76,8 @@ class Progress:
                 reason = "" if event.status == "done" else f": {one_line(event.result, 160)}"
                 return f"  {call.agent}: {one_line(call.tool)} {arguments} → {event.status}{reason}"
             case ev.RequestOpened() if event.held:
-                return f"{summary.request_text(state, event)}\n  The call is held open, so answer from another terminal."
+                hint = "The call is held open, so answer from another terminal."
+                return f"{summary.request_text(state, event)}\n  {hint}"
             case ev.HistoryCompacted():
                 return "  summarised the earlier conversation"
             case ev.Notice():

@@ -1,4 +1,4 @@
-"""The commands that must feel instant. They do without the argument parser, whose import would double their time."""
+"""Commands that must feel instant. They do without the argument parser, whose import doubles their time."""
 
 import sys
 import time

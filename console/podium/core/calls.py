@@ -32,8 +32,9 @@ def _path(call: Call) -> str | None:
 def movable(state: State, task: Task) -> Call | None:
     """The first call that the gate can take further.
 
-    Calls take effect in the order that the model gave them. All can be put to a person at once, and one that a
-    person approved may overtake. A call on a file waits for earlier ones on that file, as its diff depends on them.
+    Calls take effect in the order that the model gave them. All can be put to a person at once, and one
+    that a person approved may overtake. A call on a file waits for earlier ones on that file, as its diff
+    depends on them.
     """
     paths: set[str | None] = set()
     for call in (state.calls[name] for name in task.calls):

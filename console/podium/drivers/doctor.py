@@ -1,11 +1,14 @@
 """Trying each part of an installation."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from podium.core import rules
 from podium.core.errors import PodiumError
 from podium.core.messages import Message
+from podium.core.text import suggest
 from podium.journal.connect import Cluster, load_extra, open_journal
 from podium.models import discovery
 from podium.models.port import ModelRequest
@@ -14,6 +17,7 @@ from podium.team.a2a.health import Replica
 from podium.team.assignment import NO_MODEL
 from podium.team.flows import load_flow
 from podium.team.services import Services, model_config
+from podium.workspace.toolnames import BUNDLED_TOOLS
 from podium_servers import sandbox
 
 _SECONDS = 30.0
@@ -43,9 +47,10 @@ async def examine(services: Services) -> list[Finding]:
         _journal(services),
         *([_cluster(services, cluster)] if cluster else []),
     )
-    counts = f"{len(workspace.agents)} agents, {len(workspace.skills)} skills and {len(workspace.flows)} flows loaded."
+    counts = f"{len(workspace.agents)} agents, {len(workspace.skills)} skills, {len(workspace.flows)} flows."
     return [
         *tried,
+        *_idle_rules(services),
         *[finding for name in workspace.flows if (finding := await _flow(services, name))],
         *(
             Finding("trust", "warning", f"Left out until `podium trust`: {line}")
@@ -58,6 +63,18 @@ async def examine(services: Services) -> list[Finding]:
         *(Finding("file", "warning", str(problem)) for problem in workspace.problems),
         Finding("workspace", "ok", counts),
     ]
+
+
+def _idle_rules(services: Services) -> Iterator[Finding]:
+    """A mistyped restriction guards nothing, which shows only once the servers have listed their tools."""
+    known = {name for tool in services.hub.tools.values() for name in (tool.name, tool.full_name)}
+    known |= set(BUNDLED_TOOLS)
+    unlisted = ("a2a__", *(f"{each.name}__" for each in services.hub.statuses() if not each.tools))
+    permissions = services.workspace.settings.permissions
+    for text in dict.fromkeys((*permissions.deny, *permissions.ask)):
+        tool = rules.parse(text).tool
+        if "__" in tool and not tool.startswith(unlisted) and not any(rules.matches(tool, n) for n in known):
+            yield Finding("rule", "warning", f"'{text}' matches no tool here.{suggest(tool, known)}")
 
 
 async def _model(services: Services, name: str | None) -> Finding:
@@ -84,7 +101,9 @@ async def _server(services: Services, name: str) -> Finding:
     status = await services.hub.check(name, _SECONDS)
     if status.state == "ready":
         return Finding(f"server {name}", "ok", f"{len(status.tools)} tool(s).")
-    tail = "".join(f"\n          {line}" for line in status.log[-5:] if line not in status.detail)
+    # A server that crashes is started twice, so its log repeats: keep the last of each line.
+    lines = [*dict.fromkeys(reversed(status.log))][:5][::-1]
+    tail = "".join(f"\n          {line}" for line in lines if line not in status.detail)
     return Finding(
         f"server {name}",
         "warning" if status.state == "disabled" else "fault",

@@ -37,7 +37,7 @@ class Crew:
         wanted = [] if halted else [step for step in next_steps(state) if isinstance(step, Work)]
         for work in self._jobs.keys() - wanted:
             task, job = state.tasks[work.task], self._jobs[work]
-            # A job that has yet to begin checks for itself, and one whose segment has ended is only tidying up.
+            # A job yet to begin checks for itself, and one whose segment has ended is only tidying up.
             if (log.failure or (task.working and task.segment == work.segment)) and not job.cancelling():
                 job.cancel()
         for work in wanted:
@@ -185,7 +185,8 @@ class LocalDriver(Driver):
 
     async def _taken(self, run: str) -> UsageError:
         return UsageError(
-            f"Run {run} is open in process {await self.store.holder(run) or 'unknown'}. Decisions reach it from "
+            f"Run {run} is open in process {await self.store.holder(run) or 'unknown'}. "
+            "Decisions reach it from "
             f"here, and `podium resume {run} --console` follows it. Close it there to take it over."
         )
 

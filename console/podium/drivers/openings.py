@@ -139,7 +139,8 @@ async def prompt(services: Services, name: str, arguments: Mapping[str, Any] | N
 def skill_draft(name: str = "") -> Opening:
     called = f" named '{name}'" if name else ""
     text = (
-        f"Save this run as a skill{called}: call save_skill with a SKILL.md that says when to use it and gives the "
+        f"Save this run as a skill{called}: call save_skill with a SKILL.md that says when to use it "
+        "and gives the "
         "method that worked, with the pitfalls met. Leave out what was particular to this one request."
     )
     return Opening(Turn(text=text))

@@ -5,13 +5,15 @@ APPLICATION_ID = 0x506F6469
 MIGRATIONS: list[list[str]] = [
     [
         """CREATE TABLE runs (
-            id TEXT PRIMARY KEY, workspace TEXT NOT NULL, title TEXT NOT NULL, status TEXT NOT NULL, model TEXT,
-            started REAL NOT NULL, updated REAL NOT NULL, events INTEGER NOT NULL, model_calls INTEGER NOT NULL,
+            id TEXT PRIMARY KEY, workspace TEXT NOT NULL, title TEXT NOT NULL, status TEXT NOT NULL,
+            model TEXT, started REAL NOT NULL, updated REAL NOT NULL, events INTEGER NOT NULL,
+            model_calls INTEGER NOT NULL,
             tokens INTEGER NOT NULL, cost REAL, caller TEXT, imported INTEGER NOT NULL,
             epoch INTEGER NOT NULL DEFAULT 0)""",
         "CREATE INDEX runs_by_workspace ON runs (workspace, started)",
         """CREATE TABLE events (
-            run TEXT NOT NULL, seq INTEGER NOT NULL, body TEXT NOT NULL, crc INTEGER NOT NULL, UNIQUE (run, seq))""",
+            run TEXT NOT NULL, seq INTEGER NOT NULL, body TEXT NOT NULL, crc INTEGER NOT NULL,
+            UNIQUE (run, seq))""",
         "CREATE TABLE blobs (run TEXT NOT NULL, key TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (run, key))",
         "CREATE INDEX blobs_by_key ON blobs (key)",
         "CREATE TABLE commands (id TEXT PRIMARY KEY, run TEXT NOT NULL, body TEXT NOT NULL, outcome TEXT)",

@@ -91,7 +91,10 @@ class SqliteJournal:
         end = ends[0][0] if upto is None else min(upto, ends[0][0])
         if end <= after:
             return []
-        sql = "SELECT seq, CAST(body AS BLOB), crc FROM events WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq"
+        sql = (
+            "SELECT seq, CAST(body AS BLOB), crc FROM events "
+            "WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq"
+        )
         rows: list[Row] = []
         for seq, body, crc in await self._database.rows(sql, (run, after, end)):
             if seq != after + len(rows) + 1 or zlib.crc32(body) != crc:

@@ -28,7 +28,7 @@ async def perform(
 ) -> None:
     """Cancel it to stop the segment: it settles its calls, then pauses the task.
 
-    If the task's segment is marked as running, this takes over from it, and the earlier one can record no more.
+    If a segment is marked as running, this takes over from it, and that one can record no more.
     A worker never takes over: it may have been frozen since it was given the work.
     """
     segment = Segment(log, work.task, -1, worker)
@@ -100,7 +100,7 @@ async def _attempt(segment: Segment, services: Services, assume_yes: bool) -> ev
 
 
 async def _in_time(segment: Segment, attempt: Awaitable[ev.TaskAnswered | None]) -> ev.TaskAnswered | None:
-    """Stops the attempt when its time, or the run's, is up. The clocks stand still while a person is awaited."""
+    """Stops the attempt when its time, or the run's, is up. Clocks stand still for a person."""
     state, job = segment.state, asyncio.ensure_future(attempt)
     try:
         while not job.done():

@@ -34,7 +34,7 @@ def model_config(workspace: Workspace) -> ModelConfig:
 
 
 def _planted(loaded: Workspace) -> bool:
-    """Whether it may hold a file that a sandboxed command made: one that is there still, or was just swept."""
+    """Whether it may hold a file that a sandboxed command made: one still there, or just swept."""
     from podium_servers.command import configuration_disturbed
 
     return configuration_disturbed() or loaded.changed()

@@ -10,7 +10,7 @@ _HANDLERS = runs.HANDLERS | tasks.HANDLERS | threads.HANDLERS | calls.HANDLERS |
 
 
 def fold(state: State, event: Event) -> State:
-    """The result depends on the arguments alone. `state` is updated in place, as a copy would cost its size."""
+    """Depends on its arguments alone. `state` is updated in place, as a copy would cost its size."""
     _HANDLERS[type(event)](state, event)
     state.id, state.seq, state.time = event.run, event.seq, event.time
     if event.command:

@@ -1,4 +1,4 @@
-"""An A2A transport that calls a request handler in this process. The SDK ships none, and ASGI ones buffer streams."""
+"""An A2A transport to a handler in this process. The SDK ships none, and ASGI ones buffer streams."""
 
 from collections.abc import AsyncGenerator
 from typing import Any

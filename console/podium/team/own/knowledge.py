@@ -199,7 +199,7 @@ class Recall(_Memory):
 class SaveSkill(OwnTool):
     SPEC = spec(
         "save_skill",
-        "Propose a new skill. `content` is a SKILL.md: front matter with name and description, then the method.",
+        "Propose a skill. `content` is a SKILL.md: front matter with a description, then the method.",
         2,
         name=STRING,
         content=STRING,
