@@ -94,7 +94,7 @@ class Startup:
             self.screen.tell(problem, "warning")
         if len(fresh) > _PROBLEMS_SHOWN:
             self.screen.tell(f"{len(fresh) - _PROBLEMS_SHOWN} more: /problems lists them all.", "warning")
-        members = [*self.desk.services.registry.members(), *self.desk.driver.workers]
+        members = [*self.desk.driver.workers, *self.desk.services.registry.members()]
         roster = [Card(**{name: getattr(m, name) for name in _CARD if hasattr(m, name)}) for m in members]
         self.screen.board.agents.enrol(roster, self.desk.model)
         self.screen.changed()
