@@ -184,6 +184,22 @@ async def test_results_and_input_are_never_expanded(place, team):
     assert not (place.root / "ran").exists()
 
 
+async def test_a_commands_output_serves_as_a_condition(place, team):
+    steps = (
+        shell("a", "echo false"),
+        write(
+            "equal",
+            "<{{ steps.a.result }}>{% raw %}{{.x}}{% endraw %}",
+            needs="a",
+            when="steps.a.result == 'false'",
+        ),
+        write("bare", "x", needs="a", when="steps.a.result"),
+    )
+    shown = await team.flow(*steps, yes=True)
+    assert statuses(shown) == {"a": "completed", "equal": "completed", "bare": "skipped"}
+    assert place.read("equal") == "<false>{{.x}}"
+
+
 async def test_a_value_that_is_missing_fails_its_step_and_is_named(team):
     shown = await team.flow(read("a", "{{ input.path }}"), read("b", for_each="input.n"), given={"n": 3})
     assert "there is no 'path'" in task(shown, "a")["result"] and not shown["tool_calls"]
@@ -200,6 +216,8 @@ async def test_a_value_that_is_missing_fails_its_step_and_is_named(team):
         ("agent: writer\n    task: '{{ steps.nine.result }}'", "no step 'nine'"),
         ("needs: two\n    task: '{{ steps.two.reslt }}'\n    agent: writer", "Did you mean 'result'"),
         ("agent: writer\n    when: 'input.x =='", "Mend the template"),
+        ("agent: writer\n    when: '{{ input.n }} > 10'", "no braces inside"),
+        ("agent: writer\n    task: 'docker ps --format {{.Names}}'", "{% raw %}"),
         ("agent: writer\n    task: '{{ item }}'", "'item' is not defined"),
         ("agent: writer\n    review: nobody", "No agent has the name or capability 'nobody'"),
         ("approve: true\n    check: 'true'", "no agent, tool or flow"),

@@ -189,23 +189,26 @@ def flaws(steps: Sequence[StepSpec]) -> list[Flaw]:
     for index, spec in enumerate(steps):
         for key in ("when", "for_each", "task", "check", "arguments"):
             value = getattr(spec, key)
+            hint = " For braces that are plain text, write {% raw %}{{…}}{% endraw %}."
             if key in ("when", "for_each") and isinstance(value, str):
+                mixed = "{{" in value and not _WHOLE.fullmatch(value)
+                hint = " Write one expression with no braces inside, such as input.n > 10." if mixed else ""
                 value = _braced(value)
             fans_out = spec.for_each is not None and key != "for_each"
             for text in filter(_is_template, _strings(value)):
-                if message := _flaw(text, shape, spec.step, _NAMES if fans_out else _NAMES[:2]):
+                if message := _flaw(text, shape, spec.step, _NAMES if fans_out else _NAMES[:2], hint):
                     found.append(Flaw(index, key, f"In {key} of step '{spec.step}': {message}"))
     return found
 
 
-def _flaw(text: str, shape: Shape, owner: str, names: Sequence[str]) -> str | None:
+def _flaw(text: str, shape: Shape, owner: str, names: Sequence[str], syntax_hint: str) -> str | None:
     from jinja2 import TemplateSyntaxError, meta, nodes
 
     try:
         tree = _environment().parse(_source(text))
         used = meta.find_undeclared_variables(tree)
     except TemplateSyntaxError as error:
-        return f"{(error.message or 'bad syntax').rstrip('.')}. Mend the template."
+        return f"{(error.message or 'bad syntax').rstrip('.')}. Mend the template.{syntax_hint}"
     for name in sorted(used - {*names}):
         return f"'{name}' is not defined here. Use {', '.join(names)}.{suggest(name, names)}"
     for node in tree.find_all((nodes.Getattr, nodes.Getitem)):

@@ -24,7 +24,9 @@ class _Steps(Mapping[str, Any]):
 
     def __getitem__(self, step: str) -> dict[str, Any]:
         task = self._state.tasks[self._graph.results.get(str(step)) or self._graph.current[str(step)]]
-        return {"result": task.result, "data": templates.parse_data(task.result), "status": task.status}
+        # As in a shell's $(…): with its line end, a command's output would never equal a word.
+        result = task.result.rstrip("\n") if task.spec.tool == SHELL else task.result
+        return {"result": result, "data": templates.parse_data(result), "status": task.status}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._graph.current)
@@ -69,7 +71,9 @@ def _holds(task: Task, names: Mapping[str, Any]) -> bool:
     fans_out = task.spec.for_each is not None or task.item
     if fans_out and templates.uses_item(when) != bool(task.item):
         return True
-    return bool(templates.evaluate(when, names))
+    value = templates.evaluate(when, names)
+    # Commands and agents answer in text, and the word must not count as true for not being empty.
+    return bool(value) and not (isinstance(value, str) and value.strip().lower() == "false")
 
 
 def _earlier(state: State, graph: Graph, task: Task) -> list[Task]:
