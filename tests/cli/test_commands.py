@@ -60,6 +60,9 @@ def test_a_question_is_answered_from_the_command_line(place, model):
     ("arguments", "says"),
     [
         (["run", "Hi"], "No model is chosen"),
+        (["run", "Hi", "--model", "opnai/x"], "Unknown provider 'opnai'"),
+        (["run", "Hi", "--model", "deepseek/deepseek-chat"], "DEEPSEEK_API_KEY"),
+        (["run", "/code-reveiw a.py"], "Did you mean 'code-review'"),
         (["run"], "either a prompt or a flow"),
         (["run", " ", "--model", "openai/x"], "message is empty"),
         (["run", "Hi", "--agent", "codr"], "Did you mean 'coder'"),
@@ -112,3 +115,19 @@ def test_doctor_names_each_fault_and_its_fix(place, model):
     assert "broken.md" in findings["file"]["detail"]
     place.podium("mcp", "remove", "ghost")
     place.podium("doctor")
+
+
+def test_a_skill_is_invoked_whatever_space_follows_its_name(place, model):
+    endpoint = model(["Done."])
+    place.write(".claude/skills/pdf/SKILL.md", "Fill in $ARGUMENTS.")
+    place.podium("run", "-", stdin="/pdf\nform.pdf\n")
+    assert "Fill in form.pdf." in endpoint.requests[0].user
+
+
+def test_doctor_names_a_restriction_that_matches_no_tool(place, model):
+    model(["ok"])
+    place.write("podium.toml", 'permissions.deny = ["file__write", "web__*", "a2a__*", "shell__run(rm *)"]')
+    (found,) = (
+        each for each in json.loads(place.podium("doctor", "--json").stdout) if each["name"] == "rule"
+    )
+    assert found["status"] == "warning" and "Did you mean 'files__write'" in found["detail"]

@@ -1,10 +1,12 @@
 """Driving a run with no console: finish all that can run, then say what waits and how to answer it."""
 
 import asyncio
+import re
 import signal
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from podium.cli import context
@@ -18,11 +20,13 @@ from podium.core.steps import ORCHESTRATOR
 from podium.drivers import openings
 from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
 from podium.journal.log import Listener
+from podium.models.port import ModelError
 from podium.reports import summary
 from podium.team.assignment import NO_MODEL
 from podium.team.flows import needs_model
 from podium.team.services import Services
 
+_SLASH = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
 _SIGNALS = {
     signal.SIGINT: "Ctrl+C was pressed.",
     signal.SIGTERM: "it got SIGTERM.",
@@ -74,11 +78,12 @@ async def _opening(services: Services, ask: Ask | None) -> Opening | None:
         return None
     if ask.flow:
         return await openings.flow(services, ask.flow, ask.input)
-    name, _, rest = ask.text.removeprefix("/").partition(" ")
     if ask.text.strip() == "/compact":
         return Opening(Turn(compact=True))
-    if ask.text.startswith("/") and name in services.workspace.skills:
-        opening = await openings.skill(services, name, rest)
+    slash, skills = _SLASH.fullmatch(ask.text.strip()), services.workspace.skills
+    # A near miss is refused by name. Any other word may be a path, as in "/tmp is full".
+    if slash and (slash[1] in skills or get_close_matches(slash[1], skills, cutoff=0.75)):
+        opening = await openings.skill(services, slash[1], slash[2] or "")
         addressed = await openings.message(services, "", agent=ask.agent)
         return Opening(opening.turn.model_copy(update={"agent": addressed.turn.agent}), opening.blobs)
     return await openings.message(services, ask.text, agent=ask.agent)
@@ -92,6 +97,7 @@ async def _open(
         assert opening is not None
         if driver.runs_here:
             _require_model(driver.services, opening.turn, options.model)
+            await _check_model(driver.services, opening.turn, options.model)
         return await driver.start(opening, options), 0
     run = await driver.journal.find(context.root(), run)
     since = (await driver.journal.info(run)).events
@@ -119,6 +125,16 @@ def _require_model(services: Services, turn: Turn, model: str | None) -> None:
     needed = needs_model(turn.flow, services) if turn.flow else not (members[0].model or members[0].remote)
     if needed and not (model or services.workspace.model):
         raise UsageError(NO_MODEL)
+
+
+async def _check_model(services: Services, turn: Turn, model: str | None) -> None:
+    """A mistyped provider or a missing key is bad configuration, so no run is started for it."""
+    agent = services.workspace.agents.get(turn.agent or ORCHESTRATOR) if turn.text.strip() else None
+    if agent and not agent.fallback and (name := agent.model or model or services.workspace.model):
+        try:
+            await services.models.check(name)
+        except ModelError as error:
+            raise UsageError(str(error)) from error
 
 
 async def _listen(handle: RunHandle, since: int, listener: Listener) -> None:

@@ -63,6 +63,11 @@ class Models:
                 self._infos[name] = await asyncio.to_thread(self._router.info, name)
         return self._infos[name]
 
+    async def check(self, name: str) -> None:
+        """Raises `ModelError` if no request to `name` could be made. It contacts nothing."""
+        if not is_embedded(self.resolve(name)):
+            await self._route(name, _UNWATCHED)
+
     async def warm(self, name: str) -> None:
         """Load what a first request to `name` needs. It contacts nothing; `complete` reports problems."""
         try:
