@@ -52,7 +52,8 @@ def tools(
             await hub.discover(_DISCOVERY_SECONDS)
             for server in hub.statuses():
                 if server.state in ("failed", "starting", "needs sign-in"):
-                    output.note(f"Warning: the server '{server.name}' is {server.state}. {server.detail}")
+                    why = server.detail or "It has not answered yet, so its tools may be missing."
+                    output.note(f"Warning: the server '{server.name}' is not ready. {why}")
             chosen = dict.fromkeys(hub.tools, "")
             if message is not None:
                 found = await services.catalogue.search(
