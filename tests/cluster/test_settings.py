@@ -192,7 +192,7 @@ def test_one_command_starts_a_trial_cluster_whose_runs_replay_offline(place, mod
         variables = dict(shlex.split(line)[1].split("=", 1) for line in lines)
         assert laptop.podium("run", "2 + 2?").stdout == "Four.\n"
         assert len(json.loads(laptop.podium("workers", "--json").stdout)) == 1
-        assert "1 worker(s) serve the project 'work'" in laptop.podium("doctor").stdout
+        assert "1 worker in the project 'work'" in laptop.podium("doctor").stdout
         assert "is taken" in place.podium("cluster", "--programs", cluster.programs(), code=2).stderr
         shown, exported = laptop.show(), laptop.podium("export", "last", "--format", "json").stdout
     finally:

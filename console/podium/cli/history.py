@@ -10,6 +10,7 @@ import typer
 from podium.cli import context, output
 from podium.cli.options import Run
 from podium.core.errors import UsageError
+from podium.core.text import counted
 
 app = typer.Typer()
 
@@ -137,11 +138,13 @@ def undo(
             if not plan.changes:
                 output.note("No file needs restoring.")
             elif not yes:
-                output.note(f"Nothing was changed. To restore {len(plan.changes)} file(s), add --yes.")
+                output.note(
+                    f"Nothing was changed. To restore {counted(len(plan.changes), 'file')}, add --yes."
+                )
                 return WAITING
             else:
                 await past.restore(proposed, context.user())
-                output.note(f"Restored {len(plan.changes)} file(s).")
+                output.note(f"Restored {counted(len(plan.changes), 'file')}.")
             return 0
 
     raise typer.Exit(context.wait(restore()))

@@ -8,7 +8,7 @@ import typer
 
 from podium.cli import context, output
 from podium.cli.options import Json
-from podium.core.text import clean
+from podium.core.text import clean, counted
 
 if TYPE_CHECKING:
     from podium.memory.items import Item
@@ -115,7 +115,7 @@ def index(path: str) -> None:
     if report.skipped > _SKIPS_SHOWN:
         output.note(f"Skipped {report.skipped - _SKIPS_SHOWN:,} more. Index a subfolder to see which.")
     output.result(
-        f"Indexed {report.files} file(s) as {report.chunks} passage(s); "
+        f"Indexed {counted(report.files, 'file')} as {counted(report.chunks, 'passage')}; "
         f"{report.unchanged} unchanged, {report.removed} removed, {report.skipped} skipped."
     )
 
@@ -123,4 +123,6 @@ def index(path: str) -> None:
 @group.command()
 def rebuild() -> None:
     """Make the search index again from the stored text."""
-    output.result(f"Rebuilt the index of {_using(lambda memory: memory.rebuild(_progress()))} item(s).")
+    output.result(
+        f"Rebuilt the index of {counted(_using(lambda memory: memory.rebuild(_progress())), 'item')}."
+    )

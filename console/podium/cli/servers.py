@@ -8,6 +8,7 @@ import typer
 from podium.cli import context, output
 from podium.cli.options import Json
 from podium.core.errors import PodiumError, UsageError
+from podium.core.text import counted
 
 app = typer.Typer()
 group = typer.Typer(help="Add, list and remove MCP servers.", no_args_is_help=True)
@@ -92,7 +93,7 @@ def login(name: str) -> None:
             status = await services.hub.sign_in(name, lambda url: output.note(f"To sign in, open: {url}"))
         if status.state != "ready":
             raise PodiumError(f"The server '{name}' is {status.state}. {status.detail}")
-        output.note(f"Signed in to '{name}', which has {len(status.tools)} tool(s).")
+        output.note(f"Signed in to '{name}', which has {counted(len(status.tools), 'tool')}.")
 
     context.wait(sign_in())
 

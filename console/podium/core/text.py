@@ -74,3 +74,7 @@ def as_data(tag: str, text: str, **attributes: str) -> str:
         f' {key}="{one_line(value, 200).replace(chr(34), chr(39))}"' for key, value in attributes.items()
     )
     return f"<{tag}{labels}>\n{inner}\n</{tag}>"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

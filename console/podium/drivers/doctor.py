@@ -8,7 +8,7 @@ from typing import Literal
 from podium.core import rules
 from podium.core.errors import PodiumError
 from podium.core.messages import Message
-from podium.core.text import suggest
+from podium.core.text import counted, suggest
 from podium.journal.connect import Cluster, load_extra, open_journal
 from podium.models import discovery
 from podium.models.port import ModelRequest
@@ -100,7 +100,7 @@ async def _model(services: Services, name: str | None) -> Finding:
 async def _server(services: Services, name: str) -> Finding:
     status = await services.hub.check(name, _SECONDS)
     if status.state == "ready":
-        return Finding(f"server {name}", "ok", f"{len(status.tools)} tool(s).")
+        return Finding(f"server {name}", "ok", f"{counted(len(status.tools), 'tool')}.")
     # A server that crashes is started twice, so its log repeats: keep the last of each line.
     lines = [*dict.fromkeys(reversed(status.log))][:5][::-1]
     tail = "".join(f"\n          {line}" for line in lines if line not in status.detail)
@@ -151,7 +151,9 @@ async def _journal(services: Services) -> Finding:
     except PodiumError as error:
         return Finding("journal", "fault", str(error))
     return Finding(
-        "journal", "ok", f"{len(runs)} run(s) of this workspace; the newest {len(runs[:20])} read back whole."
+        "journal",
+        "ok",
+        f"{counted(len(runs), 'run')} of this workspace; the newest {len(runs[:20])} read back whole.",
     )
 
 
@@ -165,7 +167,7 @@ async def _cluster(services: Services, cluster: Cluster) -> Finding:
             await link.journal.close()
     except PodiumError as error:
         return Finding("cluster", "fault", str(error))
-    detail = f"Temporal answers; {count} worker(s) serve the project '{cluster.project}'."
+    detail = f"Temporal answers; {counted(count, 'worker')} in the project '{cluster.project}'."
     return Finding("cluster", "ok" if count else "warning", detail)
 
 

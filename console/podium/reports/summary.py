@@ -11,7 +11,7 @@ from podium.core.fold import fold
 from podium.core.schedule import run_status
 from podium.core.state import Call, State, Task
 from podium.core.steps import ORCHESTRATOR
-from podium.core.text import clip, inert, one_line, visible
+from podium.core.text import clip, counted, inert, one_line, visible
 from podium.journal.log import replay
 from podium.journal.port import Journal
 
@@ -130,7 +130,7 @@ def spend_line(state: State) -> str:
     cost = (
         "" if spend.cost is None else f", ${spend.cost:.4f}{' and more, unpriced' if spend.unpriced else ''}"
     )
-    return f"{spend.model_calls} model call(s), {spend.tokens:,} tokens{cost}"
+    return f"{counted(spend.model_calls, 'model call')}, {spend.tokens:,} tokens{cost}"
 
 
 def request_text(state: State, request: ev.RequestOpened) -> str:

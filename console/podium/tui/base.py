@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 from textual.theme import Theme
 
-from podium.core.text import clip, inert, suggest
+from podium.core.text import clip, counted, inert, suggest
 from podium.tui import look, reader
 from podium.tui.hints import bindings_of, key_name
 
@@ -134,7 +134,7 @@ class BaseApp(App[int]):
 
     def copy_to_clipboard(self, text: str) -> None:
         super().copy_to_clipboard(inert(text))
-        self.notify(f"Copied {look.count(len(text), 'character')}.")
+        self.notify(f"Copied {counted(len(text), 'character')}.")
 
     def action_copy_or_quit(self) -> None:
         if text := getattr(self.focused, "selected_text", "") or self.screen.get_selected_text():

@@ -124,7 +124,3 @@ def cost(dollars: float | None, unpriced: int = 0) -> str:
     if dollars is None:
         return "unpriced"
     return f"${dollars:,.{4 if 0 < dollars < 0.1 else 2}f}{'+' if unpriced else ''}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -6,10 +6,11 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from podium.core.errors import PodiumError
+from podium.core.text import counted
 from podium.drivers import openings
 from podium.drivers.desk import Desk
 from podium.drivers.port import RunOptions
-from podium.tui import look, prose, welcome
+from podium.tui import prose, welcome
 from podium.tui.errands import Errands
 from podium.tui.panes.agents import Card
 
@@ -49,7 +50,7 @@ class Startup:
             self._take_stock()
         if desk.workspace.withheld:
             self.screen.tell(
-                f"Not trusted, so {look.count(len(desk.workspace.withheld), 'setting')} left out. See /trust."
+                f"Not trusted, so {counted(len(desk.workspace.withheld), 'setting')} left out. See /trust."
             )
         if wish.run:
             await desk.attach(wish.run, resume=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from textual.content import Content
 from textual.widget import Widget
 
+from podium.core.text import counted
 from podium.tui import look
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def spend(state: State | None, now: float) -> str:
     near = used.model_calls * 2 >= limits.calls
     return look.dotted(
         (
-            f"{used.model_calls}/{limits.calls} calls" if near else look.count(used.model_calls, "call"),
+            f"{used.model_calls}/{limits.calls} calls" if near else counted(used.model_calls, "call"),
             of(look.tokens(used.tokens), look.tokens(limits.tokens) if limits.tokens else None) + " tok",
             of(look.cost(used.cost, used.unpriced), look.cost(limits.cost) if limits.cost else None)
             if used.model_calls

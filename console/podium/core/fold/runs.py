@@ -5,7 +5,7 @@ from podium.core.fold.base import Handlers
 from podium.core.fold.tasks import add_task, open_graph, release
 from podium.core.state import MAIN_THREAD, Entry, State
 from podium.core.steps import ORCHESTRATOR, StepSpec
-from podium.core.text import clip, one_line
+from podium.core.text import clip, counted, one_line
 
 _RECENT_TURNS = 4
 
@@ -91,7 +91,7 @@ def _missed(state: State, thread: str) -> str:
 
 def _restored(state: State, event: ev.FilesRestored) -> None:
     state.restores.append(event)
-    text = f"{event.by} restored {len(event.paths)} file(s) to how they were at event {event.at}."
+    text = f"{event.by} restored {counted(len(event.paths), 'file')} to how they were at event {event.at}."
     state.entries.append(Entry("info", event.seq, text))
 
 

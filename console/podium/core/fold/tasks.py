@@ -9,6 +9,7 @@ from podium.core.graph import with_reviews
 from podium.core.messages import Attachment, Message
 from podium.core.state import Entry, Graph, State, Task, Thread
 from podium.core.steps import FlowBundle, StepSpec
+from podium.core.text import counted
 
 _GROUP_ONLY: dict[str, Any] = {
     "needs": (),
@@ -110,7 +111,11 @@ def _opened(state: State, event: ev.TaskOpened) -> None:
     if event.call and not parent.parent:
         steps = task.graph.steps if task.graph else (event.spec,)
         doers = ", ".join(dict.fromkeys(spec.agent or spec.tool or spec.step for spec in steps))
-        what = f"started the flow {task.step}" if event.role == "flow" else f"delegated {len(steps)} step(s)"
+        what = (
+            f"started the flow {task.step}"
+            if event.role == "flow"
+            else f"delegated {counted(len(steps), 'step')}"
+        )
         state.entries.append(Entry("route", event.seq, f"{what}: {doers}", task.id, parent.doer))
 
 

@@ -4,7 +4,7 @@ from podium.core import events as ev
 from podium.core.calls import SHELL, request_id
 from podium.core.state import State, Task
 from podium.core.steps import StepSpec
-from podium.core.text import as_data, clip
+from podium.core.text import as_data, clip, counted
 
 DEBUGGER = "debugger"
 _EVIDENCE_CHARS = 12_000
@@ -77,7 +77,7 @@ def _send_back(state: State, task: Task, probe: Task) -> ev.Event:
             kind="limit",
             topic="rework",
             task=task.id,
-            title=f"Step '{task.step}' still fails after {task.round} round(s) of rework",
+            title=f"Step '{task.step}' still fails after {counted(task.round, 'round')} of rework",
             why="Approve one more round, answer with advice, reject to fail it, or resolve done to accept.",
             body=f"{what}:\n{clip(probe.result, _EVIDENCE_CHARS)}",
         )

@@ -20,7 +20,7 @@ from podium.core.apply import Refused
 from podium.core.calls import digest
 from podium.core.errors import UsageError
 from podium.core.state import State, Task
-from podium.core.text import one_line
+from podium.core.text import counted, one_line
 from podium.drivers.port import Driver, RunOptions
 from podium.drivers.serve import inbound, replies, views
 from podium.drivers.serve.config import ServeConfig
@@ -180,7 +180,7 @@ class Tasks:
         callers = [s.began.caller for s in held if s.began and s.root and not s.root.end]
         if [*callers, *self._starting].count(caller) >= config.max_open:
             raise UnsupportedOperationError(
-                f"You have {config.max_open} unfinished task(s). Finish or cancel one."
+                f"You have {counted(config.max_open, 'unfinished task')}. Finish or cancel one."
             )
         self._starting.append(caller)
         try:

@@ -10,6 +10,7 @@ from podium.core import events as ev
 from podium.core.errors import PodiumError, UsageError
 from podium.core.schedule import RunStatus
 from podium.core.state import State
+from podium.core.text import counted
 from podium.drivers import common, telemetry
 from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
 from podium.drivers.temporal import routing
@@ -246,7 +247,7 @@ class TemporalDriver(Driver):
 def _member(card: WorkerCard) -> Member:
     return Member(
         name=f"worker {card.name}",
-        description=f"A worker with {card.slots} slot(s). It serves {', '.join(card.agents)}.",
+        description=f"A worker with {counted(card.slots, 'slot')}. It serves {', '.join(card.agents)}.",
         capabilities=tuple(card.capabilities),
         model="worker",
         source=f"files at {card.site}",

@@ -5,6 +5,7 @@ from podium.core import plans
 from podium.core.fold.tasks import finished_steps
 from podium.core.state import Call
 from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle, StepSpec
+from podium.core.text import counted
 from podium.team.flows import load_flow
 from podium.team.own.base import STRING, OwnTool, spec
 from podium.tools.gate import Inspection, Refusal
@@ -53,7 +54,7 @@ class Plan(_Handover):
 
     def look(self, call: Call, found: Inspection) -> Inspection:
         found.steps, found.view = self._steps(call), "plan"
-        found.title = f"{call.agent} proposes a plan of {len(found.steps)} step(s)"
+        found.title = f"{call.agent} proposes a plan of {counted(len(found.steps), 'step')}"
         found.body = "\n".join(_outline(step) for step in found.steps)
         if len(found.steps) > 1:
             found.default = "ask"

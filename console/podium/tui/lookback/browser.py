@@ -14,7 +14,7 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from podium.core.errors import PodiumError
-from podium.core.text import clean
+from podium.core.text import clean, counted
 from podium.journal.port import Journal, RunInfo
 from podium.tui import look
 from podium.tui.feed import Feed
@@ -134,7 +134,7 @@ class RunBrowser(Screen[str | None]):
         costs = [info.cost for info in found if info.cost is not None]
         unpriced = sum(info.cost is None and info.model_calls > 0 for info in found)
         totals = (
-            f"the newest {len(found):,}" if len(found) >= self._limit else look.count(len(found), "run"),
+            f"the newest {len(found):,}" if len(found) >= self._limit else counted(len(found), "run"),
             f"{look.tokens(sum(info.tokens for info in found))} tok",
             look.cost(sum(costs), unpriced) if costs else "",
         )

@@ -14,6 +14,7 @@ from textual.content import Content
 from textual.screen import Screen
 
 from podium.core.errors import PodiumError, UsageError
+from podium.core.text import counted
 from podium.tui import look, reader
 from podium.tui.dialogs import Choose, Option, Write
 from podium.tui.feed import Feed
@@ -137,7 +138,7 @@ class RewindScreen(Screen[str | None]):
             return
         restorable = undo if undo and undo.plan.changes and not undo.plan.conflicts else None
         if restorable:
-            files = look.count(len(restorable.plan.changes), "file")
+            files = counted(len(restorable.plan.changes), "file")
             options = [
                 Option("both", "Restore and fork", f"put {files} back, and go on in a new run", "b"),
                 Option("files", "Restore only", f"put {files} back, and stay in this run", "r"),
@@ -186,7 +187,7 @@ class RewindScreen(Screen[str | None]):
         try:
             if undo and self._past:
                 await self._past.restore(undo)
-                self.app.notify(f"Restored {look.count(len(undo.plan.changes), 'file')}.")
+                self.app.notify(f"Restored {counted(len(undo.plan.changes), 'file')}.")
             if changes is not None:
                 forked = await fork(self._driver, self._run, point.seq, **changes)
                 self.app.notify(
@@ -205,7 +206,7 @@ def _parts(undo: Undo) -> list[reader.Part]:
         head = "These have edits of your own, so no file can be restored to this point. You can still fork."
         parts = [reader.paragraph(head, "$text-error"), *(reader.paragraph(f"✗ {c}") for c in plan.conflicts)]
     elif plan.changes:
-        parts = [reader.paragraph(f"Going back changes {look.count(len(plan.changes), 'file')}.", "bold")]
+        parts = [reader.paragraph(f"Going back changes {counted(len(plan.changes), 'file')}.", "bold")]
     else:
         parts = [reader.paragraph("The files are as they were at this point.", look.MUTED)]
     if undo.lasting:

@@ -10,6 +10,7 @@ from textual.widget import Widget
 
 from podium.core import events as ev
 from podium.core.state import State
+from podium.core.text import counted
 from podium.journal.landmarks import Kind
 from podium.tui import look
 from podium.tui.panes.calls import summary
@@ -110,7 +111,7 @@ def describe(state: State, event: ev.Event) -> str:
         case ev.TaskReopened():
             said = f"goes again ({event.why})"
         case ev.TaskRouted():
-            said = f"is offered {look.count(len(event.tools), 'tool')}"
+            said = f"is offered {counted(len(event.tools), 'tool')}"
         case ev.TaskReleased():
             said = "is ready"
         case _:

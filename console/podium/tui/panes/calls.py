@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from textual.content import Content
 from textual.message import Message
 
-from podium.core.text import one_line, visible
+from podium.core.text import counted, one_line, visible
 from podium.tui import look, prose, reader
 from podium.tui.feed import Feed
 
@@ -27,7 +27,7 @@ def summary(arguments: Mapping[str, Any]) -> str:
     """The argument that says most about a call."""
     main = next((arguments[name] for name in _MAIN if isinstance(arguments.get(name), str)), None)
     if main is None and isinstance(steps := arguments.get("steps"), list):
-        main = look.count(len(steps), "step")
+        main = counted(len(steps), "step")
     if main is None:
         main = " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
     return one_line(main, 200)

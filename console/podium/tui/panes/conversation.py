@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from textual.content import Content
 from textual.message import Message
 
+from podium.core.text import counted
 from podium.tui import look, prose
 from podium.tui.feed import Feed
 from podium.tui.panes.calls import summary
@@ -213,9 +214,9 @@ def _route(state: State, task: Task) -> str:
     tasks = list(state.subtree(task))
     steps = sum(each.kind != "graph" for each in tasks[1:])
     if task.kind == "graph":
-        route = f"ran {look.count(steps, 'step')}"
+        route = f"ran {counted(steps, 'step')}"
     elif steps:
-        route = f"delegated {look.count(steps, 'step')}"
+        route = f"delegated {counted(steps, 'step')}"
     else:
         route = "used tools" if task.turns > 1 else "answered"
     used = sum(each.spend.tokens for each in tasks)

@@ -2,6 +2,7 @@
 
 from textual.content import Content
 
+from podium.core.text import counted
 from podium.drivers.desk import Context
 from podium.tui import look, reader
 
@@ -27,7 +28,7 @@ def context_page(context: Context) -> reader.Reader:
         reader.fields([("Model", context.model), ("Tokens", f"{look.tokens(total)}{share}, {basis}")]),
         reader.title("Parts, with tokens shared out by length"),
         bars,
-        reader.title(f"{look.count(len(context.tools), 'tool')} offered"),
+        reader.title(f"{counted(len(context.tools), 'tool')} offered"),
         reader.paragraph(", ".join(context.tools)),
     ]
     if context.why:

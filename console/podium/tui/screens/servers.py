@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from podium.core.text import counted
 from podium.drivers.desk import Desk
 from podium.tools.mcp.types import ServerStatus
 from podium.tui import look, reader
@@ -45,7 +46,7 @@ class ServerList(Feed[ServerStatus]):
 
     def draw(self, item: ServerStatus, width: int) -> Sequence[Content]:
         where = "bundled" if item.transport == "memory" else item.transport
-        about = Content.styled(look.dotted((where, look.count(len(item.tools), "tool"))), look.MUTED)
+        about = Content.styled(look.dotted((where, counted(len(item.tools), "tool"))), look.MUTED)
         return [look.spread(look.line(item.name, "bold"), _state(item), width), about]
 
     def text_of(self, item: ServerStatus) -> str:
@@ -99,7 +100,7 @@ class ServersScreen(Sheet):
         parts += (
             reader.listing("\n".join(server.log)) if server.log else [reader.paragraph("Empty.", look.MUTED)]
         )
-        parts.append(reader.title(look.count(len(server.tools), "tool")))
+        parts.append(reader.title(counted(len(server.tools), "tool")))
         parts += [self._tool(name) for name in server.tools]
         self.page.set_items(parts)
         self.refresh_bindings()
