@@ -75,7 +75,7 @@ async def test_the_agent_flow_takes_each_branch_on_the_right_data(place, model, 
 
     assert waiting(await refund(1002)) == REVIEW
     assert waiting(await team.decide("approve")) == PAYMENT
-    assert "A person reviewed this and approved" in endpoint.requests[-1].first_user
+    assert "The user approved going on" in endpoint.requests[-1].first_user
     assert (await team.decide("approve"))["status"] == "completed"
 
     assert waiting(await refund(1003)) == REVIEW
