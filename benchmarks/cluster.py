@@ -49,9 +49,9 @@ async def measure(place: Place, workers: cluster.Workers, options: argparse.Name
     together = threading.Barrier(options.crowd, timeout=600)
 
     def script(seen: Seen) -> Reply:
-        if seen.first_user == "Slow":
+        if "Slow" in seen.first_user:
             return say("Done.", delay=options.delay)
-        if seen.first_user == "Warm":
+        if "Warm" in seen.first_user:
             return say("Done.", delay=1)
         if seen.results:
             return say("Done.")
