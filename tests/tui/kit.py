@@ -112,6 +112,7 @@ class Console:
 
     async def opened(self, kind):
         await self.until(lambda: type(self.app.screen).__name__ == kind and self.app.screen.focused)
+        await self.until(lambda: time.monotonic() >= getattr(self.app.screen, "heeds_from", 0))
         await self.pilot.pause(0)
         return self.app.screen
 

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from podium.tui import approval, dialogs
 from podium.tui.commands import COMMANDS
 from podium.tui.errands import Errands
 from podium.workspace.workspace import Workspace
@@ -22,6 +23,7 @@ def test_every_command_has_an_errand_and_every_errand_a_command():
 async def test_first_run_offers_found_keys_and_saves_an_endpoint_of_ones_own(place):
     async with console(place, echo, model=False, ready=False, env={"ANTHROPIC_API_KEY": KEY}) as c:
         await c.sees("Welcome to Podium", "ANTHROPIC_API_KEY", "Embedded model", "Your own endpoint")
+        await c.opened("Choose")
         await c.picture("welcome")
         await c.press("down", "down", "enter")
         form = await c.opened("Fill")
@@ -53,6 +55,7 @@ async def test_trust_is_asked_on_opening_and_problems_are_shown(place):
     place.write(".podium/flows/bad.json", "{")
     async with console(place, ready=False) as c:
         await c.sees("Trust this workspace?", "files__write")
+        await c.opened("Choose")
         await c.picture("trust")
         await c.press("enter")
         await c.sees("Not trusted", "bad.json")
@@ -64,6 +67,26 @@ async def test_trust_is_asked_on_opening_and_problems_are_shown(place):
         await c.opened("Choose")
         await c.press("t")
         await c.until(lambda: c.app.desk.workspace.trusted)
+
+
+@pytest.mark.parametrize(
+    ("module", "wait", "typed"),
+    [(approval, "GUARD_SECONDS", "tidy"), (dialogs, "TYPING_SECONDS", "fixtests")],
+    ids=["as it appears", "in mid-word"],
+)
+async def test_a_message_typed_at_the_trust_question_does_not_answer_it(
+    place, monkeypatch, module, wait, typed
+):
+    place.write("podium.toml", '[permissions]\nallow = ["files__write"]')
+    monkeypatch.setattr(module, wait, 600)
+    async with console(place, ready=False) as c:
+        await c.sees("Trust this workspace?")
+        question = c.app.screen if module is approval else await c.opened("Choose")
+        await c.press(*typed, "enter")
+        await c.pilot.pause()
+        assert c.app.screen is question
+        await c.press("escape")
+        await c.sees("Not trusted")
 
 
 async def test_model_context_compact_copy_and_new(place):

@@ -1,5 +1,7 @@
 """Small questions to the user: pick one of these, write this, fill in this form."""
 
+import math
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
@@ -15,12 +17,14 @@ from textual.widgets import Checkbox, Input, OptionList, Select, SelectionList, 
 
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import inert, one_line
-from podium.tui import look, reader
+from podium.tui import approval, look, reader
 from podium.tui.composer import Editor, edit_outside
 from podium.tui.hints import Hints
 
 T = TypeVar("T")
 _Value = TypeVar("_Value", covariant=True)
+TYPING_SECONDS = 1.0
+"""Keys closer together than this are taken to be part of one message."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,11 @@ class Option(Generic[_Value]):
 
 
 class Choose(ModalScreen[T | None]):
-    """Dismisses with the value that was picked, or None."""
+    """Dismisses with the value that was picked, or None.
+
+    A message typed at it by mistake picks nothing. `unbidden` is for a question that the user did not open:
+    it also ignores keys that were pressed before it could be read.
+    """
 
     DEFAULT_CSS = """
     Choose Page { margin-bottom: 1; }
@@ -56,9 +64,16 @@ class Choose(ModalScreen[T | None]):
     ]
 
     def __init__(
-        self, heading: str, parts: Sequence[reader.Part], options: Sequence[Option[T]], *, tall: bool = False
+        self,
+        heading: str,
+        parts: Sequence[reader.Part],
+        options: Sequence[Option[T]],
+        *,
+        tall: bool = False,
+        unbidden: bool = False,
     ) -> None:
         super().__init__()
+        self.heeds_from = math.inf if unbidden else 0.0
         self._heading, self._options, self._tall = heading, options, tall
         self.page = reader.Page(parts)
         self.page.can_focus = False
@@ -71,6 +86,13 @@ class Choose(ModalScreen[T | None]):
             yield self.page
             yield OptionList(*(_prompt(option, size) for option in self._options))
             yield Hints()
+
+    def on_mount(self) -> None:
+        def painted() -> None:
+            self.heeds_from = time.monotonic() + approval.GUARD_SECONDS
+
+        if self.heeds_from:
+            self.call_after_refresh(painted)
 
     def on_resize(self, event: events.Resize) -> None:
         width = min(120 if self._tall else 76, event.size.width * 96 // 100) - 4
@@ -90,15 +112,19 @@ class Choose(ModalScreen[T | None]):
         self.page.action_page(direction)
 
     def action_pick(self) -> None:
-        self.query_one(OptionList).action_select()
+        if time.monotonic() >= self.heeds_from:
+            self.query_one(OptionList).action_select()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self._finish(self._options[event.option_index])
 
     def on_key(self, event: events.Key) -> None:
-        if option := next((option for option in self._options if event.key in option.key.split(",")), None):
+        option = next((option for option in self._options if event.key in option.key.split(",")), None)
+        if option and event.time >= self.heeds_from:
             event.stop()
             self._finish(option)
+        elif event.is_printable:
+            self.heeds_from = max(self.heeds_from, time.monotonic() + TYPING_SECONDS)
 
     def _finish(self, option: Option[T]) -> None:
         if self.is_active:

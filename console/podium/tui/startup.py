@@ -11,6 +11,7 @@ from podium.drivers import openings
 from podium.drivers.desk import Desk
 from podium.drivers.port import RunOptions
 from podium.tui import prose, welcome
+from podium.tui.dialogs import TYPING_SECONDS
 from podium.tui.errands import Errands
 from podium.tui.panes.agents import Card
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from podium.tui.app import ConsoleApp
     from podium.tui.live import LiveScreen
 
-_PAUSE_SECONDS = 1.0
 _WATCH_SECONDS = 2.0
 _PROBLEMS_SHOWN = 3
 _CARD = {field.name for field in fields(Card)}
@@ -75,7 +75,7 @@ class Startup:
 
     async def _typing_pause(self) -> None:
         """A dialog that opened in mid-word would take the next keys as its answer."""
-        while (left := self.app.key_time + _PAUSE_SECONDS - time.monotonic()) > 0:
+        while (left := self.app.key_time + TYPING_SECONDS - time.monotonic()) > 0:
             await asyncio.sleep(left)
 
     def _heard(self, line: str | None) -> None:

@@ -39,7 +39,7 @@ async def ask_trust(app: App[int], desk: Desk) -> None:
         Option(False, "Not now", "work without these; /trust asks again", "n"),
         Option(True, "Trust it", "", "t"),
     ]
-    if await app.push_screen_wait(Choose("Trust this workspace?", parts, options)):
+    if await app.push_screen_wait(Choose("Trust this workspace?", parts, options, unbidden=True)):
         await desk.trust(shown)
 
 
@@ -63,7 +63,7 @@ async def choose_model(app: App[int], desk: Desk) -> bool:
 
     problem: list[reader.Part] = []
     heading = "Welcome to Podium" if first else "Switch model"
-    while picked := await app.push_screen_wait(Choose(heading, parts + problem, options)):
+    while picked := await app.push_screen_wait(Choose(heading, parts + problem, options, unbidden=first)):
         if picked == " endpoint":
             form = Fill("Your own endpoint", "Any server that speaks OpenAI's chat API.", _ENDPOINT, endpoint)
         elif picked == " named":
