@@ -3,7 +3,12 @@
 PYTHON ?= python3
 DIR ?= .
 BIN := $(CURDIR)/.venv/bin
-INSTALL := "$(BIN)/python" -m pip install --quiet --constraint requirements.lock
+ALL := local,cluster,dev
+COMPILE := "$(BIN)/python" -m compileall -q console mcp_servers
+PINNED := --quiet --constraint requirements.lock
+# uv is several times quicker, but only pip follows pip's own mirror and proxy settings.
+install = { "$(BIN)/uv" pip install --python "$(BIN)/python" --compile-bytecode $(PINNED) --editable "$(1)" \
+	|| "$(BIN)/python" -m pip install $(PINNED) --editable "$(1)"; }
 
 .PHONY: run demo test test-slow lint lock
 
@@ -33,14 +38,17 @@ lock: .venv/.dev  ## Pin every dependency, by version only. ARGS=--upgrade takes
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Podium needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	@# Debian's Python lacks ensurepip until python3-venv is installed.
 	@$(PYTHON) -m venv .venv || { echo "Cannot make a virtual environment. On Debian or Ubuntu: apt install python3-venv"; exit 1; }
+	@"$(BIN)/python" -m pip install $(PINNED) uv
 	@touch $@
 
 .venv/.run: .venv/.made pyproject.toml requirements.lock
-	@echo "Installing Podium into .venv. This takes a few minutes, once."
-	@$(INSTALL) --editable ".[local]" || { echo "Going on without the embedded model."; $(INSTALL) --editable .; }
+	@echo "Installing Podium into .venv. This takes about a minute, once."
+	@$(call install,.[local]) || { echo "Going on without the embedded model."; $(call install,.); }
+	@$(COMPILE)
 	@touch $@
 
 .venv/.dev: .venv/.made pyproject.toml requirements.lock
-	@echo "Installing Podium and its test tools into .venv. This takes a few minutes, once."
-	@$(INSTALL) --editable ".[local,cluster,dev]"
+	@echo "Installing Podium and its test tools into .venv. This takes about a minute, once."
+	@$(call install,.[$(ALL)])
+	@$(COMPILE)
 	@touch $@ .venv/.run

@@ -13,12 +13,12 @@ from podium.core.text import clean
 NEWEST = 100
 
 
-def console(**options: Any) -> int:
+def console(root: Path | None = None, **options: Any) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The console needs a terminal. In a script or a pipe, use: podium run PROMPT")
     from podium.tui.launch import run_console
 
-    return run_console(**{"root": Path.cwd()} | options)
+    return run_console(root=root or Path.cwd(), **options)
 
 
 async def list_runs(search: str = "", limit: int = NEWEST, *, as_json: bool) -> None:
