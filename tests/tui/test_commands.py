@@ -28,7 +28,7 @@ async def test_first_run_offers_found_keys_and_saves_an_endpoint_of_ones_own(pla
         await c.press("down", "down", "enter")
         form = await c.opened("Fill")
         form.fields["url"].value = "localhost"
-        await c.press("tab", *"mock", "enter")
+        await c.press("tab", *"mock", "enter", "enter")
         await c.sees("is not a URL")
         await c.picture("endpoint")
         form.fields["url"].value = c.endpoint.url
@@ -37,6 +37,26 @@ async def test_first_run_offers_found_keys_and_saves_an_endpoint_of_ones_own(pla
         assert not c.endpoint.requests
         await c.ask("Hello")
     assert Workspace.load(place.root, place.env).model == "openai/mock"
+
+
+async def test_an_endpoint_of_ones_own_is_sent_the_key_that_is_named_for_it(place):
+    async with console(place, echo, model=False, ready=False, env={"BOX_KEY": KEY}) as c:
+        await c.opened("Choose")
+        await c.press("down", "enter")
+        form = await c.opened("Fill")
+        for name, value in (("url", c.endpoint.url), ("name", "mock"), ("key", KEY)):
+            form.fields[name].value = value
+        await c.press("ctrl+s")
+        await c.sees("No such variable is set")
+        await c.picture("endpoint-key")
+        form.fields["key"].value = "BOX_KEY"
+        await c.press("ctrl+s")
+        await c.until(lambda: c.live.errands)
+        await c.ask("Hello")
+        assert c.endpoint.requests[0].headers["authorization"] == f"Bearer {KEY}"
+        await c.app.desk.use_model("openai/mock", f"{c.endpoint.origin}/other/v1")
+        await c.ask("Again")
+        assert KEY not in str(c.endpoint.requests[-1].headers)
 
 
 async def test_a_flow_of_tools_needs_no_model_but_a_message_does(place):

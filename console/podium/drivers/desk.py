@@ -158,7 +158,9 @@ class Desk:
     def offers(self) -> list[discovery.Offer]:
         return discovery.offers(self.workspace.env)
 
-    async def use_model(self, name: str, base_url: str | None = None, *, save: bool = False) -> None:
+    async def use_model(
+        self, name: str, base_url: str | None = None, *, api_key_env: str | None = None, save: bool = False
+    ) -> None:
         """For this console, and with `save` for later ones too."""
         if base_url:
             from podium.workspace.settings import check_url
@@ -167,10 +169,16 @@ class Desk:
                 check_url(base_url)
             except ValueError as error:
                 raise UsageError(str(error)) from error
+            # What was typed is not quoted, as it may be the key itself.
+            if api_key_env and not model_config(self.workspace).env.get(api_key_env):
+                raise UsageError(
+                    "No such variable is set. Put the key in the environment or in .env, "
+                    "and give its variable's name here."
+                )
         elif problem := await asyncio.to_thread(discovery.check, name, model_config(self.workspace)):
             raise UsageError(problem)
         if save or base_url:
-            await asyncio.to_thread(edits.save_model, self.workspace, name, base_url)
+            await asyncio.to_thread(edits.save_model, self.workspace, name, base_url, api_key_env)
             await self.services.refresh(force=True)
         self.options = replace(self.options, model=name)
         if self.handle:

@@ -147,7 +147,8 @@ def explain(fault: Fault, route: Route, env: Mapping[str, str]) -> ModelError:
         case Kind.KEY if route.key:
             text = f"{address} refused the API key for {name}{why}. Check {route.key_variable}."
         case Kind.KEY:
-            text = f"{address} wants an API key for {name}{why}. Set {route.key_variable or 'api_key_env'}."
+            option = "api_key_env in its [model_options] to the variable that holds the key"
+            text = f"{address} wants an API key for {name}{why}. Set {route.key_variable or option}."
         case Kind.QUOTA:
             text = f"The account behind {name} is out of credit{why}. Add credit, or use another model."
         case Kind.MISSING:

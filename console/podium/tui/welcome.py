@@ -17,6 +17,7 @@ _ENDPOINT = {
             "description": "Ollama's is filled in",
         },
         "name": {"title": "Model", "description": "as the server names it, such as qwen3:8b"},
+        "key": {"title": "Key variable", "description": "if it wants a key: its name, such as BOX_KEY"},
     },
     "required": ["url", "name"],
 }
@@ -59,7 +60,8 @@ async def choose_model(app: App[int], desk: Desk) -> bool:
     parts = [reader.paragraph(intro, "bold"), *[reader.paragraph(notes.strip(), look.MUTED)] * bool(notes)]
 
     async def endpoint(values: dict[str, Any]) -> None:
-        await desk.use_model(f"openai/{values['name'].removeprefix('openai/')}", values["url"])
+        name = f"openai/{values['name'].removeprefix('openai/')}"
+        await desk.use_model(name, values["url"], api_key_env=values.get("key"))
 
     problem: list[reader.Part] = []
     heading = "Welcome to Podium" if first else "Switch model"

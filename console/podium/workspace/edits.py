@@ -31,7 +31,9 @@ def save_rule(workspace: Workspace, rule: str | rules.Rule) -> None:
     update_decisions(workspace.paths, lambda old: replace(old, allow=(*old.allow, text)))
 
 
-def save_model(workspace: Workspace, model: str, base_url: str | None = None) -> Path:
+def save_model(
+    workspace: Workspace, model: str, base_url: str | None = None, api_key_env: str | None = None
+) -> Path:
     """Makes `model` the user's default."""
     if not (model := model.strip()):
         raise UsageError("The model's name is empty. Give a litellm name, such as openai/gpt-4.1, or local.")
@@ -39,7 +41,13 @@ def save_model(workspace: Workspace, model: str, base_url: str | None = None) ->
     def change(document: Any) -> None:
         document["model"] = model
         if base_url:
-            _table(document, "model_options", model)["base_url"] = base_url.strip()
+            options = _table(document, "model_options", model)
+            # A key that was named for one address is not for another.
+            if options.get("base_url") != base_url.strip():
+                options.pop("api_key_env", None)
+            options["base_url"] = base_url.strip()
+            if api_key_env:
+                options["api_key_env"] = api_key_env
 
     return _edit_toml(workspace, workspace.paths.config / "podium.toml", change)
 
