@@ -40,7 +40,7 @@ async def test_first_run_offers_found_keys_and_saves_an_endpoint_of_ones_own(pla
 
 
 async def test_an_endpoint_of_ones_own_is_sent_the_key_that_is_named_for_it(place):
-    async with console(place, echo, model=False, ready=False, env={"BOX_KEY": KEY}) as c:
+    async with console(place, echo, model=False, ready=False) as c:
         await c.opened("Choose")
         await c.press("down", "enter")
         form = await c.opened("Fill")
@@ -49,6 +49,7 @@ async def test_an_endpoint_of_ones_own_is_sent_the_key_that_is_named_for_it(plac
         await c.press("ctrl+s")
         await c.sees("No such variable is set")
         await c.picture("endpoint-key")
+        place.write(".env", f"BOX_KEY={KEY}")
         form.fields["key"].value = "BOX_KEY"
         await c.press("ctrl+s")
         await c.until(lambda: c.live.errands)

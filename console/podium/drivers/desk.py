@@ -169,6 +169,7 @@ class Desk:
                 check_url(base_url)
             except ValueError as error:
                 raise UsageError(str(error)) from error
+            await self.services.refresh(force=True)
             # What was typed is not quoted, as it may be the key itself.
             if api_key_env and not model_config(self.workspace).env.get(api_key_env):
                 raise UsageError(
