@@ -296,3 +296,24 @@ async def test_a_finished_plan_is_saved_as_a_flow_and_opens_in_each_look_back(pl
             await c.opened(screen)
             await c.press("escape")
             await c.opened("LiveScreen")
+
+
+async def test_toasts_neither_repeat_nor_pile_up(place):
+    async with console(place) as c:
+        for text in ("one", "two", "three", "four", "three", "five"):
+            c.app.notify(text, timeout=600)
+        await c.told("five")
+        assert c.toasts == "four three five"
+
+
+async def test_a_crash_report_names_the_fault_and_holds_no_key(place, capfd):
+    def fault(key=KEY):
+        raise RuntimeError("A fault [/]")
+
+    with pytest.raises(RuntimeError):
+        async with console(place) as c:
+            c.live.call_later(fault)
+            await c.app._exception_event.wait()
+    report = "".join(capfd.readouterr())
+    assert "RuntimeError: A fault [/]" in report
+    assert KEY not in report

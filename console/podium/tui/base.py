@@ -1,11 +1,13 @@
 """What the live console and the offline one share: themes, styles, help, the clipboard and remapped keys."""
 
+import traceback
 from collections.abc import Mapping
 from typing import ClassVar
 
+from rich.text import Text
 from textual.app import App
 from textual.binding import Binding, BindingType
-from textual.notifications import SeverityLevel
+from textual.notifications import Notify, SeverityLevel
 from textual.theme import Theme
 
 from podium.core.text import clip, counted, inert, suggest
@@ -39,6 +41,7 @@ LIGHT = Theme(
     panel="#e2e6ee",
     dark=False,
 )
+_TOASTS = 3
 
 
 class BaseApp(App[int]):
@@ -131,6 +134,22 @@ class BaseApp(App[int]):
         timeout = timeout or (3 if severity == "information" else 8)
         text = inert(clip(message, 600))
         super().notify(text, title=inert(title), severity=severity, timeout=timeout, markup=False)
+
+    def _on_notify(self, event: Notify) -> None:
+        """Toasts cover the panes, so a new one replaces its like, and only the latest few stay."""
+        kept = [each for each in self._notifications if each.message != event.notification.message][
+            1 - _TOASTS :
+        ]
+        event.prevent_default()
+        self._notifications.clear()
+        for each in (*kept, event.notification):
+            self._notifications.add(each)
+        self._refresh_notifications()
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints every local variable, and some hold provider keys."""
+        self._exit_renderables.append(Text(inert(traceback.format_exc())))
+        self._close_messages_no_wait()
 
     def copy_to_clipboard(self, text: str) -> None:
         super().copy_to_clipboard(inert(text))
