@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from podium.core.events import RequestOpened
 from podium.tui import approval, dialogs
 from podium.tui.commands import COMMANDS
 from podium.tui.errands import Errands
@@ -317,3 +318,22 @@ async def test_a_crash_report_names_the_fault_and_holds_no_key(place, capfd):
     report = "".join(capfd.readouterr())
     assert "RuntimeError: A fault [/]" in report
     assert KEY not in report
+
+
+async def test_prompts_name_remapped_keys_and_a_queued_message_names_its_agent(place):
+    place.configure('[console.keys]\nqueue = "f6"\nresume = "f7,f8"')
+    async with console(place, [say("Late.", delay=600)]) as c:
+        await c.send("Think")
+        await c.sees("follow-up with f6")
+        await c.send("/queue @coder Then build")
+        await c.sees("queued: @coder Then build")
+        await c.press("escape")
+        await c.sees("f7 resumes")
+
+
+def test_editing_is_offered_only_where_there_is_a_call():
+    def hint(call):
+        request = RequestOpened(id="r1", task="t1", kind="approval", title="Go?", call=call)
+        return approval.offers(request)[-1].label
+
+    assert (hint("c1"), hint(None)) == ("feedback, edit", "feedback")

@@ -90,6 +90,11 @@ class Offer:
     label: str
 
 
+def editable(request: RequestOpened) -> bool:
+    """A remote agent's own approval has no call here to edit."""
+    return request.kind == "approval" and bool(request.call)
+
+
 def offers(request: RequestOpened) -> list[Offer]:
     if request.kind == "unknown_outcome":
         return [Offer("review", "say done, retry or fail")]
@@ -97,7 +102,7 @@ def offers(request: RequestOpened) -> list[Offer]:
         return [Offer("review", "answer" if request.form is None else "fill in"), Offer("reject", "decline")]
     if request.kind == "limit":
         return [Offer("approve", "go on"), Offer("reject", "stop"), Offer("review", "other choices")]
-    more = "feedback" + ", edit" * bool(request.kind == "approval") + ", always…" * bool(request.rules)
+    more = "feedback" + ", edit" * editable(request) + ", always…" * bool(request.rules)
     return [Offer("approve", "approve"), Offer("reject", "reject"), Offer("review", more)]
 
 

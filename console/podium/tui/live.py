@@ -35,9 +35,9 @@ if TYPE_CHECKING:
 
 _FRAME_SECONDS, _GLIMPSE_SECONDS, _TYPING_SECONDS = 0.05, 0.25, 1.0
 _PROMPTS = {
-    "running": "Steer the run, or queue a follow-up with ctrl+s…",
+    "running": "Steer the run, or queue a follow-up with {queue}…",
     "waiting": "Decide above, or write to the team…",
-    "interrupted": "ctrl+r resumes; a new message replaces the turn…",
+    "interrupted": "{resume} resumes; a new message replaces the turn…",
     "question": "Type your answer…",
 }
 
@@ -150,7 +150,8 @@ class LiveScreen(Screen[None]):
         self.status.show(standing, about, flags, desk.model or "no model", spend(state, self.app.now()))
         request = self.approvals.request
         asked = "question" if request and request.kind == "question" and request.form is None else standing
-        self.composer.placeholder = _PROMPTS.get(asked, "Ask for something…")
+        keys = {"queue": self.app.key_for("queue", "ctrl+s"), "resume": self.app.key_for("resume", "ctrl+r")}
+        self.composer.placeholder = _PROMPTS.get(asked, "Ask for something…").format(**keys)
         if standing != self._standing:
             self._standing = standing
             (self._clock.resume if standing == "running" else self._clock.pause)()

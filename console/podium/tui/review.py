@@ -13,7 +13,7 @@ from podium.core.events import RequestOpened
 from podium.core.text import visible
 from podium.drivers.desk import Desk
 from podium.tui import look, reader
-from podium.tui.approval import KINDS, asker, parts_of
+from podium.tui.approval import KINDS, asker, editable, parts_of
 from podium.tui.dialogs import Choose, Fill, Option, Revise, Write
 
 
@@ -56,7 +56,7 @@ def _options(request: RequestOpened) -> list[Option[str]]:
         options.append(Option("feedback", "Reject with feedback…", "say what to do instead", "f"))
     if "done" in choices(request):
         options.append(Option("done", "Accept the result as it is", "", "d"))
-    if request.kind == "approval" and request.call:
+    if editable(request):
         what = "plan" if request.view == "plan" else "arguments"
         options.append(Option("edit", f"Edit the {what}…", "then approve", "e"))
     if request.rules:

@@ -71,6 +71,7 @@ class Conversation(Feed["Entry | Remark"]):
         self._tail = [*self._at_work(state, previews)]
         for index, turn in enumerate(state.queued):
             said = turn.text or ("/compact" if turn.compact else "a flow")
+            said = f"@{turn.agent} {said}" if turn.agent else said
             self._tail.append(Remark("queued", f"queued: {said[:200]}", f"queued {index}"))
         self.gather()
 
