@@ -56,7 +56,7 @@ def test_the_demo_runs_from_a_wheel_in_a_real_terminal(place, tmp_path):
         approve("Go on although 'risk' failed?", then="wants to call orders__pay")
         approve("wants to call orders__pay", then="We have refunded $899.00")
         tmux("send-keys", "C-q")
-        folder = wait_for(lambda: re.search(r"cd (\S+podium-demo-\S+)", screen()))[1]
+        folder = wait_for(lambda: re.search(r"cd (\S+podium-demo-\S+) && podium resume", screen()))[1]
         run = re.search(r"podium replay (\w+)", screen())[1]
     finally:
         tmux("kill-server")

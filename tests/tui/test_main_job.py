@@ -95,7 +95,7 @@ async def test_quitting_leaves_a_run_that_a_later_console_resumes(place):
         await c.paste("an unsent draft")
         await c.press("ctrl+c")
     said = "\n".join(farewell(c.app))
-    assert f"podium resume {c.state.id} --console" in said
+    assert f"cd {place.root} && podium resume {c.state.id} --console" in said
     assert "Not sent: an unsent draft" in said
     async with console(place, [say("Written.")], run="last") as c:
         await c.request("a.txt")

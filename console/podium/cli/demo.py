@@ -60,5 +60,5 @@ def demo() -> None:
     try:
         open_console(root=folder, flow=FLOW)
     except typer.Exit:
-        note(f"To resume it, or to see its flows and order book: cd {shlex.quote(str(folder))}")
+        note(f"Its flows and order book are in {shlex.quote(str(folder))}")
         raise

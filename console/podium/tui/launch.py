@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Mapping
@@ -76,8 +77,19 @@ def farewell(app: "ConsoleApp") -> list[str]:
     if handle := app.desk and app.desk.handle:
         lines.append(f"Run {handle.id} is {handle.status}.")
         verb = "Add to it" if handle.status in ("completed", "failed", "cancelled") else "Resume it"
+        # A run is carried on only in its own workspace, and the demo's is not the shell's folder.
+        root = app.launch.root
+        go = "" if str(root) == _shell_folder() else f"cd {shlex.quote(str(root))} && "
         lines += [
-            f"  {verb}:  podium resume {handle.id} --console",
+            f"  {verb}:  {go}podium resume {handle.id} --console",
             f"  Replay it:  podium replay {handle.id}",
         ]
     return lines
+
+
+def _shell_folder() -> str:
+    """Empty if it has been deleted."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
