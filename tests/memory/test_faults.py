@@ -150,7 +150,7 @@ async def test_with_no_embedder_to_be_had_keywords_carry_on(open_memory, tmp_pat
     await memory.catch_up()
     ok, line = await memory.status()
     assert not ok
-    assert "unavailable" in line
+    assert "unavailable" in line and "…" not in line
     assert line in reports
 
 

@@ -29,7 +29,7 @@ def cached(repo: str, env: Mapping[str, str]) -> Path | None:
 
 def download(repo: str, env: Mapping[str, str]) -> None:
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
     from huggingface_hub.utils import disable_progress_bars
 
     # Its bars and warnings would paint over the console.
@@ -41,6 +41,8 @@ def download(repo: str, env: Mapping[str, str]) -> None:
             hf_hub_download(repo, name, cache_dir=cache_folder(env), endpoint=env.get("HF_ENDPOINT"))
         except RemoteEntryNotFoundError:
             return False
+        except LocalEntryNotFoundError as error:
+            raise ConnectionError("it could not be downloaded") from error
         return True
 
     if not fetch("tokenizer.json"):
