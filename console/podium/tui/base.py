@@ -11,7 +11,7 @@ from textual.notifications import Notify, SeverityLevel
 from textual.theme import Theme
 
 from podium.core.text import clip, counted, inert, suggest
-from podium.tui import look, reader
+from podium.tui import keymap, look, reader
 from podium.tui.hints import bindings_of, key_name
 
 DARK = Theme(
@@ -110,7 +110,9 @@ class BaseApp(App[int]):
         """Apply `[console]` from podium.toml."""
         if theme:
             self.use_theme(theme)
-        self.remapped = dict(keys)
+        self.remapped, problems = keymap.usable(keys)
+        if problems:
+            self.notify("\n".join(problems), severity="warning")
         self.set_keymap(self.remapped)
 
     def key_for(self, name: str, default: str) -> str:
