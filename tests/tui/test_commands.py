@@ -337,3 +337,15 @@ def test_editing_is_offered_only_where_there_is_a_call():
         return approval.offers(request)[-1].label
 
     assert (hint("c1"), hint(None)) == ("feedback, edit", "feedback")
+
+
+async def test_going_on_clears_a_limit_that_was_set_below_what_is_spent(place):
+    async with console(place, echo) as c:
+        for text in ("One", "Two", "Three"):
+            await c.ask(text)
+        await c.send("/limit calls 1")
+        await c.told("The limit is now")
+        await c.send("Four")
+        await c.request("raise it to 6")
+        await c.press("ctrl+y")
+        await c.status("completed")

@@ -57,7 +57,12 @@ def open_limit(state: State, topic: str) -> ev.RequestOpened | None:
 
 def raised(state: State, topic: str) -> float:
     """Twice the limit, or twice what was spent, and enough for one more call."""
-    spent = {"tokens": state.spend.tokens, "cost": state.spend.cost or 0}.get(topic, 0)
+    spent = {
+        "calls": state.spend.model_calls,
+        "tokens": state.spend.tokens,
+        "cost": state.spend.cost or 0,
+        "seconds": int(state.clock.total),
+    }[topic]
     floor = {"calls": 1, "tokens": 10_000, "cost": 0.1, "seconds": 1}[topic]
     return float(round(max(floor, 2 * max(getattr(state.limits, topic) or 0, spent)), 4))
 
