@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from podium.core import commands
 from podium.core.events import Turn
+from podium.workspace.collector import collect_less_often
 from tests.support.endpoint import Endpoint, call, say
 from tests.support.endpoint_script import Reply, Seen
 from tests.support.harness import Place, Team
@@ -78,6 +79,7 @@ async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
             for _ in range(2):
                 await case(team, "steps", 1)
             await case(team, "output", 1)
+            await driver.services.memory.catch_up()
             began = time.perf_counter()
             await case(team, kind, size)
             seconds = time.perf_counter() - began
@@ -87,6 +89,7 @@ async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
 
 
 def in_process(env: dict[str, str], kind: str, size: int) -> Cost:
+    collect_less_often()
     return asyncio.run(measured(env, kind, size))
 
 

@@ -7,9 +7,11 @@ import sys
 from podium import __version__
 from podium.cli import context, output, quick
 from podium.core.errors import PodiumError
+from podium.workspace.collector import collect_less_often
 
 
 def main() -> None:
+    collect_less_often()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -100,6 +100,7 @@ class RunLog:
         self._queue: list[_Pending] = []
         self._writer: asyncio.Task[None] | None = None
         self._staged: dict[str, bytes] = {}
+        self._systems: dict[str, str] = {}
         self._kept: set[str] = set()
         self._pacer = Pacer() if hasattr(journal, "index") else None
         self._flash: asyncio.TimerHandle | None = None
@@ -168,6 +169,12 @@ class RunLog:
             self._kept.add(key)
             self._staged[key] = self.redact(data.decode()).encode() if isinstance(content, str) else data
         return key
+
+    async def system(self, key: str) -> str:
+        """A system message. Many requests share each, and unlike a memory it is never erased."""
+        if key not in self._systems:
+            self._systems[key] = (await self.blob(key) or b"").decode()
+        return self._systems[key]
 
     async def blob(self, key: str) -> bytes | None:
         return self._staged[key] if key in self._staged else await self.journal.blob(self.run, key)

@@ -85,7 +85,9 @@ class Memory:
     ) -> builtins.list[Item]:
         """The relevant items that fit the budget whole, best first. Never raises."""
         try:
-            found = await self._ranked(query, CANDIDATES * 2, patient=False) if budget_tokens > 0 else []
+            if budget_tokens <= 0:
+                return []
+            found = await self._ranked(query, CANDIDATES * 2, patient=False, but_run=exclude_run)
         except Exception as error:
             self.report(f"Nothing was recalled. {one_line(str(error), 300)}")
             return []
@@ -177,9 +179,11 @@ class Memory:
             self._reported.add(line)
             self._on_loop(self._report, line)
 
-    async def _ranked(self, query: str, limit: int, *, patient: bool) -> builtins.list[Item]:
+    async def _ranked(
+        self, query: str, limit: int, *, patient: bool, but_run: str | None = None
+    ) -> builtins.list[Item]:
         query = clean(clip(query, MAX_QUERY)).strip()
-        matches = await self.off_loop(self._match, query, limit) if query else None
+        matches = await self.off_loop(self._match, query, limit, but_run) if query else None
         if matches is None:
             return []
         near = None
@@ -194,8 +198,8 @@ class Memory:
                 self.report(f"Search by meaning failed ({cause}), so this search was by keyword.")
         return await self.off_loop(self._score, query, matches, near)
 
-    def _match(self, query: str, limit: int) -> keywords.Matches | None:
-        return None if self.store.is_empty() else keywords.match(self.store, query, limit)
+    def _match(self, query: str, limit: int, but_run: str | None) -> keywords.Matches | None:
+        return None if self.store.is_empty(but_run) else keywords.match(self.store, query, limit)
 
     def _score(self, query: str, matches: keywords.Matches, near: "Neighbours | None") -> builtins.list[Item]:
         scored = []

@@ -25,11 +25,12 @@ class Store:
         self.db = Database(path, SCHEMA, VERSION)
         self.space = "w" + digest(str(root))[:20]
 
-    def is_empty(self) -> bool:
+    def is_empty(self, but_run: str | None = None) -> bool:
         if not self.db.path.exists():
             return True
         with self.db.read() as db:
-            return not db.execute(f"SELECT 1 FROM items WHERE {_VISIBLE} LIMIT 1", (self.space,)).fetchone()
+            sql = f"SELECT 1 FROM items WHERE {_VISIBLE} AND (run IS NULL OR run IS NOT ?) LIMIT 1"
+            return not db.execute(sql, (self.space, but_run)).fetchone()
 
     def count(self) -> int:
         with self.db.read() as db:

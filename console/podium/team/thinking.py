@@ -58,11 +58,11 @@ async def _expanded(work: Assignment, messages: list[Message]) -> list[Message]:
 
 async def _request(work: Assignment) -> ModelRequest:
     assert work.task.route is not None
-    system = await work.segment.log.blob(work.task.route.system) or b""
+    system = await work.segment.log.system(work.task.route.system)
     messages = await _expanded(work, context.current(work.thread))
     agent = work.agent
     return ModelRequest(
-        work.model, system.decode(), messages, tool_specs(work), agent.temperature, None, agent.fallback
+        work.model, system, messages, tool_specs(work), agent.temperature, None, agent.fallback
     )
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import os
 import shlex
 import signal
@@ -31,9 +30,7 @@ def run_console(
     if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
         # With that keyboard protocol on, iTerm2 loses text typed through an input method.
         os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
-    # A full collection stops everything for a tenth of a second, and a busy loop starves the thread
-    # that reads keys.
-    gc.set_threshold(20_000, 20, 100)
+    # A busy loop would starve the thread that reads keys.
     sys.setswitchinterval(0.001)
     from podium.tui.app import ConsoleApp, Launch
 
