@@ -137,3 +137,14 @@ async def test_what_is_too_large_is_refused_clearly(place, model, open_team):
         str(MAX_PLAN_STEPS) in shown["tool_calls"][0]["result"]
         and "32 MiB" in shown["tool_calls"][1]["result"]
     )
+
+
+async def test_a_reply_is_bounded_by_the_budget_and_half_of_one_is_never_the_answer(model, open_team):
+    endpoint = model([say("The first half", finish="length", usage=(1500, 1200)), say("The whole answer.")])
+    team = await open_team()
+    shown = await team.ask("go", tokens=4000)
+    assert 256 <= endpoint.requests[0].body["max_tokens"] <= 4000 - endpoint.requests[0].size // 4
+    assert (shown["status"], shown["answer"], shown["usage"]["tokens_out"]) == ("waiting", "", 1200)
+    assert [request["kind"] for request in shown["waiting"]] == ["limit"]
+    assert (await team.decide("answer", text="100000"))["answer"] == "The whole answer."
+    assert "max_tokens" not in endpoint.requests[1].body and not endpoint.requests[1].texts("assistant")

@@ -7,6 +7,8 @@ from podium.core.messages import Usage
 from podium.core.state import State, Task
 
 RUN_WIDE = {"calls": "model calls", "tokens": "tokens", "cost": "dollars", "seconds": "seconds"}
+LEAST_REPLY = 256
+"""A request is not worth sending if the budgets leave its reply fewer tokens than this."""
 
 
 def over_budget(state: State, task: Task, wanted: Usage) -> ev.RequestOpened | None:
@@ -25,13 +27,28 @@ def _flying(state: State) -> list[Usage]:
     return [state.exchanges[name].request.reserved or Usage() for name in names]
 
 
-def _passed(state: State, held: list[Usage]) -> str | None:
-    needed = {
+def reply_allowance(state: State, prompt: Usage, price_out: float | None) -> tuple[int, str] | None:
+    """How long the next reply may be, and the budget that says so. Tasks at work share what is left."""
+    needed, limits = _needed(state, [prompt, *_flying(state)]), state.limits
+    left: dict[str, float] = {}
+    if limits.tokens is not None:
+        left["tokens"] = limits.tokens - needed["tokens"]
+    if limits.cost is not None and price_out:
+        left["cost"] = (limits.cost - needed["cost"]) / price_out
+    sharing = max(1, len(state.working) - len(_flying(state)))
+    return min(((max(LEAST_REPLY, int(n / sharing) - 1), topic) for topic, n in left.items()), default=None)
+
+
+def _needed(state: State, held: list[Usage]) -> dict[str, float]:
+    return {
         "calls": state.spend.model_calls + len(held),
-        "tokens": state.spend.tokens + sum(usage.tokens_in for usage in held),
+        "tokens": state.spend.tokens + sum(usage.tokens_in + usage.tokens_out for usage in held),
         "cost": (state.spend.cost or 0.0) + sum(usage.cost or 0.0 for usage in held),
     }
-    for topic, amount in needed.items():
+
+
+def _passed(state: State, held: list[Usage]) -> str | None:
+    for topic, amount in _needed(state, held).items():
         limit = getattr(state.limits, topic)
         if limit is not None and amount > limit:
             return topic
@@ -40,12 +57,14 @@ def _passed(state: State, held: list[Usage]) -> str | None:
 
 def run_limit(state: State, task: Task, topic: str) -> ev.RequestOpened:
     """The open request for this limit, or a new one."""
+    limit = getattr(state.limits, topic)
+    unit = RUN_WIDE[topic].removesuffix("s" if limit == 1 else "")
     return open_limit(state, topic) or ev.RequestOpened(
         id=request_id(task),
         kind="limit",
         topic=topic,
         task=task.id,
-        title=f"The run has reached its limit of {getattr(state.limits, topic):,.10g} {RUN_WIDE[topic]}",
+        title=f"The run has reached its limit of {limit:,.10g} {unit}",
         why=f"Approve to raise it to {raised(state, topic):,.10g}, answer with a number, "
         "or reject to stop the run.",
     )

@@ -261,6 +261,8 @@ class ModelRequested(Event):
     window: int = 0
     reserved: Usage | None = None
     """Held against the budgets until the reply says what was really used."""
+    max_tokens: int | None = None
+    """Set when a budget allows less than the model could write."""
 
 
 class ModelReplied(Event):
@@ -269,6 +271,8 @@ class ModelReplied(Event):
     task: str
     message: Message
     usage: Usage
+    discarded: bool = False
+    """A budget cut it short. It is paid for, but nothing acts on it."""
 
 
 class ModelFailed(Event):

@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import suppress
 from dataclasses import replace
+from typing import NoReturn
 
 from podium.core import budget, context
 from podium.core import events as ev
@@ -20,6 +21,8 @@ from podium.team.routing import route, tool_specs
 from podium.tools.waiting import until
 
 _OVERFLOWS = 5
+_USUAL_OUTPUT = 8_192
+"""The longest reply that is reckoned with, from a model whose own limit is not known."""
 _CROWDED_SECONDS = 1.0
 
 
@@ -112,17 +115,18 @@ async def _call(
         reserved=Usage(tokens_in=size, cost=size * info.price_in if info.price_in else None),
     )
     seen = len(work.thread.messages)
-    exchange = work.state.exchanges[await _reserve(work, requested)]
+    name, topic = await _reserve(work, requested, info)
+    exchange = work.state.exchanges[name]
     if summarising is None and exchange.upto != seen:
         request = replace(request, messages=await _expanded(work, context.sent(work.state, exchange)))
-    name = exchange.request.id
+    request = replace(compaction.fit(request, info), max_tokens=exchange.request.max_tokens)
     try:
-        reply = await work.services.models.complete(
-            compaction.fit(request, info), _watcher(work, summarising is None)
-        )
+        reply = await work.services.models.complete(request, _watcher(work, summarising is None))
     except ModelError as error:
         await segment.append(ev.ModelFailed(id=name, task=task.id, error=str(error), code=error.code))
         raise
+    if reply.truncated and request.max_tokens:
+        await _cut_short(work, name, reply, topic)
 
     def replied(state: State) -> list[ev.Event]:
         calls = tuple(
@@ -138,26 +142,53 @@ async def _call(
     return reply
 
 
-async def _reserve(work: Assignment, requested: ev.ModelRequested) -> str:
-    """Checking a budget and taking from it is one step, so parallel tasks cannot pass a limit together."""
+async def _reserve(work: Assignment, requested: ev.ModelRequested, info: ModelInfo) -> tuple[str, str]:
+    """The model call's id, and the budget that bounds its reply, if one does.
+
+    Checking a budget and taking from it is one step, so parallel tasks cannot pass a limit together.
+    """
     limit: ev.RequestOpened | None = None
-    wanted, state = requested.reserved or Usage(), work.state
+    prompt, state, topic = requested.reserved or Usage(), work.state, ""
+    most = info.max_output or _USUAL_OUTPUT
+
+    def held(reply: int) -> Usage:
+        cost = None if prompt.cost is None else prompt.cost + reply * (info.price_out or 0.0)
+        return Usage(tokens_in=prompt.tokens_in, tokens_out=reply, cost=cost)
+
+    least = held(min(most, budget.LEAST_REPLY))
 
     def decide(state: State) -> list[ev.Event]:
-        nonlocal limit
-        if limit := budget.over_budget(state, work.task, wanted):
-            return [] if limit.id in state.requests or budget.crowded(state, wanted) else [limit]
-        return [requested.model_copy(update={"id": f"m{len(state.exchanges) + 1}"})]
+        nonlocal limit, topic
+        if limit := budget.over_budget(state, work.task, least):
+            return [] if limit.id in state.requests or budget.crowded(state, least) else [limit]
+        allowed, topic = budget.reply_allowance(state, prompt, info.price_out) or (most, "")
+        update = {"reserved": held(min(allowed, most)), "max_tokens": allowed if allowed < most else None}
+        return [requested.model_copy(update={"id": f"m{len(state.exchanges) + 1}", **update})]
 
     while not (recorded := await work.segment.record(decide)) and limit and limit.id not in state.requests:
         # Replies from other workers are seen only on the next attempt.
         with suppress(TimeoutError):
             async with asyncio.timeout(_CROWDED_SECONDS):
-                await until(work.segment.log, lambda: not budget.crowded(state, wanted))
+                await until(work.segment.log, lambda: not budget.crowded(state, least))
     if limit:
         raise Pause(on=limit.id)
     assert isinstance(recorded[0], ev.ModelRequested)
-    return recorded[0].id
+    return recorded[0].id, topic
+
+
+async def _cut_short(work: Assignment, name: str, reply: ModelReply, topic: str) -> NoReturn:
+    """Half an answer must not pass for the whole, so the call is made again once the limit is raised."""
+    replied = ev.ModelReplied(
+        id=name, task=work.task.id, message=reply.message, usage=reply.usage, discarded=True
+    )
+
+    def decide(state: State) -> list[ev.Event]:
+        limit = budget.run_limit(state, work.task, topic)
+        return [replied] if limit.id in state.requests else [replied, limit]
+
+    await work.segment.record(decide)
+    limit = budget.open_limit(work.state, topic)
+    raise Pause(on=limit.id if limit else None)
 
 
 def _named(work: Assignment, call: ToolCall, name: str) -> ToolCall:

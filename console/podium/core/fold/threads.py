@@ -48,7 +48,7 @@ def _replied(state: State, event: ev.ModelReplied) -> None:
     exchange.reply, exchange.ended, task.exchange = event, event.time, None
     _add(state.spend, event.usage)
     _add(task.spend, event.usage)
-    if exchange.request.text is None:
+    if exchange.request.text is None and not event.discarded:
         thread = state.threads[task.thread]
         thread.messages.append(message)
         thread.measured = event.usage.tokens_in + event.usage.tokens_out
