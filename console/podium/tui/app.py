@@ -52,6 +52,7 @@ class ConsoleApp(BaseApp):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             self.key_time = event.time
+            self.live.pacer.after_key()
         await super().on_event(event)
 
     def fail(self, problem: PodiumError) -> None:

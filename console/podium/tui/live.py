@@ -69,7 +69,7 @@ class LiveScreen(Screen[None]):
         self.composer = Composer(completions, self._candidates, self._recall)
         self.board = Board(self.approvals, completions, self.composer)
         self._sending = False
-        self._pacer = Pacer(self, self._show)
+        self.pacer = Pacer(self, self._show)
         self._seq = 0
         self._sent_at = 0.0
         self._standing = ""
@@ -129,9 +129,9 @@ class LiveScreen(Screen[None]):
         glimpse = handle and handle.state.seq == self._seq and handle.state.turns[-1] not in handle.previews
         if glimpse and self._standing == "running":
             typing = time.monotonic() - self.app.key_time < _TYPING_SECONDS
-            self._pacer.ask(_TYPING_SECONDS if typing else _GLIMPSE_SECONDS)
+            self.pacer.ask(_TYPING_SECONDS if typing else _GLIMPSE_SECONDS)
         else:
-            self._pacer.ask(_FRAME_SECONDS)
+            self.pacer.ask(_FRAME_SECONDS)
 
     def _show(self) -> None:
         desk, handle = self.app.desk, self.handle

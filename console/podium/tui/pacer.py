@@ -8,6 +8,7 @@ from textual.widget import Widget
 
 _REST = 5
 """A frame is followed by at least this many times its cost in rest."""
+_BETWEEN_KEYS, _KEY_PAINT = 0.4, 0.012
 
 
 class Pacer:
@@ -26,6 +27,12 @@ class Pacer:
         # Not Widget.set_timer, which drops a timer whose time has passed before it starts.
         wait, self._due = max(due - time.monotonic(), 0), due
         self._timer = asyncio.get_running_loop().call_later(wait, self._widget.call_later, self._frame)
+
+    def after_key(self) -> None:
+        """Just after a key is painted another is least likely, so a waiting frame is drawn then."""
+        waited = time.monotonic() - self._began
+        if self._timer and waited > _BETWEEN_KEYS:
+            self.ask(waited + _KEY_PAINT)
 
     def _frame(self) -> None:
         self._timer, self._began, spent = None, time.monotonic(), time.thread_time()
