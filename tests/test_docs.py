@@ -1,0 +1,49 @@
+"""The manual names what exists, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer
+
+from podium.cli.app import app
+from podium.core import codec
+from podium.team.own.roster import OWN
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+REFERENCE = (ROOT / "docs/reference.md").read_text()
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), flags=re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def commands(command, path="podium"):
+    yield path
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands(child, f"{path} {name}")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_has_every_command_event_and_tool():
+    names = [f"`{name}" for name in commands(typer.main.get_command(app))]
+    names += [f"`{name}`" for name in codec.TYPES] + [f"`{name}(" for name in OWN]
+    assert [name for name in names if name not in REFERENCE] == []
