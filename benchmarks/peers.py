@@ -87,8 +87,7 @@ class Program:
             terminal.seconds_to_typing()
             terminal.watch(1)
             terminal.type("\r")
-            if not terminal.watch(120, ANSWER):
-                raise SystemExit(f"{self.name} never answered: {terminal.output[-3000:]!r}")
+            terminal.await_text(ANSWER)
             return terminal.idle(settle=10, seconds=20)
 
 

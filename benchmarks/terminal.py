@@ -40,7 +40,7 @@ class Terminal:
             stderr=slave,
         )
         os.close(slave)
-        self.output = b""
+        self.output = bytearray()
 
     def __enter__(self) -> "Terminal":
         return self
@@ -72,9 +72,13 @@ class Terminal:
                 for query, answer in _QUERIES.items():
                     if query in chunk:
                         os.write(self._master, answer)
-                if until and until.encode() in self.output[start:]:
+                if until and self.output.find(until.encode(), start) >= 0:
                     return True
         return False
+
+    def await_text(self, text: str) -> None:
+        if not self.watch(120, text):
+            raise RuntimeError(f"'{text}' never showed: {self.output[-2000:]!r}")
 
     def seconds_to_typing(self) -> float:
         """From launch until a typed character shows."""
