@@ -23,6 +23,13 @@ from tests.support.endpoint_script import Reply, Seen
 from tests.support.harness import Place, Team
 
 ROUNDS = 3
+GROWN = {
+    "steps": ("Steps in a flow", 40),
+    "loop": ("Turns in a task, each with a tool call", 20),
+    "turn": ("Turns in a conversation", 30),
+    "reply": ("Characters in a reply", 50_000),
+    "output": ("Bytes from a command", 5_000_000),
+}
 
 
 class Cost(NamedTuple):
@@ -35,6 +42,10 @@ def script(seen: Seen) -> Reply:
     word = seen.user.split()[0]
     if word == "turn":
         return say("A short answer. " * 20)
+    if word == "reply":
+        return say("Some words.\n" * (int(seen.user.split()[1]) // 12), chunk=40)
+    if word == "loop" and len(seen.results) < int(seen.user.split()[1]):
+        return call("files__read", path=f"notes/{len(seen.results)}.txt")
     delay = 1.0 if word == "slow" else 0.0
     return (
         say("Done.", delay=delay) if seen.results else call("files__read", path="note.txt").using(delay=delay)
@@ -57,6 +68,8 @@ async def case(team: Team, kind: str, size: int) -> None:
         shown = await team.flow(
             {"step": "print", "tool": "shell__run", "arguments": {"command": command}}, yes=True
         )
+    elif kind in ("loop", "reply"):
+        shown = await team.ask(f"{kind} {size}")
     else:
         shown = await team.ask("turn 0")
         for number in range(1, size):
@@ -73,7 +86,9 @@ async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
         del place.env["PODIUM_EMBEDDER"]
         place.env |= env
         place.write("note.txt", "plum")
-        place.configure("[limits]\nparallel = 50\ncalls = 100000\n")
+        for number in range(size if kind == "loop" else 0):
+            place.write(f"notes/{number}.txt", f"Note {number}.")
+        place.configure("[limits]\nparallel = 50\ncalls = 100000\nturns = 1000\n")
         async with place.driver() as driver:
             team = Team(place, driver)
             for _ in range(2):
@@ -107,11 +122,11 @@ def main() -> None:
             f"{wide.seconds / 2:.2f} of the critical path (target 1.5)",
             flush=True,
         )
-        for kind, size in (("steps", 40), ("turns", 30), ("output", 5_000_000)):
+        for kind, (title, size) in GROWN.items():
             one, ten = medians(endpoint.env(), kind, size, 10 * size)
             endpoint.requests.clear()
             print(
-                f"{kind}, {size:,} to {10 * size:,}: time {one.seconds:.2f} to {ten.seconds:.2f} s "
+                f"{title}, {size:,} to {10 * size:,}: time {one.seconds:.2f} to {ten.seconds:.2f} s "
                 f"({ten.seconds / one.seconds:.1f}x), journal {one.journal:,.0f} to {ten.journal:,.0f} KiB "
                 f"({ten.journal / one.journal:.1f}x), "
                 f"peak memory {one.peak:.0f} to {ten.peak:.0f} MiB (target 11x)",
