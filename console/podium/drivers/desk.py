@@ -4,7 +4,6 @@ import asyncio
 import getpass
 import json
 import os
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +15,6 @@ from podium.core import events as ev
 from podium.core.errors import UsageError
 from podium.core.state import MAIN_THREAD, State
 from podium.core.steps import ORCHESTRATOR
-from podium.core.text import suggest
 from podium.drivers import openings
 from podium.drivers.connect import open_driver
 from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
@@ -221,8 +219,7 @@ class Desk:
     async def invoke(self, name: str, text: str) -> Opening:
         if name in self.workspace.skills:
             return await openings.skill(self.services, name, text)
-        names = [argument.name for argument in self.services.hub.prompts[name].arguments]
-        return await openings.prompt(self.services, name, _prompt_arguments(name, names, text))
+        return await openings.prompt(self.services, name, text)
 
     async def flow(self, text: str) -> Opening:
         """From `NAME [JSON]`."""
@@ -276,28 +273,6 @@ class Desk:
 def _last_request(state: State, thread: str) -> ev.ModelRequested | None:
     requests = (each.request for each in reversed(state.exchanges.values()) if each.thread == thread)
     return next((request for request in requests if request.text is None), None)
-
-
-def _prompt_arguments(prompt: str, names: list[str], text: str) -> dict[str, str]:
-    """`name=value` pairs, or values in order. A prompt's only argument takes the whole text."""
-    if len(names) == 1 and not text.startswith(f"{names[0]}="):
-        return {names[0]: text} if text else {}
-    usage = " ".join([f"Write it as: /{prompt}", *(f"{name}=…" for name in names)])
-    try:
-        words = shlex.split(text)
-    except ValueError as error:
-        raise UsageError(f"A quote is not closed. {usage}") from error
-    named = {
-        key: value for key, sign, value in (word.partition("=") for word in words) if sign and key in names
-    }
-    rest = [word for word in words if "=" not in word or word.partition("=")[0] not in names]
-    free = [name for name in names if name not in named]
-    if len(rest) > len(free):
-        extra = rest[len(free)]
-        raise UsageError(
-            f"'{extra}' is one argument too many.{suggest(extra.partition('=')[0], names)} {usage}"
-        )
-    return named | dict(zip(free, rest, strict=False))
 
 
 def _files(root: Path) -> list[str]:

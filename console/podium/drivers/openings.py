@@ -5,7 +5,6 @@ import hashlib
 import mimetypes
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from podium.core.state import State
 from podium.core.steps import ORCHESTRATOR, Flow
 from podium.core.text import clean, clean_data, suggest
 from podium.drivers.port import Opening
-from podium.team.flows import load_flow
+from podium.team.flows import load_flow, require_input
 from podium.team.own.knowledge import skill_text
 from podium.team.services import Services
 from podium.workspace.reading import Unreadable, read_text
@@ -115,7 +114,9 @@ def _file(services: Services, name: str) -> _Content:
 
 async def flow(services: Services, name: str | Path, given: Any = None) -> Opening:
     await services.refresh(force=True)
-    return Opening(Turn(flow=await load_flow(services, name), input=clean_data(given)))
+    bundle, given = await load_flow(services, name), clean_data(given)
+    require_input(bundle, given)
+    return Opening(Turn(flow=bundle, input=given))
 
 
 async def skill(services: Services, name: str, text: str = "") -> Opening:
@@ -132,8 +133,8 @@ async def skill(services: Services, name: str, text: str = "") -> Opening:
     return Opening(turn, [*own.blobs, *asked.blobs])
 
 
-async def prompt(services: Services, name: str, arguments: Mapping[str, Any] | None = None) -> Opening:
-    return Opening(Turn(text=clean(await services.hub.get_prompt(name, arguments))))
+async def prompt(services: Services, name: str, text: str = "") -> Opening:
+    return Opening(Turn(text=clean(await services.hub.prompt_from(name, text))))
 
 
 def skill_draft(name: str = "") -> Opening:
