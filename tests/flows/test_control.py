@@ -37,6 +37,13 @@ async def test_a_false_condition_skips_its_step_alone(team):
     assert statuses(shown) == {"a": "skipped", "b": "completed", "c": "completed"}
 
 
+async def test_a_shared_handler_runs_although_another_of_its_steps_never_did(team):
+    steps = read("lost", on_fail="c"), read("gone", next="b"), read("b", on_fail="c"), read("c")
+    shown = await team.flow(*steps)
+    assert statuses(shown) == {"lost": "failed", "gone": "failed", "b": "skipped", "c": "completed"}
+    assert shown["status"] == "failed"
+
+
 async def test_an_unhandled_failure_skips_its_dependants_and_fails_the_run(team):
     shown = await team.flow(read("gone", next="a"), read("a"), read("b", needs="a"), read("c"))
     assert statuses(shown) == {"gone": "failed", "a": "skipped", "b": "skipped", "c": "completed"}

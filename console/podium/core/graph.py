@@ -64,6 +64,16 @@ class Shape:
         """The step, and all that comes after it in the same pass."""
         return set(_reach([name], lambda each: (edge.target for edge in self.outgoing[each])))
 
+    def main_path(self) -> set[str]:
+        """The steps that are reached when none fails."""
+
+        def leads(edge: Edge) -> bool:
+            steered = any(each.kind != "needs" for each in self.incoming[edge.target])
+            return edge.kind == ("next" if steered else "needs")
+
+        first = (name for name, edges in self.incoming.items() if not edges)
+        return set(_reach(first, lambda each: (e.target for e in self.outgoing[each] if leads(e))))
+
     def follows(self, name: str, earlier: str) -> bool:
         """Whether `earlier` can have run, in this pass or the one before, by the time that `name` starts."""
         return earlier in _reach(self._sources[name], self._sources.__getitem__)

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from podium.core import quoting
@@ -18,6 +19,7 @@ _WHOLE = re.compile(r"\s*\{\{-?((?:(?!\{\{|\}\}).)*?)-?\}\}\s*", re.S)
 _DASHED = re.compile(r"\bsteps\.(\w+(?:-\w+)+)(?=\.)")
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.S)
 _NAMES = ("input", "steps", "item", "index")
+_EXPRESSIONS = ("when", "for_each")
 _FIELDS = ("result", "data", "status")
 
 
@@ -111,7 +113,8 @@ def _guarded(text: str, compute: Callable[[], Any]) -> Any:
     except Exception as error:  # An expression can raise anything that Python's operators can.
         reason = str(error).replace("'dict object' has no attribute", "there is no")
         reason = reason.replace("'None' has no attribute", "the value is not JSON, or is null, so it has no")
-        raise TemplateError(f"Cannot evaluate {text.strip()[:200]!r}: {reason}.") from error
+        hint = " A step's data is none if its result is not JSON." if "NoneType" in reason else ""
+        raise TemplateError(f"Cannot evaluate {text.strip()[:200]!r}: {reason}.{hint}") from error
 
 
 def _plain(value: Any) -> Any:
@@ -127,6 +130,12 @@ def _plain(value: Any) -> Any:
 def evaluate(text: str, names: Mapping[str, Any]) -> Any:
     """The value of an expression, written with or without braces."""
     return _guarded(text, lambda: _plain(_expression(text)(names)))
+
+
+def holds(condition: str, names: Mapping[str, Any]) -> bool:
+    value = evaluate(condition, names)
+    # Commands and agents answer in text, and the word must not count as true for not being empty.
+    return bool(value) and not (isinstance(value, str) and value.strip().lower() == "false")
 
 
 def render(text: str, names: Mapping[str, Any]) -> str:
@@ -146,13 +155,58 @@ def render_command(text: str, names: Mapping[str, Any]) -> str:
 
 @lru_cache(maxsize=4096)
 def uses_item(expression: str) -> bool:
-    from jinja2 import TemplateSyntaxError, meta
+    return not names_in(expression, expression=True).isdisjoint(_NAMES[2:])
 
-    try:
-        tree = _environment().parse(_source(_braced(expression)))
-    except TemplateSyntaxError as error:
-        raise TemplateError(f"Cannot read {expression[:200]!r}: {error.message}.") from error
-    return not meta.find_undeclared_variables(tree).isdisjoint(_NAMES[2:])
+
+def names_in(value: Any, *, expression: bool) -> set[str]:
+    from jinja2 import meta
+
+    return {name for tree in _trees(value, expression) for name in meta.find_undeclared_variables(tree)}
+
+
+def required_input(spec: StepSpec, key: str) -> Iterator[tuple[str, ...]]:
+    """The paths under `input` that a step's key always reads, with no guard against their absence."""
+    for tree in _trees(getattr(spec, key), key in _EXPRESSIONS):
+        for path in _unguarded(tree):
+            if path[0] == "input":
+                yield tuple(str(part) for part in takewhile(lambda part: part is not None, path[1:]))
+
+
+def _unguarded(node: Any) -> Iterator[list[str | None]]:
+    from jinja2 import nodes
+
+    parts: Iterable[Any] = ()
+    match node:
+        case nodes.Getattr() | nodes.Getitem():
+            yield _path(node)
+            parts = node.iter_child_nodes()
+        case nodes.If() | nodes.CondExpr():
+            parts = [node.test]
+        case nodes.And() | nodes.Or():
+            parts = [node.left]
+        case nodes.For():
+            parts = [node.iter]
+        case nodes.Filter() if node.name not in ("default", "d", "items"):
+            parts = [node.node]
+        case nodes.Call():
+            parts = [node.node]
+        case nodes.Template() | nodes.Output() | nodes.BinExpr() | nodes.UnaryExpr() | nodes.Concat():
+            parts = node.iter_child_nodes()
+        case nodes.Compare():
+            parts = [node.expr, node.ops[0].expr]
+    for part in parts:
+        yield from _unguarded(part)
+
+
+def _trees(value: Any, expression: bool) -> Iterator[Any]:
+    from jinja2 import TemplateSyntaxError
+
+    texts = [_braced(value)] if expression and isinstance(value, str) else _strings(value)
+    for text in filter(_is_template, texts):
+        try:
+            yield _environment().parse(_source(text))
+        except TemplateSyntaxError as error:
+            raise TemplateError(f"Cannot read {text[:200]!r}: {error.message}.") from error
 
 
 def _braced(expression: str) -> str:
@@ -190,7 +244,7 @@ def flaws(steps: Sequence[StepSpec]) -> list[Flaw]:
         for key in ("when", "for_each", "task", "check", "arguments"):
             value = getattr(spec, key)
             hint = " For braces that are plain text, write {% raw %}{{…}}{% endraw %}."
-            if key in ("when", "for_each") and isinstance(value, str):
+            if key in _EXPRESSIONS and isinstance(value, str):
                 mixed = "{{" in value and not _WHOLE.fullmatch(value)
                 hint = " Write one expression with no braces inside, such as input.n > 10." if mixed else ""
                 value = _braced(value)
@@ -219,6 +273,13 @@ def _flaw(text: str, shape: Shape, owner: str, names: Sequence[str], syntax_hint
                 return f"it uses step '{step}', but does not come after it. Add `needs: {step}`."
             case ["steps", str(step), str(field)] if step in shape.steps and field not in _FIELDS:
                 return f"a step has {', '.join(_FIELDS)}, but no '{field}'.{suggest(field, _FIELDS)}"
+    for compared in tree.find_all(nodes.Compare):
+        sides = (compared.expr, compared.ops[0].expr)
+        if any(isinstance(side, nodes.Const) and isinstance(side.value, int | float) for side in sides):
+            for side in sides:
+                match _path(side):
+                    case ["steps", str(step), "result"]:
+                        return f"a result is text. To compare it with this value, write steps.{step}.data."
     return None
 
 

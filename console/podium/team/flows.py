@@ -2,8 +2,11 @@
 
 import asyncio
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
+from podium.core import inputs
 from podium.core.errors import UsageError
 from podium.core.steps import FlowBundle, StepSpec
 from podium.core.text import suggest
@@ -40,6 +43,20 @@ async def load_flow(services: Services, name: str | Path) -> FlowBundle:
     return bundle
 
 
+def require_input(bundle: FlowBundle, given: Any) -> None:
+    from podium.workspace.flows import locate
+
+    faults = [
+        f"{locate(bundle, gap.flow, gap.index, gap.key)}: "
+        f"Step '{bundle.flows[gap.flow].steps[gap.index].step}' uses {gap.name}, "
+        f"which its flow is not given.{gap.hint}"
+        for gap in inputs.gaps(bundle, given)
+    ]
+    if faults:
+        advice = "Nothing ran. Add each to the input, or give it a `| default(…)` in the flow."
+        raise UsageError("\n".join([*faults[:10], advice]))
+
+
 def needs_model(bundle: FlowBundle, services: Services) -> bool:
     """Whether any step goes to a local agent that has no model of its own."""
     names = {
@@ -65,5 +82,16 @@ def _faults(services: Services, step: StepSpec) -> Iterator[tuple[str, str]]:
         elif step.tool.startswith("database__"):
             hint += " The database tools need [database] path in podium.toml."
         yield "tool", f"There is no tool '{step.tool}'.{suggest(step.tool, services.hub.tools)}{hint}"
-    elif absent := [name for name in tool.schema.get("required") or () if name not in (step.arguments or {})]:
+    elif absent := [
+        name for name in tool.parameters.get("required", ()) if name not in (step.arguments or {})
+    ]:
         yield "tool", f"{step.tool} needs the argument '{absent[0]}'. Add it under arguments."
+    else:
+        # Most servers ignore an argument that they do not know, so a slip would go unseen.
+        given, known = step.arguments or {}, tool.parameters["properties"]
+        closed = tool.bundled or tool.schema.get("additionalProperties") is False
+        for name in (name for name in given if name not in known and "patternProperties" not in tool.schema):
+            near = get_close_matches(name, [each for each in known if each not in given], n=1, cutoff=0.8)
+            if near or closed:
+                hint = f"Did you mean '{near[0]}'?" if near else f"It takes: {', '.join(known) or 'none'}."
+                yield "arguments", f"{step.tool} has no argument '{name}'. {hint}"

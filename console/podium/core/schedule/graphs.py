@@ -5,8 +5,8 @@ from typing import Literal
 
 from podium.core import events as ev
 from podium.core.graph import Edge, Loop
+from podium.core.schedule.values import as_item
 from podium.core.state import Graph, State, Task
-from podium.core.templates import parse_data
 from podium.core.text import as_data, clip
 
 _REPORT_CHARS = 240_000
@@ -80,14 +80,16 @@ def entry(state: State, graph: Graph, task: Task) -> Literal["wait", "run", "bra
     if loops & {"open", "again"}:
         return "wait"
     signals = {edge: signal(state, graph, edge) for edge in edges}
+    if any(edge.kind == "on_fail" and sent == "taken" for edge, sent in signals.items()):
+        # One step's failure is still handled when another that shares the handler never ran.
+        signals = {edge: sent for edge, sent in signals.items() if edge.kind != "on_fail" or sent == "taken"}
     if "broken" in loops or "blocked" in signals.values():
         return "blocked"
     if task.looped_from or not signals:
         return "run"
-    if sent := {signals[edge] for edge in control(graph, task.step)}:
+    if sent := {signals.get(edge) for edge in control(graph, task.step)}:
         return "run" if "taken" in sent else "branch"
-    sent = set(signals.values())
-    return "run" if "taken" in sent and "diverted" not in sent else "branch"
+    return "run" if "taken" in signals.values() and "diverted" not in signals.values() else "branch"
 
 
 def advance(state: State, owner: Task) -> list[ev.Event]:
@@ -111,10 +113,7 @@ def advance(state: State, owner: Task) -> list[ev.Event]:
     elif problems:
         result = "\n".join(problems)
     elif graph.kind == "each":
-        done = [task.result for task in tasks if task.end == "completed"]
-        result = json.dumps(
-            [text if (data := parse_data(text)) is None else data for text in done], ensure_ascii=False
-        )
+        result = json.dumps([as_item(task) for task in tasks if task.end == "completed"], ensure_ascii=False)
     else:
         result = state.tasks[graph.last].result if graph.last else ""
     # Only a failure of the work itself may be tried again unasked; any other was a person's decision.

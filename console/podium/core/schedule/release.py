@@ -1,7 +1,7 @@
 """Letting a step start: its edges, its condition, its checkpoint, and the text that it is given."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from podium.core import events as ev
@@ -9,30 +9,12 @@ from podium.core import templates
 from podium.core.calls import SHELL, request_id
 from podium.core.limits import MAX_FAN_OUT
 from podium.core.schedule import graphs
+from podium.core.schedule.values import Steps
 from podium.core.state import Graph, State, Task
 from podium.core.templates import TemplateError, as_text
 from podium.core.text import as_data, clip
 
 _RESULTS_CHARS = 240_000
-
-
-class _Steps(Mapping[str, Any]):
-    """`steps` in a template. A result is parsed only if it is used."""
-
-    def __init__(self, state: State, graph: Graph) -> None:
-        self._state, self._graph = state, graph
-
-    def __getitem__(self, step: str) -> dict[str, Any]:
-        task = self._state.tasks[self._graph.results.get(str(step)) or self._graph.current[str(step)]]
-        # As in a shell's $(…): with its line end, a command's output would never equal a word.
-        result = task.result.rstrip("\n") if task.spec.tool == SHELL else task.result
-        return {"result": result, "data": templates.parse_data(result), "status": task.status}
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._graph.current)
-
-    def __len__(self) -> int:
-        return len(self._graph.current)
 
 
 def release(state: State, task: Task) -> list[ev.Event]:
@@ -48,16 +30,21 @@ def release(state: State, task: Task) -> list[ev.Event]:
     step = state.tasks[task.parent] if task.item and task.parent else task
     scope = state.graph_of(step)
     assert scope is not None
-    names: dict[str, Any] = {"input": scope.input, "steps": _Steps(state, scope)}
+    results = Steps(state, scope)
+    names: dict[str, Any] = {"input": scope.input, "steps": results}
     if task.item:
         names["index"], names["item"] = task.item
     try:
         if not _holds(task, names):
             return [ev.TaskFinished(task=task.id, status="skipped", skip="condition")]
         earlier = _earlier(state, scope, step)
+        results.forget()
         released = _filled(task, scope, names, earlier)
     except TemplateError as error:
-        return [ev.TaskFinished(task=task.id, status="failed", result=str(error))]
+        return [ev.TaskFinished(task=task.id, status="failed", result=f"{error} {results.cut()}".rstrip())]
+    # Half of a list or of a file would otherwise pass for all of it.
+    if cut := results.cut(None if released.items is not None else as_text(released.arguments)):
+        return [ev.TaskFinished(task=task.id, status="failed", result=cut)]
     if task.spec.approve and not task.approved:
         return [_checkpoint(task, released, earlier)]
     return [released]
@@ -71,9 +58,7 @@ def _holds(task: Task, names: Mapping[str, Any]) -> bool:
     fans_out = task.spec.for_each is not None or task.item
     if fans_out and templates.uses_item(when) != bool(task.item):
         return True
-    value = templates.evaluate(when, names)
-    # Commands and agents answer in text, and the word must not count as true for not being empty.
-    return bool(value) and not (isinstance(value, str) and value.strip().lower() == "false")
+    return templates.holds(when, names)
 
 
 def _earlier(state: State, graph: Graph, task: Task) -> list[Task]:

@@ -6,7 +6,7 @@ from podium.core.fold.tasks import finished_steps
 from podium.core.state import Call
 from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle, StepSpec
 from podium.core.text import counted
-from podium.team.flows import load_flow
+from podium.team.flows import load_flow, require_input
 from podium.team.own.base import STRING, OwnTool, spec
 from podium.tools.gate import Inspection, Refusal
 
@@ -160,5 +160,6 @@ class RunFlow(_Handover):
 
     async def run(self, call: Call) -> ev.Event:
         bundle = await load_flow(self.services, call.arguments["name"])
+        require_input(bundle, call.arguments.get("input"))
         step = StepSpec(step=bundle.main, flow=bundle.main)
         return self.opened(call, "flow", step, flow=bundle, input=call.arguments.get("input"))
