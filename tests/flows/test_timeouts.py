@@ -12,7 +12,7 @@ from podium.core.apply import apply
 from podium.core.schedule import run_status
 from podium.core.steps import Flow, FlowBundle
 from tests.examples.kit import install, rows
-from tests.flows.kit import agent, shell, task, waiting
+from tests.flows.kit import agent, read, shell, task, waiting
 from tests.flows.simulation import Simulation
 from tests.support.endpoint import say
 
@@ -56,7 +56,6 @@ def test_a_retry_does_not_repeat_a_call_that_a_person_says_was_done():
 async def test_an_agent_that_runs_out_of_time_is_retried(model, open_team):
     endpoint = model(lambda seen: "Quick." if "Timed out" in seen.user else say("Slow.", delay=600))
     team = await open_team()
-    await team.driver.services.local_agents()
     shown = await team.flow(agent("think", timeout=3, retries=20))
     assert shown["answer"] == "Quick." and not endpoint.refusals
 
@@ -81,3 +80,20 @@ async def test_a_call_that_timed_out_is_in_doubt_and_is_not_retried(place, open_
     assert waiting(shown) == [("pay", "unknown_outcome")]
     shown = await team.decide("fail")
     assert (shown["status"], len(shown["tool_calls"])) == ("failed", 1) and len(rows(place, "payments")) <= 1
+
+
+@pytest.mark.slow
+def test_podiums_own_imports_do_not_count_against_a_timeout(place):
+    """Each import of the SDK is made to take longer than the step may."""
+    hook = """
+import sys, time
+class Slow:
+    def find_spec(self, name, *_):
+        if name in ("mcp", "podium_servers.files.server"):
+            time.sleep(4)
+sys.meta_path.insert(0, Slow())
+"""
+    place.write("hook/sitecustomize.py", hook)
+    place.write("f.json", {"steps": [read("f.json", timeout=3)]})
+    place.podium("run", "--flow", "f.json", env={"PYTHONPATH": str(place.root / "hook")})
+    assert place.show()["status"] == "completed"

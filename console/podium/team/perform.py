@@ -51,6 +51,7 @@ async def perform(
     ending: ev.Event = ev.TaskPaused(task=work.task)
     try:
         await _take_stock(log.state.tasks.get(work.task), services)
+        await _warm(log.state, work, services)
         if await log.record(begin):
             with services.registry.working(segment.task.doer, log):
                 ending = await _in_time(segment, _attempt(segment, services, assume_yes)) or ending
@@ -79,6 +80,18 @@ async def _take_stock(task: Task | None, services: Services) -> None:
     if task and task.agent:
         await services.refresh(force=not services.registry.candidates(task.agent))
         await services.registry.search(task.agent)
+
+
+async def _warm(state: State, work: Work, services: Services) -> None:
+    """Podium's own imports take seconds, which must not come out of a step's timeout."""
+    task = state.tasks.get(work.task)
+    if task is None or not any(each.spec.timeout for each in state.lineage(task)):
+        return
+    if task.kind == "agent":
+        await services.local_agents()
+    await services.hub.warm()
+    if (tool := services.hub.tools.get(task.spec.tool or "")) and tool.bundled:
+        await services.hub.connect(tool.name)
 
 
 async def _attempt(segment: Segment, services: Services, assume_yes: bool) -> ev.TaskAnswered | None:
