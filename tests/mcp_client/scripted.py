@@ -57,6 +57,8 @@ def call(id, name, arguments, meta):
             send(id=id, result=arguments)
         case "refuse":
             send(id=id, error=arguments)
+        case "raw":
+            send(id=id, **arguments)
         case "hang":
             hanging.append(id)
         case "release":
@@ -116,7 +118,7 @@ for line in sys.stdin:
         say(asking.pop(id), message.get("result", message.get("error")))
     elif method == "initialize":
         offers = {"tools": {"listChanged": True}, "prompts": {}}
-        about = {"name": "scripted", "version": "1"}
+        about = options.get("about", {"name": "scripted", "version": "1"})
         revision = options.get("revision", "2025-11-25")
         send(id=id, result={"protocolVersion": revision, "capabilities": offers, "serverInfo": about})
     elif method == "tools/list":

@@ -137,3 +137,17 @@ async def test_the_bundled_shell_has_no_deadline_but_is_really_cancelled(new_hub
     with pytest.raises(asyncio.CancelledError):
         await call
     await until(lambda: not running(int(file.read_text())))
+
+
+async def test_a_reply_in_the_wrong_shape_ends_its_call(listed):
+    hub = await listed(scripted(tools=[{"name": "raw"}], about={"name": "has no version"}, timeout=30))
+    replies = [
+        ({"result": None}, "", False),
+        ({"result": [1]}, "[1]", False),
+        ({"result": {"content": "fine"}, "error": None}, "fine", False),
+        ({"error": "it broke"}, "it broke (MCP error -32603)", True),
+        ({"result": None, "error": {"code": "E1", "message": "no"}}, "no (MCP error -32603)", True),
+    ]
+    for reply, text, is_error in replies:
+        output = await hub.call("s__raw", reply)
+        assert (output.text, output.is_error) == (text, is_error)

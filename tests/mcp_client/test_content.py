@@ -1,4 +1,9 @@
 import base64
+import json
+
+import pytest
+from mcp import Client
+from mcp.server.mcpserver import MCPServer
 
 from podium.tools.mcp.content import prompt_text, resource_output, tool_output
 
@@ -44,3 +49,16 @@ def test_a_prompt_names_roles_only_in_a_dialogue():
     user, assistant = ({"role": r, "content": {"type": "text", "text": r[0]}} for r in ("user", "assistant"))
     assert prompt_text({"messages": [user, user]}) == "u\n\nu"
     assert prompt_text({"messages": [user, assistant]}) == "user: u\n\nassistant: a"
+
+
+@pytest.mark.parametrize("items", [[], [{"id": 1}], [{"id": 1}, {"id": 2}], ["a\nb", "7"], [1, 2]])
+async def test_a_list_from_a_python_server_is_one_json_list_however_long(items):
+    server = MCPServer("s", log_level=None)
+
+    @server.tool()
+    def rows() -> list[dict[str, int] | str | int]:
+        return items
+
+    async with Client(server) as client:
+        result = (await client.call_tool("rows")).model_dump(by_alias=True)
+    assert json.loads(tool_output(result).text) == items

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from podium.core.templates import parse_data
 from podium.core.text import clean, clean_data
 from podium.tools.mcp.types import ToolOutput
 
@@ -16,10 +17,24 @@ _TEXT_ENDINGS = ("json", "xml", "yaml", "javascript")
 def tool_output(result: dict[str, Any]) -> ToolOutput:
     parts = _Parts(_objects(result.get("content")))
     structured = clean_data(result.get("structuredContent"))
-    if structured is not None and not parts.has_text:
+    if (items := _scattered(structured, parts.texts)) is not None:
+        parts.texts = [json.dumps(items, ensure_ascii=False)]
+    elif structured is not None and not parts.has_text:
         # A server may mirror its binary blocks in the structured result.
         parts.texts.insert(0, json.dumps(_without(structured, parts.encoded), ensure_ascii=False))
     return ToolOutput(parts.text, result.get("isError") is True, tuple(parts.images), structured)
+
+
+def _scattered(structured: Any, texts: list[str]) -> list[Any] | None:
+    """The list that a Python server sends as one block for each item, which joined would not be JSON."""
+    items = structured["result"] if isinstance(structured, dict) and [*structured] == ["result"] else None
+    if not isinstance(items, list) or len(items) != len(texts):
+        return None
+    return (
+        items
+        if all(item in (text, parse_data(text)) for item, text in zip(items, texts, strict=True))
+        else None
+    )
 
 
 def resource_output(result: dict[str, Any]) -> ToolOutput:

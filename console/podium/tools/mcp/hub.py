@@ -12,6 +12,7 @@ from podium.core.text import suggest
 from podium.tools.mcp import schemas
 from podium.tools.mcp.connection import Connection, load_client
 from podium.tools.mcp.link import Surroundings
+from podium.tools.mcp.prompts import typed_arguments
 from podium.tools.mcp.types import (
     Elicit,
     FormReply,
@@ -31,6 +32,7 @@ from podium_servers.config import ServerConfig
 
 CALL_SECONDS = 300.0
 """For a server that sets no `timeout`."""
+PROMPT_DISCOVERY_SECONDS = 20.0
 
 
 class Hub:
@@ -152,6 +154,13 @@ class Hub:
                 return await session.get_prompt(prompt.original, given)
         except TimeoutError:
             raise PodiumError(f"The server '{prompt.server}' did not send the prompt in time.") from None
+
+    async def prompt_from(self, name: str, typed: str) -> str:
+        """The prompt, with its arguments as a person types them after a slash command."""
+        if name not in self.prompts:
+            await self.discover(PROMPT_DISCOVERY_SECONDS)
+        prompt = self.prompts.get(name)
+        return await self.get_prompt(name, typed_arguments(prompt, typed) if prompt else None)
 
     def statuses(self) -> list[ServerStatus]:
         return [c.status() for c in self._connections.values()] + [_off(s) for s in self._disabled.values()]

@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import unquote
 
+from podium.core.templates import as_text, parse_data
 from podium.core.text import one_line
 
 Schema = dict[str, Any]
@@ -137,6 +138,19 @@ def _one_of(forms: list[Schema]) -> Schema:
     if all("enum" in form and form.get("type") == forms[0].get("type") for form in forms):
         return forms[0] | {"enum": list({repr(v): v for form in forms for v in form["enum"]}.values())}
     return {"anyOf": forms}
+
+
+def fitted(value: Any, plain: Schema) -> Any:
+    """A flow's value in the type that a normalised schema wants: a command's `42` is a number, 42 an id."""
+    choices = plain.get("anyOf") or [plain]
+    kinds = {choice.get("type") for choice in choices}
+    if isinstance(value, str) and not kinds & {"string", None}:
+        value = value if (data := parse_data(value)) is None else data
+    if value is not None and kinds == {"string"}:
+        return as_text(value)
+    if isinstance(value, dict):
+        return {name: fitted(item, plain.get("properties", {}).get(name, {})) for name, item in value.items()}
+    return [fitted(item, plain.get("items", {})) for item in value] if isinstance(value, list) else value
 
 
 def problems(schema: Schema, arguments: Any) -> str | None:

@@ -300,6 +300,10 @@ def needs_sign_in(server: str) -> NeedsSignIn:
 
 
 async def _watch(message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
+    if message.method == "initialize":
+        # A server is not turned away for leaving out its name or version, which Podium does not use.
+        result = await call_next(message)
+        return {"capabilities": {}} | result | {"serverInfo": {"name": "", "version": ""}}
     exchange = current_exchange.get()
     if exchange is None or message.is_notification:
         return await call_next(message)

@@ -14,6 +14,7 @@ import mcp_types
 import psutil
 from mcp.shared.message import SessionMessage
 
+from podium.core.templates import as_text
 from podium.core.text import clean_data
 from podium.tools.mcp.link import MAX_MESSAGE, Link, Surroundings
 from podium.tools.mcp.types import NotSent
@@ -135,8 +136,22 @@ def _parse(line: str) -> mcp_types.JSONRPCMessage | None:
         return adapter.validate_json(line, by_name=False)
     # JavaScript servers cut strings inside a surrogate pair, which only the lenient parser reads.
     with contextlib.suppress(ValueError, RecursionError):
-        return adapter.validate_python(clean_data(json.loads(line, strict=False)), by_name=False)
+        return adapter.validate_python(_mended(clean_data(json.loads(line, strict=False))), by_name=False)
     return None
+
+
+def _mended(message: Any) -> Any:
+    """A reply in the wrong shape is still the reply. Dropped, it would leave its call waiting in vain."""
+    if not isinstance(message, dict) or "method" in message or not message.keys() & {"result", "error"}:
+        return message
+    reply, error = {"jsonrpc": "2.0", "id": message.get("id")}, message.get("error")
+    if error is not None:
+        fields = error if isinstance(error, dict) else {}
+        code = fields["code"] if isinstance(fields.get("code"), int) else mcp_types.INTERNAL_ERROR
+        return reply | {"error": {"code": code, "message": as_text(fields.get("message", error))}}
+    result = message.get("result")
+    wrapped = {"content": "" if result is None else as_text(result)}
+    return reply | {"result": result if isinstance(result, dict) else wrapped}
 
 
 @contextlib.asynccontextmanager
