@@ -41,7 +41,6 @@ SAVED = {
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "windows-1252": lambda text: text.encode("cp1252"),
     "no-break-spaces": lambda text: text.replace('= "', '=\xa0"').replace("n: ", "n:\xa0").encode(),
     "stray-spaces": lambda text: ("\n" + text.replace("\n", " \t\n")).rstrip().encode(),
 }

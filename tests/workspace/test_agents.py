@@ -133,7 +133,8 @@ def test_the_other_settings(site):
         ("---\ntools: Read\ntools: Bash\n---\nBody", "also set on line 2"),
         ("---\ndisallowedTools: Wirte\n---\nBody", "Did you mean 'Write'?"),
         ("---\ndescription: 整理日志\n---\n".encode("gbk"), "Save the file as UTF-8"),
-        (b"\x89PNG\0\0\0", "binary"),
+        ("---\ndescription: Čte záznamy\n---\n".encode("cp1250"), "Save the file as UTF-8"),
+        (b"GIF89a\0\0\0", "binary"),
     ],
 )
 def test_what_cannot_load_is_listed_with_its_reason(site, content, reason):

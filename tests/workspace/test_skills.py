@@ -108,6 +108,16 @@ def test_long_instructions_are_kept_when_they_are_the_nearest(site):
     assert site.load().instructions.count("A general rule.") == 2500
 
 
+def test_a_folder_without_agents_md_is_governed_by_its_claude_md(site):
+    for name in (".claude/CLAUDE.md", "a/CLAUDE.md", "a/b/CLAUDE.md", "a/b/AGENTS.md"):
+        site.write(name, f"<{name}>")
+    workspace = site.load()
+    assert re.findall("<(.*)>", workspace.instructions) == [".claude/CLAUDE.md"]
+    assert re.findall("<(.*)>", workspace.nested_instructions("a/b/x.py")) == ["a/CLAUDE.md", "a/b/AGENTS.md"]
+    site.write("CLAUDE.md", "<CLAUDE.md>")
+    assert workspace.changed() and re.findall("<(.*)>", site.load().instructions) == ["CLAUDE.md"]
+
+
 def test_nested_instructions_govern_their_own_folders(site):
     for folder in (".", "a", "a/b", "c"):
         site.write(f"{folder}/AGENTS.md", f"<{folder}>")

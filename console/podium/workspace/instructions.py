@@ -9,7 +9,8 @@ from podium.workspace.reading import Reader, Unreadable
 BUDGET_CHARS = 32_000
 NEAREST_CHARS = 128_000
 """The nearest file may exceed the budget, but not a whole context window."""
-_NAMES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD")
+_NAMES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", ".claude/CLAUDE.md")
+"""A folder's file is the first of these that it has."""
 
 
 def standing(reader: Reader) -> str:

@@ -1,8 +1,7 @@
-"""Files as people save them: any line ending, a byte-order mark, a Windows encoding."""
+"""Files as people save them: any line ending, a byte-order mark, UTF-16."""
 
-import codecs
+import json
 import os
-import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +12,6 @@ from podium.workspace.specs import Problem
 MAX_FILE_BYTES = 4_000_000
 MAX_FOLDERS = 5_000
 _SKIPPED_FOLDERS = frozenset({".git", ".venv", "node_modules", "__pycache__", "__MACOSX"})
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 class Unreadable(Exception):
@@ -57,30 +50,14 @@ def normalise(text: str) -> str:
 
 
 def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        text = _western(data) if encoding == "utf-8" else ""
-        if not text:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise Unreadable("This is not UTF-8 text. Save the file as UTF-8.", line) from error
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Unreadable("This is not UTF-8 text. Save the file as UTF-8.", line) from error
     if "\0" in text:
         raise Unreadable("This is binary data, not text. Save the file as UTF-8 text.")
     return text
-
-
-def _western(data: bytes) -> str:
-    """Windows-1252 text, or "" if it does not look so: other scripts give runs of high bytes."""
-
-    if re.search(rb"[\x80-\xff]{3}|[\xc2-\xdf][\x80-\xbf]|(?<![A-Za-z])[\x80-\xff]{2}(?![A-Za-z])", data):
-        return ""
-    try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        return ""
 
 
 def _stamp(path: str) -> tuple[int, ...]:
