@@ -4,5 +4,10 @@ from typing import Annotated
 
 import typer
 
+from podium.cli import completion
+
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Run = Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.")]
+Run = Annotated[
+    str,
+    typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.", autocompletion=completion.runs),
+]
