@@ -115,6 +115,7 @@ class Board(Widget):
             each.set_class(each is not pane, "-aside")
         self._side.set_class(pane is self.conversation, "-aside")
         self.set_class(pane is not None, "-zoomed")
+        self.refresh_bindings()
 
     async def _blob(self, key: str | None) -> str | None:
         data = await self.blobs(key) if self.blobs and key else None

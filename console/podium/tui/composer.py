@@ -28,7 +28,7 @@ class Editor(TextArea):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+y", "", show=False),
-        Binding("ctrl+shift+z,alt+z", "redo", "Redo", show=False, id="redo"),
+        Binding("alt+z,ctrl+shift+z", "redo", "Redo", show=False, id="redo"),
     ]
 
     def __init__(self, text: str = "", *, placeholder: str = "") -> None:
