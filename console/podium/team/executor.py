@@ -5,7 +5,6 @@ from podium.core import events as ev
 from podium.core.calls import movable, next_call_id
 from podium.core.conclusion import conclusion
 from podium.core.limits import MAX_STEP_RESULT_CHARS
-from podium.core.templates import as_text
 from podium.journal.segment import Segment
 from podium.models.arguments import coerce
 from podium.team.assignment import Assignment
@@ -14,6 +13,7 @@ from podium.team.services import Services
 from podium.team.thinking import compact, think
 from podium.tools import results
 from podium.tools.gate import Gate, Tool
+from podium.tools.mcp.schemas import fitted
 from podium.tools.mcp_tool import McpTool, find_tool
 
 
@@ -48,7 +48,9 @@ async def run_tool(segment: Segment, services: Services, *, assume_yes: bool) ->
     if not task.calls or (task.role == "check" and state.calls[task.calls[0]].status == "cancelled"):
         tool = find_tool(services.hub, task.spec.tool)
         name = tool.name if tool else task.spec.tool
-        arguments = _typed(task.arguments or {}, tool.schema if tool else {})
+        arguments = task.arguments or {}
+        if tool:
+            arguments = fitted(coerce(arguments, tool.schema), tool.parameters)
         await segment.record(
             lambda s: [ev.CallRequested(call=next_call_id(s), task=task.id, tool=name, arguments=arguments)]
         )
@@ -62,14 +64,3 @@ async def run_tool(segment: Segment, services: Services, *, assume_yes: bool) ->
     final = call.status in ("rejected", "denied") or (call.reply is not None and call.reply.choice == "fail")
     result = text if len(text) <= MAX_STEP_RESULT_CHARS else call.finish.result
     return ev.TaskAnswered(task=task.id, ok=call.status == "done", result=result, final=final)
-
-
-def _typed(arguments: dict[str, object], schema: dict[str, object]) -> dict[str, object]:
-    """A template keeps its value's type, which may not be the one that the tool wants."""
-    fields = schema.get("properties")
-    fields = fields if isinstance(fields, dict) else {}
-    textual = {
-        name for name, field in fields.items() if isinstance(field, dict) and field.get("type") == "string"
-    }
-    arguments = coerce(arguments, schema)
-    return {name: as_text(value) if name in textual else value for name, value in arguments.items()}
