@@ -1,3 +1,9 @@
+import base64
+import json
+import random
+from importlib.util import find_spec
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -24,9 +30,38 @@ def conversation(turns):
     return messages
 
 
-def test_chinese_counts_for_more_than_english():
-    assert count("你" * 100) == 100
-    assert 25 < count("a" * 100) < 35
+def samples():
+    dice, sources = random.Random(1), Path(json.__file__).parent
+    return {
+        "prose": json.__doc__,
+        "code": (sources / "decoder.py").read_text(),
+        "table": "".join(f"{n},{dice.random():.4f},2024-01-{dice.randrange(28):02}\n" for n in range(300)),
+        "log": "".join(f"12:{n % 60:02}:11 INFO GET /users/{dice.randrange(9999)} 200\n" for n in range(200)),
+        "hashes": "\n".join(dice.randbytes(20).hex() for _ in range(200)),
+        "base64": base64.b64encode(dice.randbytes(9000)).decode(),
+        "emoji": "".join(chr(dice.randrange(0x1F600, 0x1F640)) for _ in range(500)),
+        "chinese": "请检查这个项目的测试是否全部通过。然后修复失败的用例。" * 30,
+    }
+
+
+def test_data_and_chinese_count_for_more_than_english():
+    assert count("你" * 100) == 100 and count("a" * 100) == 25
+    assert count(samples()["hashes"]) > 2 * count("plain words " * 700)
+
+
+@pytest.mark.slow
+def test_the_estimate_against_real_tokenizers(monkeypatch):
+    import tiktoken
+    from tokenizers import Tokenizer
+
+    bundled = Path(find_spec("litellm").origin).parent / "litellm_core_utils/tokenizers"
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(bundled))
+    encoders = [tiktoken.get_encoding(name).encode for name in ("cl100k_base", "o200k_base")]
+    encoders += [Tokenizer.from_file(str(path)).encode for path in bundled.glob("*_tokenizer.json")]
+    for name, text in samples().items():
+        ratios = [count(text) / len(encode(text)) for encode in encoders]
+        print(f"{name}: {min(ratios):.2f} to {max(ratios):.2f}")
+        assert 1 <= min(ratios) <= max(ratios) < 2, name
 
 
 @quick

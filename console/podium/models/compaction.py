@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 
 from podium.core.messages import Message
+from podium.core.record import once_each
 from podium.core.text import clip
 from podium.models.port import ModelError, ModelInfo, ModelRequest
 
@@ -23,12 +24,26 @@ _INSTRUCTIONS = (
 )
 
 
+def _weight(byte: int) -> int:
+    """Twentieths of a token for a byte of UTF-8. Numbers, hashes and base64 take far more than words do."""
+    if byte >= 0x80:
+        # A character is weighed by its first byte, which gives its length.
+        return 0 if byte < 0xC0 else 20 if byte < 0xF0 else 60
+    char = chr(byte)
+    return 3 if char == " " else 5 if char.islower() else 22 if char.isalnum() else 12
+
+
+_WEIGHTS = bytes(map(_weight, range(256)))
+_DISTINCT = set(_WEIGHTS) - {0}
+
+
 def count(text: str) -> int:
-    """Tokens, erring high: 3.3 ASCII characters make one, as does each character of any other script."""
-    narrow = len(text) if text.isascii() else len(text.encode("ascii", "ignore"))
-    return (narrow * 3 + 9) // 10 + len(text) - narrow
+    """Tokens, erring high, for any model."""
+    weights = text.encode(errors="replace").translate(_WEIGHTS)
+    return (sum(weight * weights.count(weight) for weight in _DISTINCT) + 19) // 20
 
 
+@once_each
 def size(message: Message) -> int:
     tokens = MESSAGE_TOKENS + count(message.content) + IMAGE_TOKENS * len(message.images)
     for call in message.calls:

@@ -14,6 +14,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_json
 
 from podium.core.messages import Image, Message, ToolCall
+from podium.core.record import once_each
 from podium.core.text import clean_data
 from podium.models.port import ModelRequest
 from podium.models.routes import Route
@@ -131,14 +132,10 @@ class _Writer:
         return wire
 
     def _call(self, call: ToolCall, own: bool) -> Wire:
-        function = {
-            "name": re.sub(r"[^a-zA-Z0-9_-]", "_", call.name)[:64] or "unnamed",
-            "arguments": json.dumps(call.arguments, ensure_ascii=False),
-        }
         return (call.provider if own else {}) | {
             "id": self._id(call, own),
             "type": "function",
-            "function": function,
+            "function": dict(_function(call)),
         }
 
     def _id(self, call: ToolCall, own: bool) -> str:
@@ -149,6 +146,14 @@ class _Writer:
             chosen = hashlib.sha256(f"{call.id!a} {len(self._used)} {chosen!a}".encode()).hexdigest()[:9]
         self._used.add(chosen)
         return chosen
+
+
+@once_each
+def _function(call: ToolCall) -> Wire:
+    return {
+        "name": re.sub(r"[^a-zA-Z0-9_-]", "_", call.name)[:64] or "unnamed",
+        "arguments": json.dumps(call.arguments, ensure_ascii=False),
+    }
 
 
 def _user(text: str, images: Sequence[Image]) -> Wire:
