@@ -65,6 +65,7 @@ def test_runs_unasked_when_every_part_is_allowed(command):
         *("echo a\n\\touch x", "ls\n\\\ntouch x", "ls\\\nof", "ls ${x:-`touch x`}", "ls ${x@P}", "ls $((x))"),
         *("ls `ls \\`touch x\\``", "ls `ls '`; touch x; `'`", "((x)); ls", "for PATH in .; do ls; done"),
         *("find . -delete", "find . -exec touch x \\;", "env ls", "bash -c ls", "ls; {}", "{ls; }", "!ls"),
+        *("git log --output=x", "git diff --output x"),
     ],
 )
 def test_asks_about_anything_else(command):

@@ -28,7 +28,12 @@ _SUBCOMMANDS = {
     "docker": {"ps", "images", "logs"},
     "kubectl": {"get", "describe", "logs"},
 }
-_FIND_EFFECTS = shell_parse.FIND_RUNS | {"-delete", "-fprint", "-fprint0", "-fprintf", "-fls"}
+# Options with which a program that is allowed for reading writes a file or runs another.
+_EFFECTS = {
+    "find": shell_parse.FIND_RUNS | {"-delete", "-fprint", "-fprint0", "-fprintf", "-fls"},
+    "git": {"--output", "--open-files-in-pager"},
+    "rg": {"--pre"},
+}
 _ORIGIN = re.compile(r"https?://[\w.:-]+(?=/|\Z)")
 
 
@@ -203,9 +208,9 @@ def _grants_part(pattern: str, part: Part) -> bool:
     text = part.text
     if pattern in (text, part.source) and not rules.has_wildcard(pattern):
         return True
-    if shell_parse.program(part.words[0].loose) == "find":
-        effects = _FIND_EFFECTS.intersection(word.loose for word in part.words)
-        if not effects.issubset(pattern.split()):
+    if effects := _EFFECTS.get(shell_parse.program(part.words[0].loose)):
+        used = effects.intersection(word.loose.partition("=")[0] for word in part.words)
+        if not used.issubset(word.partition("=")[0].rstrip("*") for word in pattern.split()):
             return False
     stem = pattern.removesuffix("*")
     if stem == pattern:
@@ -221,4 +226,6 @@ def _grants_part(pattern: str, part: Part) -> bool:
 
 def _suggest_pattern(part: Part) -> str:
     name, action, *_ = (*(word.value for word in part.words), None)
-    return f"{name} {action}*" if action in _SUBCOMMANDS.get(name or "", ()) else rules.escape(part.text)
+    wide = f"{name} {action}*"
+    usual = action in _SUBCOMMANDS.get(name or "", ()) and _grants_part(wide, part)
+    return wide if usual else rules.escape(part.text)
