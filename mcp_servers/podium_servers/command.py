@@ -19,6 +19,8 @@ from podium_servers.files.confine import Bounds
 
 KEPT_BYTES = 50_000
 """Of the start of the output, and again of its end."""
+WHOLE_KEPT_BYTES = 490_000
+"""The same, when a program is to read the output."""
 MAX_OUTPUT_BYTES = 256 * 2**20
 _POLL_SECONDS = 0.05
 _running: set["Command"] = set()
@@ -32,14 +34,14 @@ class Outcome:
 
 
 class _Output:
-    def __init__(self) -> None:
-        self.head, self.tail, self.size = b"", b"", 0
+    def __init__(self, kept: int) -> None:
+        self.head, self.tail, self.size, self._kept = b"", b"", 0, kept
 
     def add(self, chunk: bytes) -> None:
         self.size += len(chunk)
-        room = KEPT_BYTES - len(self.head)
+        room = self._kept - len(self.head)
         self.head += chunk[:room]
-        self.tail = (self.tail + chunk[room:])[-KEPT_BYTES:]
+        self.tail = (self.tail + chunk[room:])[-self._kept :]
 
     def text(self) -> str:
         lost = self.size - len(self.head) - len(self.tail)
@@ -51,9 +53,9 @@ class Command:
     """Runs in a thread of its own: cleaning up must outlast a cancelled task or a closed loop, and
     Linux ties --die-with-parent to the thread that started the sandbox."""
 
-    def __init__(self, config: ServerConfig, text: str, timeout: float) -> None:
+    def __init__(self, config: ServerConfig, text: str, timeout: float, *, whole: bool = False) -> None:
         self._config, self._text, self._timeout = config, text, timeout
-        self._stop, self._output = threading.Event(), _Output()
+        self._stop, self._output = threading.Event(), _Output(WHOLE_KEPT_BYTES if whole else KEPT_BYTES)
         self._spots: list[sweep.Spot] = []
         self.outcome: Future[Outcome] = Future()
         # A running future cannot be cancelled by one of those who wait for it.

@@ -51,7 +51,7 @@ def build(config: ServerConfig) -> MCPServer:
         if len(command.encode()) > MAX_COMMAND_BYTES:
             raise Refused(f"`command` is over {MAX_COMMAND_BYTES:,} bytes. Write it to a file and run that.")
         seconds = min(timeout, config.shell_timeout) if timeout > 0 else config.shell_timeout
-        running = Command(config, command, seconds)
+        running = Command(config, command, seconds, whole=meta(ctx, "podium/whole") is True)
         if isinstance(call := meta(ctx, "podium/call"), str):
             _remember(call, running)
         try:

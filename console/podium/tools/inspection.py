@@ -7,7 +7,7 @@ from podium.core import events as ev
 from podium.core import rules
 from podium.core.calls import SHELL
 from podium.core.state import Call
-from podium.core.text import REDACTED
+from podium.core.text import REDACTED, one_line
 from podium.tools.gate import READ, Inspection, Refusal
 from podium.tools.mcp.types import ToolInfo
 from podium.tools.toolbox import Toolbox
@@ -31,6 +31,8 @@ def inspect(toolbox: Toolbox, tool: ToolInfo, call: Call) -> Inspection:
         subject=rules.subject(tool.name, call.arguments, tool.schema),
         alias=tool.full_name,
     )
+    if tool.bundled and not only_reads(tool):
+        _refuse_invented(tool, call)
     if tool.bundled and tool.server == "files":
         _locate(toolbox, tool, found)
         found.reveals = tool.name in (SEARCH, "files__edit")
@@ -48,6 +50,16 @@ def inspect(toolbox: Toolbox, tool: ToolInfo, call: Call) -> Inspection:
         known = any(toolbox.policy.is_idempotent(name, found.subject) for name in (tool.name, tool.full_name))
         found.safety = "repeatable" if known else "effect"
     return found
+
+
+def _refuse_invented(tool: ToolInfo, call: Call) -> None:
+    """Ignoring `append` would wipe a file, and ignoring `cwd` would run a command in the wrong folder."""
+    known = tool.schema.get("properties", {})
+    if invented := [name for name, value in call.arguments.items() if value and name not in known]:
+        raise Refusal(
+            f"{tool.name} has no argument '{one_line(invented[0])}', so it was not run. "
+            f"It takes only {', '.join(known)}."
+        )
 
 
 def _locate(toolbox: Toolbox, tool: ToolInfo, found: Inspection) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -138,6 +139,11 @@ class McpTool:
     async def _send(self, call: Call, tool: ToolInfo, inspection: Inspection) -> None:
         segment = self._segment
         meta: dict[str, Any] = {"traceparent": traceparent(segment.state, call.id)}
+        arguments = call.arguments
+        if tool.bundled and segment.task.kind == "tool" and segment.task.role != "check":
+            # A model pages through a long result. A flow's later steps need all of it at once.
+            meta |= {"podium/whole": True}
+            arguments = {"limit": sys.maxsize, **arguments} if tool.name == READ else arguments
         if tool.bundled:
             meta |= {"podium/call": self._key(call), "podium/secrets": inspection.secret}
             meta |= {"podium/base": call.change.before} if call.change else {}
@@ -151,7 +157,7 @@ class McpTool:
         try:
             output = await self._hub.call(
                 tool.name,
-                call.arguments,
+                arguments,
                 meta=meta,
                 progress=lambda line: setattr(segment.preview, "status", line),
                 elicit=lambda form: self._hold(call, tool, form),
