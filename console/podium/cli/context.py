@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from podium.cli.output import note
+from podium.core.errors import UsageError
 
 if TYPE_CHECKING:
     from podium.drivers.port import Driver
@@ -23,6 +24,17 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
     return asyncio.run(work)
+
+
+def json_option(name: str, text: str | None, example: str) -> Any:
+    if text is None:
+        return None
+    from podium.models.fragments import read_json
+
+    try:
+        return read_json(text)
+    except ValueError as error:
+        raise UsageError(f"{name} is not JSON ({error}). Write it like: {name} '{example}'") from error
 
 
 def user() -> str:

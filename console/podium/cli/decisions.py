@@ -60,10 +60,7 @@ def approve(
     ] = Scope.ONCE,
 ) -> None:
     """Approve a call, a plan or a checkpoint, or raise a limit."""
-    try:
-        edited = None if arguments is None else json.loads(arguments)
-    except ValueError as error:
-        raise UsageError(f"--arguments is not JSON ({error}). Give the call's whole arguments.") from error
+    edited = context.json_option("--arguments", arguments, '{"command": "make test"}')
     if arguments is not None and not isinstance(edited, dict):
         raise UsageError("--arguments must be a JSON object: the call's whole arguments.")
     _send(run, "decide", choice="approve", id=id, arguments=edited, allow=allow.value)

@@ -10,13 +10,14 @@ from difflib import get_close_matches
 from typing import Any
 
 from podium.cli import context
-from podium.cli.output import complain, note, result
+from podium.cli.output import complain, note, result, write
 from podium.cli.progress import Progress
 from podium.core import codec, commands
 from podium.core.apply import apply
 from podium.core.errors import UsageError
 from podium.core.events import Turn
 from podium.core.steps import ORCHESTRATOR
+from podium.core.text import clean
 from podium.drivers import openings
 from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
 from podium.journal.log import Listener
@@ -81,12 +82,20 @@ async def _opening(services: Services, ask: Ask | None) -> Opening | None:
     if ask.text.strip() == "/compact":
         return Opening(Turn(compact=True))
     slash, skills = _SLASH.fullmatch(ask.text.strip()), services.workspace.skills
+    servers = tuple(f"{each.name}__" for each in services.hub.statuses())
+    if (
+        slash
+        and slash[1] not in skills
+        and (slash[1] in services.hub.prompts or slash[1].startswith(servers))
+    ):
+        opening = Opening(Turn(text=clean(await services.hub.prompt_from(slash[1], slash[2] or ""))))
     # A near miss is refused by name. Any other word may be a path, as in "/tmp is full".
-    if slash and (slash[1] in skills or get_close_matches(slash[1], skills, cutoff=0.75)):
+    elif slash and (slash[1] in skills or get_close_matches(slash[1], skills, cutoff=0.75)):
         opening = await openings.skill(services, slash[1], slash[2] or "")
-        addressed = await openings.message(services, "", agent=ask.agent)
-        return Opening(opening.turn.model_copy(update={"agent": addressed.turn.agent}), opening.blobs)
-    return await openings.message(services, ask.text, agent=ask.agent)
+    else:
+        return await openings.message(services, ask.text, agent=ask.agent)
+    addressed = await openings.message(services, "", agent=ask.agent)
+    return Opening(opening.turn.model_copy(update={"agent": addressed.turn.agent}), opening.blobs)
 
 
 async def _open(
@@ -101,6 +110,8 @@ async def _open(
         return await driver.start(opening, options), 0
     run = await driver.journal.find(context.root(), run)
     since = (await driver.journal.info(run)).events
+    if options.model and driver.runs_here:
+        await _check_name(driver.services, options.model)
     if options.assume_yes:
         # Attaching approves what waits, which a command that is about to be refused must not do.
         state = await summary.load(driver.journal, run)
@@ -131,10 +142,14 @@ async def _check_model(services: Services, turn: Turn, model: str | None) -> Non
     """A mistyped provider or a missing key is bad configuration, so no run is started for it."""
     agent = services.workspace.agents.get(turn.agent or ORCHESTRATOR) if turn.text.strip() else None
     if agent and not agent.fallback and (name := agent.model or model or services.workspace.model):
-        try:
-            await services.models.check(name)
-        except ModelError as error:
-            raise UsageError(str(error)) from error
+        await _check_name(services, name)
+
+
+async def _check_name(services: Services, model: str) -> None:
+    try:
+        await services.models.check(model)
+    except ModelError as error:
+        raise UsageError(str(error)) from error
 
 
 async def _listen(handle: RunHandle, since: int, listener: Listener) -> None:
@@ -151,8 +166,7 @@ async def _listen(handle: RunHandle, since: int, listener: Listener) -> None:
 def _printer(stop: Callable[[str], None]) -> Listener:
     def show(events: Any) -> None:
         try:
-            sys.stdout.writelines(f"{codec.public(event)}\n" for event in events)
-            sys.stdout.flush()
+            write("".join(f"{codec.public(event)}\n" for event in events), sys.stdout)
         except OSError:
             stop("its output was closed.")
 

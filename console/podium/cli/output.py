@@ -6,23 +6,33 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TextIO
 
 from podium.core.text import inert, one_line
 
 
+def write(text: str, stream: TextIO | None) -> None:
+    """The stream is None if the process was started without it."""
+    if stream is None:
+        return
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        # What is left in the buffer would fail again at exit, and turn the exit code into 120.
+        with suppress(OSError), open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        raise
+
+
 def result(text: str) -> None:
-    print(inert(text), flush=True)
+    write(f"{inert(text)}\n", sys.stdout)
 
 
 def note(text: str) -> None:
     # A closed terminal must not stop a run from being put away.
-    try:
-        print(inert(text), file=sys.stderr, flush=True)
-    except OSError:
-        # What is left in the buffer would fail again at exit, and turn the exit code into 120.
-        with suppress(OSError), open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+    with suppress(OSError):
+        write(f"{inert(text)}\n", sys.stderr)
 
 
 def complain(text: str) -> None:
@@ -30,7 +40,7 @@ def complain(text: str) -> None:
 
 
 def data(value: Any) -> None:
-    print(json.dumps(value, indent=2), flush=True)
+    write(f"{json.dumps(value, indent=2)}\n", sys.stdout)
 
 
 def listing(items: Sequence[Mapping[str, Any]], columns: Iterable[str], *, as_json: bool, empty: str) -> None:

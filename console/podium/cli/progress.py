@@ -1,17 +1,25 @@
 """A run's progress as lines on stderr."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
-from podium.cli.output import note
+from podium.cli.output import note, write
 from podium.core import events as ev
 from podium.core.text import one_line
 from podium.drivers.port import RunHandle
 from podium.reports import summary
 
 _STATUS_SECONDS = 2.0
+_COUNTDOWN = re.compile(r" in \d+ s\.$")
+
+
+def _draw(line: str) -> None:
+    with suppress(OSError):
+        write(f"\r\x1b[K{line}", sys.stderr)
 
 
 class Progress:
@@ -27,17 +35,19 @@ class Progress:
         for task, preview in self._handle.previews.items():
             shown, when = self._statuses.get(task, ("", -_STATUS_SECONDS))
             if preview.status and preview.status != shown:
-                self._status(task, preview.status, when)
+                self._status(task, preview.status, shown, when)
         if not any(preview.status for preview in self._handle.previews.values()):
             self._erase()
 
-    def _status(self, task: str, line: str, last: float) -> None:
-        """A terminal gets a progress bar redrawn in place; a log gets a line now and then."""
-        ticking = "%" in line
-        if ticking and sys.stderr.isatty():
-            print(f"\r\x1b[K{one_line(line, 79)}", end="", file=sys.stderr, flush=True)
+    def _status(self, task: str, line: str, shown: str, last: float) -> None:
+        """A terminal gets a progress bar or a countdown redrawn in place; a log gets a line now and then."""
+        ticking = "%" in line or _COUNTDOWN.search(line)
+        if ticking and sys.stderr and sys.stderr.isatty():
+            _draw(one_line(line, 79))
             self._drawn = True
-        elif not ticking or time.monotonic() - last >= _STATUS_SECONDS:
+        elif _COUNTDOWN.sub("", line) == _COUNTDOWN.sub("", shown):
+            return
+        elif "%" not in line or time.monotonic() - last >= _STATUS_SECONDS:
             self._erase()
             note(f"  {line}")
         else:
@@ -47,7 +57,7 @@ class Progress:
     def _erase(self) -> None:
         if self._drawn:
             self._drawn = False
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _draw("")
 
     def _line(self, event: ev.Event) -> str | None:
         state = self._handle.state

@@ -1,6 +1,5 @@
 """Commands that start or carry on a run."""
 
-import json
 import sys
 from typing import Annotated, Any
 
@@ -30,7 +29,11 @@ def _limits(
     calls: int | None, tokens: int | None, cost: float | None, seconds: float | None
 ) -> dict[str, float]:
     given = {"calls": calls, "tokens": tokens, "cost": cost, "seconds": seconds}
-    return {name: value for name, value in given.items() if value is not None}
+    limits = {name: value for name, value in given.items() if value is not None}
+    for name, value in limits.items():
+        if value > sys.float_info.max:
+            raise UsageError(f"--max-{name} is too large. Give a smaller number.")
+    return limits
 
 
 def open_console(**options: Any) -> None:
@@ -78,7 +81,7 @@ def run(
             "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
         )
     text = " ".join(_stdin() if word == "-" else word for word in prompt or ())
-    given = _parse_input(input_)
+    given = context.json_option("--input", input_, '{"order": 7}')
     from podium.cli import headless
     from podium.drivers.port import RunOptions
 
@@ -90,18 +93,9 @@ def run(
 def _stdin() -> str:
     from podium.core.limits import MAX_PROMPT_CHARS
 
-    raw = sys.stdin.buffer.read(4 * MAX_PROMPT_CHARS + 4)
+    raw = sys.stdin.buffer.read(4 * MAX_PROMPT_CHARS + 4) if sys.stdin else b""
     encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     return raw.decode(encoding, errors="replace").strip()
-
-
-def _parse_input(text: str | None) -> Any:
-    try:
-        return None if text is None else json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"""--input is not JSON ({error}). Write it like: --input '{{"order": 7}}'"""
-        ) from error
 
 
 @app.command()

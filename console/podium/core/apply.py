@@ -210,11 +210,12 @@ def _consequences(state: State, request: ev.RequestOpened, command: commands.Dec
         ]
     if run_wide:
         value = budget.raised(state, request.topic) if command.choice == "approve" else _number(command.text)
-        if value <= getattr(state.limits, request.topic):
+        limits = budget.with_limit(state.limits, request.topic, value)
+        if getattr(limits, request.topic) <= getattr(state.limits, request.topic):
             raise Refused(
                 f"The limit is already {getattr(state.limits, request.topic):g}. Give a higher number."
             )
-        return [ev.RunConfigured(limits=budget.with_limit(state.limits, request.topic, value))]
+        return [ev.RunConfigured(limits=limits)]
     if command.text and command.choice != "done" and state.tasks[request.task].kind == "agent":
         return [ev.TaskSteered(task=request.task, text=command.text, by=command.by)]
     return []
@@ -311,9 +312,10 @@ def _resume(command: commands.Resume, state: State) -> list[ev.Event]:
 def _configure(command: commands.Configure, state: State) -> list[ev.Event]:
     limits, lifted = state.limits, list[ev.Event]()
     for topic, value in command.limits.items():
-        if topic not in budget.RUN_WIDE or not math.isfinite(value) or value < 0:
+        if topic not in budget.RUN_WIDE or not 0 <= value < math.inf:
             raise Refused(
-                f"Cannot set '{topic}' to {value:g}. Give one of {', '.join(budget.RUN_WIDE)} 0 or more."
+                f"Cannot set '{topic}' to {value:g}. "
+                f"The limits are {', '.join(budget.RUN_WIDE)}, and each is a finite number from 0."
             )
         limits = budget.with_limit(limits, topic, value)
         if (request := budget.open_limit(state, topic)) and value > getattr(state.limits, topic):
