@@ -47,7 +47,18 @@ async def test_meaning_identifiers_and_chinese_are_matched(catalogue):
     assert await names(catalogue, "我的快递到哪了") == ["cn__kuaidi"]
     assert set(await names(catalogue, "先查快递，然后开发票", 2)) == {"cn__kuaidi", "cn__fapiao"}
     assert await names(catalogue, "log line\n" * 50_000 + "Email this to Sam") == ["mail__send"]
+    pasted = "".join(f"worker {number} timed out\n" for number in range(5000))
+    assert await names(catalogue, f"{pasted}Email this to Sam") == ["mail__send"]
     assert len(await names(catalogue, "", 3)) == 3
+
+
+@pytest.mark.parametrize("embedder", [None, "none"])
+async def test_chinese_and_english_find_each_other(open_memory, embedder):
+    catalogue = Catalogue(open_memory(embedder=embedder))
+    assert await names(catalogue, "where is my parcel?") == ["cn__kuaidi"]
+    assert set(await names(catalogue, "兑换货币，然后发邮件", 2)) == {"bank__convert", "mail__send"}
+    (hit,) = (await catalogue.search(ENTRIES, "气温", {"tool": 1}))["tool"]
+    assert "words: temperature" in hit.why
 
 
 async def test_every_step_of_a_request_gets_its_share(catalogue):

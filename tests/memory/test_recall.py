@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podium.memory import keywords
+from podium.memory import keywords, service
+from podium.memory.shelf import Shelf
 from podium.memory.terms import clauses, terms
 
 FACTS = {
@@ -64,6 +65,32 @@ async def test_the_budget_takes_whole_items_and_a_run_skips_its_own(plain):
     assert [item.text for item in await plain.recall("release checklist", budget_tokens=50)] == [short.text]
     assert await plain.recall("release checklist", budget_tokens=5) == []
     assert await plain.recall("release checklist", budget_tokens=50, exclude_run="r1") == []
+
+
+async def test_a_fact_is_recalled_across_chinese_and_english(memory):
+    await memory.add("日志保留三十天后自动删除")
+    await memory.add("Backups run nightly at two")
+    assert [item.text for item in await memory.recall("数据几点备份")] == ["Backups run nightly at two"]
+    assert (await memory.recall("when are logs deleted?"))[0].text == "日志保留三十天后自动删除"
+
+
+@pytest.mark.parametrize("embedder", [None, "none"])
+async def test_a_runs_own_items_do_not_crowd_out_older_ones(open_memory, embedder, monkeypatch):
+    monkeypatch.setattr(service, "CANDIDATES", 2)
+    memory = open_memory(embedder=embedder)
+    fact = await memory.add("The release checklist is in the wiki")
+    for number in range(8):
+        await memory.add(f"Show the release checklist {number}", kind="task", run="r1")
+    found = await memory.recall("Show the release checklist", exclude_run="r1")
+    assert [item.id for item in found] == [fact.id]
+
+
+async def test_a_run_does_not_embed_items_that_it_cannot_recall(memory, model):
+    await memory.add("My dog is called Biscuit")
+    await memory.recall("pet name")
+    await memory.add("Asked about the pet", kind="task", run="r1")
+    assert await memory.recall("pet name", exclude_run="r1")
+    assert len(Shelf.find(memory.store, model.key).unembedded()[0]) == 1
 
 
 async def test_common_words_still_find_an_item_together(plain, monkeypatch):

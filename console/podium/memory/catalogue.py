@@ -63,6 +63,8 @@ class Catalogue:
             else:
                 found[kind] = [Hit(entries[row], 0.0, "") for row in rows]
         if wanted:
+            # A line that a pasted log repeats would drown what is asked.
+            query = "\n".join(dict.fromkeys(query.splitlines()))
             if len(query) > MAX_QUERY:
                 # What is asked stands before or after what is pasted.
                 query = f"{query[: MAX_QUERY * 5 // 8]}\n{query[-MAX_QUERY * 3 // 8 :]}"

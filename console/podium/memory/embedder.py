@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from podium.core.text import one_line
 from podium.memory import hub
+from podium.memory.glossary import in_english, legible_share
 from podium.memory.items import digest
-from podium.memory.terms import latin_share
 from podium.workspace.paths import Paths
 
 if TYPE_CHECKING:
@@ -58,8 +58,12 @@ class Model:
         return (cosine - self.unrelated) / (1 - self.unrelated)
 
     def reads(self, text: str) -> float:
-        """How far its vector for this text can be trusted. To an English model, all Chinese looks alike."""
-        return 1.0 if self.multilingual else latin_share(text)
+        """How far its vector for this text can be trusted."""
+        return 1.0 if self.multilingual else legible_share(text)
+
+    def readable(self, text: str) -> str:
+        """The text as this model should get it. To an English model, all Chinese looks alike."""
+        return text if self.multilingual else in_english(text)
 
 
 class Embedder:
@@ -92,7 +96,7 @@ class Embedder:
 
     def embed(self, model: Model, texts: Sequence[str]) -> "list[Matrix] | None":
         try:
-            return model.encoder.encode(texts)
+            return model.encoder.encode([model.readable(text) for text in texts])
         except Exception as error:
             self._model = None
             self._fail(error)

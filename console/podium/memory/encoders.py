@@ -4,14 +4,18 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from podium.memory.terms import terms
+
+if TYPE_CHECKING:
+    from tokenizers import Encoding
 
 Matrix = NDArray[np.float32]
 MAX_TOKENS = 256
@@ -26,6 +30,9 @@ class Encoder(Protocol):
 
     def encode(self, texts: Sequence[str]) -> list[Matrix]:
         """For each text, its own vector, then those of its telling tokens if the model shows them."""
+
+    def tokens(self, text: str) -> list[int]:
+        """The ids of those tokens."""
 
 
 class OnnxEncoder:
@@ -54,15 +61,22 @@ class OnnxEncoder:
         # One at a time: a quantised model scales by the batch, so company would change a text's vector.
         return [self._encode(text) for text in texts]
 
-    def _encode(self, text: str) -> Matrix:
+    def tokens(self, text: str) -> list[int]:
+        encoded, telling = self._split(text)
+        return list(compress(encoded.ids, telling))
+
+    def _split(self, text: str) -> tuple["Encoding", list[bool]]:
         encoded = self._tokenizer.encode(text[: MAX_TOKENS * 12])
+        pairs = zip(encoded.tokens, encoded.special_tokens_mask, strict=True)
+        return encoded, [not special and _tells(token) for token, special in pairs]
+
+    def _encode(self, text: str) -> Matrix:
+        encoded, telling = self._split(text)
         ids = np.array([encoded.ids], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         states = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
         if states.ndim == 1:  # The export pools by itself.
             return unit(states[None])
-        pairs = zip(encoded.tokens, encoded.special_tokens_mask, strict=True)
-        telling = [not special and _tells(token) for token, special in pairs]
         return unit(np.vstack([states[0] if self._first else states.mean(axis=0), states[telling]]))
 
 
@@ -98,6 +112,9 @@ class LitellmEncoder:
         if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
             raise ValueError("the reply does not hold one vector for each text")
         return list(unit(vectors)[:, None])
+
+    def tokens(self, text: str) -> list[int]:
+        return []
 
 
 def pooled(encoded: Sequence[Matrix]) -> Matrix:

@@ -21,6 +21,8 @@ class Matches:
     seqs: list[int]
     weights: dict[str, float]
     full: float
+    skip: frozenset[int]
+    """Items that this search leaves out."""
 
     def coverage(self, text: str) -> float:
         """From 0 to 1: how much of the query, rare words counting most, the text contains."""
@@ -28,7 +30,7 @@ class Matches:
         return min(1.0, matched / self.full) if matched else 0.0
 
 
-def match(store: Store, query: str, limit: int) -> Matches:
+def match(store: Store, query: str, limit: int, skip: frozenset[int] = frozenset()) -> Matches:
     wanted = list(dict.fromkeys(terms(query)))
     if len(wanted) > MAX_TERMS:
         wanted = wanted[: MAX_TERMS // 2] + wanted[-MAX_TERMS // 2 :]
@@ -51,15 +53,16 @@ def match(store: Store, query: str, limit: int) -> Matches:
             room -= counts[term]
             for (seq,) in db.execute("SELECT rowid FROM words WHERE words MATCH ?", (within(f'"{term}"'),)):
                 worth[seq] = worth.get(seq, 0.0) + weights[term]
-        seqs = sorted(worth, key=lambda seq: (-worth[seq], -seq))[:limit]
+        seqs = sorted(worth.keys() - skip, key=lambda seq: (-worth[seq], -seq))[:limit]
         # Common terms can still single an item out together.
         for count in (len(present), 2, 1) if present else ():
             newest = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?"
             together = " AND ".join(f'"{term}"' for term in present[:count])
-            seqs += [seq for (seq,) in db.execute(newest, (within(together), limit))]
+            rows = db.execute(newest, (within(together), limit + len(skip)))
+            seqs += [seq for (seq,) in rows if seq not in skip][:limit]
             if len(seqs) >= limit:
                 break
     # A word that no item has counts against a match, at half the weight: it may be a mere turn of phrase.
     rarest = math.log(22 + size)
     absent = sum(weight(term) for term in wanted if not counts[term]) * rarest / 2
-    return Matches(seqs, weights, min(sum(weights.values()) + absent, ENOUGH * rarest))
+    return Matches(seqs, weights, min(sum(weights.values()) + absent, ENOUGH * rarest), skip)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from podium.core.errors import PodiumError
@@ -10,6 +10,7 @@ from podium.memory.embedder import BRIEF, PATIENT, Embedder, Model
 from podium.memory.encoders import pooled
 from podium.memory.index import Index
 from podium.memory.items import Progress
+from podium.memory.keywords import Matches
 from podium.memory.shelf import Shelf
 from podium.memory.store import Store
 
@@ -35,21 +36,21 @@ class Meaning:
         self._threads: dict[str, tuple[threading.Thread, float]] = {}
         self._closed = False
 
-    def near(self, query: str, also: Iterable[int], limit: int, *, patient: bool) -> Neighbours | None:
-        """The nearest items, and those in `also`. Only a patient caller waits for Chroma to open."""
+    def near(self, query: str, matches: Matches, limit: int, *, patient: bool) -> Neighbours | None:
+        """The nearest items, and the keyword matches. Only a patient caller waits for Chroma to open."""
         model = self._embedder.load(BRIEF * 4 if patient else BRIEF)
         if not model or not (encoded := self._embedder.embed(model, [query])):
             return None
         vector = encoded[0][0]
         shelf = Shelf.find(self._store, model.key)
-        if shelf.unembedded()[0]:
+        if not matches.skip.issuperset(shelf.unembedded()[0]):
             self._await_embedding(model, shelf, GRACE * (5 if patient else 1))
         if patient:
             self._start("sync", lambda: self.index.sync(shelf, keep=True))[0].join(GRACE * 5)
-        seqs = self.index.nearest(shelf, vector, limit)
+        seqs = set(self.index.nearest(shelf, vector, limit + len(matches.skip))) - matches.skip
         if not patient and self.index.due(shelf):
             self._start("sync", lambda: self.index.sync(shelf))
-        return Neighbours(model, shelf.cosines(vector, {*seqs, *also}))
+        return Neighbours(model, shelf.cosines(vector, {*seqs, *matches.seqs}))
 
     def catch_up(self, progress: Progress | None = None) -> None:
         if model := self._embedder.load(PATIENT):

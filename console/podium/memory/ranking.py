@@ -13,6 +13,7 @@ from podium.memory.embedder import Embedder
 from podium.memory.encoders import Matrix
 from podium.memory.entries import NO_MATCH, Entry, EntryKind, Hit
 from podium.memory.features import Features
+from podium.memory.glossary import glosses
 from podium.memory.signals import Rows, Vectors, Words
 from podium.memory.terms import clauses, terms
 
@@ -94,9 +95,7 @@ class Ranker:
         model = self.vectors.model
         trusts = {text: min(1.0, 2 * model.reads(text)) for text in texts}
         legible = [text for text in trusts if trusts[text] and text.strip()]
-        encoded = (
-            embedder.embed(model, [self.vectors.readable(text) for text in legible]) if legible else None
-        )
+        encoded = embedder.embed(model, legible) if legible else None
         vectors = dict(zip(legible, encoded or (), strict=False))
         return [Piece(text, vectors.get(text), trusts[text] * (text in vectors)) for text in texts]
 
@@ -160,5 +159,5 @@ def _best(scores: Matrix, rows: Rows, count: int) -> Rows:
 
 def _said(query: str) -> dict[str, str]:
     """Each term of the query, with the word as the user wrote it."""
-    words = re.findall(r"\w+", query)
+    words = re.findall(r"\w+", f"{query} {glosses(query)}")
     return {t: word.lower() if word.isascii() else t for word in words for t in terms(word) if len(t) > 1}

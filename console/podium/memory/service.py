@@ -91,7 +91,6 @@ class Memory:
         except Exception as error:
             self.report(f"Nothing was recalled. {one_line(str(error), 300)}")
             return []
-        found = [item for item in found if not exclude_run or item.run != exclude_run]
         chosen: dict[str, Item] = {}
         for item in found:
             relevant = item.score >= max(FLOOR, found[0].score / 2)
@@ -191,7 +190,7 @@ class Memory:
             try:
                 async with asyncio.timeout(RECALL_DEADLINE * (4 if patient else 1)):
                     near = await self.off_loop(
-                        lambda: self._vectors().near(query, matches.seqs, limit, patient=patient)
+                        lambda: self._vectors().near(query, matches, limit, patient=patient)
                     )
             except Exception as error:
                 cause = one_line(str(error), 200) or "it took too long"
@@ -199,7 +198,11 @@ class Memory:
         return await self.off_loop(self._score, query, matches, near)
 
     def _match(self, query: str, limit: int, but_run: str | None) -> keywords.Matches | None:
-        return None if self.store.is_empty(but_run) else keywords.match(self.store, query, limit)
+        if self.store.is_empty(but_run):
+            return None
+        return keywords.match(
+            self.store, query, limit, self.store.of_run(but_run) if but_run else frozenset()
+        )
 
     def _score(self, query: str, matches: keywords.Matches, near: "Neighbours | None") -> builtins.list[Item]:
         scored = []
@@ -209,7 +212,7 @@ class Memory:
             score = 0.8 * coverage
             if near and seq in near.cosines:
                 closeness = max(0.0, near.model.closeness(near.cosines[seq]))
-                trust = min(readable, near.model.reads(item.text)) ** 2
+                trust = min(readable, near.model.reads(item.text))
                 score += trust * (closeness + 0.35 * coverage * (1 - closeness) - score)
             scored.append(replace(item, score=round(score, 3)))
         return sorted(scored, key=lambda item: (-item.score, -item.time))

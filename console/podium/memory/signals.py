@@ -13,8 +13,9 @@ from podium.memory.embedder import Embedder, Model
 from podium.memory.encoders import Matrix, pack, unit
 from podium.memory.entries import Entry
 from podium.memory.features import Features
+from podium.memory.glossary import glosses
 from podium.memory.items import digest
-from podium.memory.terms import latin_only, spaced, terms, weight
+from podium.memory.terms import spaced, terms, weight
 
 Rows = NDArray[np.intp]
 DESCRIPTION = 600
@@ -23,13 +24,19 @@ TOKENS = 24
 """How many of an entry's tokens are kept, the most typical of it first."""
 BREADTH = 0.09
 K1, B = 1.2, 0.75
+_LAYOUT = 2
+"""Of the bytes that `_packed` makes. It is part of their key, so another layout is never read."""
+
+
+def bilingual(text: str) -> list[str]:
+    return terms(f"{text} {glosses(text)}")
 
 
 class Words:
     """BM25."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.terms = [Counter(terms(f"{entry.name} {entry.text[:4000]}")) for entry in entries]
+        self.terms = [Counter(bilingual(f"{entry.name} {entry.text[:4000]}")) for entry in entries]
         lengths = [counts.total() for counts in self.terms]
         self._damping = K1 * (
             1 - B + B * np.array(lengths, dtype=np.float32) / max(1.0, sum(lengths) / len(lengths))
@@ -42,7 +49,7 @@ class Words:
 
     def score(self, text: str) -> Matrix:
         scores = np.zeros(len(self.terms), dtype=np.float32)
-        for term in self._rows.keys() & terms(text):
+        for term in self._rows.keys() & bilingual(text):
             if term not in self._postings:
                 rows = np.array(self._rows[term])
                 counts = np.array([self.terms[row][term] for row in self._rows[term]], dtype=np.float32)
@@ -58,18 +65,17 @@ class Vectors:
 
     def __init__(self, entries: Sequence[Entry], model: Model) -> None:
         self.model = model
-        self._texts = [self.readable(f"{spaced(e.name)}: {clean(e.text[:DESCRIPTION])}") for e in entries]
-        self._keys = [digest(f"{model.key} {text}")[:32] for text in self._texts]
+        self._texts = [model.readable(f"{spaced(e.name)}: {clean(e.text[:DESCRIPTION])}") for e in entries]
+        self._keys = [digest(f"{_LAYOUT} {model.key} {text}")[:32] for text in self._texts]
         self._missing = list(range(len(entries)))
         self._pooled = np.zeros((len(entries), model.size), dtype=np.float32)
         depth = TOKENS if model.shows_tokens else 0
         self._tokens = np.zeros((len(entries), depth, model.size), dtype=np.int8)
         self._scales = np.zeros((len(entries), depth), dtype=np.float32)
+        self._ids = np.zeros((len(entries), depth), dtype=np.int32)
+        self._typical = np.zeros((len(entries), depth), dtype=np.float32)
         self._shares = np.zeros((len(entries), depth), dtype=np.float32)
         self._breadth = np.zeros(len(entries), dtype=np.float32)
-
-    def readable(self, text: str) -> str:
-        return text if self.model.multilingual else latin_only(text)
 
     def fill(self, embedder: Embedder, features: Features, seconds: float, stop: Callable[[], bool]) -> int:
         """Load what was embedded before and embed the rest, for a while. Returns how many are left."""
@@ -83,11 +89,15 @@ class Vectors:
             encoded = embedder.embed(self.model, [self._texts[row] for row in rows])
             if not encoded:
                 break
-            made = {self._keys[row]: _packed(vectors) for row, vectors in zip(rows, encoded, strict=True)}
+            made = {
+                self._keys[row]: _packed(vectors, self.model.encoder.tokens(self._texts[row]))
+                for row, vectors in zip(rows, encoded, strict=True)
+            }
             features.save(made)
             for row in rows:
                 self._take(row, made[self._keys[row]])
             del self._missing[:64]
+        self._weigh()
         return len(self._missing)
 
     def coarse(self, query: Matrix) -> Matrix:
@@ -107,26 +117,35 @@ class Vectors:
             found.append((self._close(best) * shares).sum(axis=1) + self._breadth[rows])
         return found
 
+    def _weigh(self) -> None:
+        """A token counts by how typical it is of its entry, and how few entries have it."""
+        having = Counter(token for ids in self._ids.tolist() for token in set(ids))
+        counts = np.array([[having[token] for token in ids] for ids in self._ids.tolist()], dtype=np.float32)
+        worth = self._typical * np.log1p(len(counts) / (counts + 0.5))
+        self._shares = worth / np.maximum(worth.sum(axis=1, keepdims=True), 1e-9)
+
     def _close(self, cosines: Matrix) -> Matrix:
         return (cosines - self.model.unrelated) / (1 - self.model.unrelated)
 
     def _take(self, row: int, data: bytes) -> bool:
-        count, odd = divmod(len(data), self.model.size)
+        count, odd = divmod(len(data), self.model.size + 4)
         if odd or not 0 < count <= self._tokens.shape[1] + 1:
             return False
-        packed = np.frombuffer(data, dtype=np.int8).reshape(count, -1)
+        packed = np.frombuffer(data, dtype=np.int8, offset=count * 4).reshape(count, -1)
         vectors = packed.astype(np.float32)
         self._pooled[row] = unit(vectors[0])
         if count > 1:
             scales = 1 / np.maximum(np.linalg.norm(vectors[1:], axis=1), 1e-9)
             typical = np.maximum(vectors[1:] @ self._pooled[row] * scales, 0.01)
             self._tokens[row, : count - 1], self._scales[row, : count - 1] = packed[1:], scales
-            self._shares[row, : count - 1] = typical / typical.sum()
+            self._typical[row, : count - 1] = typical
+            self._ids[row, : count - 1] = np.frombuffer(data, dtype="<i4", count=count)[1:]
             # No request asks for all that a long description offers, so it would lose to a terse one.
             self._breadth[row] = BREADTH * math.log(max(count - 1, 6) / 6)
         return True
 
 
-def _packed(vectors: Matrix) -> bytes:
-    typical = np.argsort(-(vectors[1:] @ vectors[0]))[:TOKENS] + 1
-    return b"".join(pack(vectors[[0, *typical]]))
+def _packed(vectors: Matrix, tokens: list[int]) -> bytes:
+    """An id for each vector that is kept, then those vectors. The first is the whole text's."""
+    kept = [0, *np.argsort(-(vectors[1:] @ vectors[0]))[:TOKENS] + 1]
+    return np.array([0, *tokens], dtype="<i4")[kept].tobytes() + b"".join(pack(vectors[kept]))

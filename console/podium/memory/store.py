@@ -32,6 +32,12 @@ class Store:
             sql = f"SELECT 1 FROM items WHERE {_VISIBLE} AND (run IS NULL OR run IS NOT ?) LIMIT 1"
             return not db.execute(sql, (self.space, but_run)).fetchone()
 
+    def of_run(self, run: str) -> frozenset[int]:
+        """The numbers of the items that this run was the last to state."""
+        with self.db.read() as db:
+            sql = "SELECT seq FROM origins CROSS JOIN items USING (id, run) WHERE origins.run = ?"
+            return frozenset(seq for (seq,) in db.execute(sql, (run,)))
+
     def count(self) -> int:
         with self.db.read() as db:
             return int(

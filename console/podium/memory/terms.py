@@ -14,11 +14,10 @@ _UNSPACED = (
 _RUN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
-_PARTICLE = re.compile(
+PARTICLE = re.compile(
     "我们|你们|他们|什么|怎么样?|如何|哪[个些里]|一[个下些]|这个|那个|帮我|可以|[的了是吗呢吧啊把我你和与のはをがにで]"
 )
 _ENDING = re.compile(r"(?:ations?|ments?|ions?|ings?|ie[sd]|ers?|ors?|ed|es|ly|(?<![su])s|e|y)$")
-_FOREIGN = re.compile("[^\x00-\u024f\u2000-\u206f]+")
 _BREAK = re.compile(
     r"[.?!,](?=\s)|[;\n。？！；，]|然后|接着|之后|最后|并且|同时|以及"
     r"|\b(?:and|then|after that|afterwards|finally|also|plus)\b",
@@ -50,23 +49,6 @@ def weight(term: str) -> float:
     return 0.4 if len(term) == 1 else 1.0
 
 
-def latin_share(text: str) -> float:
-    """How much of the text an English-only model can read. A Han character is worth three letters."""
-    if text.isascii():
-        return 1.0
-    latin = other = 0
-    for letter in text[:2000]:
-        if letter < "\u0250":
-            latin += letter.isalpha()
-        elif letter.isalpha():
-            other += 3 if letter >= "\u3040" else 1
-    return latin / (latin + other) if other else 1.0
-
-
-def latin_only(text: str) -> str:
-    return text if text.isascii() else " ".join(_FOREIGN.sub(" ", text).split())
-
-
 def clauses(text: str, most: int) -> list[str]:
     """A request in at most `most` stretches, cut where one step ends and the next begins."""
     found: list[str] = []
@@ -85,7 +67,7 @@ def clauses(text: str, most: int) -> list[str]:
 def _terms(text: str) -> Iterator[str]:
     for unspaced, word in _RUN.findall(text):
         if unspaced:
-            for run in _PARTICLE.split(unspaced):
+            for run in PARTICLE.split(unspaced):
                 yield from run
                 yield from (run[at : at + 2] for at in range(len(run) - 1))
         elif len(word) <= 80:
