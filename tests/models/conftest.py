@@ -44,13 +44,19 @@ async def rig(index_cache):
     """`rig(script, via)`: `via` is direct, litellm (chat completions), responses, anthropic or gemini."""
     async with contextlib.AsyncExitStack() as stack:
 
-        def build(script, via="direct", *, model="", window=None, env=None, others=None, **options):
-            endpoint = stack.enter_context(Endpoint(script, window=window))
+        def build(script, via="direct", *, model="", window=None, env=None, others=None, tls=None, **options):
+            endpoint = Endpoint(script, window=window)
+            if tls:
+                endpoint._server.socket = tls.wrap_socket(endpoint._server.socket, server_side=True)
+            stack.enter_context(endpoint)
             own = endpoint.env(via if via in ("anthropic", "gemini") else "openai")
             model = model or ("openai/responses/gpt-6.2-sol" if via == "responses" else own["PODIUM_MODEL"])
             variables = endpoint.env() | endpoint.env("anthropic") | endpoint.env("gemini")
             variables |= {"PODIUM_FORCE_LITELLM": "1"} if via == "litellm" else {}
-            variables |= {name: value.format(url=endpoint.url) for name, value in (env or {}).items()}
+            variables |= {
+                name: value.format(url=endpoint.url, port=endpoint.port)
+                for name, value in (env or {}).items()
+            }
             settings = {model: {"retry_seconds": 0} | options} | (others or {})
             models = Models(ModelConfig(variables, {}, settings, index_cache))
             stack.push_async_callback(models.close)

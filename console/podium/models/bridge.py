@@ -18,7 +18,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from functools import cache
 from typing import Any
 
-from podium.models.faults import Fault, Kind, from_status
+from podium.models.faults import Fault, Kind, from_connecting, from_status
 from podium.models.port import ModelError
 from podium.models.routes import Route
 
@@ -91,7 +91,9 @@ async def chunks(route: Route, body: dict[str, Any]) -> AsyncGenerator[Any]:
         with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
             here.call_soon_threadsafe(queue.put_nowait, item)
 
-    future = asyncio.run_coroutine_threadsafe(_call(_arguments(route, body), post), _loop())
+    future = asyncio.run_coroutine_threadsafe(
+        _call(_arguments(route, body), route.certificates, post), _loop()
+    )
     try:
         while (item := await queue.get()) is not _END:
             if isinstance(item, Fault):
@@ -119,8 +121,18 @@ def _arguments(route: Route, body: dict[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-async def _call(arguments: dict[str, Any], post: Callable[[object], None]) -> None:
+def _trust(certificates: str) -> None:
+    """litellm reads SSL_CERT_FILE only from `os.environ`, and most providers ignore a request's own."""
+    litellm = _litellm()
+    if litellm.ssl_verify != (certificates or True):
+        litellm.ssl_verify = certificates or True
+        litellm.in_memory_llm_clients_cache.flush_cache()
+        vars(litellm).pop("module_level_aclient", None)
+
+
+async def _call(arguments: dict[str, Any], certificates: str, post: Callable[[object], None]) -> None:
     try:
+        _trust(certificates)
         response = await _litellm().acompletion(**arguments)
         if arguments["stream"]:
             async with contextlib.aclosing(response):
@@ -150,7 +162,7 @@ def _fault(error: Exception) -> Fault:
         # The provider's own words and error code, which litellm's message leaves out or wraps.
         text = json.dumps(bodies[-1], default=str)
     if names & _UNREACHABLE:
-        return Fault(Kind.UNREACHABLE, str(causes[-1]))
+        return from_connecting(str(causes[-1]))
     if names & _CUT or "finish_reason" in text or "before any terminal event" in text:
         return Fault(Kind.CUT, str(causes[-1]))
     if names & {"ImportError"}:

@@ -16,7 +16,7 @@ from typing import Any
 import httpx
 
 from podium.models.draft import MAX_REPLY_CHARS
-from podium.models.faults import Fault, Kind, from_status
+from podium.models.faults import Fault, Kind, from_connecting, from_status
 from podium.models.routes import Route
 
 _CONNECT_SECONDS = 15
@@ -30,7 +30,7 @@ def prepare(route: Route) -> None:
     for module in ("httpcore", "anyio._backends._asyncio"):
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
-    _tls(_secure(route))
+    _tls(_secure(route), route.certificates)
 
 
 def _secure(route: Route) -> bool:
@@ -38,7 +38,9 @@ def _secure(route: Route) -> bool:
 
 
 @cache
-def _tls(secure: bool) -> ssl.SSLContext:
+def _tls(secure: bool, certificates: str) -> ssl.SSLContext:
+    if certificates:
+        return ssl.create_default_context(cafile=certificates)
     # httpx wants a context even for plain HTTP. An empty one saves reading the certificate store.
     return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
@@ -79,7 +81,7 @@ class Direct:
                     raise fault
                 unwanted |= named
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise Fault(Kind.UNREACHABLE, str(error) or "no answer") from None
+            raise from_connecting(str(error) or "no answer") from None
         except (httpx.HTTPError, ssl.SSLError) as error:
             raise Fault(Kind.CUT, str(error) or "the connection was lost") from None
         finally:
@@ -95,7 +97,7 @@ def _transport(route: Route) -> httpx.AsyncHTTPTransport:
     try:
         url = httpx.URL(route.base_url)
         return httpx.AsyncHTTPTransport(
-            verify=_tls(_secure(route)),
+            verify=_tls(_secure(route), route.certificates),
             proxy=_proxy(url.scheme, url.host),
             limits=httpx.Limits(keepalive_expiry=30),
         )

@@ -32,6 +32,8 @@ _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 
 class Kind(Enum):
     UNREACHABLE = auto()
+    UNTRUSTED = auto()
+    NOT_TLS = auto()
     SILENT = auto()
     CUT = auto()
     SERVER = auto()
@@ -71,6 +73,13 @@ class Fault(Exception):
             Kind.CUT: "broke off its reply",
             Kind.RATE: "is rate limited",
         }.get(self.kind, f"failed with HTTP {self.status}" if self.status else "failed")
+
+
+def from_connecting(detail: str) -> Fault:
+    if untrusted := re.search(r"certificate verify failed: (.*?)(?: \(_ssl|$)", detail):
+        return Fault(Kind.UNTRUSTED, untrusted[1])
+    plain = re.search("WRONG_VERSION_NUMBER|record layer failure", detail)
+    return Fault(Kind.NOT_TLS) if plain else Fault(Kind.UNREACHABLE, detail)
 
 
 def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
@@ -144,6 +153,13 @@ def explain(fault: Fault, route: Route, env: Mapping[str, str]) -> ModelError:
             text += f"{route.base_variable or 'its address'}."
         case Kind.UNREACHABLE:
             text = f"Cannot connect to {address} for {name}{why}. Check your network and proxy."
+        case Kind.UNTRUSTED:
+            text = f"The certificate of {address} is not trusted{why}. {check_address}, or set SSL_CERT_FILE "
+            text += "to a PEM file that holds its authority."
+        case Kind.NOT_TLS:
+            text = f"{address} does not speak HTTPS. {check_address}: it may need http://."
+        case Kind.CUT if route.base_url.startswith("http:") and re.search("reset|was lost", said):
+            text = f"{name} {fault.headline}{why}. Check the server's log, and whether it needs https://."
         case Kind.KEY if route.key:
             text = f"{address} refused the API key for {name}{why}. Check {route.key_variable}."
         case Kind.KEY:

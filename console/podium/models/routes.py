@@ -74,6 +74,8 @@ class Route:
     tiers: tuple[Rate, ...] = ()
     """Higher prices for long prompts."""
     settings: dict[str, str] = field(default_factory=dict, repr=False)
+    certificates: str = ""
+    """A file of the authorities to trust, in place of the usual ones."""
 
     @property
     def address(self) -> str:
@@ -185,6 +187,7 @@ class Router:
             max_tokens=options.max_output,
             tiers=entry.rates[1:] if entry and not priced_by_user else (),
             settings=cloud_settings(prefix, env),
+            certificates="" if base_url.startswith("http:") else _certificates(env.get("SSL_CERT_FILE", "")),
         )
 
     def _split(self, name: str, options: Options) -> tuple[str, str]:
@@ -256,6 +259,20 @@ class Router:
             return f"Unknown provider '{prefix}' in the model '{prefix}/{rest}'.{hint} {example}"
         bare = [known for known in self._catalogue.names() if "/" not in known]
         return f"Unknown model '{one_line(full)}'.{suggest(prefix, [*aliases, *bare, 'local'])} {example}"
+
+
+def _certificates(path: str) -> str:
+    if path:
+        import ssl
+
+        try:
+            ssl.create_default_context(cafile=path)
+        except OSError as error:
+            cause = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
+            raise ModelError(
+                f"SSL_CERT_FILE names {path}, which cannot be used: {cause}. Name a PEM file, or unset it."
+            ) from None
+    return path
 
 
 def _is_url(url: str) -> bool:
