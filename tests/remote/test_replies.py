@@ -1,5 +1,6 @@
 """Every way that an agent may be addressed, and may answer."""
 
+import gzip
 import json
 import re
 import socket
@@ -94,6 +95,39 @@ async def test_a_stream_that_closes_early_is_followed_by_fetching(team_with):
     helper.release.set()
     assert (await team.settled())["answer"] == "begun; helper finished"
     assert helper.heard == ["slow"]
+
+
+def plain_reply(*results, streaming=True):
+    """Answers every POST with these 0.3 results, compressed, as a server without an SDK might."""
+    bodies = [json.dumps({"jsonrpc": "2.0", "id": 1, "result": each}) for each in results]
+    text = "".join(f"data: {body}\r\n\r\n" for body in bodies) if streaming else bodies[0]
+    kind = "text/event-stream" if streaming else "application/json"
+    reply = Response(gzip.compress(text.encode()), media_type=kind, headers={"Content-Encoding": "gzip"})
+    return lambda scope: reply if scope["method"] == "POST" else None
+
+
+def plain_task(state, *parts, **status):
+    artifacts = [{"artifactId": "a", "parts": parts}] if parts else []
+    task = {"kind": "task", "id": "t", "contextId": "c", "artifacts": artifacts}
+    return task | {"status": {"state": state} | status}
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+async def test_a_status_time_with_no_zone_is_read(team_with, streaming):
+    helper, team = await team_with(version="0.3", streaming=streaming)
+    stamp = {"timestamp": "2026-01-01T10:00:00.123456"}
+    task = plain_task("completed", {"kind": "data", "data": {"status": stamp}}, **stamp)
+    helper.intercept = plain_reply(task, streaming=streaming)
+    assert json.loads((await team.ask("@helper When?"))["answer"]) == {"status": stamp}
+
+
+async def test_a_message_in_mid_task_is_the_answer_only_if_nothing_follows(team_with):
+    helper, team = await team_with(version="0.3")
+    aside = {"kind": "message", "messageId": "m", "role": "agent", "parts": [{"text": "Hm."}]}
+    helper.intercept = plain_reply(plain_task("working"), aside, plain_task("completed", {"text": "Four."}))
+    assert (await team.ask("@helper 2 + 2?"))["answer"] == "Four."
+    helper.intercept = plain_reply(plain_task("working"), aside)
+    assert (await team.ask("@helper 2 + 2?"))["answer"] == "Hm."
 
 
 async def test_silence_is_met_by_fetching_and_the_stream_stays_open(team_with, monkeypatch):

@@ -16,6 +16,7 @@ from a2a.utils import errors
 from podium.core.text import one_line
 from podium.team.a2a import cards
 from podium.team.a2a.health import Replica
+from podium.team.a2a.leniency import Asides, mend_times
 from podium.team.services import Services
 
 T = TypeVar("T")
@@ -82,7 +83,8 @@ class Peer:
             if path != "/" and not stated.query:
                 yield path.removesuffix("/") if path.endswith("/") else f"{path}/"
 
-    def _client(self, dialect: Dialect, *, streaming: bool = False) -> Client:
+    def _client(self, dialect: Dialect, asides: Asides | None = None) -> Client:
+        """It streams if it is given `asides`."""
         binding, path, version, tenant = dialect
         origin = urlsplit(self.replica.url)
         interface = pb.AgentInterface(
@@ -95,12 +97,12 @@ class Peer:
             supported_interfaces=[interface], capabilities=pb.AgentCapabilities(streaming=True)
         )
         config = ClientConfig(
-            streaming=streaming,
-            polling=not streaming,
+            streaming=asides is not None,
+            polling=asides is None,
             httpx_client=self._http,
             supported_protocol_bindings=[binding],
         )
-        return ClientFactory(config).create(card)
+        return ClientFactory(config).create(card, [asides] if asides else None)
 
     async def send(
         self, request: pb.SendMessageRequest, *, streaming: bool
@@ -109,13 +111,15 @@ class Peer:
         refusal = NotLanded("its card offers neither JSON-RPC nor HTTP+JSON")
         for dialect in self._dialects():
             for streamed in (True, False) if streaming else (False,):
-                landed = False
-                responses = self._client(dialect, streaming=streamed).send_message(request)
+                landed, asides = False, Asides() if streamed else None
+                responses = self._client(dialect, asides).send_message(request)
                 try:
                     async with aclosing(cast(AsyncGenerator[pb.StreamResponse], responses)) as stream:
                         async for response in stream:
                             landed, self.replica.dialect = True, dialect
                             yield response
+                    if asides and asides.last:
+                        yield asides.last
                     return
                 except Exception as error:
                     fault = _fault(error)
@@ -165,6 +169,7 @@ async def reach(services: Services, replica: Replica, traceparent: str) -> Async
         except cards.NoCard as error:
             raise NotLanded(str(error).removesuffix(".")) from error
         http.headers["traceparent"] = traceparent
+        http.event_hooks["response"].append(mend_times)
         async with http:
             yield Peer(replica, card, http)
     finally:
