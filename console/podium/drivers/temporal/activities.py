@@ -107,7 +107,8 @@ class Activities:
     def stop(self) -> None:
         """Cut every segment short. Each still records what became of its calls."""
         for work in self._running:
-            work.cancel()
+            if not work.cancelling():
+                work.cancel()
 
     async def _perform(self, job: Job) -> None:
         async with self._slots, self._following(await self._open(job.run)) as log:

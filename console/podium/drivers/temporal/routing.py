@@ -7,7 +7,7 @@ from itertools import takewhile
 from podium.core import events as ev
 from podium.core import placement
 from podium.core.apply import orphaned
-from podium.core.schedule import Work, next_steps
+from podium.core.schedule import Work, next_steps, withdrawing
 from podium.core.state import State, Task
 from podium.drivers.temporal.workflow import ATTEMPTS, Job, Progress
 from podium.journal.postgres_cluster import WorkerCard
@@ -25,7 +25,9 @@ def able(state: State, task: Task, workers: Sequence[WorkerCard]) -> list[Worker
         tool = task.spec.tool or ""
         return [each for each in found if any(tool.startswith(f"{name}__") for name in each.servers)] or found
     word = task.doer.casefold()
-    return [each for each in found if word in map(str.casefold, (*each.agents, *each.capabilities))]
+    serving = [each for each in found if word in map(str.casefold, (*each.agents, *each.capabilities))]
+    # A cancel must end even if the agent was removed, and the run knows the address of its task.
+    return serving or (found if withdrawing(state, task) else [])
 
 
 def assign(state: State, progress: Progress, workers: Sequence[WorkerCard]) -> tuple[list[Job], list[Task]]:

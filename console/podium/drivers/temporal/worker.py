@@ -3,10 +3,11 @@
 import asyncio
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 from urllib.parse import urlsplit
 
 from temporalio import worker as sdk
@@ -14,7 +15,7 @@ from temporalio import worker as sdk
 from podium.core.calls import digest
 from podium.core.errors import PodiumError, UsageError
 from podium.core.placement import SHARED
-from podium.core.text import clean, one_line
+from podium.core.text import clean, counted, one_line
 from podium.drivers import telemetry
 from podium.drivers.temporal.activities import Activities
 from podium.drivers.temporal.link import Link
@@ -49,8 +50,9 @@ class Worker:
         self.post = Post(one_line(clean(name), 80), one_line(clean(site), 400), self._chosen())
         self.activities = Activities(link, services, self.post, options.slots, options.heartbeat)
         self._leave = asyncio.Event()
-        agents, _, servers = self._offer()
-        self._queue = f"{link.queue}/{digest(agents, servers)[:12]}"
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._fault: BaseException | None = None
+        self._queue, self._retire = "", asyncio.Event()
 
     def _chosen(self) -> set[str] | None:
         registry, chosen = self._services.registry, set[str]()
@@ -74,14 +76,15 @@ class Worker:
     def card(self) -> WorkerCard:
         post, options = self.post, self._options
         agents, capabilities, servers = self._offer()
+        queue = f"{self._link.queue}/{digest(agents, capabilities, servers)[:12]}"
         return WorkerCard(
             name=post.name,
             site=post.site,
             agents=agents,
             capabilities=capabilities,
             servers=servers,
-            queue=self._queue,
-            site_queue=f"{self._queue}/{digest(post.site)[:12]}",
+            queue=queue,
+            site_queue=f"{queue}/{digest(post.site)[:12]}",
             slots=options.slots,
             heartbeat=options.heartbeat,
             load=self.activities.load,
@@ -92,40 +95,66 @@ class Worker:
         """Take no more work. Each segment ends at its next safe point, and another worker carries on."""
         self.post.draining = True
         self._leave.set()
+        self._retire.set()
 
     async def run(self) -> None:
         services, link = self._services, self._link
         for line in await asyncio.to_thread(reap, services.workspace.paths.folder("children")):
             services.tell(line)
         await self._warm()
-        await link.board.enrol(self.card)
-        self.activities.cards = await link.board.workers()
-        pollers = self._pollers()
-        polling = [asyncio.create_task(poller.run()) for poller in pollers]
-        duties = [asyncio.create_task(each) for each in (self._beat(), self._sweep(), self._share_memory())]
-        leaving = asyncio.create_task(self._leave.wait())
-        services.tell(
-            f"Worker {self.post.name} serves the project '{link.board.project}' with {self._options.slots} "
-            f"slot(s). Files: {self.post.site}. Agents: {', '.join(self.card.agents)}."
-        )
+        duties: list[asyncio.Task[None]] = []
         try:
-            await asyncio.wait([leaving, *polling, *duties], return_when=asyncio.FIRST_COMPLETED)
+            await self._enrol()
+            self.activities.cards = await link.board.workers()
+            self._spawn(_poll(self._planner(), self._leave))
+            duties += map(self._spawn, (self._beat(), self._sweep(), self._share_memory()))
+            services.tell(
+                f"Worker {self.post.name} serves the project '{link.board.project}' with "
+                f"{counted(self._options.slots, 'slot')}. Files: {self.post.site}. "
+                f"Agents: {', '.join(self.card.agents)}."
+            )
+            await self._leave.wait()
+        finally:
             self.drain()
             with suppress(PodiumError):
-                await link.board.enrol(self.card)
-            await asyncio.gather(*(poller.shutdown() for poller in pollers))
-        finally:
-            for duty in (leaving, *duties):
+                await self._enrol()
+            seconds = self._options.drain
+            while polling := self._jobs.difference(duties):
+                if (await asyncio.wait(polling, timeout=seconds))[1]:
+                    self.activities.stop()
+                seconds = _BEAT_SECONDS
+            for duty in duties:
                 duty.cancel()
-            await asyncio.wait(duties)
+            await asyncio.gather(*duties, return_exceptions=True)
             with suppress(PodiumError):
                 await link.board.withdraw(self.post.name)
             await telemetry.close(services)
-        for job in (*polling, *duties):
-            if job.done() and not job.cancelled() and (error := job.exception()):
-                raise PodiumError(
-                    f"The worker stopped: {one_line(str(error), 300)}. Start it again."
-                ) from error
+        if error := self._fault:
+            raise PodiumError(f"The worker stopped: {one_line(str(error), 300)}. Start it again.") from error
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """If it fails, the worker drains."""
+
+        def ended(job: asyncio.Task[None]) -> None:
+            self._jobs.discard(job)
+            if not job.cancelled() and (error := job.exception()):
+                self._fault = self._fault or error
+                self.drain()
+
+        job = asyncio.create_task(work)
+        self._jobs.add(job)
+        job.add_done_callback(ended)
+        return job
+
+    async def _enrol(self) -> None:
+        """A queue's workers all serve the same, so one whose agents change moves to other queues."""
+        card = self.card
+        if card.queue != self._queue and not card.draining:
+            self._retire.set()
+            self._queue, self._retire = card.queue, asyncio.Event()
+            for queue in (card.queue, card.site_queue):
+                self._spawn(_poll(self._taker(queue), self._retire))
+        await self._link.board.enrol(card)
 
     async def _warm(self) -> None:
         """Imports hold the interpreter for seconds, which a heartbeat cannot spare."""
@@ -142,12 +171,11 @@ class Worker:
                 f"Cannot reach the server in PODIUM_CHROMA_URL: {problem}. Memory works without it, slower."
             )
 
-    def _pollers(self) -> list[sdk.Worker]:
-        link, options, card = self._link, self._options, self.card
-        workflows = sdk.Worker(
-            link.client,
-            task_queue=link.queue,
-            identity=card.name,
+    def _planner(self) -> sdk.Worker:
+        return sdk.Worker(
+            self._link.client,
+            task_queue=self._link.queue,
+            identity=self.post.name,
             workflows=[RunWorkflow],
             activities=[self.activities.plan],
             no_remote_activities=True,
@@ -156,30 +184,29 @@ class Worker:
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
             max_concurrent_workflow_tasks=16,
         )
-        segments = (
-            sdk.Worker(
-                link.client,
-                task_queue=queue,
-                identity=card.name,
-                activities=[self.activities.perform],
-                max_concurrent_activities=options.slots,
-                # A frozen worker swallows one segment for each poll that it left open.
-                activity_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(2),
-                max_heartbeat_throttle_interval=timedelta(seconds=options.heartbeat / 5),
-                graceful_shutdown_timeout=timedelta(seconds=options.drain),
-            )
-            for queue in (card.queue, card.site_queue)
+
+    def _taker(self, queue: str) -> sdk.Worker:
+        return sdk.Worker(
+            self._link.client,
+            task_queue=queue,
+            identity=self.post.name,
+            activities=[self.activities.perform],
+            max_concurrent_activities=self._options.slots,
+            # A frozen worker swallows one segment for each poll that it left open.
+            activity_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(2),
+            max_heartbeat_throttle_interval=timedelta(seconds=self._options.heartbeat / 5),
+            # Segments outlive a change of queues. Only a drain cuts them short.
+            graceful_shutdown_timeout=timedelta(days=365),
         )
-        return [workflows, *segments]
 
     async def _beat(self) -> None:
         board, known, complaint = self._link.board, None, ""
         while True:
             try:
                 await self._services.refresh()
-                await board.enrol(self.card)
+                await self._enrol()
                 cards = self.activities.cards = await board.workers()
-                offered = {(each.site_queue, *each.agents) for each in cards if not each.draining}
+                offered = {each.site_queue for each in cards if not each.draining}
                 if offered != known:
                     await board.hurry()
                 known, complaint = offered, ""
@@ -203,6 +230,12 @@ class Worker:
             with suppress(PodiumError):
                 await self._services.memory.refresh()
             await asyncio.sleep(5 * _BEAT_SECONDS)
+
+
+async def _poll(poller: sdk.Worker, until: asyncio.Event) -> None:
+    """Returns once what it took has ended."""
+    async with poller:
+        await until.wait()
 
 
 async def _unreachable(url: str) -> str:
