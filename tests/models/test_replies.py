@@ -198,9 +198,9 @@ async def test_an_endpoint_that_is_down(rig, via):
 @everywhere
 async def test_overflow_reported_as_a_plain_400(rig, via):
     it = rig([], via, window=1000)
-    with pytest.raises(ContextOverflow):
-        await it.ask("word " * 2000, fallback=["openai/other"])
-    assert len(it.endpoint.requests) == 1
+    with pytest.raises(ContextOverflow) as caught:
+        await it.ask("word " * 2000)
+    assert len(it.endpoint.requests) == 1 and caught.value.window in (1000, None)
 
 
 @everywhere
@@ -211,18 +211,11 @@ async def test_a_web_page_in_place_of_a_reply_is_an_error(rig, via):
 
 
 @everywhere
-async def test_fallback_models_are_tried_in_order(rig, via):
-    it = rig(lambda seen: say("Spare.") if seen.model == "spare" else refuse(503), via)
-    reply = await it.ask(fallback=["nowhere/x", "openai/spare"])
-    assert (reply.message.content, reply.message.model) == ("Spare.", "openai/spare")
-    assert it.status[-1].startswith("Falling back to openai/spare. Unknown provider 'nowhere'")
-    assert len(it.endpoint.requests) == 3
-
-
-async def test_when_every_model_fails_the_first_cause_leads(rig):
-    it = rig([refuse(429, retry_after=9000), refuse(401)])
-    with pytest.raises(LongWait, match=r"^openai/mock is rate limited.*fallback failed too.*API key"):
-        await it.ask(fallback=["openai/spare"])
+async def test_a_model_with_another_behind_it_is_retried_once(rig, via):
+    it = rig(lambda _: refuse(503), via)
+    with pytest.raises(ModelError):
+        await it.ask(last_resort=False)
+    assert len(it.endpoint.requests) == 2
 
 
 @everywhere

@@ -6,7 +6,7 @@ from podium.core import commands
 from podium.core.apply import Refused
 from podium.core.limits import MAX_PLAN_STEPS, MAX_PROMPT_CHARS
 from tests.safety.kit import ends, restart, shell, waits
-from tests.support.endpoint import call, calls, say
+from tests.support.endpoint import call, calls, refuse, say
 from tests.support.harness import eventually, statuses
 
 PRICED = '[model_options."openai/mock"]\nprice_in = 1000\nprice_out = 2000'
@@ -147,4 +147,38 @@ async def test_a_reply_is_bounded_by_the_budget_and_half_of_one_is_never_the_ans
     assert (shown["status"], shown["answer"], shown["usage"]["tokens_out"]) == ("waiting", "", 1200)
     assert [request["kind"] for request in shown["waiting"]] == ["limit"]
     assert (await team.decide("answer", text="100000"))["answer"] == "The whole answer."
-    assert "max_tokens" not in endpoint.requests[1].body and not endpoint.requests[1].texts("assistant")
+    assert endpoint.requests[1].body["max_tokens"] == 8192 and not endpoint.requests[1].texts("assistant")
+
+
+def wordy(seen):
+    """Writes all that it may of a reply of 12,000 tokens."""
+    allowed = seen.body.get("max_tokens", 12_000)
+    whole = allowed >= 12_000
+    return say(
+        "Whole." if whole else "Part", finish="" if whole else "length", usage=(100, min(allowed, 12_000))
+    )
+
+
+async def test_a_model_with_no_known_output_limit_stays_in_the_budget(model, open_team):
+    model(wordy)
+    team = await open_team()
+    shown = await team.ask("go", tokens=11_500)
+    assert waits(shown) == ["limit"] and shown["usage"]["tokens_in"] + shown["usage"]["tokens_out"] <= 11_500
+    assert (await team.decide("answer", text="100000"))["answer"] == "Whole."
+
+
+async def test_a_dearer_fallback_is_held_to_the_cost_limit(place, model, open_team):
+    cheap = '[model_options."openai/mock"]\nprice_in = 1\nprice_out = 1\n'
+    place.write("podium.toml", cheap + PRICED.replace("mock", "spare"))
+    place.agent("careful", fallback=["openai/spare"])
+    model(lambda seen: refuse(401) if seen.model == "mock" else wordy(seen))
+    shown = await (await open_team()).flow({"step": "s", "agent": "careful", "task": "go"}, cost=5)
+    assert waits(shown) == ["limit"] and 0 < shown["usage"]["cost"] <= 5
+
+
+@pytest.mark.parametrize("steps", [1, 6])
+async def test_a_provider_that_counts_more_than_the_estimate_is_believed(place, model, open_team, steps):
+    place.write("podium.toml", "[limits]\nparallel = 1")
+    model(lambda seen: (endless(seen) if steps == 1 else say("ok")).using(usage=(9000, 20)))
+    shown = await (await open_team()).flow(*wide(steps), tokens=25_000)
+    assert waits(shown) == ["limit"] and shown["usage"]["tokens_in"] == 18_000

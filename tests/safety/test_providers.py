@@ -1,6 +1,7 @@
 """Whole runs over each wire format. The endpoint refuses any history that the real provider would."""
 
 import json
+import re
 
 import pytest
 
@@ -195,6 +196,43 @@ async def test_an_agent_falls_back_to_its_other_model(place, provider, open_team
         place.agent("careful", fallback=["openai/spare"])
         shown = await (await open_team()).flow({"step": "s", "agent": "careful", "task": "go"})
     assert shown["answer"] == "From the spare." and not spare.refusals
+
+
+async def test_fallbacks_go_in_order_and_the_first_cause_leads(place, model, open_team):
+    endpoint = model([refuse(429, retry_after=9000), refuse(401)])
+    place.agent("careful", fallback=["nowhere/x", "openai/spare"])
+    team = await open_team()
+    line = (await team.flow({"step": "s", "agent": "careful", "task": "go"}))["interrupted"]
+    assert re.search(r"openai/mock is rate limited.*fallback failed too.*API key", line)
+    assert [seen.model for seen in endpoint.requests] == ["mock", "spare"]
+    assert any("Falling back to openai/spare. Unknown provider" in e.text for e in team.run.state.entries)
+
+
+async def test_a_fallback_is_sent_what_fits_its_own_window(place, model, open_team):
+    pages(place, 1, 20_000)
+    place.configure('[model_options."openai/spare"]\nwindow = 4000')
+    place.agent("careful", fallback=["openai/spare"])
+    endpoint = model([call("files__read", path="0.txt"), refuse(401), "ok", "ok"])
+    assert (await (await open_team()).flow({"step": "s", "agent": "careful", "task": "go"}))["answer"] == "ok"
+    assert endpoint.requests[1].size // 4 > 4000 > max(seen.size // 4 for seen in endpoint.requests[2:])
+
+
+async def test_an_overflow_that_gives_no_reason_is_recovered_from(place, model, open_team):
+    pages(place, 8, 8000)
+    reads = reader(8)
+    endpoint = model(lambda seen: refuse(400, "Bad request") if seen.size > 40_000 else reads(seen))
+    shown = await (await open_team()).ask("Read all the pages")
+    assert shown["answer"] == "Read." and ends(shown) == ["done"] * 8
+    assert sum(seen.size > 40_000 for seen in endpoint.requests) == 1
+
+
+async def test_a_refusal_that_is_not_about_length_costs_no_history(place, model, open_team):
+    pages(place, 1, 20_000)
+    endpoint = model([call("files__read", path="0.txt"), *[refuse(400, "No.")] * 2, "ok"])
+    team = await open_team()
+    assert "refused the request (No)" in (await team.ask("go"))["interrupted"]
+    assert (await team.send(commands.Resume()))["answer"] == "ok"
+    assert endpoint.requests[-1].messages == endpoint.requests[1].messages
 
 
 async def test_passing_faults_are_retried_and_no_call_runs_twice(place, provider, open_team):

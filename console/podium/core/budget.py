@@ -39,6 +39,14 @@ def reply_allowance(state: State, prompt: Usage, price_out: float | None) -> tup
     return min(((max(LEAST_REPLY, int(n / sharing) - 1), topic) for topic, n in left.items()), default=None)
 
 
+def shortfall(state: State) -> int:
+    """The most by which a provider's count of a prompt has exceeded what was held for it."""
+    if state.limits.tokens is None and state.limits.cost is None:
+        return 0
+    pairs = ((each.reply, each.request.reserved) for each in state.exchanges.values())
+    return max([0, *(reply.usage.tokens_in - held.tokens_in for reply, held in pairs if reply and held)])
+
+
 def _needed(state: State, held: list[Usage]) -> dict[str, float]:
     return {
         "calls": state.spend.model_calls + len(held),

@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 import sys
-from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, cast
 from podium.models import attempts, bridge
 from podium.models.faults import Fault, explain
 from podium.models.port import (
-    ContextOverflow,
     ModelConfig,
     ModelError,
     ModelInfo,
@@ -80,40 +78,21 @@ class Models:
             return
 
     async def complete(self, request: ModelRequest, watcher: Watcher = _UNWATCHED) -> ModelReply:
-        """The reply of the first model that gives one. Raises `ModelError` when none does."""
-        names = list(dict.fromkeys([request.model, *request.fallback]))
-        errors: list[ModelError] = []
-        for name in names:
-            if errors and watcher.status:
-                watcher.status(f"Falling back to {name}. {errors[-1]}")
-            try:
-                return await self._complete(
-                    replace(request, model=name, fallback=()), watcher, name == names[-1]
-                )
-            except ContextOverflow:
-                # Compacting is the cure, and is the caller's to do.
-                raise
-            except ModelError as error:
-                errors.append(error)
-        if len(errors) == 1:
-            raise errors[0]
-        raise type(errors[0])(f"{errors[0]} Its fallback failed too: {errors[-1]}")
+        """Raises `ModelError` once trying again is no use."""
+        route = await self._route(request.model, watcher)
+        retries = route.options.retries if request.last_resort else min(route.options.retries, 1)
+        send = partial(self._send, route, retries)
+        if request.tools and not route.info.native_tools:
+            from podium.models import constrained
+
+            return await constrained.complete(request, send, watcher)
+        return await send(request, watcher)
 
     async def close(self) -> None:
         if self._direct:
             await self._direct.close()
         if self._embedded:
             await self._embedded.close()
-
-    async def _complete(self, request: ModelRequest, watcher: Watcher, last: bool) -> ModelReply:
-        route = await self._route(request.model, watcher)
-        # With another model at hand, a long series of retries only wastes the user's time.
-        send = partial(self._send, route, route.options.retries if last else min(route.options.retries, 1))
-        if request.tools and not route.info.native_tools:
-            from podium.models import constrained
-
-            return await constrained.complete(request, send, watcher)
-        return await send(request, watcher)
 
     async def _send(self, route: Route, retries: int, request: ModelRequest, watcher: Watcher) -> ModelReply:
         try:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from podium.core.messages import Message
 from podium.core.record import once_each
@@ -53,6 +54,12 @@ def size(message: Message) -> int:
 
 def estimate(request: ModelRequest) -> int:
     return _fixed(request) + sum(map(size, request.messages))
+
+
+def expected(request: ModelRequest, measured: int) -> int:
+    """The estimate, or more if the provider `measured` more for all up to the model's last reply."""
+    unmeasured = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
+    return max(estimate(request), measured + sum(map(size, unmeasured)))
 
 
 def room(info: ModelInfo, max_tokens: int | None = None) -> int:

@@ -103,7 +103,8 @@ async def complete(request: ModelRequest, send: Send, watcher: Watcher) -> Model
     while True:
         stream = AnswerStream(watcher)
         schema = _schema(offered, may_answer=not (offered and turn.must_act))
-        reply = await send(replace(plain, response_schema=schema), stream.watcher)
+        left = plain.max_tokens and max(1, plain.max_tokens - usage.tokens_out)
+        reply = await send(replace(plain, response_schema=schema, max_tokens=left), stream.watcher)
         usage = _sum(usage, reply.usage)
         message = _read(reply, choices)
         if not (offered and any(turn.repeats(call) for call in message.calls)):

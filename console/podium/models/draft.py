@@ -7,7 +7,6 @@ from typing import Any
 
 from podium.core.messages import Message, Usage
 from podium.core.text import clean, clean_data
-from podium.models.catalogue import Rate
 from podium.models.compaction import count, estimate
 from podium.models.faults import Fault, Kind, from_event
 from podium.models.fragments import Fragments
@@ -108,9 +107,7 @@ class Draft:
         cost = None
         if route.provider == "openrouter" and isinstance(usage.get("cost"), int | float):
             cost = float(usage["cost"])
-        elif info.price_in is not None and info.price_out is not None:
-            usual = Rate(0, info.price_in, info.price_out, info.price_cache_read, info.price_cache_write)
-            rate = next((tier for tier in reversed(route.tiers) if read > tier.above), usual)
+        elif rate := info.rate(read):
             cost = (
                 (read - cached - stored) * rate.read
                 + cached * (rate.read if rate.cache_read is None else rate.cache_read)

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import Any
 
 from podium.core.text import one_line
-from podium.models.port import ContextOverflow, LongWait, ModelError
+from podium.models.port import ContextOverflow, LongWait, ModelError, Unexplained
 from podium.models.routes import Route
 
 LONGEST_WAIT = 60
@@ -20,6 +20,9 @@ _OVERFLOW = re.compile(
     r"|too many (input )?tokens"
     r"|token count.*exceeds|maximum (prompt|input) length|reduce the length|exceeded model token limit",
     re.IGNORECASE,
+)
+_WINDOW = re.compile(
+    r"(?:maximum context length|context size|number of tokens allowed)\D{1,6}(\d{4,8})\b|> (\d{4,8}) maximum"
 )
 _QUOTA = re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance", re.IGNORECASE)
 _BAD_KEY = re.compile(
@@ -145,8 +148,10 @@ def explain(fault: Fault, route: Route, env: Mapping[str, str]) -> ModelError:
         )
     match fault.kind:
         case Kind.OVERFLOW:
+            named = _WINDOW.search(fault.detail)
             return ContextOverflow(
-                f"The request is too long for {name}{why}. Compact the conversation, or set its window."
+                f"The request is too long for {name}{why}. Compact the conversation, or set its window.",
+                int(named[1] or named[2]) if named else None,
             )
         case Kind.UNREACHABLE if route.self_hosted or route.base_variable:
             text = f"Cannot connect to {address} for {name}{why}. Start the server, or correct "
@@ -176,8 +181,11 @@ def explain(fault: Fault, route: Route, env: Mapping[str, str]) -> ModelError:
             text = f"{address} did not answer as a model endpoint does{why}. {check_address}."
         case Kind.REFUSED if re.search(r"support.{0,20}(tool|function)|tool.choice", said):
             text = f"{name} refused the tools{why}. Set native_tools = false for it."
+        case Kind.REFUSED if re.search(r"max_(completion_)?tokens", said):
+            text = f"{name} refused the length asked for{why}. Set max_output for it."
         case Kind.REFUSED:
             text = f"{name} refused the request{why}. Check the model's name and options, or use another."
+            return Unexplained(text) if fault.status else ModelError(text)
         case _:
             text = f"{name} {fault.headline}{why}. Try again later, or use another model."
     return ModelError(text)

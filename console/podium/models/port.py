@@ -7,6 +7,7 @@ from typing import Any
 
 from podium.core.errors import PodiumError
 from podium.core.messages import Message, ToolSpec, Usage
+from podium.models.catalogue import Rate
 
 DEFAULT_WINDOW = 128_000
 
@@ -19,8 +20,8 @@ class ModelRequest:
     tools: Sequence[ToolSpec] = ()
     temperature: float | None = None
     max_tokens: int | None = None
-    fallback: Sequence[str] = ()
-    """Models to try, in order, when `model` fails."""
+    last_resort: bool = True
+    """False if another model stands by, when a long series of retries would only waste the user's time."""
     response_schema: dict[str, Any] | None = None
     """A JSON schema that the reply's text must follow."""
 
@@ -47,6 +48,14 @@ class ModelInfo:
     price_out: float | None = None
     price_cache_read: float | None = None
     price_cache_write: float | None = None
+    tiers: tuple[Rate, ...] = ()
+    """Higher prices for long prompts."""
+
+    def rate(self, prompt_tokens: int) -> Rate | None:
+        if self.price_in is None or self.price_out is None:
+            return None
+        usual = Rate(0, self.price_in, self.price_out, self.price_cache_read, self.price_cache_write)
+        return next((tier for tier in reversed(self.tiers) if prompt_tokens > tier.above), usual)
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,15 @@ class ModelError(PodiumError):
 
 class ContextOverflow(ModelError):
     """The request does not fit the model's window."""
+
+    def __init__(self, text: str, window: int | None = None) -> None:
+        super().__init__(text)
+        self.window = window
+        """The window, if the provider named it."""
+
+
+class Unexplained(ModelError):
+    """The provider refuses the request, for no cause that Podium knows."""
 
 
 class LongWait(ModelError):

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from podium.core.record import Record
 from podium.core.text import one_line, suggest
-from podium.models.catalogue import Catalogue, Entry, Rate
+from podium.models.catalogue import Catalogue, Entry
 from podium.models.port import DEFAULT_WINDOW, ModelConfig, ModelError, ModelInfo
 from podium.models.providers import PROVIDERS, Provider, cloud_settings, first_set, provider
 
@@ -49,6 +49,7 @@ class Options(Record):
             price_out=(info.price_out or 0) if self.price_out is None else self.price_out / 1e6,
             price_cache_read=None,
             price_cache_write=None,
+            tiers=(),
         )
 
 
@@ -71,8 +72,6 @@ class Route:
     idle_seconds: float = 120
     max_tokens: int | None = None
     """Sent when a request sets no limit of its own."""
-    tiers: tuple[Rate, ...] = ()
-    """Higher prices for long prompts."""
     settings: dict[str, str] = field(default_factory=dict, repr=False)
     certificates: str = ""
     """A file of the authorities to trust, in place of the usual ones."""
@@ -168,7 +167,6 @@ class Router:
             direct &= bool(_CHAT_TAKES_TOOLS.match(model)) and (not entry or entry.chat)
         stream = (not entry or entry.streams) if options.stream is None else options.stream
         patience = 300 if entry and entry.reasons else 120
-        priced_by_user = options.price_in is not None or options.price_out is not None
         return Route(
             options.adjust(_info(full, entry)),
             options,
@@ -185,7 +183,6 @@ class Router:
             or (600 if source.self_hosted or not stream else patience),
             idle_seconds=options.idle_seconds or patience,
             max_tokens=options.max_output,
-            tiers=entry.rates[1:] if entry and not priced_by_user else (),
             settings=cloud_settings(prefix, env),
             certificates="" if base_url.startswith("http:") else _certificates(env.get("SSL_CERT_FILE", "")),
         )
@@ -296,4 +293,5 @@ def _info(name: str, entry: Entry | None) -> ModelInfo:
         price_out=rate.write,
         price_cache_read=rate.cache_read,
         price_cache_write=rate.cache_write,
+        tiers=entry.rates[1:],
     )

@@ -1,56 +1,118 @@
 """Model calls: within the budgets, inside the window, and recorded before anything acts on them."""
 
-import asyncio
 import json
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NoReturn
+from functools import partial
+from itertools import dropwhile
+from typing import TypeVar
 
 from podium.core import budget, context
 from podium.core import events as ev
 from podium.core.calls import next_call_id
-from podium.core.messages import Message, ToolCall, Usage
+from podium.core.messages import Message, ToolCall
 from podium.core.state import State
 from podium.core.text import as_data, clip
 from podium.models import compaction
 from podium.models.arguments import coerce
-from podium.models.port import ContextOverflow, ModelError, ModelInfo, ModelReply, ModelRequest, Watcher
-from podium.team.assignment import Assignment, Pause
+from podium.models.port import (
+    ContextOverflow,
+    ModelError,
+    ModelInfo,
+    ModelReply,
+    ModelRequest,
+    Unexplained,
+    Watcher,
+)
+from podium.team import spending
+from podium.team.assignment import Assignment
 from podium.team.own.roster import OWN
 from podium.team.routing import route, tool_specs
-from podium.tools.waiting import until
+
+T = TypeVar("T")
 
 _OVERFLOWS = 5
-_USUAL_OUTPUT = 8_192
-"""The longest reply that is reckoned with, from a model whose own limit is not known."""
-_CROWDED_SECONDS = 1.0
+_LEAST_CONVERSATION = 2_000
+"""Tokens. A refusal of less than this is not about length."""
 
 
 async def think(work: Assignment) -> None:
     """One model call, after whatever routing and summarising it needs."""
+    await _with_fallback(work, work.model, partial(_think, work))
+
+
+def _chain(work: Assignment) -> list[str]:
+    return list(dict.fromkeys([work.model, *work.agent.fallback]))
+
+
+async def _with_fallback(work: Assignment, first: str, attempt: Callable[[str], Awaitable[T]]) -> T:
+    """Each model is tried with its own window and prices."""
+    errors: list[ModelError] = []
+    for model in dict.fromkeys([first, *dropwhile(first.__ne__, _chain(work))]):
+        if errors:
+            await _warn(work, f"Falling back to {model}. {errors[-1]}")
+        try:
+            return await attempt(model)
+        except ModelError as error:
+            errors.append(error)
+    if len(errors) == 1:
+        raise errors[0]
+    raise type(errors[0])(f"{errors[0]} Its fallback failed too: {errors[-1]}")
+
+
+async def _think(work: Assignment, model: str) -> None:
     for tries_left in reversed(range(_OVERFLOWS)):
-        info = await _info(work)
+        info = await _info(work, model)
         if work.task.route is None:
             await work.segment.append(await route(work, info))
-        request = await _request(work)
-        size = compaction.estimate(request)
-        if max(size, work.thread.measured) > compaction.room(info) and await compact(
-            work, compaction.room(info) // 3
+        request, room = await _request(work, model), compaction.room(info)
+        if compaction.expected(request, work.thread.measured) > room and await compact(
+            work, room // 3, model
         ):
-            request = await _request(work)
-            size = compaction.estimate(request)
+            request = await _request(work, model)
         try:
-            await _call(work, request, info, min(size, compaction.room(info)))
+            await _call(work, request, info)
             return
-        except ContextOverflow:
+        except ContextOverflow as error:
             if not tries_left:
                 raise
-            work.services.windows[work.model] = min(size, info.window) * 2 // 3
+            guess = min(compaction.estimate(request), info.window) * 2 // 3
+            named = error.window or info.window
+            work.services.windows[model] = named if named < info.window else guess
+        except Unexplained:
+            if await _call_shorter(work, request, info):
+                return
+            raise
 
 
-async def _info(work: Assignment) -> ModelInfo:
-    info = await work.services.models.info(work.model, _watcher(work, shown=True))
-    return replace(info, window=work.services.windows.get(work.model, info.window))
+async def _call_shorter(work: Assignment, request: ModelRequest, info: ModelInfo) -> bool:
+    """Some servers refuse a long request without saying why. Unlike a summary, clipping can be taken back."""
+    fixed = compaction.estimate(replace(request, messages=()))
+    conversation = min(compaction.estimate(request), compaction.room(info)) - fixed
+    while (conversation := conversation // 2) >= _LEAST_CONVERSATION:
+        window = (fixed + conversation) * 4 // 3
+        with suppress(Unexplained, ContextOverflow):
+            await _call(work, request, replace(info, window=window))
+            work.services.windows[request.model] = window
+            await _warn(
+                work,
+                f"{request.model} refused a long request and took a shorter one, so its window is taken to "
+                f"be {window:,} tokens. Set the true `window` under [model_options].",
+            )
+            return True
+    return False
+
+
+async def _warn(work: Assignment, text: str) -> None:
+    """Not again at every turn of a long task."""
+    if not any(entry.text == text for entry in work.state.entries[-50:]):
+        await work.segment.append(ev.Notice(text=text, level="warning", task=work.task.id))
+
+
+async def _info(work: Assignment, model: str) -> ModelInfo:
+    info = await work.services.models.info(model, _watcher(work, shown=True))
+    return replace(info, window=work.services.windows.get(model, info.window))
 
 
 async def _expanded(work: Assignment, messages: list[Message]) -> list[Message]:
@@ -59,17 +121,14 @@ async def _expanded(work: Assignment, messages: list[Message]) -> list[Message]:
     )
 
 
-async def _request(work: Assignment) -> ModelRequest:
+async def _request(work: Assignment, model: str) -> ModelRequest:
     assert work.task.route is not None
     system = await work.segment.log.system(work.task.route.system)
     messages = await _expanded(work, context.current(work.thread))
-    agent = work.agent
-    return ModelRequest(
-        work.model, system, messages, tool_specs(work), agent.temperature, None, agent.fallback
-    )
+    return ModelRequest(model, system, messages, tool_specs(work), work.agent.temperature)
 
 
-async def compact(work: Assignment, keep_tokens: int) -> int:
+async def compact(work: Assignment, keep_tokens: int, model: str | None = None) -> int:
     """Summarise all but the latest `keep_tokens` of the thread. Returns how many messages that replaced."""
     thread, task = work.thread, work.task
     messages = thread.messages[thread.cut :]
@@ -81,14 +140,15 @@ async def compact(work: Assignment, keep_tokens: int) -> int:
         )
     if cut <= 0:
         return 0
-    info = await _info(work)
+    first = model or work.model
+    info = await _info(work, first)
 
     async def ask(system: str, text: str) -> str:
-        request = ModelRequest(
-            work.model, system, [Message(role="user", content=text)], fallback=work.agent.fallback
-        )
-        reply = await _call(work, request, info, compaction.estimate(request), summarising=text)
-        return reply.message.content
+        async def attempt(name: str) -> ModelReply:
+            request = ModelRequest(name, system, [Message(role="user", content=text)])
+            return await _call(work, request, await _info(work, name), summarising=text)
+
+        return (await _with_fallback(work, first, attempt)).message.content
 
     upto, brief = thread.cut + cut, "\n\n<task_in_hand>"
     summary = await compaction.summarise(messages[:cut], thread.summary.partition(brief)[0], info, ask)
@@ -99,8 +159,9 @@ async def compact(work: Assignment, keep_tokens: int) -> int:
 
 
 async def _call(
-    work: Assignment, request: ModelRequest, info: ModelInfo, size: int, summarising: str | None = None
+    work: Assignment, request: ModelRequest, info: ModelInfo, summarising: str | None = None, longest: int = 0
 ) -> ModelReply:
+    """`longest` is the reply to reckon with, in tokens, from a model whose own limit is not known."""
     segment, log, task = work.segment, work.segment.log, work.task
     tools = json.dumps([tool.model_dump() for tool in request.tools], ensure_ascii=False)
     requested = ev.ModelRequested(
@@ -112,21 +173,31 @@ async def _call(
         text=None if summarising is None else log.keep(summarising),
         temperature=request.temperature,
         window=compaction.room(info),
-        reserved=Usage(tokens_in=size, cost=size * info.price_in if info.price_in else None),
     )
-    seen = len(work.thread.messages)
-    name, topic = await _reserve(work, requested, info)
+    seen, longest = len(work.thread.messages), longest or info.max_output or info.window - requested.window
+    size = _prompt_tokens(work, request, info, work.thread.measured if summarising is None else 0)
+    name, topic = await spending.reserve(work, requested, info, size, longest)
     exchange = work.state.exchanges[name]
     if summarising is None and exchange.upto != seen:
         request = replace(request, messages=await _expanded(work, context.sent(work.state, exchange)))
-    request = replace(compaction.fit(request, info), max_tokens=exchange.request.max_tokens)
+    bound, last = exchange.request.max_tokens, request.model == _chain(work)[-1]
+    sent = replace(compaction.fit(request, info), max_tokens=bound, last_resort=last)
     try:
-        reply = await work.services.models.complete(request, _watcher(work, summarising is None))
+        reply = await work.services.models.complete(sent, _watcher(work, summarising is None))
     except ModelError as error:
         await segment.append(ev.ModelFailed(id=name, task=task.id, error=str(error), code=error.code))
         raise
-    if reply.truncated and request.max_tokens:
-        await _cut_short(work, name, reply, topic)
+    if reply.truncated and bound:
+        discarded = ev.ModelReplied(
+            id=name, task=task.id, message=reply.message, usage=reply.usage, discarded=True
+        )
+        if topic:
+            await spending.cut_short(work, discarded, topic)
+        # It stopped at Podium's guess, not at a limit of its own, and the budget may allow more.
+        if reply.usage.tokens_out >= bound * 0.9 and size + 2 * bound <= info.window:
+            await segment.append(discarded)
+            segment.preview.text = ""
+            return await _call(work, request, info, summarising, 2 * bound)
 
     def replied(state: State) -> list[ev.Event]:
         calls = tuple(
@@ -142,53 +213,12 @@ async def _call(
     return reply
 
 
-async def _reserve(work: Assignment, requested: ev.ModelRequested, info: ModelInfo) -> tuple[str, str]:
-    """The model call's id, and the budget that bounds its reply, if one does.
-
-    Checking a budget and taking from it is one step, so parallel tasks cannot pass a limit together.
-    """
-    limit: ev.RequestOpened | None = None
-    prompt, state, topic = requested.reserved or Usage(), work.state, ""
-    most = info.max_output or _USUAL_OUTPUT
-
-    def held(reply: int) -> Usage:
-        cost = None if prompt.cost is None else prompt.cost + reply * (info.price_out or 0.0)
-        return Usage(tokens_in=prompt.tokens_in, tokens_out=reply, cost=cost)
-
-    least = held(min(most, budget.LEAST_REPLY))
-
-    def decide(state: State) -> list[ev.Event]:
-        nonlocal limit, topic
-        if limit := budget.over_budget(state, work.task, least):
-            return [] if limit.id in state.requests or budget.crowded(state, least) else [limit]
-        allowed, topic = budget.reply_allowance(state, prompt, info.price_out) or (most, "")
-        update = {"reserved": held(min(allowed, most)), "max_tokens": allowed if allowed < most else None}
-        return [requested.model_copy(update={"id": f"m{len(state.exchanges) + 1}", **update})]
-
-    while not (recorded := await work.segment.record(decide)) and limit and limit.id not in state.requests:
-        # Replies from other workers are seen only on the next attempt.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_CROWDED_SECONDS):
-                await until(work.segment.log, lambda: not budget.crowded(state, least))
-    if limit:
-        raise Pause(on=limit.id)
-    assert isinstance(recorded[0], ev.ModelRequested)
-    return recorded[0].id, topic
-
-
-async def _cut_short(work: Assignment, name: str, reply: ModelReply, topic: str) -> NoReturn:
-    """Half an answer must not pass for the whole, so the call is made again once the limit is raised."""
-    replied = ev.ModelReplied(
-        id=name, task=work.task.id, message=reply.message, usage=reply.usage, discarded=True
-    )
-
-    def decide(state: State) -> list[ev.Event]:
-        limit = budget.run_limit(state, work.task, topic)
-        return [replied] if limit.id in state.requests else [replied, limit]
-
-    await work.segment.record(decide)
-    limit = budget.open_limit(work.state, topic)
-    raise Pause(on=limit.id if limit else None)
+def _prompt_tokens(work: Assignment, request: ModelRequest, info: ModelInfo, measured: int) -> int:
+    """The most that the provider is likely to count, given what it has counted so far."""
+    estimated = min(compaction.estimate(request), compaction.room(info)) + budget.shortfall(work.state)
+    size = max(estimated, min(compaction.expected(request, measured), info.window))
+    # A constrained reply that repeats a call is asked for once more.
+    return size if info.native_tools or not request.tools else 2 * size
 
 
 def _named(work: Assignment, call: ToolCall, name: str) -> ToolCall:
