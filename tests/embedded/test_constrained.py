@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from podium.core.messages import Message, ToolCall, ToolSpec
 from podium.models.client import Models
-from podium.models.constrained import AnswerStream, simplify
+from podium.models.constrained.grammar import simplify
+from podium.models.constrained.reading import AnswerStream
 from podium.models.port import ModelConfig, ModelRequest, Watcher
 from podium_servers import catalogue
 from tests.support.endpoint import Endpoint, say
