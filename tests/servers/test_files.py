@@ -237,3 +237,26 @@ around = st.lists(st.sampled_from(["a", "é", "\n", "\r\n", "\r"])).map("".join)
 @given(around, around)
 def test_an_edit_leaves_its_surroundings_alone(head, tail):
     assert Document(f"{head}X\r\nY{tail}").edited("X\nY", "1\n2", False, "f") == f"{head}1\r\n2{tail}"
+
+
+async def test_a_listing_leaves_out_what_git_does(config):
+    rules = [
+        "*.py[cod]",
+        "/top",
+        "out/",
+        "docs/**/draft?.md",
+        "*.log",
+        "!keep.log",
+        r"\#odd",
+        "two words ",
+        "[ab]",
+    ]
+    names = "m.py m.pyc top s/top out/x s/out e.log s/keep.log #odd a c"
+    names += " docs/draft1.md docs/u/draft2.md docs/draft.md"
+    for name in (*names.split(), "two words"):
+        (config.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (config.root / name).touch()
+    (config.root / ".gitignore").write_text("\n".join(rules))
+    listed = (await ok(config, "files.list", glob="*")).splitlines()
+    kept = {"m.py", "s/top", "s/out", "docs/draft.md", "s/keep.log", "c"}
+    assert kept == set(listed) & {*names.split(), "two words"}

@@ -73,8 +73,9 @@ def _entries(
         spec = GitIgnoreSpec.from_lines(_alternatives(glob.removeprefix("./")))
     except (ValueError, re.error) as error:
         raise Refused(f"{glob} is not a usable glob ({error}). Try one like *.py or src/**/*.ts.") from error
+    top = os.path.join(start.real, "")
     for path, is_folder in walk(bounds, start.real, deadline, deep=deep):
-        names = (path.relative_to(start.real).as_posix(), bounds.show(path)) if glob else ()
+        names = (str(path).removeprefix(top), bounds.show(path)) if glob else ()
         if not glob or any(spec.match_file(name + "/" * is_folder) for name in names):
             yield path, is_folder
 

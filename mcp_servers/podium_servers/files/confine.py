@@ -70,7 +70,7 @@ class Bounds:
         )
 
     def show(self, real: Path) -> str:
-        return (real.relative_to(self.root) if real.is_relative_to(self.root) else real).as_posix()
+        return "." if real == self.root else str(real).removeprefix(os.path.join(self.root, ""))
 
 
 def locate(config: ServerConfig, path: str, *, write: bool) -> Located:

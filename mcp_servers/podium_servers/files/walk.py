@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -14,24 +15,44 @@ from podium_servers.errors import Refused
 from podium_servers.files import disk
 from podium_servers.files.confine import Bounds, is_git
 
-_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+
+class _IgnoreFile:
+    """A path is tried only on the patterns whose plain text it holds: trying all is most of a walk's time."""
+
+    def __init__(self, folder: Path, text: str) -> None:
+        self._start = len(os.path.join(folder, ""))
+        self._specs: dict[tuple[int, ...], GitIgnoreSpec] = {}
+        self._patterns: list[Any] = []
+        self._clues: list[str] = []
+        for line in text.splitlines():
+            plain = re.split(r"[\[\\]", line.removeprefix("!"))[0]
+            # git passes over a malformed pattern too.
+            with contextlib.suppress(ValueError):
+                for pattern in GitIgnoreSpec.from_lines([line]).patterns:
+                    self._patterns.append(pattern)
+                    self._clues.append(max(re.split(r"[*?/\s]", plain), key=len))
+
+    def verdict(self, path: str) -> bool | None:
+        path = path[self._start :]
+        likely = tuple([index for index, clue in enumerate(self._clues) if clue in path])
+        if likely not in self._specs:
+            self._specs[likely] = GitIgnoreSpec([self._patterns[index] for index in likely])
+        return self._specs[likely].check_file(path).include if likely else None
+
+
+_Rules = tuple[_IgnoreFile, ...]
 
 
 def _with_rules(rules: _Rules, folder: Path, name: str = ".gitignore") -> _Rules:
     try:
-        data = disk.load(folder / name, name)
+        data = disk.load(folder / name, name) if os.path.lexists(folder / name) else None
     except Refused:
         return rules
-    patterns: list[Any] = []
-    for line in (data or b"").decode("utf-8-sig", "replace").splitlines():
-        # git passes over a malformed pattern too.
-        with contextlib.suppress(ValueError):
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return ((os.path.join(folder, ""), GitIgnoreSpec(patterns)), *rules) if patterns else rules
+    return (_IgnoreFile(folder, data.decode("utf-8-sig", "replace")), *rules) if data else rules
 
 
 def _ignored(rules: _Rules, path: str) -> bool:
-    verdicts = (spec.check_file(path[len(base) :]).include for base, spec in rules)
+    verdicts = (each.verdict(path) for each in rules)
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
