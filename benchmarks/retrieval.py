@@ -4,6 +4,7 @@
 
 FOLDER holds tools.json ({name: description}) and queries.jsonl ({"query": ..., "tool": ...} a line).
 Podium's weights were chosen on the odd-numbered lines of a ToolE sample, so the even ones are reported.
+FOLDER may instead be a clone of github.com/icip-cas/LiveMCPBench, all of whose tasks are used.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import json
 import math
 import os
 import random
+import re
 import tempfile
 from pathlib import Path
 
@@ -34,9 +36,42 @@ def chained(cases: list[Case], steps: int) -> list[Case]:
     ]
 
 
+def toole(folder: Path, half: str) -> tuple[list[Entry], dict[str, list[Case]]]:
+    tools = json.loads((folder / "tools.json").read_bytes())
+    rows = [json.loads(line) for line in (folder / "queries.jsonl").read_bytes().splitlines()]
+    cases = [(row["query"], {row["tool"]}) for row in rows[half == "held-out" :: 2]]
+    suites = {"one step": cases, "two steps": chained(cases, 2), "three steps": chained(cases, 3)}
+    return [Entry("tool", name, text) for name, text in tools.items()], suites
+
+
+def live_mcp(folder: Path) -> tuple[list[Entry], dict[str, list[Case]]]:
+    """Its labels name a tool without the server, so a namesake on any server counts."""
+    entries = [
+        Entry("tool", f"{server}__{tool['name']}", tool["description"] or "", (f"server:{server}",))
+        for package in json.loads((folder / "tools/LiveMCPTool/tools.json").read_bytes())
+        for server, listing in package["tools"].items()
+        for tool in listing["tools"]
+    ]
+    known = {bare(entry.name) for entry in entries}
+    chinese = {bare(entry.name) for entry in entries if re.search("[\u4e00-\u9fff]", entry.text)}
+    cases = [
+        (task["Question"], known.intersection(re.findall(r"[\w-]+", task["Annotator Metadata"]["Tools"])))
+        for task in json.loads((folder / "annotated_data/all_annotations.json").read_bytes())
+    ]
+    return entries, {
+        "all tools": [(text, tools) for text, tools in cases if tools],
+        "in Chinese": [(text, tools & chinese) for text, tools in cases if tools & chinese],
+    }
+
+
+def bare(name: str) -> str:
+    return name.split("__", 1)[-1]
+
+
 def recall(cases: list[Case], found: list[list[str]], depth: int) -> str:
     shares = [
-        len(tools & set(names[:depth])) / len(tools) for (_, tools), names in zip(cases, found, strict=True)
+        len(set(map(bare, tools)) & set(map(bare, names[:depth]))) / len(tools)
+        for (_, tools), names in zip(cases, found, strict=True)
     ]
     mean = sum(shares) / len(shares)
     error = math.sqrt(sum((share - mean) ** 2 for share in shares)) / len(shares)
@@ -73,14 +108,12 @@ def main() -> None:
     parser.add_argument("--half", choices=["held-out", "tuning"], default="held-out")
     options = parser.parse_args()
     try:
-        tools = json.loads((options.folder / "tools.json").read_bytes())
-        rows = [json.loads(line) for line in (options.folder / "queries.jsonl").read_bytes().splitlines()]
+        live = (options.folder / "annotated_data").is_dir()
+        entries, suites = live_mcp(options.folder) if live else toole(options.folder, options.half)
     except (OSError, ValueError) as error:
         parser.error(f"cannot read the data: {error}")
-    cases = [(row["query"], {row["tool"]}) for row in rows[options.half == "held-out" :: 2]]
-    suites = {"one step": cases, "two steps": chained(cases, 2), "three steps": chained(cases, 3)}
     with tempfile.TemporaryDirectory() as home:
-        asyncio.run(measure([Entry("tool", name, text) for name, text in tools.items()], suites, Path(home)))
+        asyncio.run(measure(entries, suites, Path(home)))
 
 
 if __name__ == "__main__":
