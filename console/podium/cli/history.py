@@ -93,17 +93,19 @@ def fork(
     """Copy a run up to an event, to go on differently from there, and print the new id."""
     from podium.core.text import clean
     from podium.drivers import fork as forks
+    from podium.reports import summary
 
     async def copy() -> None:
         async with context.driver(quiet=True) as driver:
             source = await driver.journal.find(context.root(), run)
             name = await forks.fork(driver, source, at, message=message, model=model and clean(model))
             status = (await driver.journal.info(name)).status
+            calls = (await summary.load(driver.journal, source)).calls.values()
         output.result(name)
         onward = {"waiting": f"podium show {name}", "interrupted": f"podium resume {name}"}
         command = onward.get(status, f"podium run --continue {name} PROMPT")
         output.note(f"The fork is {status}. To go on: {command}")
-        if at is not None:
+        if at is not None and any(c.finish and c.finish.snapshot and c.finish.seq > at for c in calls):
             output.note(f"Files are as they are now. To put them back too: podium undo {source} --at {at}")
 
     context.wait(copy())
