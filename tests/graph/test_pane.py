@@ -129,3 +129,10 @@ async def test_earlier_visits_and_turns_stay_reachable():
         assert graph.selected == "t1/judge"
         await viewer.press("]")
         await viewer.sees("orchestrator", without=["draft"])
+
+
+async def test_a_narrow_pane_keeps_names_whole_and_the_selection_in_view():
+    story = Story().flow(*(step(f"migrate-module-{number}") for number in range(20)))
+    async with pane(story.ask("migrate-module-15").state, SMALL) as (viewer, graph):
+        await viewer.sees("migrate-module-14", "migrate-module-15")
+        assert graph.selected == story.task("migrate-module-15").id

@@ -7,17 +7,11 @@ from textual import events
 
 from podium.core import events as ev
 from podium.core.calls import doubt
-from podium.tui import approval
 from podium.workspace.workspace import Workspace
 from tests.support.endpoint import call, calls, say
 from tests.tui.kit import DIAMOND, console
 
 WRITE = call("files__write", path="a.txt", content="one\ntwo\n")
-
-
-@pytest.fixture
-def quick(monkeypatch):
-    monkeypatch.setattr(approval, "GUARD_SECONDS", 0)
 
 
 async def test_keys_pressed_as_a_request_arrives_decide_nothing_and_keep_the_draft(place):
@@ -122,7 +116,7 @@ async def test_allowing_shows_the_rule_and_asks_no_more(place, quick, key, saved
         await c.send("Write it")
         rules = (await c.request()).rules
         await c.press("ctrl+o")
-        await c.sees("Rule to save", *rules)
+        await c.sees("Rule to allow it", *rules)
         await c.press(key)
         await c.sees("Twice.")
         assert place.read("a.txt") == "3"

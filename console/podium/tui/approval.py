@@ -33,6 +33,7 @@ KINDS = {
     "limit": "Limit reached",
 }
 _FILE_NAMES = re.compile(r"\A--- .*\n\+\+\+ .*\n(?=@@)")
+_UNCHANGED = re.compile(r"^ .*\n?", re.M)
 _LANGUAGES = {"diff": "diff", "command": "bash", "json": "json"}
 
 
@@ -45,29 +46,40 @@ def asker(state: State, request: RequestOpened) -> str:
     return look.dotted((who, " › ".join(step for step in reversed(steps) if step != who)))
 
 
-def parts_of(request: RequestOpened) -> list[reader.Part]:
-    """All that a request says, with nothing in it hidden."""
+def parts_of(state: State, request: RequestOpened, *, brief: bool = False) -> list[reader.Part]:
+    """All that a request says, with nothing in it hidden. `brief` leaves out a diff's unchanged lines."""
     title, why = look.plain(visible(request.title), "bold"), look.plain(visible(request.why), look.MUTED)
+    caveats: list[reader.Part] = []
+    if (task := state.tasks.get(request.task)) and task.remote and request.kind in ("approval", "question"):
+        # What is said of any remote agent is long, and would push what this one wants out of view.
+        caveats = [reader.paragraph(why.plain, look.MUTED)]
+        why = Content.styled("Your rules do not bind it." if request.call else "Its own words.", look.MUTED)
 
     def head(width: int) -> list[Content]:
         beside = title.cell_length + why.cell_length + 2 <= width
         return look.wrap(Content.assemble(title, "  " if beside else "\n", why) if why else title, width)
 
     parts: list[reader.Part] = [head]
-    # The title names the file already.
-    body = _FILE_NAMES.sub("", visible(request.body)) if request.view == "diff" else visible(request.body)
-    if request.view == "plan" and request.steps:
+    body = visible(request.body)
+    # A remote agent's diff comes as plain text.
+    view = "diff" if caveats and _FILE_NAMES.match(body) else request.view
+    if request.view == "diff":
+        # The title names the file already.
+        body = _FILE_NAMES.sub("", body)
+    if view == "diff" and brief:
+        body = _UNCHANGED.sub("", body)
+    if view == "plan" and request.steps:
         parts.append(lambda width: _plan(request.steps, width))
-    elif request.view == "command":
+    elif view == "command":
         prompt = Content.styled("$ ", look.KEY)
         parts.append(lambda width: look.hang(prompt, prose.code(body, "bash", width - 2)))
-    elif request.view in _LANGUAGES and body:
-        parts += reader.listing(body, _LANGUAGES[request.view])
+    elif view in _LANGUAGES and body:
+        parts += reader.listing(body, _LANGUAGES[view])
     elif body and body != visible(request.title):
         parts.append(reader.paragraph(body))
     if fields := (request.form or {}).get("properties"):
         parts.append(reader.paragraph(visible(f"Asks for: {', '.join(fields)}"), look.MUTED))
-    return parts
+    return parts + caveats
 
 
 def _plan(steps: Sequence[StepSpec], width: int) -> list[Content]:
@@ -102,7 +114,7 @@ def offers(request: RequestOpened) -> list[Offer]:
         return [Offer("review", "answer" if request.form is None else "fill in"), Offer("reject", "decline")]
     if request.kind == "limit":
         return [Offer("approve", "go on"), Offer("reject", "stop"), Offer("review", "other choices")]
-    more = "feedback" + ", edit" * editable(request) + ", always…" * bool(request.rules)
+    more = "feedback" + ", edit" * editable(request) + ", allow…" * bool(request.rules)
     return [Offer("approve", "approve"), Offer("reject", "reject"), Offer("review", more)]
 
 
@@ -167,7 +179,7 @@ class Approvals(Widget):
     def _turn_to(self, request: RequestOpened | None) -> None:
         self.request, self.display = request, request is not None
         self.page.reset()
-        self.page.set_items(parts_of(request) if request else ())
+        self.page.set_items(())
         self.guard()
         self._fit()
 
@@ -175,15 +187,15 @@ class Approvals(Widget):
         self._fit()
 
     def _fit(self) -> None:
-        if self.request is None or self.parent is None:
+        if self.request is None or self._state is None or self.parent is None:
             return
         width = max(getattr(self.parent, "size", self.app.size).width - 4, 4)
-        most, lines = max(self.app.size.height // 2 - 6, 3), 0
-        for part in self.page.items:
-            if (lines := lines + len(part(width))) > most:
-                break
-        self.page.styles.height = min(lines, most)
-        self.border_subtitle = Content(f"there is more: {self._key('review')} shows all" * (lines > most))
+        most, parts = max(self.app.size.height // 2 - 6, 3), parts_of(self._state, self.request)
+        if cut := reader.height(parts, width, most) > most:
+            parts = parts_of(self._state, self.request, brief=True)
+        self.page.set_items(parts)
+        self.page.styles.height = min(reader.height(parts, width, most), most)
+        self.border_subtitle = Content(f"there is more: {self._key('review')} shows all" * cut)
 
     def _key(self, binding: str) -> str:
         return str(getattr(self.app, "remapped", {}).get(binding, self.KEYS[binding])).partition(",")[0]

@@ -96,10 +96,7 @@ class Choose(ModalScreen[T | None]):
 
     def on_resize(self, event: events.Resize) -> None:
         width = min(120 if self._tall else 76, event.size.width * 96 // 100) - 4
-        lines = 0
-        for part in self.page.items:
-            if (lines := lines + len(part(width))) > event.size.height:
-                break
+        lines = reader.height(self.page.items, width, event.size.height)
         fits = lines + min(len(self._options), 14) + 7 <= event.size.height
         self.page.styles.height = lines if fits else "1fr"
         self.query_one(".dialog").styles.height = "auto" if fits else "96%"
@@ -253,15 +250,19 @@ class Fill(_Entry):
     """A form made from a flat JSON Schema, as MCP elicitation sends them."""
 
     DEFAULT_CSS = """
-    Fill VerticalScroll { height: auto; max-height: 55vh; }
-    Fill .field { height: auto; margin-bottom: 1; }
+    Fill VerticalScroll { height: auto; }
+    Fill .row { height: auto; margin-bottom: 1; }
+    Fill .row:last-child { margin-bottom: 0; }
+    Fill .row:focus-within > Static { color: $text-primary; }
+    Fill .field { height: auto; }
     Fill Input, Fill Input:focus, Fill SelectCurrent { background: $panel; }
     Fill SelectionList, Fill Checkbox { height: auto; background: $surface; }
-    Fill Hints { margin-top: 0; }
+    Fill Checkbox > .toggle--button, Fill SelectionList > .selection-list--button,
+    Fill SelectionList > .selection-list--button-highlighted { color: $panel; background: $panel; }
     """
     AUTO_FOCUS = ".field"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+s", "accept", "Send", priority=True),
+        Binding("ctrl+s", "accept", "Done", priority=True),
         Binding("tab", "app.focus_next", "Next field"),
     ]
 
@@ -283,8 +284,30 @@ class Fill(_Entry):
         with VerticalScroll(can_focus=False):
             for name, spec in self._specs.items():
                 label = look.line(str(spec.get("title") or name) + " *" * (name in self._required), "bold")
-                yield Static(label + "  " + look.line(str(spec.get("description") or ""), look.MUTED))
-                yield self.fields[name]
+                about = look.line(str(spec.get("description") or ""), look.MUTED)
+                yield Vertical(Static(label + "  " + about), self.fields[name], classes="row")
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._fit)
+
+    def _fit(self) -> None:
+        """The fields scroll, so that the question, any complaint and the keys stay in view."""
+        fields = self.query_one(VerticalScroll)
+        others = sum(each.virtual_region_with_margin.height for each in fields.visible_siblings)
+        fields.styles.max_height = max(self.size.height * 96 // 100 - others - 2, 3)
+
+    async def attempt(self, work: Awaitable[None]) -> bool:
+        done = await super().attempt(work)
+        self.on_resize()
+        return done
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        # A field is of no use without its label.
+        if isinstance(row := event.widget.parent, Widget) and row.has_class("row"):
+            self.call_after_refresh(row.scroll_visible, animate=False)
+
+    def on_checkbox_changed(self, event: Checkbox.Changed) -> None:
+        event.checkbox.label = "yes" if event.value else "no"
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is [*self.fields.values()][-1]:
@@ -293,7 +316,13 @@ class Fill(_Entry):
             self.focus_next()
 
     async def deliver(self) -> None:
-        values = {name: _value(name, spec, self.fields[name]) for name, spec in self._specs.items()}
+        values = {}
+        for name, spec in self._specs.items():
+            try:
+                values[name] = _value(name, spec, self.fields[name])
+            except UsageError:
+                self.fields[name].focus()
+                raise
         if missing := [name for name in self._specs if name in self._required and values[name] is None]:
             self.fields[missing[0]].focus()
             raise UsageError(f"{self._specs[missing[0]].get('title') or missing[0]} is needed. Fill it in.")
@@ -312,16 +341,15 @@ def _choices(spec: Any) -> list[tuple[str, Any]]:
 def _field(spec: dict[str, Any]) -> Widget:
     default = spec.get("default")
     if spec.get("type") == "boolean":
-        return Checkbox("yes", bool(default), compact=True)
+        return Checkbox("yes" if default else "no", bool(default), compact=True)
     if several := _choices(spec.get("items")):
         ticked = default if isinstance(default, list) else []
         rows = ((look.line(name), at, value in ticked) for at, (name, value) in enumerate(several))
         return SelectionList[int](*rows, compact=True)
     if choices := _choices(spec):
         chosen = next((at for at, (_, value) in enumerate(choices) if value == default), Select.NULL)
-        return Select(
-            [(look.line(name), at) for at, (name, _) in enumerate(choices)], value=chosen, compact=True
-        )
+        named = [(look.line(name), at) for at, (name, _) in enumerate(choices)]
+        return Select(named, prompt="(enter lists the choices)", value=chosen, compact=True)
     return Input("" if default is None else one_line(str(default), 4000), compact=True)
 
 

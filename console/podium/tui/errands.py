@@ -169,7 +169,11 @@ class Errands:
     async def do_rewind(self, _: str) -> None:
         from podium.tui.lookback.screens import RewindScreen
 
-        await self._open(await self.app.push_screen_wait(RewindScreen(self.desk.driver, self.desk.run)))
+        fork = await self.app.push_screen_wait(RewindScreen(self.desk.driver, self.desk.run))
+        await self._open(fork)
+        # A fork that waits for a decision goes on when that is made.
+        if (state := self.desk.run.state).id == fork and state.interrupted and not state.requests:
+            await self.desk.submit(commands.Resume())
 
     async def do_memory(self, query: str) -> None:
         from podium.tui.screens.memory import MemoryScreen

@@ -30,6 +30,10 @@ def bindings_of(screen: Screen[object]) -> list[Binding]:
     return list(found.values())
 
 
+def _role(binding: Binding) -> str:
+    return "leave" if binding.action.startswith(("dismiss", "back")) else binding.action
+
+
 class Hints(Widget):
     ALLOW_SELECT = False
     DEFAULT_CSS = "Hints { height: 1; padding: 0 1; }"
@@ -43,15 +47,16 @@ class Hints(Widget):
 
     def render(self) -> Content:
         shown = [binding for binding in bindings_of(self.screen) if binding.show]
+        shown.sort(key=lambda binding: {"leave": 1, "quit": 2, "help": 3}.get(_role(binding), 0))
         hints = [
             (b, Content.assemble((key_name(self, b), look.KEY), " ", (b.description, look.MUTED), "  "))
             for b in shown
         ]
-        leaves = "dismiss" if any(binding.action == "dismiss" for binding in shown) else "quit"
+        leaves = "leave" if "leave" in map(_role, shown) else "quit"
         # Of the rest the last gives way first. The way to the other keys, and the way out, stay longest.
         worth = {"quit": -2, "copy": -1, "newline": -1, "help": 1, leaves: 2}
         while sum(hint.cell_length for _, hint in hints) > self.size.width + 2 and len(hints) > 1:
-            hints.remove(min(reversed(hints), key=lambda each: worth.get(each[0].action, 0)))
+            hints.remove(min(reversed(hints), key=lambda each: worth.get(_role(each[0]), 0)))
         self._places, end = [], 0
         for binding, hint in hints:
             end += hint.cell_length

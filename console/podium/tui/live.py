@@ -17,7 +17,7 @@ from textual.message import Message
 from textual.screen import Screen
 
 from podium.core.errors import PodiumError, UsageError
-from podium.tui import look
+from podium.tui import approval, look
 from podium.tui.approval import Approvals
 from podium.tui.board import Board
 from podium.tui.commands import COMMANDS, Chosen, Command, Palette, split
@@ -38,6 +38,8 @@ _PROMPTS = {
     "running": "Steer the run, or queue a follow-up with {queue}…",
     "waiting": "Decide above, or write to the team…",
     "interrupted": "{resume} resumes; a new message replaces the turn…",
+    "completed": "Follow up, or /replay, /rewind, /new…",
+    "failed": "Open a step in Tasks to retry it, or write what to do instead…",
     "question": "Type your answer…",
 }
 
@@ -71,7 +73,7 @@ class LiveScreen(Screen[None]):
         self._sending = False
         self.pacer = Pacer(self, self._show)
         self._seq = 0
-        self._sent_at = 0.0
+        self._sent_at = self._uncovered_at = 0.0
         self._standing = ""
         self._heard = 0
         self._failure: Exception | None = None
@@ -172,6 +174,7 @@ class LiveScreen(Screen[None]):
             self.tell(f"The run has stopped: {failure}", "error")
 
     def on_screen_resume(self) -> None:
+        self._uncovered_at = time.monotonic()
         self.approvals.guard()
 
     @on(Composer.Sent)
@@ -244,7 +247,9 @@ class LiveScreen(Screen[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "interrupt":
-            return self._standing in ("running", "waiting")
+            # Escape leaves a zoomed pane first.
+            zoomed = self.board.has_class("-zoomed") and not self.composer.has_focus
+            return self._standing in ("running", "waiting") and not zoomed
         return parameters != ("/resume",) or self._standing == "interrupted"
 
     def action_command(self, text: str) -> None:
@@ -280,7 +285,9 @@ class LiveScreen(Screen[None]):
     def action_interrupt(self) -> None:
         from podium.core.commands import Interrupt
 
-        if not self.composer.dismiss_completions() and self.app.desk:
+        # One Escape too many, on the way out of other screens, should not stop the team.
+        meant = self.app.key_time - self._uncovered_at >= approval.GUARD_SECONDS
+        if not self.composer.dismiss_completions() and self.app.desk and meant:
             self.attempt(self.app.desk.submit(Interrupt()))
 
     def action_back(self) -> None:

@@ -1,7 +1,9 @@
 """How states, numbers and outside text look. Each state has its own glyph: colour is never the only sign."""
 
+import re
 from collections.abc import Iterable
 
+from rich.cells import cell_len
 from textual.content import Content
 
 from podium.core.text import inert, one_line
@@ -43,6 +45,10 @@ STYLES = {
 }
 """By the status of a run, task or call."""
 BLANK = Content("")
+_RULED = re.compile(r"^ *(```.*|[-|: ]*---[-|: ]*)$", re.M)
+_HEADING = re.compile(r"^#{1,6} +(.*?)[:.]? *$(?=(\s*\S)?)", re.M)
+_BULLET = re.compile(r"^ *[-*] +", re.M)
+_MARKED = re.compile(r"`([^`\n]+)`|(?<!\w)\*\*(\S[^\n]*?)\*\*|(?<!\w)\[([^\[\]\n]+)\]\([^()\s]+\)")
 
 
 def glyph(status: str) -> Content:
@@ -61,6 +67,27 @@ def plain(text: str, style: str = "") -> Content:
 def line(text: str, style: str = "", width: int = 400) -> Content:
     """`plain`, on one line."""
     return Content.styled(one_line(text, width), style)
+
+
+def gist(text: str) -> str:
+    """The start of a Markdown text without its marks, for a preview of one line."""
+
+    def bare(found: re.Match[str]) -> str:
+        return found[1] or _MARKED.sub(bare, found[2] or found[3])
+
+    text = _BULLET.sub("• ", _RULED.sub("", text[:1000]))
+    return _MARKED.sub(bare, _HEADING.sub(lambda found: found[1] + ":" * bool(found[2]), text))
+
+
+def tail(text: str, width: int) -> str:
+    """The end of a line that is still growing, in at most `width` cells."""
+    text = one_line(text, len(text) + 1)
+    if cell_len(text) <= width:
+        return text
+    text = text[-max(width - 1, 1) :]
+    while len(text) > 1 and cell_len(text) >= width:
+        text = text[1:]
+    return f"…{text}"
 
 
 def fit(content: Content, width: int, *, right: bool = False) -> Content:

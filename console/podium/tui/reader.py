@@ -55,6 +55,15 @@ def fields(pairs: Sequence[tuple[str, str | Content]], style: str = look.MUTED) 
     return draw
 
 
+def height(parts: Sequence[Part], width: int, most: int) -> int:
+    """In lines. Counting stops once it is over `most`."""
+    lines = 0
+    for part in parts:
+        if (lines := lines + len(part(width))) > most:
+            break
+    return lines
+
+
 class Page(Feed[Part], inherit_bindings=False):
     TAIL = False
     SELECTS = False

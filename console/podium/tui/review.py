@@ -36,7 +36,7 @@ class _Plain(yaml.SafeLoader):
 _Plain.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
-def _options(request: RequestOpened) -> list[Option[str]]:
+def _options(request: RequestOpened, *, saving: bool) -> list[Option[str]]:
     if request.kind == "unknown_outcome":
         return [
             Option("done", "It took effect", "go on without running it again", "d"),
@@ -45,7 +45,7 @@ def _options(request: RequestOpened) -> list[Option[str]]:
         ]
     limit = request.kind == "limit"
     options = [
-        Option("approve", "Go on" if limit else "Approve", "" if limit else "this once", "y,ctrl+y"),
+        Option("approve", "Go on" if limit else "Approve", "this once" * bool(request.rules), "y,ctrl+y"),
         Option("reject", "Stop" if limit else "Reject", "", "n,ctrl+n"),
     ]
     if "answer" in choices(request):
@@ -53,7 +53,7 @@ def _options(request: RequestOpened) -> list[Option[str]]:
             Option("answer", "Set the limit…" if request.topic in RUN_WIDE else "Give advice…", "", "a")
         )
     else:
-        options.append(Option("feedback", "Reject with feedback…", "say what to do instead", "f"))
+        options.append(Option("feedback", "Reject with feedback…", "say why", "f"))
     if "done" in choices(request):
         options.append(Option("done", "Accept the result as it is", "", "d"))
     if editable(request):
@@ -61,6 +61,7 @@ def _options(request: RequestOpened) -> list[Option[str]]:
         options.append(Option("edit", f"Edit the {what}…", "then approve", "e"))
     if request.rules:
         options.append(Option("run", "Allow for this run", "by the rule above", "r"))
+    if request.rules and saving:
         options.append(Option("always", "Always allow", "saves the rule above for this workspace", "a"))
     return options
 
@@ -78,11 +79,13 @@ async def review(app: App[int], desk: Desk, request: RequestOpened) -> None:
             form = Fill(heading, about, request.form, lambda v: desk.decide(request, "answer", arguments=v))
             await app.push_screen_wait(form)
         return
-    parts = parts_of(request)
+    parts = parts_of(state, request)
     if request.rules:
-        parts.insert(1, reader.fields([("Rule to save", visible("\n".join(request.rules)))], look.KEY))
+        parts.insert(1, reader.fields([("Rule to allow it", visible("\n".join(request.rules)))], look.KEY))
+    # A cluster's workers keep their own rules, so none can be saved for them from here.
+    options = _options(request, saving=desk.driver.runs_here)
     while state.requests.get(request.id) is request:
-        picked = await app.push_screen_wait(Choose(heading, parts, _options(request), tall=True))
+        picked = await app.push_screen_wait(Choose(heading, parts, options, tall=True))
         if picked is None or await _settle(app, desk, request, picked):
             return
 
@@ -90,7 +93,11 @@ async def review(app: App[int], desk: Desk, request: RequestOpened) -> None:
 async def _settle(app: App[int], desk: Desk, request: RequestOpened, picked: Any) -> bool:
     """False if the user went back."""
     if picked == "feedback":
-        about = "The agent is told that it was not carried out, and is given this."
+        about = (
+            "The step does not run, and this is given as the reason."
+            if request.kind == "checkpoint"
+            else "The agent is told that it was not carried out, and is given this."
+        )
         dialog = Write("Reject with feedback", about, lambda text: desk.decide(request, "reject", text=text))
     elif picked == "answer":
         dialog = Write(request.title, request.why, lambda text: desk.decide(request, "answer", text=text))

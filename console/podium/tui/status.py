@@ -60,4 +60,4 @@ class StatusBar(Widget):
             if name and left.cell_length + len(name) + right.cell_length + 14 <= self.size.width:
                 right = Content.assemble(look.line(name, look.AGENT), "  ", right)
                 break
-        return look.spread(left + look.line(about, look.MUTED), right, self.size.width)
+        return look.spread(left + look.line(about, look.MUTED), " " + right, self.size.width)

@@ -37,20 +37,24 @@ def name_of(state: State, task: Task) -> str:
     return task.role if task.role in ("check", "review", "debug", "plan", "compact") else task.step
 
 
+def status_of(state: State, task: Task) -> str:
+    """Work that an interruption cut short is neither running nor pending."""
+    cut = state.interrupted and not task.end and task.started and task.status != "waiting"
+    return "interrupted" if cut else task.status
+
+
 def of_task(state: State, task: Task, now: float, *, hidden: int, doing: str, selected: bool) -> Label:
     whole = state.subtree(task) if hidden or task.graph else (task,)
     used = sum(each.spend.tokens for each in whole)
-    name, doer, status = name_of(state, task), task.doer, str(task.status)
+    name, doer, status = name_of(state, task), task.doer, status_of(state, task)
     if task.graph:
         steps = [state.tasks[each] for each in task.graph.current.values()]
         kind = {"each": "items", "flow": "steps", "plan": "steps"}[task.graph.kind]
         doer = f"{sum(step.end is not None for step in steps)}/{len(steps)} {kind}"
     elif task.role == "check":
         doer = str((task.arguments or {}).get("command", doer))
-    if state.interrupted and not task.end and task.started and status != "waiting":
-        status = "interrupted"
     if task.requests:
-        doing = state.requests[task.requests[0]].title
+        doing = state.requests[task.requests[0]].title.removeprefix(f"{task.doer} ")
     elif task.end in ("failed", "skipped"):
         doing = _SKIPS.get(task.skip or "", task.result)
     elif task.id in state.unstarted:
@@ -70,7 +74,7 @@ def of_task(state: State, task: Task, now: float, *, hidden: int, doing: str, se
 
 
 def paint(line: Line, label: Callable[[str], Label], column: int, *, figures: bool = True) -> Content:
-    """`column` is where agents' names begin. Without `figures`, a row has no state, time or tokens."""
+    """`column` is two cells past the longest name. Without `figures`, a row has no state, time or tokens."""
     return Content.assemble(
         *(
             _fill(piece, label(piece.node), column, figures) if isinstance(piece, Slot) else piece
@@ -107,7 +111,7 @@ def _fill(slot: Slot, label: Label, column: int, figures: bool) -> Content:
 
 def _row(slot: Slot, label: Label, column: int, figures: bool) -> Content:
     if figures and slot.width + slot.offset < _WIDE:
-        return _narrow_row(label, slot.width)
+        return _narrow_row(label, slot.width, slot.width + slot.offset - column + 2)
     right = look.BLANK
     if figures:
         cost = (f"{label.time:>6} {label.tokens:>5}", look.MUTED)
@@ -115,20 +119,22 @@ def _row(slot: Slot, label: Label, column: int, figures: bool) -> Content:
     name = _name(label, max(slot.width - right.cell_length - 6, 6))
     said = [_doer(label), *(look.line(note.text, _NOTES[note.level]) for note in label.notes)]
     said.append(look.line(label.doing, look.MUTED, slot.width))
-    gap = " " * max(1, column - slot.offset - name.cell_length)
+    gap = " " * max(1, min(column, (slot.width + slot.offset) // 2) - slot.offset - name.cell_length)
     return look.spread(Content.assemble(name, gap, Content("  ").join(filter(None, said))), right, slot.width)
 
 
-def _narrow_row(label: Label, width: int) -> Content:
-    """The agent gives way to the name, and a node that has not run lends the room of its figures."""
-    cost = f" {label.time:>5} {label.tokens:>4}"
-    signs, doer = _signs(label), _doer(label)
+def _narrow_row(label: Label, width: int, spare: int) -> Content:
+    """`spare` is what the graph's longest name leaves. Tokens give way to names first, then agents."""
+    name, doer = _name(label, width) + _signs(label), _doer(label) if spare >= 12 else look.BLANK
+    cost = f" {label.time:>5}" + f" {label.tokens:>4}" * (spare >= 18)
     if not cost.strip():
-        cost = cost[: max(0, width - (_name(label, width) + signs + doer).cell_length - 1)]
+        cost = cost[: max(0, width - (name + doer).cell_length - 1)]
     room = width - len(cost)
-    name = _name(label, max(room - signs.cell_length - (5 if doer else 0), 6)) + signs
+    if name.cell_length > room:
+        name = _name(label, max(room - _signs(label).cell_length, 6)) + _signs(label)
+    rest = room - name.cell_length
     return Content.assemble(
-        name, look.fit(" " + doer, room - name.cell_length, right=True), (cost, look.MUTED)
+        name, look.fit(" " + doer if rest > 3 else look.BLANK, rest, right=True), (cost, look.MUTED)
     )
 
 

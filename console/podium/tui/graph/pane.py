@@ -12,7 +12,6 @@ from textual.content import Content
 from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
-from textual.timer import Timer
 from textual.widget import Widget
 
 from podium.core.state import State, Task
@@ -26,7 +25,6 @@ from podium.tui.graph.strokes import Line, Slot
 PAST = "-past"
 """On a screen with this class, clocks show the time of the latest event and stand still."""
 _EMPTY = "A plan appears here as a graph: each step, who does it, and what it waits for."
-_TICK_SECONDS = 0.5
 
 
 class TaskGraph(Widget, can_focus=True):
@@ -78,7 +76,6 @@ class TaskGraph(Widget, can_focus=True):
         self._follows = True
         self._shown: list[tuple[object, Content]] = []
         self._strips: dict[int, Strip] = {}
-        self._ticker: Timer | None = None
 
     @property
     def selected(self) -> str | None:
@@ -120,7 +117,7 @@ class TaskGraph(Widget, can_focus=True):
     def _update(self, *, restructure: bool = False) -> None:
         if not self.size.area:
             return
-        # The state changes in place, so a key or a tick may see events that `show` has yet to bring.
+        # The state changes in place, so a key may see events that `show` has yet to bring.
         if restructure or self._state.seq != self._seq:
             self._seq = self._state.seq
             self._lay_out()
@@ -128,12 +125,6 @@ class TaskGraph(Widget, can_focus=True):
             self._follow()
         self._top = max(0, min(self._top, len(self._lines) - self._room))
         self._paint()
-        ticking = bool(self._state.clock.running) and not self.screen.has_class(PAST)
-        if ticking and not self._ticker:
-            self._ticker = self.set_interval(_TICK_SECONDS, self._update)
-        elif self._ticker and not ticking:
-            self._ticker.stop()
-            self._ticker = None
 
     def _lay_out(self) -> None:
         task = self._root
@@ -157,7 +148,7 @@ class TaskGraph(Widget, can_focus=True):
                 self._places[slot.node] = (*self._places.get(slot.node, (y, x))[:2], y)
                 if slot.part == "row" and y:
                     name = labels.name_of(self._state, self._state.tasks[slot.node])
-                    self._column = min(max(self._column, x + cell_len(name) + 2), self._width // 2)
+                    self._column = max(self._column, x + cell_len(name) + 2)
 
     def _draw(self, root: Node) -> list[Line]:
         width, height = self._width, self.size.height
@@ -182,6 +173,8 @@ class TaskGraph(Widget, can_focus=True):
             near = next((t.id for t in state.lineage(state.tasks[name]) if t.id in self._places), None)
             if near:
                 self._reveal(near)
+                if self.selected and not 0 <= self._places[self.selected][0] - self._top < self._room:
+                    self._cursor = near
                 return
 
     def _reveal(self, name: str) -> None:
@@ -217,7 +210,8 @@ class TaskGraph(Widget, can_focus=True):
                 body = look.fit(labels.paint(line, said.__getitem__, self._column), width)
                 shown.append((key, Content.assemble(" ", body, (bar, look.FAINT))))
         extra = [] if self._lines[1:] else look.wrap(Content.styled(f"\n{_EMPTY}", look.MUTED), width)
-        extra = [*extra[not lines :], *[look.BLANK] * room][: room - len(shown)]
+        fits = len(shown) + len(extra) <= room or not lines
+        extra = [*extra[not lines :] * fits, *[look.BLANK] * room][: room - len(shown)]
         if self.selected and room < self.size.height:
             task = self._state.tasks[self.selected]
             extra.append(labels.about(self._state, task, self._label(task.id, now)))

@@ -22,7 +22,7 @@ def plan_preview(steps: Sequence[StepSpec], width: int) -> Content:
     labels = {name: _label(spec) for name, spec in shape.steps.items()}
     lines = lanes.nested(of_steps(shape, {name: Node(name) for name in labels}), [], width, owned=False)
     rows = (piece for line in lines for piece in line if isinstance(piece, Slot) and piece.part == "row")
-    column = min(max(row.offset + cell_len(row.node) for row in rows) + 2, width // 2)
+    column = max(row.offset + cell_len(row.node) for row in rows) + 2
     return Content("\n").join(
         paint(line, labels.__getitem__, column, figures=False).rstrip() for line in lines
     )

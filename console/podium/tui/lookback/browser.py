@@ -138,9 +138,13 @@ class RunBrowser(Screen[str | None]):
             f"{look.tokens(sum(info.tokens for info in found))} tok",
             look.cost(sum(costs), unpriced) if costs else "",
         )
-        self.runs.border_title = look.dotted(("Runs", self._status or ""))
+        self._entitle()
         self.runs.border_subtitle = Content(look.dotted(totals))
         self.runs.set_items(found)
+
+    def _entitle(self) -> None:
+        marked = "go to another run and press the same key to compare" if self.runs.marked else ""
+        self.runs.border_title = look.dotted(("Runs", self._status or "", marked))
 
     def _more(self) -> None:
         if len(self.runs.items) >= self._limit:
@@ -189,5 +193,4 @@ class RunBrowser(Screen[str | None]):
         self.runs.lay_out()
         if first and second and first.id != second.id:
             self.app.push_screen(CompareScreen(self._journal, first.id, second.id))
-        elif self.runs.marked:
-            self.app.notify("Marked. Go to another run and press the same key to compare them.")
+        self._entitle()

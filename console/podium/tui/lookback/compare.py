@@ -12,6 +12,7 @@ from podium.core.state import State
 from podium.journal.port import Journal
 from podium.reports import summary
 from podium.tui import look, prose, reader
+from podium.tui.graph.labels import status_of
 from podium.tui.hints import Hints
 from podium.tui.panes import calls
 from podium.tui.screens.base import Sheet
@@ -112,8 +113,8 @@ def _steps(state: State) -> list[_Item]:
             else ()
         )
         names = (look.line(task.step, "bold"), look.line(task.doer, look.AGENT))
-        figures = look.line(look.dotted((*spent, task.result)), look.MUTED)
-        shown = Content(" ").join((look.glyph(task.status), *names, figures))
+        figures = look.line(look.dotted((*spent, look.gist(task.result))), look.MUTED)
+        shown = Content(" ").join((look.glyph(status_of(state, task)), *names, figures))
         items.append((task.step, f"{task.status} {task.doer} {task.result}", shown))
     return items
 

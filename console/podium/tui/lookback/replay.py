@@ -42,12 +42,16 @@ class Waiting(reader.Page):
     def __init__(self) -> None:
         super().__init__()
         self._requests: list[RequestOpened] = []
+        self._whole: list[reader.Part] = []
 
     def show(self, state: State) -> None:
         requests = list(state.requests.values())
         if requests == self._requests:
             return
         self._requests, self.display = requests, bool(requests)
+        self._whole = [
+            p for each in requests for p in (reader.title(each.id), *approval.parts_of(state, each))
+        ]
         if requests:
             # The newest, as that is the one which a jump lands on.
             request = requests[-1]
@@ -55,13 +59,12 @@ class Waiting(reader.Page):
             heading = (f"◆ {approval.KINDS[request.kind]}", approval.asker(state, request), others)
             self.border_title = look.line(look.dotted(heading))
             self.reset()
-            self.set_items(approval.parts_of(request))
+            self.set_items(approval.parts_of(state, request, brief=True))
             lines = sum(len(part(self.app.size.width // 2)) for part in self.items[:3])
-            self.styles.height = min(lines, max(2, self.app.size.height // 4 - 3)) + 2
+            self.styles.height = min(lines, max(2, self.app.size.height // 4 - 1)) + 2
 
     def open(self, item: reader.Part) -> None:
-        parts = [p for each in self._requests for p in (reader.title(each.id), *approval.parts_of(each))]
-        self.app.push_screen(reader.Reader("Waiting at this point", parts))
+        self.app.push_screen(reader.Reader("Waiting at this point", self._whole))
 
 
 class ReplayScreen(Sheet):

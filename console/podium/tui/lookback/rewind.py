@@ -190,9 +190,6 @@ class RewindScreen(Screen[str | None]):
                 self.app.notify(f"Restored {counted(len(undo.plan.changes), 'file')}.")
             if changes is not None:
                 forked = await fork(self._driver, self._run, point.seq, **changes)
-                self.app.notify(
-                    f"Forked as {forked}. If it does not ask you anything, /resume carries it on."
-                )
         except PodiumError as error:
             self.app.notify(str(error), severity="error")
             self._preview()

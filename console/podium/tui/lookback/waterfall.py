@@ -14,13 +14,13 @@ from podium.reports import timing
 from podium.reports.timing import Bar, Span, Use
 from podium.tui import look
 from podium.tui.feed import Feed
-from podium.tui.graph.labels import name_of
+from podium.tui.graph.labels import name_of, status_of
 from podium.tui.hints import Hints
 from podium.tui.panes.calls import call_page
 from podium.tui.screens.base import Sheet
 
 _FILLS: dict[Use, tuple[str, str]] = {
-    "model": ("█", "$primary"),
+    "model": ("▆", "$primary"),
     "tool": ("▒", "$accent"),
     "person": ("╌", "$text-warning"),
 }
@@ -72,7 +72,8 @@ class Waterfall(Feed[Row]):
             star = _CRITICAL if bar.critical else " "
             called = look.line(name_of(self._state, task), "bold" if bar.critical else "")
             doer = look.line(task.agent or "", look.AGENT) if size > 28 and task.agent != task.step else ""
-            name = Content.assemble(star, " ", indent, look.glyph(task.status), " ", called, " ", doer)
+            sign = look.glyph(status_of(self._state, task))
+            name = Content.assemble(star, " ", indent, sign, " ", called, " ", doer)
             spent = (bar.end - bar.start, task.spend.tokens, task.spend.cost)
         figures = _figures(
             look.duration(spent[0]),

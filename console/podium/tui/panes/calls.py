@@ -18,7 +18,7 @@ from podium.tui.feed import Feed
 if TYPE_CHECKING:
     from podium.core.state import Call, State
 
-_MAIN = ("path", "command", "url", "query", "sql", "question", "agent", "name")
+_MAIN = ("path", "command", "url", "query", "sql", "question", "agent", "name", "message")
 _COLUMNS = 66
 """From this width there is room for a table."""
 
@@ -66,7 +66,7 @@ class Calls(Feed["Call"]):
         agent, tool = look.line(item.agent, look.AGENT), look.line(item.tool, "bold")
         given = Content(summary(item.arguments))
         if item.result:
-            given += look.line(f"→ {item.result[:2000]}", look.MUTED).pad_left(1)
+            given += look.line(f"→ {item.result[:2000]}", look.MUTED).pad_left(1 if given else 0)
         took, verdict = Content.styled(look.duration(item.seconds), look.MUTED), decision(item)
         style = look.STYLES.get("waiting" if verdict == "asking" else verdict, look.MUTED)
         if width >= _COLUMNS:
@@ -93,7 +93,7 @@ class Calls(Feed["Call"]):
 
 def _row(width: int, *cells: Content) -> Content:
     sign, agent, tool, given, took, verdict = cells
-    size = 13 if width < 100 else 24
+    size = min(13 + (width - _COLUMNS) // 3, 28)
     parts = (look.fit(agent, 12), look.fit(tool, size), look.fit(given, width - size - 32))
     return Content(" ").join((sign, *parts, look.fit(took, 6, right=True), look.fit(verdict, 8)))
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _SIGNS = {
     "route": ("→ ", look.MUTED),
-    "recall": ("↺ ", look.MUTED),
     "info": ("· ", look.MUTED),
     "queued": ("○ ", look.MUTED),
     "warning": ("! ", "$text-warning"),
@@ -36,7 +35,7 @@ _WELCOME = (
     ("/", "commands and skills"),
     ("/runs", "resume or replay a run"),
     ("tab", "go to the next pane"),
-    ("?", "keys, in any pane"),
+    ("?", "list the keys"),
 )
 
 
@@ -108,9 +107,13 @@ class Conversation(Feed["Entry | Remark"]):
             text, status = (preview.text, preview.status) if preview else ("", "")
             if text and not task.parent:
                 remarks.append(Remark("stream", text, task.id, task.doer))
-            if status or task.parent or not text:
-                doing = status or text[-200:].rstrip().rpartition("\n")[2] or _doing(state, task)
-                remarks.append(Remark("work" if status else "peek", doing, f"{task.id} work", task.step))
+            if status:
+                remarks.append(Remark("work", status, f"{task.id} work", task.step))
+            elif not text:
+                remarks.append(Remark("peek", _doing(state, task), f"{task.id} work", task.step))
+            elif task.parent:
+                latest = text[-200:].rstrip().rpartition("\n")[2]
+                remarks.append(Remark("glimpse", latest, f"{task.id} work", task.step))
         if len(state.working) > _AT_WORK:
             remarks.append(Remark("info", f"and {len(state.working) - _AT_WORK} more at work", "more"))
         return remarks
@@ -146,17 +149,25 @@ class Conversation(Feed["Entry | Remark"]):
                 name = look.line(item.agent or "", "bold")
                 whole = Content.assemble(name, "  ", look.line(item.text, look.MUTED))
                 return look.hang(look.glyph("running") + " ", look.wrap(whole, width - 2)[:3])
-            case "peek":
-                name, doing = look.line(item.agent or "", "bold"), look.line(item.text, look.MUTED)
+            case "peek" | "glimpse":
+                name, text = look.line(item.agent or "", "bold"), item.text
+                if item.kind == "glimpse":
+                    # A mark that is still open has no partner yet.
+                    text = look.gist(text).replace("**", "").replace("`", "")
+                    text = look.tail(text, width - name.cell_length - 4)
+                doing = look.line(text, look.MUTED)
                 return [Content.assemble(look.glyph("running"), " ", name, "  ", doing)]
             case "welcome":
                 return [*self.empty(width), look.BLANK]
             case "result":
                 return _result(item.text, task, width)
+            case "recall":
+                who = f"{task.step} " if task and task.parent else ""
+                return [look.line(f"↺ {who}{item.text}: {', '.join(attached)}", look.MUTED)]
         sign, style = _SIGNS[item.kind]
         text = f"{item.text}: {', '.join(dict.fromkeys(attached))}" if attached else item.text
         lines = look.wrap(look.plain(text[:4000], style), width - 2)
-        if item.kind in ("route", "recall", "queued") and len(lines) > 2:
+        if item.kind in ("route", "queued") and len(lines) > 2:
             lines = [lines[0], look.fit(lines[1] + " " + lines[2], width - 2)]
         return look.hang(Content.styled(sign, style), lines)
 
@@ -193,7 +204,8 @@ def said(text: str, attached: Sequence[str], width: int) -> list[Content]:
 
 
 def _result(text: str, task: Task | None, width: int) -> list[Content]:
-    body = Content.assemble("  ", look.line(text, look.MUTED, width))
+    written = task is not None and task.kind == "agent"
+    body = Content.assemble("  ", look.line(look.gist(text) if written else text, look.MUTED, width))
     if task is None:
         return [body]
     # A step that was tried again has another result by now.

@@ -37,7 +37,7 @@ class Memories(Feed[Item]):
     def draw(self, item: Item, width: int) -> Sequence[Content]:
         about = look.dotted((item.scope, item.source, f"{datetime.fromtimestamp(item.time):%Y-%m-%d}"))
         head = Content.assemble((item.kind, look.AGENT), "  ", look.line(about, look.MUTED))
-        return [*look.wrap(look.line(item.text, width=width * 2 - 12), width), head]
+        return [*look.wrap(look.line(look.gist(item.text), width=width * 2 - 12), width), head]
 
     def empty(self, width: int) -> Sequence[Content]:
         new = "Nothing is remembered yet. Finished tasks are kept here; a adds a fact of your own."

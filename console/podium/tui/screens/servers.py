@@ -95,8 +95,10 @@ class ServersScreen(Sheet):
             self.page.reset()
         self._shown, self.page.border_title = server, look.line(server.name)
         facts: list[tuple[str, str | Content]] = [("State", _state(server)), ("Detail", server.detail)]
-        facts += [("Source", server.source), ("Sign in at", self._addresses.get(server.name, ""))]
-        parts = [reader.fields(facts), reader.title("Log")]
+        parts = [reader.fields([*facts, ("Source", server.source)])]
+        if address := self._addresses.get(server.name):
+            parts += [reader.title("Open this address to sign in. It is copied."), *reader.listing(address)]
+        parts.append(reader.title("Log"))
         parts += (
             reader.listing("\n".join(server.log)) if server.log else [reader.paragraph("Empty.", look.MUTED)]
         )
@@ -118,9 +120,16 @@ class ServersScreen(Sheet):
 
     def action_sign_in(self) -> None:
         if server := self.servers.selected:
+            self.attempt(self._sign_in(server.name))
 
-            def show(url: str) -> None:
-                self._addresses[server.name], self._shown = url, None
-                self.app.copy_to_clipboard(url)
+    async def _sign_in(self, name: str) -> None:
+        def show(url: str) -> None:
+            self._addresses[name], self._shown = url, None
+            self.app.copy_to_clipboard(url)
 
-            self.attempt(self._hub.sign_in(server.name, show))
+        try:
+            await self._hub.sign_in(name, show)
+        finally:
+            # An address works once.
+            self._addresses.pop(name, None)
+            self._shown = None

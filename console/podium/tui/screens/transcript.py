@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -16,6 +17,7 @@ from podium.core.state import Call, State, Task
 from podium.tui import look, prose, reader
 from podium.tui.dialogs import Choose, Option, Write
 from podium.tui.feed import Feed
+from podium.tui.graph.labels import status_of
 from podium.tui.hints import Hints
 from podium.tui.panes.calls import call_page, decision, summary
 from podium.tui.panes.conversation import said
@@ -49,7 +51,9 @@ def blocks(state: State, task: Task, previews: Mapping[str, Preview]) -> list[Bl
     found = []
     for at, message in enumerate(thread.messages if thread else ()):
         if message.role == "user":
-            labels = tuple(each.label for each in message.attachments)
+            labels = tuple(each.label for each in message.attachments if each.kind != "memory")
+            if recalled := len(message.attachments) - len(labels):
+                labels += (f"{recalled} recalled from memory",)
             found.append(Block(at, "user", message.content, attached=labels))
         elif message.role == "assistant":
             found.append(Block(at, "reply", message.content, replies.get(id(message))))
@@ -154,19 +158,21 @@ class TranscriptScreen(Sheet):
     def _update(self) -> None:
         task, previews = self.subject, self._desk.run.previews if self._desk else {}
         preview = previews.get(task.id)
-        if (shown := (self._state.seq, preview and (preview.text, preview.status))) == self._shown:
+        took = look.duration(task.clock.at(time.time() if self._desk else self._state.time))
+        if (shown := (self._state.seq, took, preview and (preview.text, preview.status))) == self._shown:
             return
         self._shown = shown
         facts = (
             f"attempt {task.attempt}" * (task.attempt > 1),
             "remote: only what was sent and received is known" * task.remote,
-            look.duration(task.clock.at(self._state.time)),
+            took,
             f"{look.tokens(task.spend.tokens)} tok" * bool(task.spend.tokens),
             "a request waits in the console" * bool(task.requests and self._desk),
         )
         who = look.line(task.doer, look.AGENT)
         self.bar.update(
-            Content("  ").join((look.badge(task.status), who, Content(look.dotted(facts)))), layout=False
+            Content("  ").join((look.badge(status_of(self._state, task)), who, Content(look.dotted(facts)))),
+            layout=False,
         )
         self.transcript.border_title = look.line(f"Transcript · {task.step}")
         self.transcript.set_items(blocks(self._state, task, previews))
