@@ -1,8 +1,10 @@
 import asyncio
 import codecs
 import os
+import py_compile
 import re
 from dataclasses import replace
+from importlib.machinery import SourceFileLoader
 
 import pytest
 from hypothesis import given, settings
@@ -260,3 +262,11 @@ async def test_a_listing_leaves_out_what_git_does(config):
     listed = (await ok(config, "files.list", glob="*")).splitlines()
     kept = {"m.py", "s/top", "s/out", "docs/draft.md", "s/keep.log", "c"}
     assert kept == set(listed) & {*names.split(), "two words"}
+
+
+async def test_python_sees_each_quick_edit_of_the_same_size(config):
+    await ok(config, "files.write", path="api.py", content="CODE = 200")
+    for code in (201, 202, 203):
+        py_compile.compile(config.root / "api.py", invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+        await ok(config, "files.edit", path="api.py", old=str(code - 1), new=str(code))
+        assert code in SourceFileLoader("api", str(config.root / "api.py")).get_code("api").co_consts

@@ -102,7 +102,10 @@ def _land(folder: int, draft: str, real: Path, shown: str, data: bytes, before: 
     with contextlib.suppress(FileNotFoundError):
         os.unlink(draft, dir_fd=folder)
     try:
-        _write_draft(folder, draft, data, os.lstat(real) if before else None)
+        old = os.lstat(real) if before else None
+        _write_draft(folder, draft, data, old)
+        if old and real.suffix == ".py":
+            _outdate_bytecode(folder, draft, old)
         if digest(real) != before:
             raise stale(shown)
         os.replace(draft, real.name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -125,6 +128,15 @@ def _write_draft(folder: int, name: str, data: bytes, like: os.stat_result | Non
                 os.fchown(handle, like.st_uid, like.st_gid)
             os.fchmod(handle, stat.S_IMODE(like.st_mode))
         os.fsync(handle)
+
+
+def _outdate_bytecode(folder: int, name: str, old: os.stat_result) -> None:
+    """Python trusts cached bytecode while a file's size and the whole second of its mtime are the same."""
+    later = int(old.st_mtime) + 1
+    # A time far ahead comes from another clock, and is not carried on.
+    if 0 < later - os.stat(name, dir_fd=folder).st_mtime < 60:
+        with contextlib.suppress(OSError):
+            os.utime(name, (later, later), dir_fd=folder, follow_symlinks=False)
 
 
 def _lock(folder: int, shown: str) -> None:
