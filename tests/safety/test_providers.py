@@ -235,6 +235,24 @@ async def test_a_refusal_that_is_not_about_length_costs_no_history(place, model,
     assert endpoint.requests[-1].messages == endpoint.requests[1].messages
 
 
+async def test_a_message_that_had_to_be_clipped_is_reported(place, model, open_team):
+    place.configure('[model_options."openai/mock"]\nwindow = 8000')
+    model(["ok"])
+    team = await open_team()
+    await team.ask("word " * 20_000)
+    assert any("saw only its start and end" in entry.text for entry in team.run.state.entries)
+
+
+async def test_a_summary_is_made_in_the_window_that_the_provider_names(model, open_team):
+    endpoint = model(lambda seen: "ok" if seen.tools else "NOTES")
+    team = await open_team()
+    await team.ask("word " * 20_000)
+    endpoint.window = 8000
+    await team.send(commands.Say(turn=Turn(compact=True)))
+    await team.say("And now?")
+    assert "NOTES" in endpoint.requests[-1].first_user and len(endpoint.refusals) == 1
+
+
 async def test_passing_faults_are_retried_and_no_call_runs_twice(place, provider, open_team):
     mark = calls(shell("echo once >> effects"), text="Marking.")
     script = [refuse(429, retry_after=0), mark.using(fault="error", after=2), mark, "ok"]

@@ -185,9 +185,8 @@ def _report(handle: RunHandle, *, as_json: bool) -> int:
     for request in state.requests.values():
         note(summary.request_text(state, request))
     if status == "failed":
-        failures = (
-            [f"\n  {t.step}: {t.result}" for t in summary.steps(state) if t.end == "failed"] if merged else []
-        )
+        unfinished = (task for task in summary.steps(state) if merged and task.end in ("failed", "cancelled"))
+        failures = [f"\n  {task.step}: {task.result or task.end}" for task in unfinished]
         complain(
             f"The run failed. {'Not every step was completed.' if merged else answer}{''.join(failures[-5:])}"
         )

@@ -67,13 +67,14 @@ def run_limit(state: State, task: Task, topic: str) -> ev.RequestOpened:
     """The open request for this limit, or a new one."""
     limit = getattr(state.limits, topic)
     unit = RUN_WIDE[topic].removesuffix("s" if limit == 1 else "")
+    short = "What is left would not cover another model call. " if topic in ("tokens", "cost") else ""
     return open_limit(state, topic) or ev.RequestOpened(
         id=request_id(task),
         kind="limit",
         topic=topic,
         task=task.id,
         title=f"The run has reached its limit of {limit:,.10g} {unit}",
-        why=f"Approve to raise it to {raised(state, topic):,.10g}, answer with a number, "
+        why=f"{short}Approve to raise it to {raised(state, topic):,.10g}, answer with a number, "
         "or reject to stop the run.",
     )
 

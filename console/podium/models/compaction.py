@@ -58,8 +58,12 @@ def estimate(request: ModelRequest) -> int:
 
 def expected(request: ModelRequest, measured: int) -> int:
     """The estimate, or more if the provider `measured` more for all up to the model's last reply."""
-    unmeasured = takewhile(lambda message: message.role != "assistant", reversed(request.messages))
-    return max(estimate(request), measured + sum(map(size, unmeasured)))
+    return max(estimate(request), measured + sum(map(size, unanswered(request))))
+
+
+def unanswered(request: ModelRequest) -> Iterator[Message]:
+    """The messages since the model's last reply, newest first."""
+    return takewhile(lambda message: message.role != "assistant", reversed(request.messages))
 
 
 def room(info: ModelInfo, max_tokens: int | None = None) -> int:

@@ -37,6 +37,10 @@ _LEAST_CONVERSATION = 2_000
 """Tokens. A refusal of less than this is not about length."""
 
 
+class _Narrower(Exception):
+    """A request for a summary has shown the window to be smaller than was thought."""
+
+
 async def think(work: Assignment) -> None:
     """One model call, after whatever routing and summarising it needs."""
     await _with_fallback(work, work.model, partial(_think, work))
@@ -146,12 +150,22 @@ async def compact(work: Assignment, keep_tokens: int, model: str | None = None) 
     async def ask(system: str, text: str) -> str:
         async def attempt(name: str) -> ModelReply:
             request = ModelRequest(name, system, [Message(role="user", content=text)])
-            return await _call(work, request, await _info(work, name), summarising=text)
+            own = await _info(work, name)
+            try:
+                return await _call(work, request, own, summarising=text)
+            except ContextOverflow as error:
+                if error.window and error.window < own.window:
+                    work.services.windows[name] = error.window
+                    raise _Narrower from error
+                raise
 
         return (await _with_fallback(work, first, attempt)).message.content
 
     upto, brief = thread.cut + cut, "\n\n<task_in_hand>"
-    summary = await compaction.summarise(messages[:cut], thread.summary.partition(brief)[0], info, ask)
+    try:
+        summary = await compaction.summarise(messages[:cut], thread.summary.partition(brief)[0], info, ask)
+    except _Narrower:
+        return await compact(work, min(keep_tokens, (await _info(work, first)).window // 4), first)
     if task.prompt and task.opening < upto:
         summary += "\n\n" + as_data("task_in_hand", clip(task.prompt, compaction.room(info) // 2))
     await work.segment.append(ev.HistoryCompacted(task=task.id, upto=upto, summary=summary))
@@ -210,7 +224,18 @@ async def _call(
         ]
 
     await segment.record(replied)
+    if summarising is None and _asked(sent) != _asked(request):
+        await _warn(
+            work,
+            f"The message is too long for {request.model}, so {work.agent.name} saw only its start and end. "
+            "Save it as a file and refer to that, or use a model with a larger window.",
+        )
     return reply
+
+
+def _asked(request: ModelRequest) -> list[str]:
+    """What has been said to the model since its last reply, apart from results."""
+    return [message.content for message in compaction.unanswered(request) if message.role == "user"]
 
 
 def _prompt_tokens(work: Assignment, request: ModelRequest, info: ModelInfo, measured: int) -> int:
