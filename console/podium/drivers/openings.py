@@ -126,7 +126,7 @@ async def skill(services: Services, name: str, text: str = "") -> Opening:
         raise UsageError(
             f"There is no skill '{name}' to invoke.{suggest(name, skills)} `podium skills` lists them."
         )
-    body = (await asyncio.to_thread(skill_text, skills[name])).replace("$ARGUMENTS", text)
+    body = await asyncio.to_thread(skill_text, skills[name], text)
     asked = await message(services, f"/{name} {text}".strip())
     own = _opening("", [(f"the skill {name}: follow it", body, "text/plain")])
     turn = asked.turn.model_copy(update={"attachments": own.turn.attachments + asked.turn.attachments})
