@@ -38,7 +38,7 @@ async def test_indexing_again_touches_only_what_changed(plain):
     write(root, {"d/guide.md": f"{first}\n{second}", "d/old.md": "old", "d/same.md": "same", "d2/x.md": "x"})
     steps = []
     await plain.index(".", lambda *step: steps.append(step))
-    assert steps == [(done, 4) for done in range(1, 5)]
+    assert steps == [(done, 4, "read") for done in range(1, 5)]
     before = await sources(plain)
     write(root, {"d/guide.md": f"{first}\nOne more line.\n{second}"})
     (root / "d/old.md").unlink()
@@ -81,3 +81,25 @@ async def test_each_skipped_file_is_named_with_its_reason(plain):
         "big.md": "it is over 2 MB",
         "gbk.txt": "it is not UTF-8; if it is text, save it as UTF-8",
     }
+
+
+async def test_what_agents_may_not_read_is_not_indexed_and_leaves_no_trace(plain, home):
+    key = "-----BEGIN PRIVATE KEY-----\\n" + "A1b2" * 16
+    about = "A key starts with -----BEGIN PRIVATE KEY----- and must stay out of git."
+    write(
+        plain.paths.root, {"hr/pay.md": "Zanzibar", "account.json": f'{{"key": "{key}"}}', "keys.md": about}
+    )
+    await plain.index(".")
+    report = await plain.index(".", deny=["files__read(hr/*)"])
+    assert report.reasons == {
+        "account.json": "it holds a private key",
+        "hr/pay.md": "the rule files__read(hr/*) denies it to agents",
+    }
+    assert set(await sources(plain)) == {"keys.md:1"}
+    assert not any(b"zanzibar" in path.read_bytes().lower() for path in home.rglob("memory.db*"))
+
+
+async def test_an_ignored_folder_is_not_passed_over_in_silence(plain):
+    write(plain.paths.root, {".gitignore": "build/", "build/out.md": "text"})
+    with pytest.raises(UsageError, match="gitignore"):
+        await plain.index("build")

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from podium.core.errors import PodiumError
 from podium.memory import hub
 from podium.memory.embedder import DEFAULT
 from podium.memory.encoders import pooled
@@ -138,7 +139,7 @@ async def test_another_embedder_gets_its_own_index_and_rebuild_drops_the_old(ope
     assert in_chroma(home) == [1, 1]
     steps = []
     assert await folder.rebuild(lambda *step: steps.append(step)) == 1
-    assert (steps, in_chroma(home)) == ([(1, 1)], [1])
+    assert (steps, in_chroma(home)) == ([(1, 1, "embedded")], [1])
     assert await best(folder.recall, "pet name") == DOG
 
 
@@ -188,3 +189,27 @@ async def test_a_chroma_server_holds_vectors_and_no_text(open_memory, tmp_path, 
     ok, line = await memory.status()
     assert not ok
     assert "PODIUM_CHROMA_URL" in line
+
+
+@pytest.mark.parametrize("records", ["id > 10", "id > 0"])
+async def test_a_damaged_keyword_index_is_rebuilt(open_memory, home, reports, records):
+    await open_memory(embedder="none").add(DOG)
+    with closing(sqlite3.connect(home / "memory" / "memory.db")) as db, db:
+        db.execute(f"UPDATE words_data SET block = x'ffffffffffff' WHERE {records}")
+    assert await best(open_memory(embedder="none").recall, "dog") == DOG
+    assert "rebuilt" in reports[0]
+
+
+@pytest.mark.slow
+async def test_rebuilding_without_the_embedder_keeps_the_vectors(memory, open_memory, model):
+    await memory.add(DOG)
+    await memory.recall("pet name")
+    with pytest.raises(PodiumError, match="vectors are kept"):
+        await open_memory(embedder="./missing").rebuild()
+    assert Shelf.find(memory.store, model.key).count(0, 5) == 1
+
+
+async def test_a_hub_out_of_reach_is_named(open_memory, tmp_path, port):
+    memory = open_memory(HF_HUB_CACHE=str(tmp_path / "empty"), HF_ENDPOINT=f"http://127.0.0.1:{port}")
+    await memory.add(DOG)
+    assert "cannot be reached" in (await memory.status())[1]

@@ -67,6 +67,7 @@ async def test_the_budget_takes_whole_items_and_a_run_skips_its_own(plain):
     assert await plain.recall("release checklist", budget_tokens=50, exclude_run="r1") == []
 
 
+@pytest.mark.slow
 async def test_a_fact_is_recalled_across_chinese_and_english(memory):
     await memory.add("日志保留三十天后自动删除")
     await memory.add("Backups run nightly at two")
@@ -74,7 +75,7 @@ async def test_a_fact_is_recalled_across_chinese_and_english(memory):
     assert (await memory.recall("when are logs deleted?"))[0].text == "日志保留三十天后自动删除"
 
 
-@pytest.mark.parametrize("embedder", [None, "none"])
+@pytest.mark.parametrize("embedder", [pytest.param(None, marks=pytest.mark.slow), "none"])
 async def test_a_runs_own_items_do_not_crowd_out_older_ones(open_memory, embedder, monkeypatch):
     monkeypatch.setattr(service, "CANDIDATES", 2)
     memory = open_memory(embedder=embedder)
@@ -85,6 +86,7 @@ async def test_a_runs_own_items_do_not_crowd_out_older_ones(open_memory, embedde
     assert [item.id for item in found] == [fact.id]
 
 
+@pytest.mark.slow
 async def test_a_run_does_not_embed_items_that_it_cannot_recall(memory, model):
     await memory.add("My dog is called Biscuit")
     await memory.recall("pet name")

@@ -125,3 +125,11 @@ async def test_a_damaged_store_is_reported_and_left_alone(plain, home, reports):
     with pytest.raises(PodiumError, match="move it away"):
         await plain.add("a fact")
     assert path.read_bytes() == b"not a database" * 100
+
+
+async def test_one_workspace_cannot_replace_what_all_of_them_see(plain):
+    shared = await plain.add("I prefer tabs", scope="user")
+    with pytest.raises(UsageError, match="Every workspace"):
+        await plain.add("I prefer spaces", replaces=shared.id)
+    await plain.add("I prefer spaces", scope="user", replaces=shared.id)
+    assert [item.text for item in await plain.list()] == ["I prefer spaces"]

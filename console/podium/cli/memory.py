@@ -1,5 +1,6 @@
 """The `memory` commands."""
 
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -11,7 +12,7 @@ from podium.cli.options import Json
 from podium.core.text import clean, counted
 
 if TYPE_CHECKING:
-    from podium.memory.items import Item
+    from podium.memory.items import Item, Progress
     from podium.memory.service import Memory
 
 T = TypeVar("T")
@@ -44,14 +45,14 @@ def _show(items: Iterable["Item"], as_json: bool, empty: str) -> None:
     output.listing(rows, ("id", "kind", "source", "text"), as_json=as_json, empty=empty)
 
 
-def _progress() -> Callable[[int, int], None]:
+def _progress() -> "Progress":
     last = time.monotonic()
 
-    def show(done: int, total: int) -> None:
+    def show(done: int, total: int, what: str) -> None:
         nonlocal last
         if done == total or time.monotonic() - last > 1:
             last = time.monotonic()
-            output.note(f"  {done:,} of {total:,}")
+            output.note(f"  {done:,} of {total:,} {what}")
 
     return show
 
@@ -63,7 +64,8 @@ def add(
     replaces: Annotated[str | None, typer.Option(metavar="ID", help="The memory that this outdates.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Remember a fact, and print its id."""
+    """Remember a fact, and print its id. `-` reads it from stdin."""
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text
     item = _using(
         lambda memory: memory.add(clean(text), scope="user" if user else "workspace", replaces=replaces)
     )
@@ -102,6 +104,10 @@ def forget(id: Id) -> None:
             item = await memory.forget(id)
             await journal.erase_blobs(item.hashes)
         output.note(f"Forgot {item.id}.")
+        if item.run:
+            output.note(
+                f"The run that it came from keeps its own record. To erase that: podium delete {item.run}"
+            )
 
     _using(erase)
 
@@ -109,7 +115,8 @@ def forget(id: Id) -> None:
 @group.command()
 def index(path: str) -> None:
     """Index a file or folder of documents. Only what changed is read again."""
-    report = _using(lambda memory: memory.index(path, _progress()))
+    deny = context.workspace(quiet=True).settings.permissions.deny
+    report = _using(lambda memory: memory.index(path, _progress(), deny))
     for name, why in list(report.reasons.items())[:_SKIPS_SHOWN]:
         output.note(f"Skipped {name}: {why}.")
     if report.skipped > _SKIPS_SHOWN:

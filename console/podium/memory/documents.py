@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from podium.core.errors import UsageError
+from podium.core.policy import Policy
 from podium.core.text import clean, redact
 from podium.memory.items import IndexReport, Progress
 from podium.memory.store import Store
@@ -20,16 +21,23 @@ PASSAGE = 800
 """In UTF-8 bytes, which track tokens across scripts better than characters do."""
 _NEVER = frozenset({".git", ".hg", ".svn", ".venv", ".ssh", ".aws", "node_modules", "__pycache__"})
 _SECRET = re.compile(
-    r"\.env(\..*|rc)?|.*\.(env|pem|key|p12|pfx)|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|mcp\.json)",
+    r"\.env(\..*|rc)?|.*\.(env|pem|key|p12|pfx|tfstate(\.backup)?)|id_(rsa|dsa|ecdsa|ed25519)"
+    r"|\.(netrc|npmrc|pypirc|pgpass|mcp\.json)|(\.git-)?credentials(\.json)?",
     re.I,
 )
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
 _HEADING = re.compile(r"#{1,6} |(async def|def|class|func|function|fn) ")
 
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 def index(
-    store: Store, root: Path, given: str | Path, progress: Progress | None, secrets: Collection[str] = ()
+    store: Store,
+    root: Path,
+    given: str | Path,
+    progress: Progress | None,
+    secrets: Collection[str] = (),
+    deny: Collection[str] = (),
 ) -> IndexReport:
     top = Path(os.path.realpath(root / os.path.expanduser(given)))
 
@@ -40,23 +48,35 @@ def index(
     if not os.path.exists(top) and not stamps:
         raise UsageError(f"Cannot index {given}: there is no such file or folder.")
     files = list(_walk(top, _inherited(top, root))) if top.is_dir() else [top] * top.exists()
+    if not files and not stamps:
+        raise UsageError(
+            f"There is nothing to index in {given}: it is empty, or .gitignore leaves it all out."
+        )
+    policy = Policy(deny=deny)
     counts: Counter[str] = Counter()
     reasons: dict[str, str] = {}
     for done, path in enumerate(files, 1):
         stamp = _stamp(path)
-        if stamp and stamps.get(name(path)) == stamp:
+        verdict = policy.judge("files__read", name(path), default="allow")
+        if verdict.action == "deny":
+            reasons[name(path)] = f"the rule {verdict.rule} denies it to agents"
+        elif stamp and stamps.get(name(path)) == stamp:
             counts["unchanged"] += 1
             del stamps[name(path)]
-        elif stamp and (text := _read(path)) is not None:
+        elif not stamp or (text := _read(path)) is None:
+            reasons[name(path)] = _why_skipped(path)
+        elif _PRIVATE_KEY.search(text):
+            reasons[name(path)] = "it holds a private key"
+        else:
             counts["files"] += 1
             counts["chunks"] += store.put_file(name(path), stamp, passages(redact(text, secrets)))
             stamps.pop(name(path), None)
-        else:
-            reasons[name(path)] = _why_skipped(path)
         if progress:
-            progress(done, len(files))
+            progress(done, len(files), "read")
     for gone in stamps:
         store.put_file(gone, None, [])
+    if stamps:
+        store.scrub()
     return IndexReport(
         counts["files"], counts["unchanged"], len(stamps), len(reasons), counts["chunks"], reasons
     )

@@ -70,7 +70,7 @@ class Embedder:
     def __init__(
         self, name: str, paths: Paths, env: Mapping[str, str], report: Callable[[str], None]
     ) -> None:
-        self.name = name.strip()
+        self.name = name.strip() or DEFAULT
         self.off = self.name.lower() == "none"
         self.problem = ""
         self._paths, self._env, self._report = paths, {**os.environ, **env}, report

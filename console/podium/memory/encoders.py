@@ -97,7 +97,10 @@ class LitellmEncoder:
 
         litellm.suppress_debug_info = True
         self._embedding = litellm.embedding
-        provider = litellm.get_llm_provider(model)[1].upper()
+        try:
+            provider = litellm.get_llm_provider(model)[1].upper()
+        except litellm.exceptions.BadRequestError as error:
+            raise ValueError("it is not OWNER/NAME, ./FOLDER or a model that litellm knows") from error
         options = {
             "api_key": env.get(f"{provider}_API_KEY"),
             "api_base": env.get(f"{provider}_BASE_URL") or env.get(f"{provider}_API_BASE"),

@@ -28,13 +28,22 @@ def cached(repo: str, env: Mapping[str, str]) -> Path | None:
 
 
 def download(repo: str, env: Mapping[str, str]) -> None:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
     from huggingface_hub.utils import disable_progress_bars
 
     # Its bars and warnings would paint over the console.
     disable_progress_bars()
     logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
+
+    try:
+        # One try, as a download would retry for over 20 s to learn that there is no network.
+        url = hf_hub_url(repo, "tokenizer.json", endpoint=env.get("HF_ENDPOINT"))
+        get_hf_file_metadata(url, endpoint=env.get("HF_ENDPOINT"))
+    except (HfHubHTTPError, ValueError):
+        pass  # The download says what is wrong.
+    except Exception as error:
+        raise ConnectionError("Hugging Face cannot be reached") from error
 
     def fetch(name: str) -> bool:
         try:

@@ -7,8 +7,8 @@ from typing import Literal
 
 Kind = Literal["task", "fact", "document"]
 Scope = Literal["workspace", "user"]
-Progress = Callable[[int, int], None]
-"""Called with how much is done and how much there is."""
+Progress = Callable[[int, int, str], None]
+"""Called with how much is done, how much there is, and a word for the work."""
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,11 @@ class IndexReport:
     unchanged: int
     removed: int
     skipped: int
-    """Binary, oversized, secret or unreadable files. Ignored ones are not counted."""
+    """Binary, oversized, secret, denied or unreadable files. Ignored ones are not counted."""
     chunks: int
     """Passages added."""
     reasons: dict[str, str] = field(default_factory=dict, compare=False)
     """Why each skipped file was skipped."""
-
-    def __str__(self) -> str:
-        return (
-            f"Indexed {self.files:,} files ({self.chunks:,} new passages): {self.unchanged:,} unchanged, "
-            f"{self.removed:,} removed, {self.skipped:,} skipped."
-        )
 
 
 def digest(text: str) -> str:

@@ -104,7 +104,7 @@ class Meaning:
                     self._batches += 1
                     self._advanced.notify_all()
                 if progress:
-                    progress(done, done + len(waiting))
+                    progress(done, done + len(waiting), "embedded")
                 if self._closed:
                     return
             if done:

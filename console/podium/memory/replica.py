@@ -58,7 +58,7 @@ class Replica(Store):
                 for table in (*_TABLES, "outbox"):
                     db.execute(f"DELETE FROM {table}")
         if known:
-            self._scrub()
+            self.scrub()
         return 0
 
     def pending(self, limit: int) -> tuple[int, list[Change]]:
@@ -88,7 +88,7 @@ class Replica(Store):
                     erased |= _write(db, table, key, body)
             db.execute("DELETE FROM outbox WHERE n > ?", (mark,))
         if erased:
-            self._scrub()
+            self.scrub()
 
 
 def _where(table: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import clean, clip, one_line, redact
 from podium.memory import keywords
-from podium.memory.embedder import BRIEF, DEFAULT, Embedder
+from podium.memory.embedder import BRIEF, DEFAULT, PATIENT, Embedder
 from podium.memory.items import IndexReport, Item, Kind, Progress, Scope
 from podium.memory.store import Store
 from podium.workspace.paths import Paths
@@ -74,20 +75,25 @@ class Memory:
         _check("kind", kind, get_args(Kind))
         _check("scope", scope, get_args(Scope))
         item = Item("", _text(redact(text, self._secrets)), clean(source), kind, scope, run, time.time())
-        return await self.off_loop(self.store.add, item, replaces, key)
+        return await self._mending(self.store.add, item, replaces, key)
 
     async def search(self, query: str, *, limit: int = 10) -> builtins.list[Item]:
         found = await self._ranked(query, max(CANDIDATES, limit), patient=True)
         return [item for item in found if item.score >= SEARCH_FLOOR][: max(limit, 0)]
 
     async def recall(
-        self, query: str, *, budget_tokens: int = 600, exclude_run: str | None = None
+        self,
+        query: str,
+        *,
+        budget_tokens: int = 600,
+        exclude_run: str | None = None,
+        exclude_tasks_of: Collection[str] = (),
     ) -> builtins.list[Item]:
         """The relevant items that fit the budget whole, best first. Never raises."""
         try:
             if budget_tokens <= 0:
                 return []
-            found = await self._ranked(query, CANDIDATES * 2, patient=False, but_run=exclude_run)
+            found = await self._ranked(query, CANDIDATES * 2, exclude_run, exclude_tasks_of, patient=False)
         except Exception as error:
             self.report(f"Nothing was recalled. {one_line(str(error), 300)}")
             return []
@@ -109,31 +115,38 @@ class Memory:
         return await self.off_loop(self.store.get, id)
 
     async def edit(self, id: str, text: str) -> Item:
-        return await self.off_loop(self.store.edit, id, _text(redact(text, self._secrets)))
+        return await self._mending(self.store.edit, id, _text(redact(text, self._secrets)))
 
     async def forget(self, id: str) -> Item:
-        return await self.off_loop(self.store.forget, id)
+        return await self._mending(self.store.forget, id)
 
     async def forget_run(self, run: str) -> builtins.list[Item]:
-        return await self.off_loop(self.store.forget_run, run)
+        return await self._mending(self.store.forget_run, run)
 
-    async def index(self, path: str | Path, progress: Progress | None = None) -> IndexReport:
-        """`progress` counts files as they are read, then passages as they are embedded."""
+    async def index(
+        self, path: str | Path, progress: Progress | None = None, deny: Collection[str] = ()
+    ) -> IndexReport:
+        """`deny` holds permission rules: what agents may not read is not indexed, as they would recall it."""
 
         def work() -> IndexReport:
             from podium.memory import documents
 
-            report = documents.index(self.store, self.paths.root, path, self._relay(progress), self._secrets)
+            root = self.paths.root
+            report = documents.index(self.store, root, path, self._relay(progress), self._secrets, deny)
             self._catch_up(progress)
             return report
 
-        return await self.off_loop(work)
+        return await self._mending(work)
 
     async def rebuild(self, progress: Progress | None = None) -> int:
         """Make this workspace's indexes again from the text. Returns how many items it has."""
 
         def work() -> int:
             self.store.rebuild_words()
+            if not (self.embedder.off or self.embedder.load(PATIENT)):
+                raise PodiumError(
+                    "Only the keyword index was rebuilt. The vectors are kept until the embedder can be had."
+                )
             self._vectors().drop()
             self._catch_up(progress)
             return self.store.count()
@@ -178,11 +191,29 @@ class Memory:
             self._reported.add(line)
             self._on_loop(self._report, line)
 
+    async def _mending(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """For work that uses the keyword index, which can be made again if it turns out to be damaged."""
+        try:
+            return await self.off_loop(work, *args, **kwargs)
+        except PodiumError as error:
+            if type(error.__cause__) is not sqlite3.DatabaseError:
+                raise
+        await self.off_loop(self.store.rebuild_words)
+        result = await self.off_loop(work, *args, **kwargs)
+        self.report("Memory's keyword index was damaged, and has been rebuilt.")
+        return result
+
     async def _ranked(
-        self, query: str, limit: int, *, patient: bool, but_run: str | None = None
+        self,
+        query: str,
+        limit: int,
+        but_run: str | None = None,
+        but_tasks: Collection[str] = (),
+        *,
+        patient: bool,
     ) -> builtins.list[Item]:
         query = clean(clip(query, MAX_QUERY)).strip()
-        matches = await self.off_loop(self._match, query, limit, but_run) if query else None
+        matches = await self._mending(self._match, query, limit, but_run, but_tasks) if query else None
         if matches is None:
             return []
         near = None
@@ -197,12 +228,13 @@ class Memory:
                 self.report(f"Search by meaning failed ({cause}), so this search was by keyword.")
         return await self.off_loop(self._score, query, matches, near)
 
-    def _match(self, query: str, limit: int, but_run: str | None) -> keywords.Matches | None:
+    def _match(
+        self, query: str, limit: int, but_run: str | None, but_tasks: Collection[str]
+    ) -> keywords.Matches | None:
         if self.store.is_empty(but_run):
             return None
-        return keywords.match(
-            self.store, query, limit, self.store.of_run(but_run) if but_run else frozenset()
-        )
+        skip = self.store.of_run(but_run).union(*(self.store.of_run(run, "task") for run in but_tasks))
+        return keywords.match(self.store, query, limit, skip)
 
     def _score(self, query: str, matches: keywords.Matches, near: "Neighbours | None") -> builtins.list[Item]:
         scored = []
@@ -245,11 +277,11 @@ class Memory:
         return True, f"{held}; {self.embedder.name} and {where}"
 
     def _relay(self, progress: Progress | None) -> Progress:
-        def relay(done: int, total: int) -> None:
+        def relay(done: int, total: int, what: str) -> None:
             if self.closed:
                 raise PodiumError("Indexing was interrupted. Run it again to go on from where it stopped.")
             if progress:
-                self._on_loop(progress, done, total)
+                self._on_loop(progress, done, total, what)
 
         return relay
 

@@ -129,8 +129,10 @@ class SharedMemory(Memory):
     async def forget_run(self, run: str) -> builtins.list[Item]:
         return await self._writing(lambda: Memory.forget_run(self, run))
 
-    async def index(self, path: str | Path, progress: Progress | None = None) -> IndexReport:
-        return await self._writing(lambda: Memory.index(self, path, progress))
+    async def index(
+        self, path: str | Path, progress: Progress | None = None, deny: Collection[str] = ()
+    ) -> IndexReport:
+        return await self._writing(lambda: Memory.index(self, path, progress, deny))
 
     async def close(self) -> None:
         await super().close()

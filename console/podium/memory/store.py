@@ -32,11 +32,12 @@ class Store:
             sql = f"SELECT 1 FROM items WHERE {_VISIBLE} AND (run IS NULL OR run IS NOT ?) LIMIT 1"
             return not db.execute(sql, (self.space, but_run)).fetchone()
 
-    def of_run(self, run: str) -> frozenset[int]:
+    def of_run(self, run: str | None, kind: Kind | None = None) -> frozenset[int]:
         """The numbers of the items that this run was the last to state."""
         with self.db.read() as db:
             sql = "SELECT seq FROM origins CROSS JOIN items USING (id, run) WHERE origins.run = ?"
-            return frozenset(seq for (seq,) in db.execute(sql, (run,)))
+            rows = db.execute(f"{sql} AND kind = coalesce(?, kind)", (run, kind))
+            return frozenset(seq for (seq,) in rows)
 
     def count(self) -> int:
         with self.db.read() as db:
@@ -52,6 +53,11 @@ class Store:
                 return kept[0] if kept else replace(item, id=known[0], hashes=(digest(item.text),))
             if replaces:
                 old = self._find(db, replaces)
+                if old.scope == "user" and item.scope != "user":
+                    raise UsageError(
+                        f"Every workspace sees {old.id}, so a fact for this one alone cannot replace it. "
+                        "Add the fact beside it, or use `podium memory edit`."
+                    )
                 db.execute("DELETE FROM items WHERE id = ?", (old.id,))
                 item = replace(item, hashes=old.hashes)
             item = self._merge(db, item)
@@ -87,7 +93,7 @@ class Store:
             db.execute("DELETE FROM items WHERE id = ?", (old.id,))
             item = replace(old, text=text, time=time.time())
             item = self._insert(db, item, file) if file else self._merge(db, item)
-        self._scrub()
+        self.scrub()
         return item
 
     def forget(self, prefix: str) -> Item:
@@ -95,7 +101,7 @@ class Store:
             item = self._find(db, prefix)
             db.execute("DELETE FROM items WHERE id = ?", (item.id,))
             db.execute("DELETE FROM origins WHERE id = ?", (item.id,))
-        self._scrub()
+        self.scrub()
         return item
 
     def forget_run(self, run: str) -> list[Item]:
@@ -114,7 +120,7 @@ class Store:
                     gone += _select(db, "id = ?", id)
                     db.execute("DELETE FROM items WHERE id = ?", (id,))
         if ids:
-            self._scrub()
+            self.scrub()
         return gone
 
     def stamps(self) -> dict[str, str]:
@@ -143,7 +149,12 @@ class Store:
 
     def rebuild_words(self) -> None:
         with self.db.write() as db:
-            db.execute("INSERT INTO words (words) VALUES ('rebuild')")
+            try:
+                db.execute("INSERT INTO words (words) VALUES ('rebuild')")
+            except sqlite3.DatabaseError:
+                # FTS5 cannot open with its list of segments, record 10, damaged. Zeros are an empty list.
+                db.execute("INSERT OR REPLACE INTO words_data VALUES (10, zeroblob(7))")
+                db.execute("INSERT INTO words (words) VALUES ('rebuild')")
 
     def _merge(self, db: sqlite3.Connection, item: Item) -> Item:
         """Store the item, as the newer wording of its duplicate if it has one."""
@@ -190,7 +201,7 @@ class Store:
             raise UsageError(f"Several memories have an id that starts with '{start}'. Give more of it.")
         return found[0]
 
-    def _scrub(self) -> None:
+    def scrub(self) -> None:
         with self.db.write() as db:
             # A deleted row's words stay in the full-text index until its segments are merged.
             db.execute("INSERT INTO words (words) VALUES ('optimize')")
