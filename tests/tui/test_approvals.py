@@ -170,6 +170,15 @@ async def test_a_limit_waits_and_can_be_raised(place, quick):
         assert c.state.limits.calls == 7
 
 
+async def test_a_number_typed_at_a_limit_sets_it(place, quick):
+    async with console(place, [call("files__list"), say("Listed.")], limits={"calls": 1}) as c:
+        await c.send("List")
+        await c.request("answer with a number")
+        await c.send("9")
+        await c.sees("Listed.")
+        assert c.state.limits.calls == 9 and c.endpoint.requests[-1].user == "List"
+
+
 @pytest.mark.slow
 async def test_an_unknown_outcome_is_never_settled_by_yes_or_no(place, quick):
     async with console(place, [call("shell__run", command="touch made"), say("Noted.")]) as c:
@@ -232,3 +241,25 @@ async def test_an_mcp_server_asks_by_form_and_offers_prompts_and_resources(place
         servers.select([each.name for each in servers.items].index("gone"))
         await c.sees("no-such-program")
         await c.picture("servers")
+
+
+@pytest.mark.slow
+async def test_the_mouse_alone_decides_requests(place, quick):
+    async with console(place, [WRITE, call("files__write", path="b.txt", content="b"), say("Over.")]) as c:
+
+        async def click(text):
+            await c.sees(text)
+            y, line = next((y, line) for y, line in enumerate(c.text.splitlines()) if text in line)
+            await c.pilot.click(offset=(line.index(text), y))
+
+        await c.send("Write")
+        await c.request("a.txt")
+        await click("ctrl+y approve")
+        await c.request("b.txt")
+        await click("ctrl+o feedback")
+        await c.opened("Choose")
+        await click("n  Reject")
+        await c.sees("Over.")
+        assert place.read("a.txt") == "one\ntwo\n" and not (place.root / "b.txt").exists()
+        await click("ctrl+l Runs")
+        await c.opened("RunBrowser")

@@ -9,6 +9,7 @@ from tests.tui.kit import console
 ENDLESS = say("Half an answer", chunk=4, fault="hang", after=3)
 
 
+@pytest.mark.slow
 async def test_leaving_a_working_run_asks_first_and_keeps_it_resumable(place, quick):
     async with console(place, [ENDLESS, say("The whole answer.")]) as c:
         await c.send("Talk")

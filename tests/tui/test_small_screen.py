@@ -3,7 +3,9 @@
 import pytest
 
 from podium.tui import look
+from podium.tui.base import BaseApp
 from podium.tui.dialogs import Fill
+from tests.lookback.kit import Viewer
 from tests.remote.peer import Peer
 from tests.support.endpoint import call, say
 from tests.tui.kit import console
@@ -36,6 +38,7 @@ def test_a_growing_line_shows_its_end():
     ]
 
 
+@pytest.mark.slow
 async def test_a_step_shows_its_latest_words_and_its_result_without_marks(place, quick):
     steps = [{"step": "one", "agent": "coder", "task": "First."}]
     steps += [{"step": "two", "agent": "writer", "task": "Second.", "needs": ["one"]}]
@@ -51,6 +54,7 @@ async def test_a_step_shows_its_latest_words_and_its_result_without_marks(place,
         await c.sees("Cause: It has no key.", "up to its end")
 
 
+@pytest.mark.slow
 async def test_a_cut_diff_keeps_its_changed_lines(place, quick):
     place.write("a.txt", "".join(f"line {number}\n" for number in range(20)))
     async with console(place, [call("files__edit", path="a.txt", old="line 9", new="nine")], size=SMALL) as c:
@@ -77,10 +81,18 @@ async def test_a_remote_agents_requests_begin_with_their_substance(place, quick)
             await c.request("Its own words.")
             await c.press("ctrl+o")
             await c.sees("Reject with feedback", "cannot check")
+            await c.press("escape")
+            await c.send("/new")
+            await c.sees("What should the team do?")
+            await c.send("@helper auth --- a/x\n+++ b/x\n@@ -1 +1 @@\n" + " .\n" * 9 + "+new")
+            await c.request("Send this")
+            await c.press("ctrl+y")
+            await c.request("@@ -1 +1 @@\n+new")
     finally:
         await helper.stop()
 
 
+@pytest.mark.slow
 async def test_a_long_form_keeps_the_label_the_complaint_and_the_keys_in_view(place):
     fields = {f"field{number}": {"type": "integer"} for number in range(9)} | {"sure": {"type": "boolean"}}
 
@@ -96,3 +108,9 @@ async def test_a_long_form_keeps_the_label_the_complaint_and_the_keys_in_view(pl
         await c.sees("'x' is not a whole number", "Who is flying?", "ctrl+s Done", "field0")
         await c.picture("long-form")
         assert str(c.app.screen.fields["sure"].label) == "yes"
+
+
+async def test_a_toast_shows_its_last_words():
+    async with BaseApp().run_test(size=SMALL, notifications=True) as pilot:
+        pilot.app.notify("The cause takes some words to name. " * 4 + "Mend-it.", timeout=600)
+        await Viewer(pilot).sees("Mend-it.")

@@ -81,7 +81,7 @@ class BaseApp(App[int]):
         border: round $primary; border-top: none; max-height: 60vh;
     }
     CommandPalette CommandList > .option-list--option-highlighted { background: $primary 25%; }
-    Toast { width: auto; min-width: 24; max-width: 70%; padding: 0 1; }
+    Toast { width: 50; max-width: 100%; padding: 0 1; }
     ToastRack { dock: top; align: right top; margin: 1 1 0 0; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [

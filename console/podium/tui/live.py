@@ -44,6 +44,12 @@ _PROMPTS = {
 }
 
 
+def _answers(request: RequestOpened, text: str) -> bool:
+    if request.kind == "limit":
+        return not request.call and text.strip().replace(".", "", 1).isdecimal()
+    return request.kind == "question" and request.form is None and not split(text)
+
+
 class LiveScreen(Screen[None]):
     AUTO_FOCUS = "Composer"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -179,10 +185,12 @@ class LiveScreen(Screen[None]):
 
     @on(Composer.Sent)
     def _post(self, sent: Composer.Sent) -> None:
+        # A complaint about the last try would be taken for one about this.
+        self.app.clear_notifications()
         request, desk = self.approvals.request, self.app.desk
-        # A draft that was begun before the question came is no answer to it.
-        asked = request and request.kind == "question" and self.approvals.seen_by(sent.began)
-        if desk and request and asked and request.form is None and not (sent.queued or split(sent.text)):
+        # A draft that was begun before the request came is no answer to it.
+        seen = self.approvals.seen_by(sent.began) and not sent.queued
+        if desk and request and seen and _answers(request, sent.text):
             self.attempt(self._or_restore(desk.decide(request, "answer", text=sent.text), sent.text))
             return
         self.outbox.append(sent)

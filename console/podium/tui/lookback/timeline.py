@@ -95,7 +95,8 @@ def describe(state: State, event: ev.Event) -> str:
         case ev.ModelRequested():
             said = f"calls {event.model}"
         case ev.ModelReplied():
-            said = f"replies: {event.message.content or ', '.join(c.name for c in event.message.calls)}"
+            names = ", ".join(each.name for each in event.message.calls)
+            said = f"replies: {look.gist(event.message.content) or names}"
         case ev.ModelFailed():
             said = f"gets no reply: {event.error}"
         case ev.CallFinished():
@@ -105,13 +106,15 @@ def describe(state: State, event: ev.Event) -> str:
         case ev.CallCleared():
             said = f"may run {what} ({event.by})"
         case ev.TaskAnswered():
-            said = f"{'answers' if event.ok else 'fails'}: {event.result}"
+            said = f"{'answers' if event.ok else 'fails'}: {look.gist(event.result)}"
         case ev.TaskFinished():
-            said = f"is {event.status} {event.result}"
+            said = f"is {event.status} {look.gist(event.result)}"
         case ev.TaskReopened():
             said = f"goes again ({event.why})"
         case ev.TaskRouted():
             said = f"is offered {counted(len(event.tools), 'tool')}"
+        case ev.RemoteUpdated():
+            said = "has news of its A2A task"
         case ev.TaskReleased():
             said = "is ready"
         case _:
