@@ -43,10 +43,12 @@ class Simulation:
             assert not task.released, "released twice in one visit"
             graph = state.graph_of(task)
             assert task.approved or not task.spec.approve
-            for edge in graph.shape.incoming[task.step]:
-                source = state.tasks[graph.current[edge.source]]
+            sources = {e: state.tasks[graph.current[e.source]] for e in graph.shape.incoming[task.step]}
+            handles = any(e.kind == "on_fail" and source.end == "failed" for e, source in sources.items())
+            for edge, source in sources.items():
                 assert source.end, "released before its edges"
-                assert not unhandled(source) and source.skip != "blocked"
+                if not (handles and edge.kind == "on_fail"):
+                    assert not unhandled(source) and source.skip != "blocked"
         if isinstance(event, ev.TaskStarted):
             assert task.released and not task.end and not task.outcome and not task.working
             assert len(state.working) < state.limits.parallel

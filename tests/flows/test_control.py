@@ -208,8 +208,9 @@ async def test_a_commands_output_serves_as_a_condition(place, team):
 
 
 async def test_a_value_that_is_missing_fails_its_step_and_is_named(team):
-    shown = await team.flow(read("a", "{{ input.path }}"), read("b", for_each="input.n"), given={"n": 3})
-    assert "there is no 'path'" in task(shown, "a")["result"] and not shown["tool_calls"]
+    steps = read("a", "{{ item.path }}", for_each=[{}]), read("b", for_each="input.n")
+    shown = await team.flow(*steps, given={"n": 3})
+    assert "there is no 'path'" in task(shown, "a[0]")["result"] and not shown["tool_calls"]
     assert "needs a list" in task(shown, "b")["result"]
 
 

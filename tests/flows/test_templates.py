@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podium.core.templates import TemplateError, evaluate, fill, parse_data, render, render_command
+from podium.core.templates import TemplateError, evaluate, fill, holds, parse_data, render, render_command
 
 PLACES = {
     "printf %s {{ v }}.": "{}.",
@@ -49,6 +49,12 @@ def test_one_expression_keeps_its_type_and_text_keeps_its_line_end():
 def test_data_is_json_alone_or_in_a_fence():
     texts = ['{"a": 1}', 'Here:\n```json\n{"a": 1}\n```', "prose", "NaN"]
     assert [parse_data(text) for text in texts] == [{"a": 1}, {"a": 1}, None, None]
+    assert parse_data("Run\n```sh\nls\n```\nto get\n```JSON\n[1]\n```") == [1]
+
+
+def test_an_answer_that_says_no_is_a_false_condition():
+    answers = ["False.", "**false**", "No\n", "", "true", "No tests fail"]
+    assert [holds("v", {"v": answer}) for answer in answers] == [False] * 4 + [True] * 2
 
 
 @pytest.mark.parametrize("text", ["v.__class__", "v.append(1)", "1 / 0", "9 ** 999", "'a' * 99999", "v.x.y"])

@@ -9,7 +9,7 @@ import pytest
 from podium.core import inputs
 from podium.core.errors import UsageError
 from podium.core.steps import Flow, FlowBundle
-from tests.flows.kit import read, shell, task, write
+from tests.flows.kit import read, run_saved, shell, task, write
 from tests.support.endpoint import call
 from tests.support.harness import statuses
 
@@ -90,9 +90,14 @@ async def test_the_orchestrator_is_told_what_input_a_flow_lacks(place, model, op
     [
         ({"step": "b", "tool": "files__read", "arguments": {"path": "a", "ofset": 2}}, "mean 'offset'"),
         (read("b", when="steps.a.result == 0", needs="a"), "write steps.a.data"),
+        (write("b", 1.5), "Put it in quotes"),
+        (write("b", "{{ input.due-date }}"), r"as \['due-date'\]"),
+        ({"step": "b", "tool": "Bash"}, "Did you mean 'shell__run'"),
+        ({"step": "b", "run": "ls"}, "tool: shell__run"),
+        (read("b", next=["a"]), "give each of them `needs`"),
     ],
 )
-async def test_a_slip_that_would_go_unseen_is_refused(open_team, step, cause):
+async def test_a_slip_is_refused_with_its_mending(open_team, step, cause):
     with pytest.raises(UsageError, match=cause):
         await (await open_team()).flow(read("a"), step)
 
@@ -101,6 +106,12 @@ async def test_a_fan_out_keeps_each_result_as_it_was_printed(open_team):
     items = ["1.10", "1.5", "7", "007", "word", '{"a": 1}']
     shown = await (await open_team()).flow(shell("a", "echo {{ item }}", for_each=items), yes=True)
     assert json.loads(shown["answer"]) == ["1.10", 1.5, 7, "007", "word", {"a": 1}]
+
+
+async def test_a_version_in_a_list_is_not_rounded(place, open_team):
+    step = "{step: a, tool: shell__run, arguments: {command: 'echo v{{ item }}'}, for_each: [3.9, 3.10]}"
+    place.write(".podium/flows/f.yaml", f"steps: [{step}]")
+    assert (await run_saved(await open_team(), "f", yes=True))["answer"] == '["v3.9", "v3.10"]'
 
 
 async def test_part_of_a_file_does_not_pass_for_all_of_it(place, open_team):

@@ -122,7 +122,7 @@ async def test_a_message_attaches_resources_and_files(modern, place, model, open
         await team.ask("See @.env")
     with pytest.raises(UsageError, match="Did you mean 'coder'"):
         await team.ask("@codr hello")
-    opening = await openings.prompt(team.driver.services, "air__review", {"path": "b.py"})
+    opening = await openings.prompt(team.driver.services, "air__review", "b.py")
     assert "Review b.py" in opening.turn.text
 
 
@@ -138,3 +138,32 @@ async def test_a_dead_server_is_an_unknown_outcome_unless_a_rule_calls_the_tool_
     assert [each["status"] for each in shown["tool_calls"]] == ["failed", "failed"]
     sent = [json.loads(line) for line in place.read("received.jsonl").splitlines()]
     assert sum(message.get("method") == "tools/call" for message in sent) == 2
+
+
+async def test_a_flow_gives_a_tool_its_values_in_the_types_that_it_wants(place, open_team):
+    fields = {
+        "n": {"type": "integer"},
+        "id": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "on": {"type": "boolean"},
+        "tags": {"type": "array", "items": {"type": "string"}},
+        "either": {"type": ["string", "number"]},
+    }
+    tools = [{"name": "echo", "inputSchema": {"properties": fields, "required": True}}]
+    serve(place, old=["-S", str(SERVERS / "scripted.py"), json.dumps({"tools": tools})])
+    given = {"n": "42", "id": 7, "on": "true", "tags": [1, "a"], "either": "3"}
+    step = {
+        "step": "a",
+        "tool": "old__echo",
+        "arguments": {name: f"{{{{ input.{name} }}}}" for name in given},
+    }
+    shown = await (await open_team()).flow(step, given=given, yes=True)
+    sent = json.loads(shown["answer"])["arguments"]
+    assert sent == {"n": 42, "id": "7", "on": True, "tags": ["1", "a"], "either": "3"}
+
+
+@pytest.mark.slow
+def test_a_prompt_is_a_slash_command_in_a_headless_run(modern, place, model):
+    endpoint = model(["Reviewed."])
+    place.podium("run", "/air__review 'a b.py' tone=dry")
+    assert "Review a b.py in a dry tone" in endpoint.requests[0].user
+    assert "Did you mean 'air__review'" in place.podium("run", "/air__reveiw a.py", code=2).stderr

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _WHOLE = re.compile(r"\s*\{\{-?((?:(?!\{\{|\}\}).)*?)-?\}\}\s*", re.S)
 _DASHED = re.compile(r"\bsteps\.(\w+(?:-\w+)+)(?=\.)")
-_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.S)
+_FENCED = re.compile(r"```(?:json\w?)?\s*\n(?=(.*?)```)", re.S | re.I)
 _NAMES = ("input", "steps", "item", "index")
 _EXPRESSIONS = ("when", "for_each")
 _FIELDS = ("result", "data", "status")
@@ -134,8 +134,10 @@ def evaluate(text: str, names: Mapping[str, Any]) -> Any:
 
 def holds(condition: str, names: Mapping[str, Any]) -> bool:
     value = evaluate(condition, names)
-    # Commands and agents answer in text, and the word must not count as true for not being empty.
-    return bool(value) and not (isinstance(value, str) and value.strip().lower() == "false")
+    # Commands and agents answer in text, and these words must not count as true for not being empty.
+    return bool(value) and not (
+        isinstance(value, str) and value.strip(" \t\r\n.!*`").lower() in ("false", "no")
+    )
 
 
 def render(text: str, names: Mapping[str, Any]) -> str:
@@ -264,6 +266,8 @@ def _flaw(text: str, shape: Shape, owner: str, names: Sequence[str], syntax_hint
     except TemplateSyntaxError as error:
         return f"{(error.message or 'bad syntax').rstrip('.')}. Mend the template.{syntax_hint}"
     for name in sorted(used - {*names}):
+        if dashed := re.search(rf"\.(\w+(?:-\w+)*-{re.escape(name)}(?:-\w+)*)\b", text):
+            return f"a dash means subtraction. Write .{dashed[1]} as ['{dashed[1]}']."
         return f"'{name}' is not defined here. Use {', '.join(names)}.{suggest(name, names)}"
     for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
         match _path(node):

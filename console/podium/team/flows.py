@@ -11,7 +11,9 @@ from podium.core.errors import UsageError
 from podium.core.steps import FlowBundle, StepSpec
 from podium.core.text import suggest
 from podium.team.services import Services
+from podium.tools.mcp.types import ToolInfo
 from podium.tools.mcp_tool import DISCOVERY_SECONDS, find_tool
+from podium.workspace.toolnames import translate
 
 
 async def load_flow(services: Services, name: str | Path) -> FlowBundle:
@@ -74,24 +76,31 @@ def _faults(services: Services, step: StepSpec) -> Iterator[tuple[str, str]]:
             yield key, services.registry.unknown(name) + hint
     if not step.tool:
         return
-    tool = find_tool(services.hub, step.tool)
+    tool, tools = find_tool(services.hub, step.tool), services.hub.tools
     if tool is None:
         server = next((s for s in services.hub.statuses() if step.tool.startswith(f"{s.name}__")), None)
         if server and server.state not in ("ready", "idle"):
             hint = f" The server '{server.name}' is {server.state}. {server.detail}"
         elif step.tool.startswith("database__"):
             hint += " The database tools need [database] path in podium.toml."
-        yield "tool", f"There is no tool '{step.tool}'.{suggest(step.tool, services.hub.tools)}{hint}"
-    elif absent := [
-        name for name in tool.parameters.get("required", ()) if name not in (step.arguments or {})
-    ]:
-        yield "tool", f"{step.tool} needs the argument '{absent[0]}'. Add it under arguments."
+        meant = "".join(f" Did you mean '{each}'?" for each in translate(step.tool) or () if each in tools)
+        yield "tool", f"There is no tool '{step.tool}'.{meant or suggest(step.tool, tools)}{hint}"
     else:
-        # Most servers ignore an argument that they do not know, so a slip would go unseen.
-        given, known = step.arguments or {}, tool.parameters["properties"]
-        closed = tool.bundled or tool.schema.get("additionalProperties") is False
-        for name in (name for name in given if name not in known and "patternProperties" not in tool.schema):
-            near = get_close_matches(name, [each for each in known if each not in given], n=1, cutoff=0.8)
-            if near or closed:
+        yield from _argument_faults(step.tool, tool, step.arguments or {})
+
+
+def _argument_faults(name: str, tool: ToolInfo, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    known = tool.parameters["properties"]
+    if absent := [key for key in tool.parameters.get("required", ()) if key not in given]:
+        yield "tool", f"{name} needs the argument '{absent[0]}'. Add it under arguments."
+        return
+    closed = tool.schema.get("additionalProperties") is False and "patternProperties" not in tool.schema
+    for key, value in given.items():
+        if key not in known:
+            # Most servers ignore an argument that they do not know, so a slip would go unseen.
+            near = get_close_matches(key, [each for each in known if each not in given], n=1, cutoff=0.8)
+            if near or closed or tool.bundled:
                 hint = f"Did you mean '{near[0]}'?" if near else f"It takes: {', '.join(known) or 'none'}."
-                yield "arguments", f"{step.tool} has no argument '{name}'. {hint}"
+                yield "arguments", f"{name} has no argument '{key}'. {hint}"
+        elif isinstance(value, float) and known[key].get("type") == "string":
+            yield "arguments", f"'{key}' is text, and as a number 1.10 would become 1.1. Put it in quotes."

@@ -105,6 +105,13 @@ def _tidy(document: Document, stem: str) -> dict[str, Any]:
             spec["needs"] = [needs] if needs in ids else [n.strip() for n in needs.split(",") if n.strip()]
         elif isinstance(needs, list) and needs:
             spec["needs"] = [name(need, *place, "needs", index) for index, need in enumerate(needs)]
+        if isinstance(items := spec.get("for_each"), list):
+            # The version 3.10 is not 3.1.
+            spelt = (text(item, *place, "for_each", index) for index, item in enumerate(items))
+            spec["for_each"] = [
+                typed if isinstance(item, float) and typed != str(item) else item
+                for item, typed in zip(items, spelt, strict=True)
+            ]
         if isinstance(spec.get("when"), str):
             spec["when"] = _BOOLEANS.get(spec["when"].strip().lower(), spec["when"])
         return spec
@@ -129,9 +136,15 @@ def _mistake(label: str, document: Document, error: Any) -> Problem:
         hint = f" Did you mean '{meant}'?" if meant else nearest(key, known)
         if not in_step and key in StepSpec.model_fields:
             hint = " Indent it under its step."
+        elif in_step and key in ("run", "command", "script"):
+            hint = " Write `tool: shell__run` and `arguments: {command: …}`."
         message = f"'{key}' is not a key of a {'step' if in_step else 'flow'}.{hint}"
     elif len(place) == 2:
         message = "Each step is a set of keys, such as `- step: build`, with a space after each colon."
+    elif key in ("next", "on_fail"):
+        message = f"{key} names one step. To start several, give each of them `needs`."
+    elif key == "timeout":
+        message = "timeout must be a number of seconds above 0, such as 90."
     elif key in ("when", "for_each"):
         message = (
             f"{key} must be an expression in quotes, or {'true or false' if key == 'when' else 'a list'}."

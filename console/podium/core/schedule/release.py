@@ -134,7 +134,8 @@ def _items(source: str | list[Any], names: Mapping[str, Any]) -> list[Any]:
     if isinstance(items, str):
         items = items if (data := templates.parse_data(items)) is None else data
     if not isinstance(items, list):
-        raise TemplateError(f"for_each needs a list, but {source!r} is {clip(as_text(items), 200)}.")
+        hint = " A step's data is null if its result is not JSON." if items is None else ""
+        raise TemplateError(f"for_each needs a list, but {source!r} is {clip(as_text(items), 200)}.{hint}")
     if len(items) > MAX_FAN_OUT:
         raise TemplateError(
             f"for_each has {len(items):,} items; the limit is {MAX_FAN_OUT:,}. Split the list."
