@@ -3,6 +3,7 @@ import re
 import pytest
 
 from podium.core.errors import UsageError
+from podium.team.own.knowledge import skill_text
 from podium.workspace import instructions
 
 
@@ -106,6 +107,14 @@ def test_the_nearest_instructions_come_last_and_whole(site):
 def test_long_instructions_are_kept_when_they_are_the_nearest(site):
     site.write("agents.md", "A general rule.\n" * 2500)
     assert site.load().instructions.count("A general rule.") == 2500
+
+
+def test_a_skills_placeholders_are_filled_once(site):
+    site.write(
+        ".claude/skills/s/SKILL.md", "${CLAUDE_SKILL_DIR}/r $ARGUMENTS[1] <$ARGUMENTS[5]> $1: $ARGUMENTS"
+    )
+    skill = site.load().skills["s"]
+    assert skill_text(skill, '$ARGUMENTS "b c"') == f'{skill.folder}/r b c <> $1: $ARGUMENTS "b c"'
 
 
 def test_a_folder_without_agents_md_is_governed_by_its_claude_md(site):

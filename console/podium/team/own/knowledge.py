@@ -82,12 +82,16 @@ class LoadSkill(OwnTool):
         return results.finished(self.work.segment.log, call.id, ToolOutput(text))
 
 
-def skill_text(skill: SkillSpec) -> str:
-    files = skill.files()
+def skill_text(skill: SkillSpec, typed: str | None = None) -> str:
+    """`typed` is what followed the slash command, if a person invoked it."""
+    body, files = skill.body().replace("${CLAUDE_SKILL_DIR}", str(skill.folder)), skill.files()
+    if typed is not None:
+        words = {str(n): word.strip('"') for n, word in enumerate(re.findall(r'"[^"]*"|\S+', typed))}
+        body = re.sub(r"\$ARGUMENTS(?:\[(\d+)\])?", lambda m: words.get(m[1], "") if m[1] else typed, body)
     if not files:
-        return skill.body()
+        return body
     return (
-        f"{skill.body()}\n\nThe skill's files, in {skill.folder} (read one with load_skill; "
+        f"{body}\n\nThe skill's files, in {skill.folder} (read one with load_skill; "
         f"run a script with the shell): {', '.join(files)}"
     )
 
