@@ -21,3 +21,8 @@ def test_an_address_with_no_scheme_is_not_taken_for_a_program(place):
 
 def test_removing_a_bundled_server_says_how_to_forbid_it(place):
     assert '"web__*"' in place.podium("mcp", "remove", "web", code=2).stderr
+
+
+def test_another_clients_option_is_not_taken_for_a_program(place):
+    assert "--env" in place.podium("mcp", "add", "db", "-e", "A=1", "--", "npx", "-y", "db", code=2).stderr
+    assert not (place.root / ".podium/mcp.json").exists()

@@ -41,6 +41,13 @@ def add(
     """Add a server to Podium's own file. Other tools' files are never changed."""
     from podium.workspace.edits import add_server
 
+    # Unknown options are let through for the command's sake, so another client's would become the command.
+    stray = [word for word in target if word.startswith("-")]
+    if stray and target[0].startswith(("-", "http://", "https://")):
+        raise UsageError(
+            f"'{stray[0].partition('=')[0]}' is not an option. They are --env, --header, --transport, "
+            "--user and --replace, and a command goes after `--`."
+        )
     is_url = target[0].startswith(("http://", "https://"))
     if not is_url and _BARE_ADDRESS.fullmatch(target[0]):
         raise UsageError(f"'{target[0]}' looks like an address. Start it with http:// or https://.")

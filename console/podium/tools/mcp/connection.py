@@ -204,7 +204,10 @@ class Connection:
             return
         if isinstance(error, NeedsSignIn):
             # No back-off: the person may sign in from another terminal at any moment.
-            self._set("needs sign-in", str(error))
+            keyed = (
+                " If it takes a key instead, check its 'headers'." if self.spec and self.spec.headers else ""
+            )
+            self._set("needs sign-in", f"{error}{keyed}")
             return
         reason = failures.describe(error)
         if isinstance(error, TimeoutError):

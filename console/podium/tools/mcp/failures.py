@@ -72,4 +72,6 @@ def describe(error: BaseException, status: int | None = None) -> str:
     if status and status >= 400 and not answered(error, status):
         hint = ". Check its 'url'" if status in (404, 405) else ""
         return f"it answered HTTP {status}{hint}"
+    if str(error).startswith("Unexpected content type"):
+        return f"it answered with{str(error).partition(':')[2][:80]}, which is not MCP. Check its 'url'"
     return one_line(str(error), 300).rstrip(".") or type(error).__name__
