@@ -22,6 +22,7 @@ def shop(config, root):
             CREATE TABLE orders(id INTEGER PRIMARY KEY, item TEXT UNIQUE);
             INSERT INTO orders VALUES (1, '茶');
             CREATE VIRTUAL TABLE notes USING fts5(body);
+            CREATE VIRTUAL TABLE areas USING rtree(id, low, high);
             INSERT INTO notes VALUES ('late parcel');""")
     return replace(config, database=Path("shop?.db"))
 
@@ -38,6 +39,7 @@ async def rows(config, sql, *parameters):
         ("SELECT name FROM pragma_table_info('orders')", [{"name": "id"}, {"name": "item"}]),
         ("SELECT value FROM json_each('[7]')", [{"value": 7}]),
         ("SELECT body FROM notes WHERE notes MATCH 'parcel'", [{"body": "late parcel"}]),
+        ("SELECT count(*) n FROM areas", [{"n": 0}]),
         ("PRAGMA user_version", [{"user_version": 0}]),
     ],
 )
@@ -50,6 +52,7 @@ async def test_queries(shop, sql, expected):
     [
         ("query", "DELETE FROM orders"),
         ("query", "WITH x AS (SELECT 1) INSERT INTO orders(item) SELECT * FROM x RETURNING id"),
+        ("query", "DELETE FROM areas_node"),
         ("query", "SELECT 1; DROP TABLE orders"),
         ("query", "CREATE TEMP TABLE t(a)"),
         ("query", "UPDATE sqlite_master SET sql = ''"),

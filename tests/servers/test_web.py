@@ -122,6 +122,11 @@ async def test_a_page_becomes_readable_text(local, site):
     assert await ok(local, "web.fetch", url=site.add("/short", "<p>Open at 9.</p>")) == "Open at 9."
 
 
+async def test_a_charset_means_what_it_means_to_a_browser(local, site):
+    url = site.add("/", "It costs 5€".encode("cp1252"), "text/plain; charset=ISO-8859-1")
+    assert await ok(local, "web.fetch", url=url) == "It costs 5€"
+
+
 async def test_a_long_page_is_downloaded_once(local, site):
     server, url = build(local), site.add("/", "a" * PAGE_CHARS + "rest", "text/plain")
     assert f"offset={PAGE_CHARS}" in await ok(server, "fetch", url=url)

@@ -22,6 +22,8 @@ MAX_TRIGGER_STATEMENTS = 500
 SECONDS = 30.0
 
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_ROW_WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
+_BOOKKEEPING = ("sqlite_master", "_node", "_rowid", "_parent")
 _LOOKUPS = {
     *("table_info", "table_xinfo", "table_list", "index_list", "index_info", "index_xinfo"),
     *("foreign_key_list", "foreign_key_check", "integrity_check", "quick_check"),
@@ -56,7 +58,7 @@ class Database:
             raise Refused("With parameters, send one statement.")
         # Models often wrap a script in the very transaction that it gets anyway.
         words = [statement.upper().replace(";", " ").split() for statement in (statements[0], statements[-1])]
-        if words[0][0] == "BEGIN" and words[1] in (["COMMIT"], ["END"], ["COMMIT", "TRANSACTION"]):
+        if words[0][0] == "BEGIN" and words[1][0] in ("COMMIT", "END"):
             statements = statements[1:-1]
         with self._connect(write=True) as connection:
             returned: dict[str, Any] = {}
@@ -114,8 +116,8 @@ class Database:
             self._denied = "ATTACH and VACUUM are not allowed: only the configured database can be used."
         elif write and action == sqlite3.SQLITE_TRANSACTION:
             self._denied = "Leave out BEGIN, COMMIT and ROLLBACK: each call is one transaction."
-        # Opening a virtual table such as json_each asks to update the schema table, and never does.
-        elif write or action in _READS or (action == sqlite3.SQLITE_UPDATE and first == "sqlite_master"):
+        # Opening a virtual table prepares writes that it never makes. The file is open read-only anyway.
+        elif write or action in _READS or (action in _ROW_WRITES and (first or "").endswith(_BOOKKEEPING)):
             return sqlite3.SQLITE_OK
         else:
             self._denied = "query is read-only. Use execute to change the database."

@@ -1,5 +1,6 @@
 """A downloaded page as text. Slow to import and to run: call it off the loop."""
 
+import codecs
 import contextlib
 
 import trafilatura
@@ -11,12 +12,15 @@ from podium_servers.web.download import MAX_BYTES, Page
 MAX_EXTRACTED_CHARS = 2_000_000
 """Longer HTML is only stripped of its tags: finding the main text takes more than linear time."""
 _TEXT_ENDINGS = ("json", "xml", "yaml", "javascript", "toml", "x-sh", "octet-stream")
+# Pages that declare these are written for browsers, which read each as its larger successor.
+_AS_BROWSERS = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
 
 
 def _decode(page: Page) -> str:
     if page.charset:
         with contextlib.suppress(LookupError, ValueError):
-            return page.body.decode(page.charset, "replace").removeprefix("\ufeff")
+            name = codecs.lookup(page.charset).name
+            return page.body.decode(_AS_BROWSERS.get(name, name), "replace").removeprefix("\ufeff")
     # trafilatura would unpack a compressed file, so it gets only what is free of NUL.
     if b"\0" in page.body:
         raise Refused(f"{page.url} is binary data, which cannot be read as text.")
