@@ -71,13 +71,18 @@ def make_server(store, port=0):
     return HTTPServer(("127.0.0.1", port), Handler)
 """
 PLAN = [
-    {"step": "store", "agent": "coder", "task": "Write store.py", "check": "python3 -m unittest check_store"},
+    {
+        "step": "store",
+        "agent": "coder",
+        "task": "Write store.py",
+        "check": "python3 -B -m unittest check_store",
+    },
     {
         "step": "api",
         "agent": "coder",
         "task": "Write api.py",
         "needs": ["store"],
-        "check": "python3 -m unittest check_api",
+        "check": "python3 -B -m unittest check_api",
     },
 ]
 
@@ -114,7 +119,7 @@ async def test_a_wrong_first_attempt_is_caught_by_its_check_and_mended(place, mo
     endpoint = model(script)
     team = await open_team()
     assert waiting(await team.ask("Build the blog API in SPEC.md")) == [("orchestrator", "approval")]
-    assert "python3 -m unittest check_api" in endpoint.requests[0].system
+    assert "python3 -B -m unittest check_api" in endpoint.requests[0].system
     assert_mended(place, await team.decide("approve"))
 
 

@@ -4,11 +4,11 @@ steps:
   - step: store
     agent: coding
     task: Write store.py as SPEC.md describes it.
-    check: python3 -m unittest check_store
+    check: python3 -B -m unittest check_store
 
   - step: api
     needs: store
     agent: coding
     task: Write api.py as SPEC.md describes it.
-    check: python3 -m unittest check_api
+    check: python3 -B -m unittest check_api
     review: reviewer
