@@ -250,7 +250,9 @@ async def test_the_mouse_alone_decides_requests(place, quick):
         async def click(text):
             await c.sees(text)
             y, line = next((y, line) for y, line in enumerate(c.text.splitlines()) if text in line)
-            await c.pilot.click(offset=(line.index(text), y))
+            # As a terminal sends it: the pilot's own click goes past the app, which finds the widget.
+            for kind in (events.MouseDown, events.MouseUp):
+                c.app.post_message(kind(None, line.index(text), y, 0, 0, 1, False, False, False))
 
         await c.send("Write")
         await c.request("a.txt")
