@@ -104,6 +104,8 @@ async def test_a_saved_flow_is_a_skill_and_runs_by_name_only(place):
         assert "alpha" in answer(await caller.send(wanted))
         failed = await caller.send({"data": {"podium.flow": "show", "input": {"file": "b.txt"}}})
         assert state(failed) == "failed" and "b.txt" in said(failed)
+        with pytest.raises(Rejected, match=r"^The flow 'show' uses input\.file\. Add"):
+            await caller.send({"data": {"podium.flow": "show"}})
         with pytest.raises(Rejected, match="No flow"):
             await caller.send({"data": {"podium.flow": "loose.json"}})
     async with served(place, agent="coder") as caller:
@@ -151,6 +153,7 @@ async def test_both_bindings_speak_both_versions(place, model):
         http = caller.http
         rest = await http.post("/message:send", json={"message": message("Hi")}, headers=caller.headers)
         assert answer(rest.json()["task"]) == "Hi." and rest.headers["content-type"] == "application/json"
+        assert (await http.get("/tasks", params={"A2A-Version": "1.0"})).json()["totalSize"] == 1
         old = {"messageId": "a", "role": "user", "parts": [{"kind": "text", "text": "Hi"}]}
         body = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": old}}
         assert (await http.post("/", json=body)).json()["result"]["status"]["state"] == "completed"
@@ -160,5 +163,8 @@ async def test_both_bindings_speak_both_versions(place, model):
 
         both, legacy = [await http.get(f"/.well-known/{name}.json") for name in ("agent-card", "agent")]
         assert both.json() == legacy.json() and both.json()["url"] == caller.server.url
-        assert "url" not in (await http.get(both.url, headers=caller.headers)).json()
+        current = (await http.get(both.url, headers=caller.headers)).json()
+        assert "url" not in current
+        for path in ("/1.0/.well-known/agent-card.json", "/.well-known/agent-card.json?A2A-Version=1.0"):
+            assert (await http.get(path)).json() == current
         assert (await http.get(both.url, headers={"If-None-Match": both.headers["etag"]})).status_code == 304

@@ -44,10 +44,6 @@ def serve(
     rate: Annotated[int, typer.Option(min=1, help="Requests a minute for each caller.")] = 1200,
     max_body: Annotated[int, typer.Option(min=1, metavar="MIB", help="The largest request.")] = 10,
     max_open: Annotated[int, typer.Option(min=1, help="Unfinished tasks for each caller.")] = 100,
-    strict_card: Annotated[
-        bool,
-        typer.Option("--strict-card", help="Only 1.0 fields in agent-card.json; 0.3 clients use agent.json."),
-    ] = False,
     model: Model = None,
     yes: Yes = False,
 ) -> None:
@@ -62,7 +58,6 @@ def serve(
             port=port,
             public_url=public_url,
             description=description,
-            strict_card=strict_card,
             model=model,
             assume_yes=yes,
             tokens=read_tokens(workspace, tokens),

@@ -28,8 +28,6 @@ class ServeConfig:
     port: int = 0
     public_url: str | None = None
     description: str = ""
-    strict_card: bool = False
-    """Keep the fields that 0.3 clients need out of agent-card.json."""
     model: str | None = None
     assume_yes: bool = False
     tokens: Mapping[str, str] = field(default_factory=dict, repr=False)

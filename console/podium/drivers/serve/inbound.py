@@ -13,11 +13,13 @@ from a2a import types as a2a
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 
+from podium.core import inputs
 from podium.core.errors import UsageError
 from podium.core.text import as_data, one_line, suggest
 from podium.drivers import openings
 from podium.drivers.port import Opening
 from podium.drivers.serve.config import ServeConfig
+from podium.team.flows import load_flow
 from podium.team.services import Services
 
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -168,6 +170,10 @@ async def opening(inbound: Inbound, config: ServeConfig, services: Services) -> 
                 f"No flow '{name:.200}' is offered.{suggest(name[:200], offered)} See the card."
             )
         try:
+            # The opening's own error for this quotes the operator's files.
+            if gaps := inputs.gaps(await load_flow(services, name), given):
+                missing = ", ".join(dict.fromkeys(gap.name for gap in gaps))
+                raise InvalidParamsError(f"The flow '{name}' uses {missing}. Add that to `input`.")
             return await openings.flow(services, name, given)
         except UsageError as error:
             services.tell(str(error))

@@ -5,6 +5,7 @@ import hmac
 import json
 import socket
 from email.utils import formatdate
+from urllib.parse import urlencode
 
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
@@ -13,7 +14,7 @@ from a2a.utils.error_handlers import build_rest_error_payload
 from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict
 from starlette.applications import Starlette
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders, QueryParams
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -34,8 +35,10 @@ from podium_servers.http_guard import (
     Send,
 )
 
-CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+CURRENT_CARD = "/1.0/.well-known/agent-card.json"
+CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json", CURRENT_CARD)
 WILDCARDS = ("0.0.0.0", "::")
+_VERSION = "A2A-Version"
 _JSON = ("application/json", "application/a2a+json")
 
 
@@ -52,9 +55,8 @@ class _Card:
         card = build_card(self._config, self._services, url)
         if list(card.skills) != self._skills:
             self._skills, self._modified = list(card.skills), formatdate(usegmt=True)
-        # Both versions look at one path, so a client that names neither is sent the fields of both.
-        current = request.headers.get("a2a-version", "").startswith("1")
-        strict = current or (self._config.strict_card and request.url.path == CARD_PATHS[0])
+        # Both versions' SDKs send the same request, so one that names no version is sent the fields of both.
+        strict = request.headers.get("a2a-version", "").startswith("1") or request.url.path == CURRENT_CARD
         body = json.dumps(
             MessageToDict(card) if strict else agent_card_to_dict(card), sort_keys=True
         ).encode()
@@ -63,7 +65,7 @@ class _Card:
             "ETag": tag,
             "Cache-Control": "max-age=60",
             "Last-Modified": self._modified,
-            "Vary": "A2A-Version",
+            "Vary": _VERSION,
         }
         if tag in request.headers.get("if-none-match", ""):
             return Response(status_code=304, headers=headers)
@@ -90,6 +92,23 @@ class _Callers:
                     scope, receive, send
                 )
             scope = {**scope, "auth": caller, "client": (f"caller {caller}", 0)}
+        return await self._app(scope, receive, send)
+
+
+class _VersionParameter:
+    """A client may name its version in the query, but the SDK reads only the header."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        pairs = QueryParams(scope["query_string"]).multi_items()
+        if version := dict(pairs).get(_VERSION):
+            scope = {
+                **scope,
+                "headers": [*scope["headers"], (b"a2a-version", version.encode())],
+                "query_string": urlencode([pair for pair in pairs if pair[0] != _VERSION]).encode(),
+            }
         return await self._app(scope, receive, send)
 
 
@@ -139,5 +158,6 @@ def build_app(config: ServeConfig, services: Services, handler: Handler) -> App:
         *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True),
         *create_rest_routes(handler, enable_v0_3_compat=True),
     ]
-    limited = RateLimit(BodyLimit(_JsonOnly(Starlette(routes=routes)), config.max_bytes), config.per_minute)
+    app = _JsonOnly(_VersionParameter(Starlette(routes=routes)))
+    limited = RateLimit(BodyLimit(app, config.max_bytes), config.per_minute)
     return HostCheck(_Callers(limited, config), _hosts(config))
