@@ -42,7 +42,7 @@ def wish(paused: reading.Reading) -> Wish:
                 str(listed[0].get(key) or "") for key in ("kind", "title", "why", "body", "id")
             )
             kind = OPERATOR if listed[0].get("decidable") is False else kind
-            return Wish(kind, title, "\n\n".join(filter(None, (why, body))), name)
+            return Wish(kind, title, "\n\n".join(filter(None, (body, why))), name)
     asking = paused.status.state == a2a.TASK_STATE_INPUT_REQUIRED
     text = paused.message().strip() or ("It needs more input." if asking else "It needs authorisation.")
     title = one_line(text, 300)
@@ -60,7 +60,10 @@ def request(state: State, task: Task, wanted: Wish) -> list[ev.Event]:
         kind = "approval"
     verb = "asks" if kind == "question" else "asks for approval"
     if wanted.kind == OPERATOR:
-        verb = "waits for its own operator. Approve to look again once they have decided, or reject to cancel"
+        verb = (
+            f"waits for its own operator, in its task {one_line(task.facts['a2a_task'], 80)}. "
+            "Approve to look again once they have decided, or reject to cancel"
+        )
     opened = ev.RequestOpened(
         id=request_id(task),
         kind=kind,
