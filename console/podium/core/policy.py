@@ -209,7 +209,7 @@ def _grants_part(pattern: str, part: Part) -> bool:
     if pattern in (text, part.source) and not rules.has_wildcard(pattern):
         return True
     if effects := _EFFECTS.get(shell_parse.program(part.words[0].loose)):
-        used = effects.intersection(word.loose.partition("=")[0] for word in part.words)
+        used = {word.loose.partition("=")[0] for word in part.words} & effects
         if not used.issubset(word.partition("=")[0].rstrip("*") for word in pattern.split()):
             return False
     stem = pattern.removesuffix("*")
