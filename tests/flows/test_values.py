@@ -29,6 +29,7 @@ def lacking(*steps, given=None, inner=()):
         ("{{ input.x | default(1) }} {{ input.y if input.y is defined else 2 }}", []),
         ("{% if input.x is defined and input.x %}{{ input.x }}{% endif %}", []),
         ("{{ input.order or input.x }} {{ input[steps.a.result] }}", []),
+        ("{% set input = {'x': 1} %}{{ input.x }}", []),
         ("{% raw %}{{ input.x }}{% endraw %}", []),
     ],
 )
@@ -132,6 +133,7 @@ async def test_part_of_a_file_does_not_pass_for_all_of_it(place, open_team):
     ("tool", "arguments", "items"),
     [
         ("shell__run", {"command": "seq 300000"}, "result.splitlines()[-2:]"),
+        ("database__query", {"sql": "SELECT hex(zeroblob(20000))"}, "data.rows"),
         ("files__search", {"pattern": "x", "path": "lines"}, "result.splitlines()"),
         (
             "database__query",

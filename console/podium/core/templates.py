@@ -168,7 +168,11 @@ def names_in(value: Any, *, expression: bool) -> set[str]:
 
 def required_input(spec: StepSpec, key: str) -> Iterator[tuple[str, ...]]:
     """The paths under `input` that a step's key always reads, with no guard against their absence."""
+    from jinja2 import nodes
+
     for tree in _trees(getattr(spec, key), key in _EXPRESSIONS):
+        if any(name.name == "input" and name.ctx == "store" for name in tree.find_all(nodes.Name)):
+            continue
         for path in _unguarded(tree):
             if path[0] == "input":
                 yield tuple(str(part) for part in takewhile(lambda part: part is not None, path[1:]))

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
 
 from podium.core import budget, remote
 from podium.core import events as ev
@@ -91,7 +92,9 @@ async def _warm(state: State, work: Work, services: Services) -> None:
         await services.local_agents()
     await services.hub.warm()
     if (tool := services.hub.tools.get(task.spec.tool or "")) and tool.bundled:
-        await services.hub.connect(tool.name)
+        # The call meets the same failure, and records it.
+        with suppress(PodiumError):
+            await services.hub.connect(tool.name)
 
 
 async def _attempt(segment: Segment, services: Services, assume_yes: bool) -> ev.TaskAnswered | None:

@@ -19,7 +19,10 @@ _CUTS = {
     ),
     "files__list": (r"^\[Stopped (at|after) \d[^.]*", _NARROW),
     "files__search": (r"^\[Stopped (at|after) \d[^.]*", _NARROW),
-    "database__query": (r'(?<=\A\{"truncated": ")[^."]+', "Read it in parts, with LIMIT and OFFSET."),
+    "database__query": (
+        r'(?<=\A\{"truncated": ")[^."]+|\[cut; [\d,]+ characters in all\]',
+        "Read it in parts, with LIMIT or substr().",
+    ),
     "web__fetch": (r"^\[Characters \d+-\d+ of \d+(?=\. .*\]\Z)", "Give the page to an agent."),
 }
 _SPILLED = (r"^\[… [\d,]+ characters in all\.", "Ask the tool for less.")
