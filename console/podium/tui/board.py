@@ -55,6 +55,7 @@ class Board(Widget):
         self.blobs: Callable[[str], Awaitable[bytes | None]] | None = None
         self._under = under
         self._seq = -1
+        self._graph_next = False
         self._previews: Mapping[str, Preview] = {}
         self._side = Vertical(self.tasks, self.agents, self.calls, id="side")
         self._panes: list[Widget] = [self.conversation, self.tasks, self.agents, self.calls]
@@ -91,6 +92,14 @@ class Board(Widget):
             self.call_later(self._mount_graph, self.graph)
         elif self.graph is not None and self.graph.is_mounted:
             self.graph.show(state, previews)
+
+    def glimpse(self) -> None:
+        """Between events, redraw the conversation and the graph by turns: either fits between two keys."""
+        self._graph_next = not self._graph_next
+        if self.state and self._graph_next and self.graph is not None and self.graph.is_mounted:
+            self.graph.show(self.state, self._previews)
+        elif self.state:
+            self.conversation.show(self.state, self._previews, live=True)
 
     def clear(self) -> None:
         """Show no run."""

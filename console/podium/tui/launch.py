@@ -32,6 +32,8 @@ def run_console(
         os.environ.setdefault("TEXTUAL_DISABLE_KITTY_KEY", "1")
     # A busy loop would starve the thread that reads keys.
     sys.setswitchinterval(0.001)
+    # A key that follows a frame waits one or two ticks of this clock, which stops when nothing changes.
+    os.environ.setdefault("TEXTUAL_FPS", "120")
     from podium.tui.app import ConsoleApp, Launch
 
     app = ConsoleApp(Launch(root, prompt, run, model, flow, limits, assume_yes))

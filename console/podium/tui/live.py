@@ -133,20 +133,30 @@ class LiveScreen(Screen[None]):
 
     def changed(self) -> None:
         """Events and the answer's own text are drawn at once; glimpses of other agents' text can wait."""
-        handle = self.handle
-        glimpse = handle and handle.state.seq == self._seq and handle.state.turns[-1] not in handle.previews
-        if glimpse and self._standing == "running":
-            typing = time.monotonic() - self.app.key_time < _TYPING_SECONDS
-            self.pacer.ask(_TYPING_SECONDS if typing else _GLIMPSE_SECONDS)
+        if self._only_glimpses:
+            self.pacer.ask(_TYPING_SECONDS if self._typing else _GLIMPSE_SECONDS)
         else:
             self.pacer.ask(_FRAME_SECONDS)
+
+    @property
+    def _only_glimpses(self) -> bool:
+        handle = self.handle
+        if handle is None or handle.state is not self.board.state or self._standing != "running":
+            return False
+        return handle.state.seq == self._seq and handle.state.turns[-1] not in handle.previews
+
+    @property
+    def _typing(self) -> bool:
+        return time.monotonic() - self.app.key_time < _TYPING_SECONDS
 
     def _show(self) -> None:
         desk, handle = self.app.desk, self.handle
         if desk is None:
             return
         state, standing = (handle.state, handle.status) if handle else (None, "")
-        if handle:
+        if self._only_glimpses and self._typing:
+            self.board.glimpse()
+        elif handle:
             self._seq = handle.state.seq
             self.board.show(handle.state, handle.previews, live=True)
         else:

@@ -1,0 +1,25 @@
+import asyncio
+import re
+
+import pytest
+
+from tests.support.endpoint import call, say
+from tests.tui.kit import console
+
+
+@pytest.mark.slow
+async def test_glimpses_and_clocks_go_on_while_a_person_types(place):
+    script = [
+        call("plan", steps=[{"step": "one", "agent": "writer", "task": "Count."}]),
+        say("".join(f"word{n}\n" for n in range(5000)), chunk=8, pause=0.02),
+    ]
+    async with console(place, script) as c:
+        await c.send("Go")
+        await c.sees("word")
+        board, words, graphs = c.app.live.board, set(), set()
+        async with asyncio.timeout(60):
+            while min(len(words), len(graphs)) < 4:
+                await c.press("a")
+                words.update(re.findall(r"word\d+", board.conversation.text))
+                graphs.add(board.graph.text)
+        assert set(c.app.live.composer.text) == {"a"}
