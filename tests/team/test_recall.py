@@ -64,9 +64,13 @@ async def test_with_no_embedder_the_run_goes_on_by_keyword(place, model, open_te
 
 @pytest.mark.slow
 def test_a_fork_does_not_recall_what_its_source_went_on_to_do(place, model):
-    endpoint = model(["Renamed it to zebra.", "Not yet."])
+    endpoint = model(["Renamed it to zebra.", "Not yet.", "Done."])
     place.podium("memory", "add", "-", stdin="The gateway module is in src/")
     place.podium("run", "Rename the gateway module")
     place.podium("fork", "last", "--at", "2", "--message", "Rename the gateway module, carefully")
     place.podium("resume", "last")
     assert "src/" in endpoint.requests[1].user and "zebra" not in endpoint.requests[1].user
+    last = str(len(place.podium("events", "last").stdout.splitlines()))
+    place.podium("fork", "last", "--at", last, "--message", "Rename the gateway module now")
+    place.podium("resume", "last")
+    assert "module now" in endpoint.requests[2].user and "zebra" not in endpoint.requests[2].user

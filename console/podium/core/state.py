@@ -272,6 +272,8 @@ class State:
     time: float = 0.0
     began: ev.RunStarted | None = None
     forked: ev.RunForked | None = None
+    ancestors: list[str] = field(default_factory=list)
+    """The runs that this one descends from by forking."""
     title: str = ""
     model: str | None = None
     limits: Limits = field(default_factory=Limits.model_construct)

@@ -100,9 +100,11 @@ async def _recall(work: Assignment, model: ModelInfo) -> list[Item]:
         return []
     budget = min(settings.budget, 150) if model.small else settings.budget
     # A fork has left behind what its source went on to do, and has the rest in its own history.
-    sources = [work.state.forked.source] if work.state.forked else []
     items = await work.services.memory.recall(
-        work.task.prompt, budget_tokens=budget, exclude_run=work.state.id, exclude_tasks_of=sources
+        work.task.prompt,
+        budget_tokens=budget,
+        exclude_run=work.state.id,
+        exclude_tasks_of=work.state.ancestors,
     )
     # A small model takes an old task's answer for this one's.
     items = [item for item in items if not model.small or item.kind != "task"]
