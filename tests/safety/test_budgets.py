@@ -119,7 +119,7 @@ def test_resume_raises_a_limit_and_says_what_was_spent(place, model, launcher):
     place.write("podium.toml", PRICED)
     model([call("files__list"), "ok"])
     done = launcher.podium(place, "run", "go", "--max-calls", "1", "--yes", code=3)
-    assert "limit of 1 model calls" in done.stderr and "$0.1400" in done.stderr
+    assert "limit of 1 model call\n" in done.stderr and "$0.1400" in done.stderr
     launcher.podium(place, "resume", "last", "--yes", code=3)
     assert launcher.podium(place, "resume", "last", "--max-calls", "2").stdout == "ok\n"
 
