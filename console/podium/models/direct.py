@@ -14,6 +14,7 @@ from functools import cache
 from typing import Any
 
 import httpx
+from pydantic_core import to_json
 
 from podium.models.draft import MAX_REPLY_CHARS
 from podium.models.faults import Fault, Kind, from_connecting, from_status
@@ -124,7 +125,7 @@ def _request(route: Route, body: dict[str, Any]) -> httpx.Request:
         "POST",
         base.copy_with(path=base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"),
         headers=headers,
-        content=json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(),
+        content=to_json(body),
         extensions={"timeout": {"connect": _CONNECT_SECONDS}},
     )
 
