@@ -7,7 +7,7 @@ Each case runs in a process of its own, after a first run there has loaded every
 
 import asyncio
 import multiprocessing
-import resource
+import re
 import statistics
 import tempfile
 import time
@@ -80,6 +80,11 @@ async def case(team: Team, kind: str, size: int) -> None:
         raise SystemExit(f"The {kind} case is {shown['status']}: {shown['interrupted'] or shown['answer']}")
 
 
+def peak_memory() -> float:
+    """In MiB. `getrusage` would start from the parent's peak."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
     with tempfile.TemporaryDirectory() as scratch:
         place = Place(Path(scratch))
@@ -100,7 +105,7 @@ async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
             seconds = time.perf_counter() - began
             rows, blobs = await driver.journal.read(team.run.id), await driver.journal.blobs(team.run.id)
     stored = sum(len(line.encode()) for _, line in rows) + sum(map(len, blobs.values()))
-    return Cost(seconds, stored / 1024, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    return Cost(seconds, stored / 1024, peak_memory())
 
 
 def in_process(env: dict[str, str], kind: str, size: int) -> Cost:
