@@ -110,3 +110,16 @@ async def test_without_a_usable_database(config, root, path, why):
     (root / "text").write_text("plain text " * 99)
     config = replace(config, database=path and Path(path))
     assert why in await refused(config, "database.query", sql="SELECT * FROM sqlite_master")
+
+
+@pytest.mark.parametrize("wrapping", ["{}", "BEGIN; {} COMMIT; PRAGMA foreign_keys = ON;"])
+async def test_rebuilding_a_table_with_foreign_keys_off_keeps_the_rows_that_refer_to_it(shop, wrapping):
+    lines = "CREATE TABLE lines(o REFERENCES orders ON DELETE CASCADE); INSERT INTO lines VALUES (1)"
+    await ok(shop, "database.execute", sql=lines)
+    rebuild = """CREATE TABLE fresh(id INTEGER PRIMARY KEY); INSERT INTO fresh SELECT id FROM orders;
+        DROP TABLE orders; ALTER TABLE fresh RENAME TO orders;"""
+    for misplaced in ("PRAGMA foreign_keys=OFF", f"BEGIN; PRAGMA foreign_keys=OFF; {rebuild} COMMIT"):
+        assert "Put it first" in await refused(shop, "database.execute", sql=misplaced)
+    await ok(shop, "database.execute", sql=f"PRAGMA foreign_keys=OFF; {wrapping.format(rebuild)}")
+    assert await rows(shop, "SELECT * FROM lines JOIN orders ON o = id") == [{"o": 1, "id": 1}]
+    assert "FOREIGN KEY" in await refused(shop, "database.execute", sql="INSERT INTO lines VALUES (9)")

@@ -32,6 +32,11 @@ _VALUES = {
     *("user_version", "schema_version", "data_version", "application_id", "encoding", "foreign_keys"),
     *("page_count", "page_size", "freelist_count", "journal_mode", "database_list", "compile_options"),
 }
+_FOREIGN_KEYS = re.compile(r"""PRAGMA\s+foreign_keys\s*[=(]\s*['"]?(\w+)['"]?[\s);]*""", re.IGNORECASE)
+_OFF = ("off", "0", "no", "false")
+_FOREIGN_KEYS_PLACE = (
+    "PRAGMA foreign_keys lasts for one call. Put it first in the script that it is for, or leave it out."
+)
 _TOKEN = re.compile(
     r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|--[^\n]*|/\*.*?(?:\*/|\Z)|[^'"`\[;/-]+|.""", re.DOTALL
 )
@@ -53,14 +58,10 @@ class Database:
             return _json(_rows(connection.execute(statements[0], parameters)))
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> str:
-        statements = split(sql)
+        statements, foreign_keys = _unwrapped(split(sql))
         if parameters and len(statements) > 1:
             raise Refused("With parameters, send one statement.")
-        # Models often wrap a script in the very transaction that it gets anyway.
-        words = [statement.upper().replace(";", " ").split() for statement in (statements[0], statements[-1])]
-        if words[0][0] == "BEGIN" and words[1][0] in ("COMMIT", "END"):
-            statements = statements[1:-1]
-        with self._connect(write=True) as connection:
+        with self._connect(write=True, foreign_keys=foreign_keys) as connection:
             returned: dict[str, Any] = {}
             for statement in statements:
                 cursor = connection.execute(statement, parameters)
@@ -80,7 +81,7 @@ class Database:
             return "\n".join(f"{sql};" for (sql,) in found) or "-- The database has no tables."
 
     @contextlib.contextmanager
-    def _connect(self, *, write: bool) -> Iterator[sqlite3.Connection]:
+    def _connect(self, *, write: bool, foreign_keys: bool = True) -> Iterator[sqlite3.Connection]:
         if not write and not self.path.is_file():
             raise Refused(f"There is no database at {self.path}. Check the path, or create a table first.")
         deadline = time.monotonic() + SECONDS
@@ -91,7 +92,7 @@ class Database:
                 connection.text_factory = lambda data: data.decode(errors="replace")
                 connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
                 connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-                connection.execute("PRAGMA foreign_keys = ON")
+                connection.execute(f"PRAGMA foreign_keys = {int(foreign_keys)}")
                 connection.execute("BEGIN IMMEDIATE" if write else "PRAGMA query_only = ON")
                 connection.set_authorizer(lambda action, a, b, *_: self._authorize(write, action, a, b))
                 connection.set_progress_handler(
@@ -108,10 +109,11 @@ class Database:
     def _authorize(self, write: bool, action: int, first: str | None, second: str | None) -> int:
         if action == sqlite3.SQLITE_PRAGMA:
             name = (first or "").lower()
-            settable = write and name in ("user_version", "defer_foreign_keys", "foreign_keys")
+            settable = write and name in ("user_version", "defer_foreign_keys")
             if name in _LOOKUPS or (name in _VALUES and second is None) or settable:
                 return sqlite3.SQLITE_OK
-            self._denied = f"PRAGMA {name} is not allowed here."
+            misplaced = write and name == "foreign_keys"
+            self._denied = _FOREIGN_KEYS_PLACE if misplaced else f"PRAGMA {name} is not allowed here."
         elif action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH):
             self._denied = "ATTACH and VACUUM are not allowed: only the configured database can be used."
         elif write and action == sqlite3.SQLITE_TRANSACTION:
@@ -140,6 +142,26 @@ def split(sql: str) -> list[str]:
     if not statements:
         raise Refused("`sql` holds no statement.")
     return statements
+
+
+def _unwrapped(statements: list[str]) -> tuple[list[str], bool]:
+    """A script without what is put around it, and whether it wants foreign keys enforced.
+
+    SQLite ignores that pragma inside a transaction. Rebuilding a table would then delete the rows that refer
+    to it, by cascade.
+    """
+    setting = _FOREIGN_KEYS.fullmatch(statements[0])
+    statements = statements[1:] if setting else statements
+    last = _FOREIGN_KEYS.fullmatch(statements[-1]) if statements else None
+    if last and last[1].lower() not in _OFF:
+        statements = statements[:-1]
+    if not statements:
+        raise Refused(_FOREIGN_KEYS_PLACE)
+    # Models often wrap a script in the very transaction that it gets anyway.
+    first, final = (each.upper().replace(";", " ").split()[0] for each in (statements[0], statements[-1]))
+    if first == "BEGIN" and final in ("COMMIT", "END"):
+        statements = statements[1:-1]
+    return statements, not (setting and setting[1].lower() in _OFF)
 
 
 def _cell(value: Any) -> Any:
