@@ -172,7 +172,7 @@ async def test_parallel_edits_of_one_file_all_land(config, root):
 
 async def test_list_and_search_follow_gitignore(config, root):
     notes = ["a.py", "a.log", "src/b.ts", "src/keep.log", "build/c.py", ".git/d.py"]
-    make(root, {".gitignore": "*.log\nbuild/\n!\n", "src/.gitignore": "!keep.log\n"})
+    make(root, {".gitignore": "*.log\nbuild/\n!\n[z-a]\n", "src/.gitignore": "!keep.log\n"})
     make(root, dict.fromkeys(notes, "x\r\nnotes(\r\n"))
     make(root.parent, {"outside.py": "notes("})
     (root / "link").symlink_to(root.parent / "outside.py")

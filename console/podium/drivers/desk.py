@@ -23,6 +23,7 @@ from podium.team.services import model_config
 from podium.workspace import edits, trust
 from podium.workspace.logs import start_logging
 from podium.workspace.workspace import Workspace
+from podium_servers.files.ignores import EXCLUDE, Ignores
 
 MAX_FILES = 20_000
 """Completion offers this many of the workspace's files, the shallowest first."""
@@ -276,15 +277,10 @@ def _last_request(state: State, thread: str) -> ev.ModelRequested | None:
 
 
 def _files(root: Path) -> list[str]:
-    import pathspec
-
-    try:
-        ignored = pathspec.GitIgnoreSpec.from_lines((root / ".gitignore").read_text("utf-8-sig").splitlines())
-    except (OSError, ValueError):
-        ignored = pathspec.GitIgnoreSpec.from_lines([])
     found: list[str] = []
-    folders = [""]
-    for folder in folders:
+    folders = [("", Ignores().below("", root / EXCLUDE))]
+    for folder, above in folders:
+        rules = above.below(folder, root / folder / ".gitignore")
         try:
             entries = sorted(
                 (entry.name, entry.is_dir(follow_symlinks=False)) for entry in os.scandir(root / folder)
@@ -293,8 +289,12 @@ def _files(root: Path) -> list[str]:
             continue
         for name, is_folder in entries:
             path = folder + name + "/" * is_folder
-            if name[0] != "." and name not in _BULKY and not ignored.match_file(path):
-                (folders if is_folder else found).append(path)
+            if name[0] == "." or name in _BULKY or rules.ignores(path):
+                continue
+            if is_folder:
+                folders.append((path, rules))
+            else:
+                found.append(path)
         if len(found) + len(folders) >= MAX_FILES:
             break
     return found[:MAX_FILES]

@@ -7,14 +7,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
 from podium.core.errors import UsageError
 from podium.core.policy import Policy
 from podium.core.text import clean, redact
 from podium.memory.items import IndexReport, Progress
 from podium.memory.store import Store
+from podium_servers.files.ignores import inherited
 
 MAX_BYTES = 2_000_000
 PASSAGE = 800
@@ -27,8 +25,6 @@ _SECRET = re.compile(
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
 _HEADING = re.compile(r"#{1,6} |(async def|def|class|func|function|fn) ")
-
-Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 def index(
@@ -47,7 +43,7 @@ def index(
     stamps = {path: stamp for path, stamp in store.stamps().items() if (root / path).is_relative_to(top)}
     if not os.path.exists(top) and not stamps:
         raise UsageError(f"Cannot index {given}: there is no such file or folder.")
-    files = list(_walk(top, _inherited(top, root))) if top.is_dir() else [top] * top.exists()
+    files = list(_walk(top, root)) if top.is_dir() else [top] * top.exists()
     if not files and not stamps:
         raise UsageError(
             f"There is nothing to index in {given}: it is empty, or .gitignore leaves it all out."
@@ -152,47 +148,21 @@ def _read(path: Path) -> str | None:
     return None if "\0" in text or text.count("\ufffd") > len(text) / 10 else text
 
 
-def _walk(top: Path, inherited: Rules) -> Iterator[Path]:
-    folders = [(top, inherited)]
+def _walk(top: Path, root: Path) -> Iterator[Path]:
+    base = next((folder for folder in (top, *top.parents) if (folder / ".git").exists()), root)
+    folders = [(top, inherited(base, top))]
     while folders:
         folder, rules = folders.pop()
-        rules += _rules(folder)
+        rules = rules.entering(folder)
         try:
             paths = sorted(folder.iterdir())
         except OSError:
             continue
         for path in paths:
             inside = os.path.isdir(path) and not os.path.islink(path)
-            if path.name in _NEVER or path.name == ".gitignore" or _ignored(path, inside, rules):
+            if path.name in _NEVER or path.name == ".gitignore" or rules.ignores(str(path) + "/" * inside):
                 continue
             if inside:
                 folders.append((path, rules))
             else:
                 yield path
-
-
-def _ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
-    for base, spec in reversed(rules):
-        verdict = spec.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
-        if verdict is not None:
-            return verdict
-    return False
-
-
-def _inherited(top: Path, root: Path) -> Rules:
-    """The rules of the folders above, up to the repository's root, or else the workspace's."""
-    base = next((folder for folder in (top, *top.parents) if (folder / ".git").exists()), root)
-    return tuple(
-        rule for above in reversed(top.parents) if above.is_relative_to(base) for rule in _rules(above)
-    )
-
-
-def _rules(folder: Path) -> Rules:
-    patterns: list[GitIgnoreSpecPattern] = []
-    for name in (".git/info/exclude", ".gitignore"):
-        for line in (_read(folder / name) or "").splitlines():
-            try:
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
-            except (ValueError, re.error):
-                continue  # Git passes over a malformed pattern too.
-    return ((folder, GitIgnoreSpec(patterns)),) if patterns else ()

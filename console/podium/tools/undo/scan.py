@@ -1,14 +1,11 @@
 """Reading the workspace into trees. The last snapshot serves as the stat cache."""
 
 import os
-import re
 import stat
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
 
 from podium.core.errors import PodiumError
 from podium.tools.undo.store import (
@@ -23,9 +20,7 @@ from podium.tools.undo.store import (
     Tree,
     digest,
 )
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from podium_servers.files.ignores import EXCLUDE, Ignores
 
 # A file changed this close to a snapshot may change again with the same times. FAT ticks every two seconds.
 TICK_NS = 2_000_000_000
@@ -133,43 +128,10 @@ def _private(name: str, is_folder: bool) -> str:
     return ""
 
 
-@dataclass
-class _Ignores:
-    """The ignore files from the root down to one folder."""
-
-    parent: "_Ignores | None"
-    prefix: str
-    text: bytes
-    key: str
-    spec: "GitIgnoreSpec | None" = None
-
-    def ignores(self, path: str) -> bool:
-        if self.text:
-            if self.spec is None:
-                self.spec = _compile(self.text)
-            verdict = self.spec.check_file(path[len(self.prefix) :]).include
-            if verdict is not None:
-                return verdict
-        return self.parent is not None and self.parent.ignores(path)
-
-    def below(self, prefix: str, file: str) -> "_Ignores":
-        try:
-            text = read(file, 2**20)
-        except OSError:
-            return self
-        return _Ignores(self, prefix, text, digest(f"{self.key}{len(prefix)}".encode() + text)[:16])
-
-
-def _compile(text: bytes) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
-
-    readable = []
-    for line in text.decode("utf-8-sig", "surrogateescape").splitlines():
-        # Git passes over a line that it cannot read.
-        with suppress(ValueError, re.error):
-            GitIgnoreSpec.from_lines([line], backend="simple")
-            readable.append(line)
-    return GitIgnoreSpec.from_lines(readable, backend="simple")
+def _key(rules: Ignores) -> str:
+    if rules.parent is None:
+        return ""
+    return digest(f"{_key(rules.parent)}{len(rules.prefix)}".encode() + rules.text)[:16]
 
 
 @dataclass
@@ -194,7 +156,7 @@ class Scan:
     def whole(self) -> str:
         latest = self._store.latest()
         self._settled = latest.started - TICK_NS if latest else 0
-        ignores = _Ignores(None, "", b"", "").below("", str(self._root / ".git/info/exclude"))
+        ignores = Ignores().below("", self._root / EXCLUDE)
         # Everything is listed before anything is read, so a huge workspace is refused at the cost of stats.
         listing = self._list(str(self._root), "", ignores, latest.tree if latest else "")
         return self._keep(str(self._root), listing)
@@ -223,7 +185,7 @@ class Scan:
             found[folder] = look(self._root, folder, -1)
         return found
 
-    def _list(self, full: str, prefix: str, ignores: _Ignores, earlier: str) -> _Listing:
+    def _list(self, full: str, prefix: str, ignores: Ignores, earlier: str) -> _Listing:
         with os.scandir(full) as found:
             items = []
             for item in found:
@@ -234,14 +196,15 @@ class Scan:
         if any(item.name == ".gitignore" for item in items):
             ignores = ignores.below(prefix, f"{full}/.gitignore")
         before = self._store.tree(earlier) if earlier else Tree({})
-        listing = _Listing(Tree({}, ignores.key), earlier)
+        listing = _Listing(Tree({}, _key(ignores)), earlier)
+        same_rules = before.ignores == listing.tree.ignores
         for item in items:
             if item.name in _CACHES or item.path in self._hidden:
                 continue
             self._check_time()
             known = before.entries.get(item.name, NOTHING)
             try:
-                entry = self._item(item, prefix, ignores, known, before.ignores == ignores.key, listing)
+                entry = self._item(item, prefix, ignores, known, same_rules, listing)
             except FileNotFoundError:
                 continue
             except OSError:
@@ -254,7 +217,7 @@ class Scan:
         self,
         item: os.DirEntry[str],
         prefix: str,
-        ignores: _Ignores,
+        ignores: Ignores,
         known: Entry,
         same_rules: bool,
         into: _Listing,
