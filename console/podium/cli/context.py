@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from podium.cli import interrupts
 from podium.cli.output import note
 from podium.core.errors import UsageError
 
@@ -23,6 +24,7 @@ T = TypeVar("T")
 def wait(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
+    interrupts.unwind()
     return asyncio.run(work)
 
 
@@ -56,6 +58,7 @@ def workspace(*, quiet: bool = False) -> "Workspace":
 
     loaded = Workspace.load(Path.cwd())
     start_logging(loaded)
+    interrupts.unwind()
     if not quiet:
         if loaded.withheld:
             left_out = "".join(f"\n  {line}" for line in loaded.withheld)
