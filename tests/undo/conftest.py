@@ -34,7 +34,7 @@ class Bench:
 
     def undo(self):
         plan = self.plan()
-        self.snapshots.apply(plan)
+        self.snapshots.apply(plan, "run")
         return plan
 
     def text(self, path):

@@ -34,7 +34,7 @@ def test_undo_puts_everything_back_and_twice_is_harmless(bench, command):
     assert plan.changes
     assert not plan.unrecoverable
     assert bench.state() == original
-    bench.snapshots.apply(plan)
+    bench.snapshots.apply(plan, "run")
     assert not bench.undo().changes
     assert bench.state() == original
 
@@ -49,7 +49,7 @@ def test_a_run_can_be_rewound_to_its_middle_and_then_its_start(new_bench, comman
         states.append(bench.state())
         bench.call(f"({command}) 2>/dev/null || true")
     for point in (len(commands) // 2, 0):
-        bench.snapshots.apply(bench.snapshots.plan(bench.spans[point:]))
+        bench.snapshots.apply(bench.snapshots.plan(bench.spans[point:]), "run")
         assert bench.state() == states[point]
 
 
@@ -90,7 +90,7 @@ def test_a_later_edit_stops_the_whole_undo_even_after_the_diff(bench, edit):
     state = bench.state()
     assert [conflict.path for conflict in bench.plan().conflicts] == ["a"]
     with pytest.raises(UsageError, match="nothing was changed:\n  a: "):
-        bench.snapshots.apply(plan)
+        bench.snapshots.apply(plan, "run")
     assert bench.state() == state
 
 
@@ -176,3 +176,14 @@ def test_a_full_disk_changes_nothing(bench, monkeypatch):
     with pytest.raises(UsageError, match=r"No space left on device\. Nothing was changed"):
         bench.undo()
     assert bench.state() == state
+
+
+def test_the_only_copy_of_ignored_data_outlives_an_undo(bench):
+    bench.sh("echo data/ > .gitignore; mkdir -p data/raw; echo 1 > data/raw/a; echo 2 > data/b; echo old > b")
+    bench.call("mv data/b b; mv data dataset")
+    kept = bench.snapshots.apply(bench.plan(), "run")
+    assert bench.text("b") == "old" and not (bench.root / "dataset").exists()
+    assert [(kept / name).read_text() for name in ("dataset/raw/a", "b")] == ["1\n", "2\n"]
+    assert not any(path.stat().st_mode & 0o077 for path in (kept, kept / "b"))
+    bench.snapshots.drop("run")
+    assert not kept.exists()

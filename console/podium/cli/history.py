@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from podium.cli import context, output
+from podium.cli import context, interrupts, output
 from podium.cli.options import Run
 from podium.core.errors import UsageError
 from podium.core.text import counted
@@ -33,6 +33,7 @@ def replay(
         raise UsageError(f"Replay needs a terminal. In a script or a pipe, use: podium show {run}")
     from podium.tui.lookback import launch
 
+    interrupts.unwind()
     raise typer.Exit(launch.replay(Path.cwd(), run, at))
 
 
@@ -145,8 +146,10 @@ def undo(
                 )
                 return WAITING
             else:
-                await past.restore(proposed, context.user())
+                kept = await past.restore(proposed, context.user())
                 output.note(f"Restored {counted(len(plan.changes), 'file')}.")
+                if kept:
+                    output.note(f"What that deleted or overwrote is kept in {kept}")
             return 0
 
     raise typer.Exit(context.wait(restore()))

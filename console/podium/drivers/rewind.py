@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from podium.core import events as ev
@@ -101,17 +102,21 @@ class Past:
                 )
         return [(before, after) for _, before, after in sorted(spans)], lasting
 
-    async def restore(self, undo: Undo, by: str = "user") -> None:
-        """Refuses, changing nothing, if the run is at work or the files are not as the diff showed them."""
+    async def restore(self, undo: Undo, by: str = "user") -> Path | None:
+        """Returns the folder that keeps what was deleted or overwritten.
+
+        Refuses, changing nothing, if the run is at work or the files are not as the diff showed them.
+        """
         driver, run = self._driver, self.state.id
         await driver.amend(run)
         if (fresh := await driver.journal.read(run, self.state.seq)) and any(
             line.startswith('{"type":"call.') for _, line in fresh
         ):
             raise UsageError(f"Run {run} has done more since the diff was shown. Look at it again.")
-        await asyncio.to_thread(driver.services.toolbox.snapshots.apply, undo.plan)
+        kept = await asyncio.to_thread(driver.services.toolbox.snapshots.apply, undo.plan, run)
         if paths := tuple(change.path for change in undo.plan.changes):
             await driver.amend(run, ev.FilesRestored(at=undo.at, paths=paths, by=by))
+        return kept
 
 
 def _acts(call: Call, start: ev.CallStarted) -> bool:

@@ -2,7 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -10,6 +12,35 @@ from podium.core.errors import PodiumError, UsageError
 from podium.tools.undo import scan
 from podium.tools.undo.plan import Step
 from podium.tools.undo.store import ABSENT, FILE, FOLDER, LINK, Entry, Store
+from podium.workspace.paths import private_folder
+
+
+def set_aside(
+    root: Path, steps: dict[str, Step], shelf: Path, limit: int, keys: Sequence[bytes]
+) -> Path | None:
+    """Copies the files that are about to be deleted or overwritten into a new folder under `shelf`.
+
+    A call may have moved or packed into one of them something that no snapshot holds, such as ignored data.
+    """
+    folder = None
+    try:
+        for path, (now, target) in steps.items():
+            if now.kind != FILE or now[:2] == target[:2]:
+                continue
+            data = scan.read(root / path, limit)
+            if any(key in data for key in keys):
+                continue
+            if folder is None:
+                folder = Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-"), private_folder(shelf)))
+            (folder / path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (folder / path).touch(mode=0o600)
+            (folder / path).write_bytes(data)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot keep a copy of {path!r} in {shelf}: {error.strerror or error}. Nothing was changed. "
+            "Fix that and undo again."
+        ) from error
+    return folder
 
 
 def restore(root: Path, steps: dict[str, Step], store: Store) -> None:

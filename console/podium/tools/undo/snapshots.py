@@ -1,6 +1,7 @@
 """Snapshots taken around tool calls, and the undo that is built from them. Every method blocks."""
 
 import os
+import shutil
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from podium.core.errors import PodiumError, UsageError
 from podium.tools.undo import history
 from podium.tools.undo.plan import UndoPlan, decide, describe
-from podium.tools.undo.restore import restore
+from podium.tools.undo.restore import restore, set_aside
 from podium.tools.undo.scan import Bounds, Scan, TooLarge
 from podium.tools.undo.store import FOLDER, SKIPPED_FOLDER, Store, digest, transaction, vacuum
 from podium.workspace.paths import Paths
@@ -79,7 +80,8 @@ class Snapshots:
         plan.spans = tuple(spans)
         return plan
 
-    def apply(self, plan: UndoPlan) -> None:
+    def apply(self, plan: UndoPlan, run: str) -> Path | None:
+        """Returns the folder that keeps the files it deleted or overwrote, if there were any."""
         with self._store() as store:
             fresh = decide(self._root, history.moves(store, plan.spans), self._bounds.file_bytes)
             if fresh.conflicts:
@@ -94,7 +96,11 @@ class Snapshots:
                     raise UsageError(
                         f"{path!r} changed after the diff was shown, so nothing was changed. Undo again."
                     )
+            kept = set_aside(
+                self._root, fresh.steps, self._shelf(run), self._bounds.file_bytes, self._secrets
+            )
             restore(self._root, fresh.steps, store)
+        return kept
 
     def share(self, run: str, other_run: str) -> None:
         """Keep the snapshots that `run` has so far for as long as `other_run` exists."""
@@ -104,12 +110,16 @@ class Snapshots:
 
     def drop(self, run: str) -> None:
         """Erase what only this run used, in whichever workspace it ran."""
+        shutil.rmtree(self._shelf(run), ignore_errors=True)
         while file := self._file_of(run):
             with self._store(file) as store:
                 store.drop(run)
             # secure_delete misses the copies that SQLite leaves when it rebalances pages.
             with self._lock:
                 vacuum(file)
+
+    def _shelf(self, run: str) -> Path:
+        return self._paths.folder("undone") / run
 
     def _own_file(self) -> Path:
         return self._paths.folder("snapshots") / f"{digest(os.fsencode(self._root))[:24]}.db"
