@@ -121,6 +121,17 @@ async def test_a_status_time_with_no_zone_is_read(team_with, streaming):
     assert json.loads((await team.ask("@helper When?"))["answer"]) == {"status": stamp}
 
 
+@pytest.mark.parametrize("streaming", [True, False])
+async def test_a_task_with_no_context_is_read(team_with, streaming):
+    helper, team = await team_with(version="0.3", streaming=streaming)
+    task = plain_task("working" if streaming else "completed", {"text": "Four."})
+    del task["contextId"]
+    more = {"kind": "artifact-update", "taskId": "t", "artifact": task["artifacts"][0]}
+    end = {"kind": "status-update", "taskId": "t", "contextId": None, "status": {"state": "completed"}}
+    helper.intercept = plain_reply(task, more, end, streaming=streaming)
+    assert (await team.ask("@helper 2 + 2?"))["answer"] == "Four." and len(helper.posts) == 1
+
+
 async def test_a_message_in_mid_task_is_the_answer_only_if_nothing_follows(team_with):
     helper, team = await team_with(version="0.3")
     aside = {"kind": "message", "messageId": "m", "role": "agent", "parts": [{"text": "Hm."}]}

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from podium.core import commands
@@ -122,3 +124,22 @@ async def test_another_teams_names_make_no_local_cycle(place, model):
         assert (
             answer(await caller.send("Go", metadata={"podium.chain": ["orchestrator", "coder"]})) == "Done."
         )
+
+
+@pytest.mark.parametrize("reply", [call("ask_user", question="Is input-required?"), write("a.txt")])
+async def test_a_pause_is_the_final_event_of_a_0_3_stream(place, model, reply):
+    model(lambda seen: reply)
+    said = {"messageId": "a", "role": "user", "parts": [{"kind": "text", "text": "auth-required"}]}
+    bodies = {
+        "/": {"jsonrpc": "2.0", "id": 1, "method": "message/stream", "params": {"message": said}},
+        "/v1/message:stream": {
+            "message": {"messageId": "b", "role": "ROLE_USER", "content": [{"text": "Go"}]}
+        },
+    }
+    async with served(place) as caller:
+        for path, body in bodies.items():
+            lines = (await caller.http.post(path, json=body)).text.splitlines()
+            events = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
+            *earlier, last = (each.get("result") or each.get("statusUpdate", {}) for each in events)
+            assert last["final"] and "required" in last["status"]["state"].lower()
+            assert earlier and not any(each.get("final") for each in earlier)

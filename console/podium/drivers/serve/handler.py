@@ -14,6 +14,7 @@ from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 
 from podium.core.apply import Refused
 from podium.drivers.serve import inbound, streaming, views
+from podium.drivers.serve.legacy import is_legacy
 from podium.drivers.serve.pushing import Pushing
 from podium.drivers.serve.tasks import Tasks
 
@@ -41,7 +42,7 @@ def _caller(context: ServerCallContext) -> str:
 
 
 def _legacy(context: ServerCallContext) -> bool:
-    return str(context.state["headers"].get("a2a-version") or "0.3").startswith("0")
+    return is_legacy(context.state["headers"])
 
 
 def _place(task: a2a.Task) -> tuple[int, str]:

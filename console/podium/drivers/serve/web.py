@@ -22,6 +22,7 @@ from starlette.routing import Route
 from podium.drivers.serve.card import build_card
 from podium.drivers.serve.config import LOCAL, ServeConfig
 from podium.drivers.serve.handler import Handler
+from podium.drivers.serve.legacy import FinalPauses
 from podium.team.services import Services
 from podium_servers.http_guard import (
     LOOPBACK,
@@ -158,6 +159,6 @@ def build_app(config: ServeConfig, services: Services, handler: Handler) -> App:
         *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True),
         *create_rest_routes(handler, enable_v0_3_compat=True),
     ]
-    app = _JsonOnly(_VersionParameter(Starlette(routes=routes)))
+    app = _JsonOnly(_VersionParameter(FinalPauses(Starlette(routes=routes))))
     limited = RateLimit(BodyLimit(app, config.max_bytes), config.per_minute)
     return HostCheck(_Callers(limited, config), _hosts(config))

@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import Any
 
 import httpx
 from a2a.client.interceptors import AfterArgs, BeforeArgs, ClientCallInterceptor
 from a2a.types import a2a_pb2 as a2a
 
 _ZONELESS = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+")
-_SUSPECT = re.compile(rb'"timestamp"\s*:\s*"%b"' % _ZONELESS.pattern.encode())
 _ENVELOPES = ("result", "task", "statusUpdate", "status_update", "status")
 
 
@@ -32,8 +32,8 @@ class Asides(ClientCallInterceptor):
             args.result = a2a.StreamResponse(status_update=a2a.TaskStatusUpdateEvent(status=status))
 
 
-async def mend_times(response: httpx.Response) -> None:
-    """A response hook. The SDK refuses a whole reply if its status has a time with no zone."""
+async def mend_replies(response: httpx.Response) -> None:
+    """A response hook. The SDK refuses a whole reply for one field that Podium can do without."""
     response.stream = _Mended(response)
     response.headers.pop("content-encoding", None)
 
@@ -60,14 +60,30 @@ class _Mended(httpx.AsyncByteStream):
 
 
 def _mend(text: bytes) -> bytes:
-    """`text` is a JSON body or a line of a stream. A time inside a part is content, and stays as it is."""
-    if _SUSPECT.search(text):
-        label = b"data:" if text.startswith(b"data:") else b""
-        with suppress(ValueError, RecursionError, AttributeError, TypeError, KeyError):
-            status = reply = json.loads(text[len(label) :])
-            for name in _ENVELOPES:
-                status = status.get(name, status)
-            if _ZONELESS.fullmatch(status["timestamp"]):
-                status["timestamp"] = status["timestamp"].replace(" ", "T") + "Z"
-                return label + json.dumps(reply).encode() + text[len(text.rstrip()) :]
+    """`text` is a JSON body or a line of a stream. What is inside a part is content, and stays as it is."""
+    label = b"data:" if text.startswith(b"data:") else b""
+    with suppress(ValueError, RecursionError, AttributeError, TypeError):
+        reply = json.loads(text[len(label) :])
+        if any([_give_zone(reply), _fill_gaps(reply.get("result") or {})]):
+            return label + json.dumps(reply).encode() + text[len(text.rstrip()) :]
     return text
+
+
+def _give_zone(reply: dict[str, Any]) -> bool:
+    status = reply
+    for name in _ENVELOPES:
+        status = status.get(name, status)
+    if zoneless := bool(_ZONELESS.fullmatch(status.get("timestamp") or "")):
+        status["timestamp"] = status["timestamp"].replace(" ", "T") + "Z"
+    return zoneless
+
+
+def _fill_gaps(result: dict[str, Any]) -> bool:
+    """0.3 requires these of a task or an update. To 1.0, an empty context is the same as none."""
+    gaps: dict[str, Any] = {}
+    if result.keys() & {"status", "artifact"} and not (result.get("contextId") or result.get("context_id")):
+        gaps["context_id" if "context_id" in result else "contextId"] = ""
+    if result.get("kind") == "status-update" and result.get("final") is None:
+        gaps["final"] = False
+    result.update(gaps)
+    return bool(gaps)

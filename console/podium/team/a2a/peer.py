@@ -16,7 +16,7 @@ from a2a.utils import errors
 from podium.core.text import one_line
 from podium.team.a2a import cards
 from podium.team.a2a.health import Replica
-from podium.team.a2a.leniency import Asides, mend_times
+from podium.team.a2a.leniency import Asides, mend_replies
 from podium.team.services import Services
 
 T = TypeVar("T")
@@ -169,7 +169,7 @@ async def reach(services: Services, replica: Replica, traceparent: str) -> Async
         except cards.NoCard as error:
             raise NotLanded(str(error).removesuffix(".")) from error
         http.headers["traceparent"] = traceparent
-        http.event_hooks["response"].append(mend_times)
+        http.event_hooks["response"].append(mend_replies)
         async with http:
             yield Peer(replica, card, http)
     finally:
