@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from podium.tools.mcp import connection, log
+from podium.tools.mcp import connection, log, stdio
 from podium.tools.mcp.types import NotSent, OutcomeUnknown
 from podium.workspace.specs import ServerSpec
 from tests.mcp_client.support import ask, received, running, scripted, status, until
@@ -121,6 +121,13 @@ async def test_closing_leaves_no_process_and_an_empty_ledger(listed, paths):
         await hub.connect("s__echo")
 
 
+async def test_a_server_is_stopped_by_the_end_of_its_input_first(listed, paths, monkeypatch):
+    monkeypatch.setattr(stdio, "_GRACE", 30)
+    wrapper = ("-c", '"$@"; echo $? > ended', "sh", sys.executable, *scripted().args)
+    await (await listed(ServerSpec("s", command="sh", args=wrapper))).close()
+    assert (paths.root / "ended").read_text() == "0\n"
+
+
 @pytest.mark.parametrize("ticks", [0, 1, 5])
 async def test_closing_during_a_start_leaves_nothing(new_hub, paths, ticks):
     hub = new_hub(scripted(silent=True, stubborn=True))
@@ -135,11 +142,17 @@ async def test_closing_during_a_start_leaves_nothing(new_hub, paths, ticks):
 
 
 @pytest.mark.parametrize(
-    "number",
-    [signal.SIGKILL, *(pytest.param(n, marks=pytest.mark.slow) for n in (signal.SIGTERM, signal.SIGHUP))],
+    ("number", "stubborn"),
+    [
+        (signal.SIGKILL, False),
+        *(
+            pytest.param(n, True, marks=pytest.mark.slow)
+            for n in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
+        ),
+    ],
 )
-async def test_servers_die_with_podium(paths, child_env, number):
-    spec = scripted(stubborn=True)
+async def test_servers_and_their_children_die_with_podium(paths, child_env, number, stubborn):
+    spec = scripted(stubborn=stubborn, detached=True)
     program = f"""
 import asyncio, json
 from pathlib import PosixPath
@@ -157,7 +170,7 @@ asyncio.run(main())
         sys.executable, "-c", program, stdout=asyncio.subprocess.PIPE
     )
     pids = [int(word) for word in (await owner.stdout.readline()).split()]
-    assert [running(pid) for pid in pids] == [True, True]
+    assert [running(pid) for pid in pids] == [True] * (2 + stubborn)
     owner.send_signal(number)
     await owner.wait()
     await until(lambda: not any(map(running, pids)))

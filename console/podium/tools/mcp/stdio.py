@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import signal
-import subprocess
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Self, cast
 
@@ -16,6 +15,7 @@ from mcp.shared.message import SessionMessage
 
 from podium.core.templates import as_text
 from podium.core.text import clean_data
+from podium.tools.mcp.keeper import keeping
 from podium.tools.mcp.link import MAX_MESSAGE, Link, Surroundings
 from podium.tools.mcp.types import NotSent
 from podium.workspace.specs import ServerSpec
@@ -23,9 +23,6 @@ from podium_servers.children import Ledger
 
 _GRACE = 0.4
 _MAX_LOG_LINE = 64 * 1024
-# Its stdin closes when Podium dies, however that happens. A parent-death signal would reach only the
-# launcher (npx, uvx) and not the server under it, and exists only on Linux.
-_KEEPER = 'read _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"'
 _NUDGE = b'{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"none"}}\n'
 _NUDGE_EVERY = 1.0
 
@@ -62,6 +59,7 @@ class _Server(asyncio.SubprocessProtocol):
         self._stderr = _Lines(link.log.write)
         self.answered = False
         self.exited = asyncio.Event()
+        self.let_go: Callable[[], None] = lambda: None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
@@ -166,8 +164,7 @@ async def stdio_transport(
         cleanup.callback(process.close)
         cleanup.callback(ledger.remove, pid)
         try:
-            keeper = cleanup.enter_context(_keeper(pid))
-            cleanup.callback(keeper.kill)
+            server.let_go = cleanup.enter_context(keeping(process))
             ledger.add(pid, f"MCP server {spec.name}")
             if probing:
                 cleanup.callback(asyncio.create_task(_nudge(server)).cancel)
@@ -201,18 +198,6 @@ async def _spawn(
         raise NotSent(f"the command '{spec.command}' cannot be run ({reason}). Correct {where}") from error
 
 
-def _keeper(pid: int) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        ["/bin/sh", "-c", _KEEPER, "podium-keeper", str(pid)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env={"PATH": os.defpath},
-        cwd="/",
-        start_new_session=True,
-    )
-
-
 async def _nudge(server: _Server) -> None:
     """Early Python servers crash on the probe for the new revision, but exit only at their next input.
 
@@ -238,6 +223,7 @@ async def _stop(pid: int, server: _Server) -> None:
             # A browser, for one, leaves the process group.
             with contextlib.suppress(psutil.Error):
                 descendants = await asyncio.to_thread(psutil.Process(pid).children, recursive=True)
+        server.let_go()
         server.stdin.close()
         await patience()
         _signal(pid, signal.SIGTERM)
