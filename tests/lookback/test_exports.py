@@ -43,6 +43,15 @@ def test_markdown_has_the_graph_the_steps_and_the_answer():
     assert "n2 -. loop .-> n1" in markdown.render(looping().state)
 
 
+def test_the_visits_of_a_loop_are_numbered():
+    state = looping().state
+    tree = lxml.html.fromstring(MarkdownIt("commonmark").enable("table").render(markdown.render(state)))
+    for each in (tree, lxml.html.fromstring(page.render(state))):
+        assert set(each.xpath("//td[1]/text()")) == {"draft #1", "judge #1", "draft #2", "judge #2", "发布"}
+    assert "draft #1 (writer)" in tree.xpath("//h3/text()")
+    assert "draft #2 (writer" in summary.as_text(state)
+
+
 def test_run_text_stays_text_in_markdown():
     text = markdown.render(trapped())
     tree = lxml.html.fromstring(MarkdownIt("commonmark").enable("table").render(text))

@@ -25,8 +25,8 @@ def of_run(state: State) -> list[tuple[str, str]]:
 
 
 def of_step(state: State, task: Task) -> tuple[str, ...]:
-    seconds = f"{task.clock.at(state.time):.1f}"
-    return task.step, task.doer, task.status, ", ".join(task.spec.needs), seconds, f"{task.spend.tokens:,}"
+    name, seconds = summary.label(state, task), f"{task.clock.at(state.time):.1f}"
+    return name, task.doer, task.status, ", ".join(task.spec.needs), seconds, f"{task.spend.tokens:,}"
 
 
 def of_call(call: Call) -> str:
@@ -47,5 +47,5 @@ def details(call: Call) -> list[tuple[str, str]]:
 def speaker(state: State, entry: Entry) -> str:
     """Empty for a remark of Podium's own."""
     if entry.kind == "result" and entry.task:
-        return f"{state.tasks[entry.task].step} ({entry.agent})"
+        return f"{summary.label(state, state.tasks[entry.task])} ({entry.agent})"
     return {"user": "You", "assistant": entry.agent or "Agent"}.get(entry.kind, "")

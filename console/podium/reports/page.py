@@ -95,7 +95,7 @@ def _waterfall(state: State) -> Iterator[_Html]:
                 _tag("i", class_=use, style=f"left:{(a - origin) / length:.2%};width:{(b - a) / length:.2%}")
                 for use, a, b in pieces
             )
-            name = _tag("span", "   " * bar.depth + bar.task.step + " ★" * bar.critical)
+            name = _tag("span", "   " * bar.depth + summary.label(state, bar.task) + " ★" * bar.critical)
             took = _tag("span", f"{bar.end - bar.start:.1f} s")
             yield _tag("div", name, _tag("div", *track, class_="track"), took, class_="bar")
 

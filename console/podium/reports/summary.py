@@ -45,6 +45,14 @@ def steps(state: State) -> list[Task]:
     return [task for turn in state.turns for task in state.subtree(state.tasks[turn]) if shown(task)]
 
 
+def label(state: State, task: Task) -> str:
+    """Its step's name, with the number of the visit if a loop came back to that step."""
+    graph = state.graph_of(task)
+    if not graph or graph.visits[task.step] == 1:
+        return task.step
+    return task.step + " " + (task.id.removeprefix(f"{task.parent}/{task.step}") or "#1")
+
+
 def _needs(state: State, task: Task) -> list[str]:
     graph = state.graph_of(task)
     return [need for need in task.spec.needs if not graph or need not in graph.implied]
@@ -167,11 +175,8 @@ def as_text(state: State) -> str:
         for task in tasks:
             needs = f", after {', '.join(after)}" if (after := _needs(state, task)) else ""
             needs += f", on {task.worker}" if task.worker else ""
-            lines.append(
-                inert(
-                    f"  {task.status:<10}{task.step} ({task.doer}{needs})  {one_line(task.result, 70)}"
-                ).rstrip()
-            )
+            about = f"{label(state, task)} ({task.doer}{needs})"
+            lines.append(inert(f"  {task.status:<10}{about}  {one_line(task.result, 70)}").rstrip())
     if state.calls:
         lines += ["", "Tool calls"]
         for call in state.calls.values():
