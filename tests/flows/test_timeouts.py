@@ -1,6 +1,7 @@
 """Timeouts. Exact moments are played on the pure core; the slow tests wait for real ones."""
 
 import sqlite3
+import time
 from contextlib import closing
 from random import Random
 
@@ -15,6 +16,7 @@ from tests.examples.kit import install, rows
 from tests.flows.kit import agent, read, shell, task, waiting
 from tests.flows.simulation import Simulation
 from tests.support.endpoint import say
+from tests.support.harness import eventually
 
 
 def paying(**fields):
@@ -50,6 +52,29 @@ def test_a_retry_does_not_repeat_a_call_that_a_person_says_was_done():
     run.record(*apply(run.state, commands.Decide(choice="done")))
     run.start(step)
     assert [call.status for call in run.state.calls.values()] == ["done"]
+
+
+def test_a_sub_flows_timeout_spans_the_attempts_of_its_steps():
+    flows = {
+        "f": Flow(flow="f", steps=[{"step": "sub", "flow": "g", "timeout": 5}]),
+        "g": Flow(flow="g", steps=[{"step": "a", "agent": "a", "retries": 9}]),
+    }
+    run = Simulation(FlowBundle(main="f", flows=flows), Random(0))
+    while (step := run.state.tasks["t1/sub/a"]).end is None:
+        run.record(ev.TaskStarted(task=step.id, agent="a"))
+        run.now += 3
+        run.record(ev.TaskAnswered(task=step.id, ok=False, result="No."))
+    assert step.segment == 2 and "Timed out after 5 seconds" in run.state.answer
+
+
+async def test_a_timeout_is_not_in_doubt_when_another_event_shows_it_first(place, open_team, monkeypatch):
+    team = await open_team()
+    await team.begin_flow(shell("slow", "touch begun; sleep 600", timeout=600), yes=True)
+    await eventually((place.root / "begun").exists)
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 600)
+    await team.run.submit(commands.Configure(limits={"calls": 7}))
+    assert "Timed out after 600 seconds" in (await team.settled())["answer"]
 
 
 @pytest.mark.slow
@@ -97,3 +122,12 @@ sys.meta_path.insert(0, Slow())
     place.write("f.json", {"steps": [read("f.json", timeout=3)]})
     place.podium("run", "--flow", "f.json", env={"PYTHONPATH": str(place.root / "hook")})
     assert place.show()["status"] == "completed"
+
+
+@pytest.mark.slow
+def test_a_fault_before_a_step_starts_interrupts_the_run(place, model):
+    model(["Done."])
+    place.write("broken/a2a.py", "raise ImportError('half installed')")
+    place.write("f.json", {"steps": [agent("a", timeout=60)]})
+    done = place.podium("run", "--flow", "f.json", env={"PYTHONPATH": str(place.root / "broken")}, code=1)
+    assert "half installed" in done.stderr and "Done." in place.podium("resume", "last").stdout

@@ -209,3 +209,11 @@ def test_a_refused_command_with_yes_approves_nothing(place, model, launcher):
     launcher.podium(place, "run", "go", code=3)
     launcher.podium(place, "run", "--continue", "last", "--yes", "more", code=2)
     assert waits(launcher.show(place)) == ["approval"] and not (place.root / "x").exists()
+
+
+async def test_a_rule_that_arrives_while_a_tool_step_waits_still_wins(place, open_team, monkeypatch):
+    monkeypatch.setattr("podium.team.services._REFRESH_SECONDS", 0)
+    team = await open_team()
+    await team.flow({"step": "s", "tool": "files__write", "arguments": {"path": "a", "content": "A"}})
+    place.write("podium.toml", '[permissions]\ndeny = ["files__write(a)"]')
+    assert ends(await team.decide("approve")) == ["denied"] and not (place.root / "a").exists()

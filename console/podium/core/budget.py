@@ -1,5 +1,7 @@
 """The limits that stop a run for a person, and how they are raised."""
 
+import math
+
 from podium.core import events as ev
 from podium.core.calls import request_id
 from podium.core.limits import REPEATS, Limits
@@ -146,6 +148,12 @@ def attempt_left(task: Task, now: float) -> float | None:
     if task.spec.timeout is None or task.spec.for_each is not None or task.outcome or not task.released:
         return None
     return task.spec.timeout - (task.clock.at(now) - task.attempt_began)
+
+
+def task_left(state: State, task: Task, now: float) -> float:
+    """Seconds until the first timeout that covers the task."""
+    lefts = (attempt_left(each, now) for each in state.lineage(task))
+    return min((left for left in lefts if left is not None), default=math.inf)
 
 
 def run_left(state: State, now: float) -> float | None:

@@ -4,8 +4,8 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from podium.core import budget, placement
 from podium.core import events as ev
-from podium.core import placement
 from podium.core.state import State, Task
 from podium.journal.log import Decider, Preview, RunLog
 
@@ -34,8 +34,6 @@ class Segment:
     task_id: str
     number: int
     post: Post | None = None
-    expired: bool = False
-    """It is being stopped because its task ran out of time."""
 
     @property
     def state(self) -> State:
@@ -48,6 +46,11 @@ class Segment:
     @property
     def live(self) -> bool:
         return self.task.working and self.task.segment == self.number
+
+    @property
+    def expired(self) -> bool:
+        """Its task is out of time. The scheduler may see that, and stop it, before its own timer does."""
+        return budget.task_left(self.state, self.task, time.time()) <= 0
 
     @property
     def preview(self) -> Preview:

@@ -51,9 +51,16 @@ async def perform(
 
     ending: ev.Event = ev.TaskPaused(task=work.task)
     try:
-        await _take_stock(log.state.tasks.get(work.task), services)
-        await _warm(log.state, work, services)
+        fault = None
+        try:
+            await _take_stock(segment.task, services)
+            await _warm(log.state, segment.task, services)
+        except Exception as error:
+            # Only a segment can record it. Unrecorded, the work would be listed again without end.
+            fault = error
         if await log.record(begin):
+            if fault:
+                raise fault
             with services.registry.working(segment.task.doer, log):
                 ending = await _in_time(segment, _attempt(segment, services, assume_yes)) or ending
         elif withdrawing(log.state, segment.task):
@@ -76,17 +83,16 @@ async def perform(
             await uninterrupted(_end(segment, services, ending))
 
 
-async def _take_stock(task: Task | None, services: Services) -> None:
-    """The agent may have been added, moved or drained since the run began."""
-    if task and task.agent:
-        await services.refresh(force=not services.registry.candidates(task.agent))
+async def _take_stock(task: Task, services: Services) -> None:
+    """Since the run began, rules may have changed, and the agent been added, moved or drained."""
+    await services.refresh(force=bool(task.agent and not services.registry.candidates(task.agent)))
+    if task.agent:
         await services.registry.search(task.agent)
 
 
-async def _warm(state: State, work: Work, services: Services) -> None:
+async def _warm(state: State, task: Task, services: Services) -> None:
     """Podium's own imports take seconds, which must not come out of a step's timeout."""
-    task = state.tasks.get(work.task)
-    if task is None or not any(each.spec.timeout for each in state.lineage(task)):
+    if not any(each.spec.timeout for each in state.lineage(task)):
         return
     if task.kind == "agent":
         await services.local_agents()
@@ -121,15 +127,9 @@ async def _in_time(segment: Segment, attempt: Awaitable[ev.TaskAnswered | None])
     try:
         while not job.done():
             now = time.time()
-            own = [
-                left
-                for each in state.lineage(segment.task)
-                if (left := budget.attempt_left(each, now)) is not None
-            ]
             run = budget.run_left(state, now)
-            left = min([*own, 5.0 if run is None else min(run, 5.0)])
+            left = min(budget.task_left(state, segment.task, now), 5.0 if run is None else min(run, 5.0))
             if left <= 0:
-                segment.expired = any(each <= 0 for each in own)
                 break
             await asyncio.wait([job], timeout=left + 0.005)
     finally:
@@ -151,9 +151,9 @@ async def _end(segment: Segment, services: Services, ending: ev.Event) -> None:
         stopping = any(each.stop and each.stop.then == "retry" for each in segment.state.lineage(task))
         return [ev.TaskPaused(task=task.id) if overtaken or (stopping and local) else ending]
 
-    seconds = task.clock.at(time.time()) - task.attempt_began
+    seconds, expired = task.clock.at(time.time()) - task.attempt_began, segment.expired
     if recorded := await segment.log.record(decide):
-        if task.kind == "agent" and (segment.expired or isinstance(recorded[0], ev.TaskAnswered)):
+        if task.kind == "agent" and (expired or isinstance(recorded[0], ev.TaskAnswered)):
             ok = isinstance(ending, ev.TaskAnswered) and ending.ok
             services.registry.attempted(task.doer, ok, seconds)
         for each in segment.state.lineage(task):

@@ -211,6 +211,9 @@ def _reopened(state: State, event: ev.TaskReopened) -> None:
     # A tool step stopped after its call succeeded keeps that result, or the effect would happen twice.
     kept = task.calls if called(state, task) and (task.outcome is None or task.outcome.ok) else []
     for each in state.lineage(task):
+        # The timeout of a sub-flow that is still under way spans all the attempts of its steps.
+        if each is task or each.end or each.outcome:
+            each.attempt_began = each.clock.total
         _revive(state, each)
     task.attempt += event.why != "rework" and task.started is not None
     task.round += event.why == "rework"
@@ -247,8 +250,6 @@ def _revive(state: State, task: Task) -> None:
             _unskip(state, graph, task.step)
         if task.spec.exclusive and task.released:
             state.exclusive[task.id] = None
-    if task.outcome or not task.busy:
-        task.attempt_began = task.clock.total
     task.outcome = task.probe = None
     wake(state, task)
 
