@@ -12,6 +12,8 @@ import pytest
 
 from podium.core import commands
 from podium.core.errors import UsageError
+from podium.drivers import openings
+from podium.drivers.port import RunOptions
 from tests.safety import till
 from tests.safety.kit import ends, restart, shell, waits
 from tests.safety.launcher import KILLED, commits
@@ -260,3 +262,12 @@ async def test_a_sub_agent_resumes_where_it_was(place, model, open_team):
     shown = await (await restart(team, open_team)).settled()
     assert shown["answer"] == "It is plum." and ends(shown) == ["done", "done"]
     assert endpoint.requests[3].body == endpoint.requests[2].body
+
+
+async def test_starting_a_run_twice_leaves_its_owner_the_lock(place, open_team):
+    team = await open_team()
+    await team.flow({"step": "s", "approve": True})
+    opening = await openings.flow(team.driver.services, place.root / "flow.json", None)
+    with pytest.raises(UsageError, match="already in the journal"):
+        await team.driver.start(opening, RunOptions(run=team.run.id))
+    assert await team.driver.journal.driven(team.run.id)

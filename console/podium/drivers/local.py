@@ -162,7 +162,8 @@ class LocalDriver(Driver):
     async def start(self, opening: Opening, options: RunOptions) -> RunHandle:
         log = self._log(options.run or common.new_run_id(), epoch=0)
         claimed = Claim(self.store, log)
-        await self.store.acquire(log.run)
+        if not await self.store.acquire(log.run):
+            raise UsageError(f"Run {log.run} is already in the journal. See: podium show {log.run}")
         try:
             for line in await asyncio.to_thread(reap, self._children):
                 self.services.tell(line)
