@@ -124,7 +124,7 @@ async def test_the_orchestrator_runs_a_saved_flow_and_no_other(saved, model, ope
     shown = await (await open_team()).ask("Go")
     assert "run_flow" in endpoint.requests[0].tools and "Reads a file." in endpoint.requests[0].system
     refused, result = endpoint.requests[2].results
-    assert "no saved flow" in refused and (result, shown["status"]) == ("plum", "completed")
+    assert "no saved flow" in refused and "\nplum\n" in result and shown["status"] == "completed"
 
 
 async def test_a_failed_flow_is_made_up_for_by_a_later_run_but_not_by_one_beside_it(saved, model, open_team):

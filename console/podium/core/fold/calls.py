@@ -55,7 +55,7 @@ def finish(state: State, event: ev.CallFinished) -> None:
         thread = state.threads[task.thread]
         thread.tools += [name for name in event.loaded if name not in thread.tools]
         if task.answering and all(state.calls[name].finish for name in task.calls):
-            thread.messages += [_result(state.calls[name]) for name in task.calls]
+            thread.messages += [_result(state, state.calls[name]) for name in task.calls]
             task.answering = False
             deliver(state, task)
 
@@ -98,10 +98,12 @@ def _note_change(state: State, task: Task, path: str, seq: int) -> None:
         state.entries.append(Entry("warning", seq, text, task.id, task.doer))
 
 
-def _result(call: Call) -> Message:
+def _result(state: State, call: Call) -> Message:
     assert call.finish is not None
     text = call.finish.result
-    if "__" in call.tool and call.finish.status in ("done", "failed"):
+    child = state.tasks[call.child] if call.child else None
+    outside = "__" in call.tool or (child and (child.role == "flow" or child.remote))
+    if outside and call.finish.status in ("done", "failed"):
         error = "Error: " if call.finish.status == "failed" else ""
         text = as_data("tool_output", error + text)
     elif call.finish.status == "failed":
