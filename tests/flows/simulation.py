@@ -8,7 +8,7 @@ from podium.core.apply import Refused, apply, choices
 from podium.core.calls import doubt, next_call_id
 from podium.core.fold import fold
 from podium.core.limits import Limits
-from podium.core.schedule import Work, bookkeeping, next_steps, run_status
+from podium.core.schedule import Work, bookkeeping, next_steps, resting, run_status
 from podium.core.state import State
 
 OUTCOMES = ("ok", "ok", "ok", "ok", "no", "fail", "fail", "slow", "doubt", "late")
@@ -92,6 +92,10 @@ class Simulation:
         raise AssertionError("the run never ends")
 
     def start(self, task):
+        if resting(self.state, task):
+            self.now = max(self.now, task.due)
+            self.record(ev.TimePassed())
+            return
         self.record(ev.TaskStarted(task=task.id, agent=task.doer))
         if task.kind == "tool" and not task.calls:
             call = next_call_id(self.state)

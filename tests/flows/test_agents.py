@@ -20,7 +20,8 @@ async def test_a_capability_picks_the_agent_and_a_step_with_no_task_is_told_enou
 
 async def test_an_agent_that_fails_is_retried_and_then_its_handler_hears_why(model, open_team):
     endpoint = model([call("fail", reason="No ink."), call("fail", reason="Still no ink."), "Sorry."])
-    shown = await (await open_team()).flow(agent("print", retries=1, on_fail="excuse"), agent("excuse"))
+    steps = agent("print", retries=1, retry_delay=0, on_fail="excuse"), agent("excuse")
+    shown = await (await open_team()).flow(*steps)
     assert (shown["status"], shown["answer"], task(shown, "print")["attempt"]) == ("completed", "Sorry.", 2)
     assert "No ink." in endpoint.requests[1].user and "Still no ink." in endpoint.requests[2].user
 

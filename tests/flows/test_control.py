@@ -99,7 +99,8 @@ async def test_a_condition_without_item_guards_the_whole_fan_out(team):
 
 async def test_a_failing_item_is_retried_alone_and_then_fails_the_step(team):
     shown = await team.flow(
-        read("all", "{{ item }}", for_each=["a", "gone", "b"], retries=1, on_fail="c"), read("c")
+        read("all", "{{ item }}", for_each=["a", "gone", "b"], retries=1, retry_delay=0.05, on_fail="c"),
+        read("c"),
     )
     assert sorted(order(shown)) == ["all[0]", "all[1]", "all[1]", "all[2]", "c"]
     assert (shown["status"], task(shown, "all")["status"]) == ("completed", "failed")
@@ -117,7 +118,9 @@ async def test_a_sub_flow_gets_its_input_and_a_retry_keeps_its_finished_steps(pl
     shown = await team.flow({"step": "sub", "flow": "pair"}, given={"first": "a", "second": "b"})
     assert shown["answer"] == "B"
     given = {"first": "a", "second": "gone"}
-    shown = await team.flow({"step": "sub", "flow": "pair", "arguments": given, "retries": 1})
+    shown = await team.flow(
+        {"step": "sub", "flow": "pair", "arguments": given, "retries": 1, "retry_delay": 0.05}
+    )
     assert (shown["status"], order(shown)) == ("failed", ["one", "two", "two"])
 
 

@@ -13,8 +13,9 @@ from podium.core.apply import apply
 from podium.core.schedule import run_status
 from podium.core.steps import Flow, FlowBundle
 from tests.examples.kit import install, rows
-from tests.flows.kit import agent, read, shell, task, waiting
+from tests.flows.kit import agent, order, read, shell, task, waiting
 from tests.flows.simulation import Simulation
+from tests.safety.kit import restart
 from tests.support.endpoint import say
 from tests.support.harness import eventually
 
@@ -57,7 +58,7 @@ def test_a_retry_does_not_repeat_a_call_that_a_person_says_was_done():
 def test_a_sub_flows_timeout_spans_the_attempts_of_its_steps():
     flows = {
         "f": Flow(flow="f", steps=[{"step": "sub", "flow": "g", "timeout": 5}]),
-        "g": Flow(flow="g", steps=[{"step": "a", "agent": "a", "retries": 9}]),
+        "g": Flow(flow="g", steps=[{"step": "a", "agent": "a", "retries": 9, "retry_delay": 0}]),
     }
     run = Simulation(FlowBundle(main="f", flows=flows), Random(0))
     while (step := run.state.tasks["t1/sub/a"]).end is None:
@@ -65,6 +66,36 @@ def test_a_sub_flows_timeout_spans_the_attempts_of_its_steps():
         run.now += 3
         run.record(ev.TaskAnswered(task=step.id, ok=False, result="No."))
     assert step.segment == 2 and "Timed out after 5 seconds" in run.state.answer
+
+
+@pytest.mark.parametrize(
+    ("fields", "delays"),
+    [({}, [1, 2, 4]), ({"retry_delay": 10}, [10, 20, 30]), ({"retry_delay": 300}, [300] * 3)],
+)
+def test_the_delay_before_a_retry_doubles_and_is_not_working_time(fields, delays):
+    run, step = paying(retries=3, timeout=0.5, **fields)
+    waited = []
+    for _ in delays:
+        failed = run.now
+        run.record(ev.CallFinished(call=step.calls[0], status="failed", result="Busy."))
+        run.record(ev.TaskAnswered(task=step.id, ok=False, result="Busy."))
+        while not step.working:
+            run.start(step)
+        waited.append(run.now - failed)
+    assert (waited, step.attempt, step.clock.total) == (delays, 4, 0)
+
+
+async def test_a_delayed_retry_holds_no_slot_and_gives_way_to_a_person(place, open_team):
+    place.configure("[limits]\nparallel = 1")
+    place.write("b", "B")
+    team = await open_team()
+    await team.begin_flow(read("a", retries=1, retry_delay=3600), read("b"))
+    await eventually(lambda: team.run.state.tasks["t1/b"].end)
+    team = await restart(team, open_team)
+    await eventually(lambda: "Trying 'a' again" in str(team.run.previews))
+    place.write("a", "A")
+    shown = await team.send(commands.Retry(task="a"))
+    assert (shown["answer"], order(shown)) == ("A", ["a", "b", "a"])
 
 
 async def test_a_timeout_is_not_in_doubt_when_another_event_shows_it_first(place, open_team, monkeypatch):
@@ -81,7 +112,7 @@ async def test_a_timeout_is_not_in_doubt_when_another_event_shows_it_first(place
 async def test_an_agent_that_runs_out_of_time_is_retried(model, open_team):
     endpoint = model(lambda seen: "Quick." if "Timed out" in seen.user else say("Slow.", delay=600))
     team = await open_team()
-    shown = await team.flow(agent("think", timeout=3, retries=20))
+    shown = await team.flow(agent("think", timeout=3, retries=20, retry_delay=0))
     assert shown["answer"] == "Quick." and not endpoint.refusals
 
 

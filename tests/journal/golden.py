@@ -100,6 +100,7 @@ async def _withdraw(place):
             ev.RequestAnswered(id="c1", choice="approve", by="tester"),
             ev.CallStarted(call="c1", safety="effect"),
             ev.CallWithdrawn(call="c1"),
+            ev.TimePassed(),
         )
         return team.run.id
 

@@ -220,6 +220,14 @@ class TaskReopened(Event):
     why: Literal["retry", "rework", "person"]
     text: str = ""
     agent: str | None = None
+    delay: float = 0.0
+    """Seconds before the attempt may begin."""
+
+
+class TimePassed(Event):
+    """The scheduler reads no clock, so this tells it that a delay is over when nothing else does."""
+
+    type: str = "time.passed"
 
 
 class TaskFinished(Event):
@@ -273,6 +281,8 @@ class ModelReplied(Event):
     usage: Usage
     discarded: bool = False
     """A budget cut it short. It is paid for, but nothing acts on it."""
+    cut: bool = False
+    """It is an answer that stopped at the model's output limit. The next reply, if any, goes on from it."""
 
 
 class ModelFailed(Event):

@@ -127,6 +127,10 @@ class Task:
     """The calls of its latest reply."""
     answering: bool = False
     """Their results are not in the thread yet."""
+    cut: str | None = None
+    """Its latest reply, if that was cut off."""
+    parts: tuple[str, ...] = ()
+    """The replies, each cut off, that its latest goes on from."""
     inbox: list[Message] = field(default_factory=list)
     requests: list[str] = field(default_factory=list)
     asked: int = 0
@@ -141,6 +145,8 @@ class Task:
     recent: list[str] = field(default_factory=list)
     """Fingerprints of its latest calls and their results."""
     attempt: int = 1
+    due: float = 0.0
+    """The time before which this attempt must not begin."""
     round: int = 0
     extra_rounds: int = 0
 

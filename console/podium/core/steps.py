@@ -38,6 +38,9 @@ class StepSpec(Record):
     review: str | None = Field(default=None, description="An agent that accepts the result or sends it back.")
     approve: bool = Field(default=False, description="Make a checkpoint before the step.")
     retries: int = Field(default=0, ge=0, le=100, description="Further attempts after a failure.")
+    retry_delay: float = Field(
+        default=1, ge=0, le=86_400, description="Seconds before the first retry. It doubles, up to 30."
+    )
     timeout: float | None = Field(default=None, gt=0, description="Seconds an attempt may work.")
     exclusive: bool = Field(default=False, description="No other step works meanwhile.")
 

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import apply
 from podium.core.errors import PodiumError, UsageError
-from podium.core.schedule import Work, next_steps, withdrawing
+from podium.core.schedule import Work, next_steps, resting, withdrawing
 from podium.drivers import common, telemetry
 from podium.drivers.ownership import Claim, claim, relay
 from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
@@ -38,22 +39,25 @@ class Crew:
         for work in self._jobs.keys() - wanted:
             task, job = state.tasks[work.task], self._jobs[work]
             # A job yet to begin checks for itself, and one whose segment has ended is only tidying up.
-            if (log.failure or (task.working and task.segment == work.segment)) and not job.cancelling():
+            busy = resting(state, task) or (task.working and task.segment == work.segment)
+            if (log.failure or busy) and not job.cancelling():
                 job.cancel()
         for work in wanted:
             if work not in self._jobs:
                 self._jobs[work] = asyncio.create_task(self._run(work), name=work.id)
+                self._jobs[work].add_done_callback(partial(self._ended, work))
         if self._assume_yes and not halted and common.assumed(state):
             log.record(common.assumed).cancel()
 
     async def _run(self, work: Work) -> None:
-        try:
-            # The log's failure is reported through the handle.
-            with suppress(PodiumError):
-                await perform(self._log, work, self._services, assume_yes=self._assume_yes)
-        finally:
-            del self._jobs[work]
-            self._align()
+        # The log's failure is reported through the handle.
+        with suppress(PodiumError):
+            await perform(self._log, work, self._services, assume_yes=self._assume_yes)
+
+    def _ended(self, work: Work, _: asyncio.Task[None]) -> None:
+        """A callback, since a job that is cancelled before its first step runs none of its own code."""
+        del self._jobs[work]
+        self._align()
 
     async def stop(self) -> None:
         self._stopping = True

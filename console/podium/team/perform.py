@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -11,7 +12,7 @@ from podium.core import events as ev
 from podium.core.conclusion import conclusion
 from podium.core.errors import PodiumError
 from podium.core.messages import Message
-from podium.core.schedule import Work, next_steps, withdrawing
+from podium.core.schedule import Work, next_steps, resting, withdrawing
 from podium.core.state import State, Task
 from podium.core.text import clip
 from podium.journal.log import RunLog
@@ -19,7 +20,7 @@ from podium.journal.segment import Post, Segment, Superseded
 from podium.team.assignment import Assignment, Pause
 from podium.team.executor import run_agent, run_tool
 from podium.team.services import Services
-from podium.tools.waiting import uninterrupted
+from podium.tools.waiting import uninterrupted, until
 
 _log = logging.getLogger(__name__)
 
@@ -33,11 +34,14 @@ async def perform(
     A worker never takes over: it may have been frozen since it was given the work.
     """
     segment = Segment(log, work.task, -1, worker)
+    if resting(log.state, segment.task):
+        await _rest(log, segment.task)
+        return
 
     def begin(state: State) -> list[ev.Event]:
         if work not in next_steps(state) or withdrawing(state, task := segment.task):
             return []
-        if worker and task.working:
+        if resting(state, task) or (worker and task.working):
             return []
         member = None if remote.is_open(task) else services.registry.assign(task, state)
         if member and worker and worker.agents is not None and member.name not in worker.agents:
@@ -81,6 +85,19 @@ async def perform(
     finally:
         if not log.failure:
             await uninterrupted(_end(segment, services, ending))
+
+
+async def _rest(log: RunLog, task: Task) -> None:
+    """The scheduler then lists the work again, once there is a slot for it."""
+    seconds = max(0.0, task.due - time.time())
+    log.preview(task.id).status = f"Trying '{task.step}' again in {math.ceil(seconds)} s."
+    try:
+        async with asyncio.timeout(seconds):
+            await until(log, lambda: not resting(log.state, task))
+    except TimeoutError:
+        await log.record(lambda state: [ev.TimePassed()] if resting(state, task) else [])
+    finally:
+        log.previews.pop(task.id, None)
 
 
 async def _take_stock(task: Task, services: Services) -> None:

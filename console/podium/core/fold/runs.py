@@ -111,4 +111,5 @@ HANDLERS: Handlers = {
     ev.TurnStarted: _turn_started,
     ev.FilesRestored: _restored,
     ev.Notice: _notice,
+    ev.TimePassed: lambda state, event: None,
 }

@@ -175,7 +175,7 @@ def _wind_down(state: State, task: Task, event: ev.Event) -> None:
     abandon_calls(state, task, event)
     for request_id in list(task.requests):
         close_request(state, request_id, event.time)
-    task.waits_on = task.stalled = task.stop = None
+    task.waits_on = task.stalled = task.stop = task.cut = None
 
 
 def _answered(state: State, event: ev.TaskAnswered) -> None:
@@ -218,7 +218,7 @@ def _reopened(state: State, event: ev.TaskReopened) -> None:
     task.attempt += event.why != "rework" and task.started is not None
     task.round += event.why == "rework"
     task.calls, task.recent, task.turns, task.extra_turns = kept, [], 0, 0
-    task.reply = None
+    task.reply, task.due = None, event.time + event.delay if event.delay and task.released else 0.0
     if event.why == "person":
         task.round = task.extra_rounds = 0
     if event.agent and event.agent != task.agent:

@@ -47,7 +47,7 @@ def next_steps(state: State) -> list[Step]:
     if not root.stop and (arrival := budget.arrival_limit(state, root)):
         return [] if root.requests else [Decided("hops", (arrival,))]
     decided: list[Step] = []
-    candidates = []
+    candidates, delayed = list[Task](), list[Task]()
     for task in (state.tasks[name] for name in state.awake):
         halting = _halting(state, task)
         if halting and withdrawing(state, task):
@@ -57,7 +57,7 @@ def next_steps(state: State) -> list[Step]:
         if events := judge(state, task, halted=halting is task):
             decided.append(Decided(f"{task.id}!{events[0].type}", tuple(events)))
         elif not halting and (task.working or _ready(state, task)):
-            candidates.append(task)
+            (delayed if resting(state, task) else candidates).append(task)
     if state.interrupted:
         return decided
     left = budget.run_left(state, state.time)
@@ -65,7 +65,8 @@ def next_steps(state: State) -> list[Step]:
         if not decided and not state.working and not budget.open_limit(state, "seconds"):
             decided.append(Decided("seconds", (budget.run_limit(state, root, "seconds"),)))
         return decided
-    work = [Work(task.id, task.segment + (not task.working)) for task in _admit(state, candidates)]
+    listed = _admit(state, candidates) + delayed
+    work = [Work(task.id, task.segment + (not task.working)) for task in listed]
     if not decided and not work and not state.working:
         stalls = (state.tasks[name].stalled for name in state.awake)
         if reason := next(filter(None, stalls), None):
@@ -76,6 +77,11 @@ def next_steps(state: State) -> list[Step]:
 def withdrawing(state: State, task: Task) -> bool:
     """Whether the task's work is to cancel its remote task. That takes no slot, and the halt waits for it."""
     return is_open(task) and not task.working and _halting(state, task) is not None
+
+
+def resting(state: State, task: Task) -> bool:
+    """Whether the task's work is to wait until its next attempt is due. That takes no slot."""
+    return task.due > state.time and not task.working
 
 
 def bookkeeping(state: State) -> list[ev.Event]:

@@ -9,6 +9,8 @@ from podium.core.schedule.release import release
 from podium.core.state import State, Task
 from podium.core.text import clip
 
+_LONGEST_DOUBLING = 30.0
+
 
 def judge(state: State, task: Task, *, halted: bool) -> list[ev.Event]:
     if halted:
@@ -28,7 +30,9 @@ def judge(state: State, task: Task, *, halted: bool) -> list[ev.Event]:
     if not task.outcome.final and task.attempt <= task.spec.retries and task.spec.for_each is None:
         cause = clip(task.outcome.result, 4000)
         text = f"That attempt failed: {cause}\nTry again, without repeating what is done."
-        return [ev.TaskReopened(task=task.id, why="retry", text=text)]
+        first = task.spec.retry_delay
+        delay = max(first, min(first * 2 ** (task.attempt - 1), _LONGEST_DOUBLING))
+        return [ev.TaskReopened(task=task.id, why="retry", text=text, delay=delay)]
     return _finish(state, task, "failed")
 
 
