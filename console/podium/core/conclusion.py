@@ -5,6 +5,10 @@ from podium.core.state import State, Task
 
 _EMPTY = "Your reply was empty. Call a tool, or give your answer as text."
 _NO_VERDICT = "Call `verdict` to accept the work or to send it back."
+_UNFINISHED = (
+    "[Unfinished: the answer was cut off at the model's output limit. "
+    "Ask for less at a time, or for the work to be written to files.]"
+)
 
 
 def conclusion(state: State, task: Task) -> ev.TaskAnswered | ev.TaskSteered | None:
@@ -14,7 +18,9 @@ def conclusion(state: State, task: Task) -> ev.TaskAnswered | ev.TaskSteered | N
         return None
     if messages[-1].role == "tool":
         return _from_calls(state, task)
-    text = messages[-1].content
+    text = "".join((*task.parts, messages[-1].content))
+    if task.cut is not None:
+        return ev.TaskAnswered(task=task.id, ok=False, result=f"{text}\n\n{_UNFINISHED}".lstrip())
     reminder = _EMPTY if not text.strip() else _NO_VERDICT if task.role == "review" else None
     if reminder and messages[-2].content != reminder:
         return ev.TaskSteered(task=task.id, text=reminder)

@@ -78,7 +78,7 @@ class Draft:
             model=route.info.name,
             provider=clean_data(self._provider()),
         )
-        if self.finish == "content_filter" and not message.content and not message.calls:
+        if self.finish == "content_filter" and not message.calls:
             raise Fault(Kind.REFUSED, "the provider's content filter withheld the reply")
         return ModelReply(message, self._spent(request, route, message), truncated=cut)
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 from podium.core import budget, context
 from podium.core import events as ev
 from podium.core.calls import next_call_id
+from podium.core.limits import MAX_STEP_RESULT_CHARS
 from podium.core.messages import Message, ToolCall
 from podium.core.state import State
 from podium.core.text import as_data, clip
@@ -35,6 +36,11 @@ T = TypeVar("T")
 _OVERFLOWS = 5
 _LEAST_CONVERSATION = 2_000
 """Tokens. A refusal of less than this is not about length."""
+_MOST_PARTS = 4
+_GO_ON = (
+    "Your reply was cut off at the output limit. Go on from exactly where it stopped, in mid-word if need "
+    "be. Repeat nothing and add no preamble: the two are joined as they are."
+)
 
 
 class _Narrower(Exception):
@@ -218,9 +224,11 @@ async def _call(
             _named(work, call, next_call_id(state, index)) for index, call in enumerate(reply.message.calls)
         )
         message = reply.message.model_copy(update={"calls": calls})
+        cut = reply.truncated and not calls and summarising is None
         return [
-            ev.ModelReplied(id=name, task=task.id, message=message, usage=reply.usage),
-            *_notices(work, reply),
+            ev.ModelReplied(id=name, task=task.id, message=message, usage=reply.usage, cut=cut),
+            *(_ask_for_the_rest(work, reply, info) if cut else ()),
+            *_price_notice(work, reply),
         ]
 
     await segment.record(replied)
@@ -252,16 +260,25 @@ def _named(work: Assignment, call: ToolCall, name: str) -> ToolCall:
     return call.model_copy(update={"id": name, "arguments": coerce(call.arguments, schema)})
 
 
-def _notices(work: Assignment, reply: ModelReply) -> list[ev.Event]:
-    state, lines = work.state, []
-    if reply.truncated and not reply.message.calls:
-        lines.append(f"{work.agent.name}'s reply was cut off at the model's output limit.")
-    if state.limits.cost is not None and reply.usage.cost is None and not state.spend.unpriced:
-        lines.append(
-            f"The price of {reply.message.model or work.model} is unknown, so the cost limit cannot "
-            "count it. Set price_in and price_out under [model_options], or limit tokens."
-        )
-    return [ev.Notice(text=line, level="warning", task=work.task.id) for line in lines]
+def _ask_for_the_rest(work: Assignment, reply: ModelReply, info: ModelInfo) -> list[ev.Event]:
+    """Without this the attempt fails. A reply under a grammar would start again, not go on."""
+    task = work.task
+    parts = [*(() if task.cut is None else (*task.parts, task.cut)), reply.message.content]
+    if not info.native_tools or len(parts) >= _MOST_PARTS or sum(map(len, parts)) > MAX_STEP_RESULT_CHARS:
+        return []
+    text = f"{work.agent.name}'s answer reached the model's output limit, so it was asked for the rest."
+    return [ev.TaskSteered(task=task.id, text=_GO_ON), ev.Notice(text=text, task=task.id)]
+
+
+def _price_notice(work: Assignment, reply: ModelReply) -> list[ev.Event]:
+    state = work.state
+    if state.limits.cost is None or reply.usage.cost is not None or state.spend.unpriced:
+        return []
+    text = (
+        f"The price of {reply.message.model or work.model} is unknown, so the cost limit cannot "
+        "count it. Set price_in and price_out under [model_options], or limit tokens."
+    )
+    return [ev.Notice(text=text, level="warning", task=work.task.id)]
 
 
 def _watcher(work: Assignment, shown: bool) -> Watcher:
@@ -269,7 +286,10 @@ def _watcher(work: Assignment, shown: bool) -> Watcher:
 
     def text(delta: str) -> None:
         preview = segment.preview
-        preview.text, preview.status = preview.text + delta, ""
+        # A string that nothing else refers to grows in place.
+        so_far, preview.text, preview.status = preview.text, "", ""
+        so_far += delta
+        preview.text = so_far
 
     def restart() -> None:
         segment.preview.text = ""

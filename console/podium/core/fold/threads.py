@@ -58,8 +58,11 @@ def _replied(state: State, event: ev.ModelReplied) -> None:
             state.calls[call.id] = Call(
                 call.id, task.id, task.doer, call.name, call.arguments, event.seq, call.error
             )
-        if message.content.strip() and not task.parent:
-            state.entries.append(Entry("assistant", event.seq, message.content, task.id, task.doer))
+        task.parts = () if task.cut is None else (*task.parts, task.cut)
+        task.cut = message.content if event.cut else None
+        text = "".join((*task.parts, message.content))
+        if text.strip() and not task.parent and not event.cut:
+            state.entries.append(Entry("assistant", event.seq, text, task.id, task.doer))
     deliver(state, task)
 
 
