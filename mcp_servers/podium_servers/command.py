@@ -31,6 +31,9 @@ _surveying = threading.Lock()
 class Outcome:
     output: str
     failure: str | None
+    stdout: str | None = None
+    """Apart from stderr, if `whole` was asked for."""
+    cut: str = ""
 
 
 class _Output:
@@ -43,9 +46,13 @@ class _Output:
         self.head += chunk[:room]
         self.tail = (self.tail + chunk[room:])[-self._kept :]
 
-    def text(self) -> str:
+    @property
+    def cut(self) -> str:
         lost = self.size - len(self.head) - len(self.tail)
-        gap = f"\n[{lost:,} bytes of output left out]\n" if lost else ""
+        return f"[{lost:,} bytes of output left out]" if lost else ""
+
+    def text(self) -> str:
+        gap = f"\n{self.cut}\n" if self.cut else ""
         return (self.head + gap.encode() + self.tail).decode(errors="replace")
 
 
@@ -56,6 +63,8 @@ class Command:
     def __init__(self, config: ServerConfig, text: str, timeout: float, *, whole: bool = False) -> None:
         self._config, self._text, self._timeout = config, text, timeout
         self._stop, self._output = threading.Event(), _Output(WHOLE_KEPT_BYTES if whole else KEPT_BYTES)
+        # One pipe keeps the exact order of the two streams, so they are parted only for a program.
+        self._stdout = _Output(WHOLE_KEPT_BYTES) if whole else None
         self._spots: list[sweep.Spot] = []
         self.outcome: Future[Outcome] = Future()
         # A running future cannot be cancelled by one of those who wait for it.
@@ -69,7 +78,8 @@ class Command:
     def _main(self) -> None:
         try:
             failure = self._confine()
-            self.outcome.set_result(Outcome(self._output.text(), failure))
+            stdout = self._stdout.text() if self._stdout else None
+            self.outcome.set_result(Outcome(self._output.text(), failure, stdout, self._output.cut))
         except OSError as error:
             self.outcome.set_result(Outcome(self._output.text(), f"The command could not be run: {error}."))
         except Exception as error:
@@ -110,32 +120,41 @@ class Command:
             env=dict(self._config.env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=subprocess.PIPE if self._stdout else subprocess.STDOUT,
             start_new_session=True,
         ) as process:
-            assert process.stdout
-            pipe = process.stdout.fileno()
-            os.set_blocking(pipe, False)
+            pipes = [pipe.fileno() for pipe in (process.stdout, process.stderr) if pipe]
+            for pipe in pipes:
+                os.set_blocking(pipe, False)
             try:
                 if ledger:
                     ledger.add(process.pid, f"shell: {self._text}")
-                killed = self._follow(process, pipe)
+                killed = self._follow(process, pipes)
             finally:
                 if kill_group(process.pid) and ledger:
                     ledger.remove(process.pid)
-            # One read empties the pipe. Waiting for its end could hang on a child that left the group.
-            with contextlib.suppress(BlockingIOError):
-                self._output.add(os.read(pipe, 2**20))
+            # One read empties a pipe. Waiting for its end could hang on a child that left the group.
+            for pipe in pipes:
+                with contextlib.suppress(BlockingIOError):
+                    self._read(pipe, stdout=pipe == pipes[0])
         code = process.returncode
         return killed or (
             f"Killed by signal {-code}." if code < 0 else f"Exit code {code}." if code else None
         )
 
-    def _follow(self, process: subprocess.Popen[bytes], pipe: int) -> str | None:
+    def _read(self, pipe: int, *, stdout: bool) -> bool:
+        chunk = os.read(pipe, 2**20)
+        self._output.add(chunk)
+        if stdout and self._stdout:
+            self._stdout.add(chunk)
+        return bool(chunk)
+
+    def _follow(self, process: subprocess.Popen[bytes], pipes: list[int]) -> str | None:
         """Gathers output until the command exits, or returns why it must be killed."""
         deadline = time.monotonic() + self._timeout
         with selectors.DefaultSelector() as selector:
-            selector.register(pipe, selectors.EVENT_READ)
+            for pipe in pipes:
+                selector.register(pipe, selectors.EVENT_READ)
             while process.poll() is None:
                 if self._stop.is_set():
                     return "Killed: the call was cancelled."
@@ -146,10 +165,9 @@ class Command:
                 if not selector.get_map():
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(_POLL_SECONDS)
-                elif selector.select(_POLL_SECONDS):
-                    if chunk := os.read(pipe, 2**16):
-                        self._output.add(chunk)
-                    else:
+                    continue
+                for pipe in sorted((key.fd for key, _ in selector.select(_POLL_SECONDS)), key=pipes.index):
+                    if not self._read(pipe, stdout=pipe == pipes[0]):
                         selector.unregister(pipe)
         return None
 

@@ -7,7 +7,8 @@ from mcp.server.mcpserver import Context, MCPServer
 from podium_servers.command import Command
 from podium_servers.config import ServerConfig
 from podium_servers.errors import Refused
-from podium_servers.toolkit import meta, new_server, tool
+from podium_servers.result import Result
+from podium_servers.toolkit import for_program, meta, new_server, tool
 
 # Linux takes no single argument over 128 KiB.
 MAX_COMMAND_BYTES = 128_000
@@ -43,7 +44,7 @@ def build(config: ServerConfig) -> MCPServer:
     )
 
     @tool(server, "run", about, read_only=False, open_world=True)
-    async def run(ctx: Context, command: str, timeout: float = 0) -> str:
+    async def run(ctx: Context, command: str, timeout: float = 0) -> Result:
         if not command.strip():
             raise Refused("`command` is empty.")
         if "\0" in command or command.encode(errors="replace").decode() != command:
@@ -51,15 +52,14 @@ def build(config: ServerConfig) -> MCPServer:
         if len(command.encode()) > MAX_COMMAND_BYTES:
             raise Refused(f"`command` is over {MAX_COMMAND_BYTES:,} bytes. Write it to a file and run that.")
         seconds = min(timeout, config.shell_timeout) if timeout > 0 else config.shell_timeout
-        running = Command(config, command, seconds, whole=meta(ctx, "podium/whole") is True)
+        running = Command(config, command, seconds, whole=for_program(ctx))
         if isinstance(call := meta(ctx, "podium/call"), str):
             _remember(call, running)
         try:
             outcome = await asyncio.wrap_future(running.outcome)
         finally:
             running.stop()
-        if outcome.failure:
-            raise Refused(f"{outcome.failure}\n{outcome.output}".rstrip())
-        return outcome.output
+        text = f"{outcome.failure}\n{outcome.output}".rstrip() if outcome.failure else outcome.output
+        return Result(text, outcome.stdout, outcome.cut, failed=bool(outcome.failure))
 
     return server

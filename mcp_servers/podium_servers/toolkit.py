@@ -8,8 +8,9 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 from podium_servers.errors import Refused
+from podium_servers.result import Result
 
-Handler = Callable[..., Awaitable[str]]
+Handler = Callable[..., Awaitable[str | Result]]
 
 
 def new_server(name: str) -> MCPServer:
@@ -25,18 +26,31 @@ def tool(
         @functools.wraps(handler)
         async def call(**arguments: Any) -> CallToolResult:
             try:
-                text, failed = await handler(**arguments), False
+                answer = await handler(**arguments)
             except Refused as refusal:
-                text, failed = str(refusal), True
-            # File names can hold lone surrogates, which JSON on the wire cannot.
-            text = text.encode(errors="replace").decode()
-            return CallToolResult(content=[TextContent(type="text", text=text)], is_error=failed)
+                answer = Result(str(refusal), failed=True)
+            result = Result(answer) if isinstance(answer, str) else answer
+            facts = {"podium/cut": _valid(result.cut)} if result.cut else {}
+            if result.output not in (None, result.text) and for_program(arguments["ctx"]):
+                facts["podium/output"] = _valid(result.output or "")
+            content = TextContent(type="text", text=_valid(result.text))
+            return CallToolResult(content=[content], is_error=result.failed, _meta=facts or None)
 
         hints = ToolAnnotations(read_only_hint=read_only, open_world_hint=open_world)
         server.add_tool(call, name, description=description, annotations=hints, structured_output=False)
         return handler
 
     return register
+
+
+def _valid(text: str) -> str:
+    """File names can hold lone surrogates, which JSON on the wire cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def for_program(context: Context) -> bool:
+    """Whether a program, and no model, is to read the result."""
+    return meta(context, "podium/whole") is True
 
 
 def meta(context: Context, key: str) -> object:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -126,7 +127,7 @@ async def test_part_of_a_file_does_not_pass_for_all_of_it(place, open_team):
     )
     assert statuses(shown) == {"a": "completed", "copy": "failed", "count": "failed", "head": "completed"}
     for step in ("copy", "count"):
-        assert "is not whole: Lines 1-10 of 32. Raise its `limit`." in task(shown, step)["result"]
+        assert "is not whole: Lines 1-10 of 32." in task(shown, step)["result"]
 
 
 @pytest.mark.parametrize(
@@ -153,3 +154,79 @@ async def test_part_of_a_list_is_not_fanned_out(place, open_team, tool, argument
     )
     shown = await (await open_team()).flow(*steps, yes=True)
     assert len(shown["tasks"]) == 2 and "step 'a' is not whole" in task(shown, "b")["result"]
+
+
+async def test_part_of_a_table_is_not_passed_on_as_data(place, open_team):
+    place.configure('[database]\npath = "db"')
+    sqlite3.connect(place.root / "db").close()
+    arguments = {"sql": "SELECT value FROM json_each(?)", "parameters": [str([0] * 1001)]}
+    shown = await (await open_team()).flow(
+        {"step": "a", "tool": "database__query", "arguments": arguments},
+        write("count", "{{ steps.a.data.rows | length }} rows", needs="a"),
+        write("status", "{{ steps.a.status }}", needs="a"),
+        yes=True,
+    )
+    assert statuses(shown) == {"a": "completed", "count": "failed", "status": "completed"}
+
+
+@pytest.mark.parametrize("around", [{"flow": "part.json"}, {"flow": "part.json", "for_each": [{}]}])
+async def test_a_cut_is_known_beyond_a_sub_flow_or_a_fan_out(place, open_team, around):
+    place.write("a", "1\n2\n")
+    part = {"step": "a", "tool": "files__read", "arguments": {"path": "a", "limit": 1}}
+    place.write("part.json", {"steps": [part]})
+    steps = {"step": "a", **around}, write("copy", "= {{ steps.a.result }}", needs="a")
+    shown = await (await open_team()).flow(*steps, yes=True)
+    assert "is not whole: Lines 1-1 of 2." in task(shown, "copy")["result"]
+
+
+async def test_a_result_that_only_quotes_a_cut_is_whole(place, open_team):
+    place.write("log", "[12 bytes of output left out]\n")
+    steps = shell("a", "cat log"), write("copy", "{{ steps.a.result }}", needs="a")
+    assert (await (await open_team()).flow(*steps, yes=True))["status"] == "completed"
+
+
+async def test_a_commands_warnings_are_not_its_data(place, open_team):
+    noisy = "echo careful >&2; echo '[1, 2]'"
+    place.write("sub.json", {"steps": [shell("a", noisy)]})
+    both = "{{ steps.a.data[1] }} {{ steps.a.output }} {{ steps.sub.data[0] }} {{ steps.each.data }}"
+    shown = await (await open_team()).flow(
+        shell("a", noisy),
+        shell("each", noisy, for_each=[0]),
+        {"step": "sub", "flow": "sub.json"},
+        write("b", both, needs=["a", "sub", "each"]),
+        yes=True,
+    )
+    assert "careful" in task(shown, "a")["result"] and place.read("b") == "2 [1, 2] 1 [[1, 2]]"
+
+
+async def test_a_handler_can_read_the_data_of_a_command_that_failed(place, open_team):
+    steps = shell("lint", "echo '[7]'; exit 1", on_fail="b"), write("b", "line {{ steps.lint.data[0] }}")
+    await (await open_team()).flow(*steps, yes=True)
+    assert place.read("b") == "line 7"
+
+
+@pytest.mark.parametrize("arguments", [{"glob": "*.txt"}, {"pattern": "ab+sent"}])
+async def test_finding_nothing_is_an_empty_list(open_team, arguments):
+    find = {"step": "a", "tool": f"files__{'list' if 'glob' in arguments else 'search'}"}
+    steps = find | {"arguments": arguments}, read("b", needs="a", for_each="steps.a.output.splitlines()")
+    assert (await (await open_team()).flow(*steps))["answer"] == "[]"
+
+
+@pytest.mark.slow
+async def test_structured_content_beside_prose_is_the_data(place, open_team):
+    server = """
+from mcp.server.mcpserver import MCPServer
+from mcp.types import CallToolResult, TextContent
+server = MCPServer("stock")
+@server.tool()
+def count() -> CallToolResult:
+    prose = TextContent(type="text", text="Three are left.")
+    return CallToolResult(content=[prose], structured_content={"left": 3})
+server.run()
+"""
+    place.write("stock.py", server)
+    place.write(".mcp.json", {"mcpServers": {"stock": {"command": sys.executable, "args": ["stock.py"]}}})
+    place.trust()
+    note = write("b", "{{ steps.a.data.left }}: {{ steps.a.result }}", needs="a")
+    await (await open_team()).flow({"step": "a", "tool": "stock__count"}, note, yes=True)
+    assert place.read("b") == "3: Three are left."

@@ -35,7 +35,7 @@ def test_structured_content_is_the_text_only_when_there_is_none():
     both = tool_output(
         {"content": [{"type": "text", "text": "one"}], "structuredContent": {"n": 1}, "isError": True}
     )
-    assert (both.text, both.structured, both.is_error) == ("one", {"n": 1}, True)
+    assert (both.text, both.output, both.is_error) == ("one", '{"n": 1}', True)
 
 
 def test_a_text_blob_is_decoded_and_a_link_is_named():

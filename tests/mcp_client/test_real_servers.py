@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -56,7 +57,7 @@ async def test_server_everything(listed, npm, paths, transport):
         assert hub.validate("s__get-sum", {"a": "1"})
         assert (await hub.call("s__get-tiny-image", {})).images[0][1].startswith(b"\x89PNG")
         weather = await hub.call("s__get-structured-content", {"location": "Chicago"})
-        assert "temperature" in weather.structured
+        assert "temperature" in json.loads(weather.output or weather.text)
 
         seen = []
         await hub.call(

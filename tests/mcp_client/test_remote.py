@@ -50,7 +50,7 @@ async def test_everything_works_on_each_transport(listed, kind, revision):
         hub = await listed(remote(server.url, headers={"X-Team": "blue"}))
         assert status(hub).detail == f"MCP {revision}"
         added = await hub.call("s__add", {"a": 1, "b": 2})
-        assert (added.text, added.structured) == ("3", {"result": 3})
+        assert (added.text, added.output) == ("3", None)
         assert (await hub.call("s__trace", {}, meta=META)).text == " ".join(META.values())
         big = await hub.call("s__big", {})
         assert big.text == "x" * 5_000_000 + "\n[image/png, 1,000,000 bytes]"

@@ -343,6 +343,10 @@ class CallFinished(Event):
     result: str
     blob: str | None = None
     """The whole result, when `result` is only its beginning."""
+    output: str | None = None
+    """For a flow, the data in the result, if that is not all of it: structured content, or stdout."""
+    cut: str = ""
+    """The tool's note that it left something out."""
     attachments: tuple[Attachment, ...] = ()
     rule: str | None = None
     """The rule that denied it."""

@@ -20,7 +20,7 @@ _DASHED = re.compile(r"\bsteps\.(\w+(?:-\w+)+)(?=\.)")
 _FENCED = re.compile(r"```(?:json\w?)?\s*\n(?=(.*?)```)", re.S | re.I)
 _NAMES = ("input", "steps", "item", "index")
 _EXPRESSIONS = ("when", "for_each")
-_FIELDS = ("result", "data", "status")
+_FIELDS = ("result", "output", "data", "status")
 
 
 class TemplateError(Exception):
@@ -286,7 +286,7 @@ def _flaw(text: str, shape: Shape, owner: str, names: Sequence[str], syntax_hint
         if any(isinstance(side, nodes.Const) and isinstance(side.value, int | float) for side in sides):
             for side in sides:
                 match _path(side):
-                    case ["steps", str(step), "result"]:
+                    case ["steps", str(step), "result" | "output"]:
                         return f"a result is text. To compare it with this value, write steps.{step}.data."
     return None
 

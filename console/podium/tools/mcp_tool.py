@@ -34,6 +34,7 @@ def find_tool(hub: Hub, name: str) -> ToolInfo | None:
 class McpTool:
     def __init__(self, segment: Segment, hub: Hub, toolbox: Toolbox, grants: Sequence[ev.Grant]) -> None:
         self._segment, self._hub, self._toolbox, self._grants = segment, hub, toolbox, grants
+        self._is_step = segment.task.kind == "tool" and segment.task.role != "check"
 
     async def _info(self, call: Call) -> ToolInfo:
         hub = self._hub
@@ -140,7 +141,7 @@ class McpTool:
         segment = self._segment
         meta: dict[str, Any] = {"traceparent": traceparent(segment.state, call.id)}
         arguments = call.arguments
-        if tool.bundled and segment.task.kind == "tool" and segment.task.role != "check":
+        if tool.bundled and self._is_step:
             # A model pages through a long result. A flow's later steps need all of it at once.
             meta |= {"podium/whole": True}
             arguments = {"limit": sys.maxsize, **arguments} if tool.name == READ else arguments
@@ -201,7 +202,7 @@ class McpTool:
             return
         if output is None:
             await segment.append(doubt(call, "The call was stopped after it began."))
-        elif segment.task.kind == "tool" and segment.task.role != "check" and not segment.expired:
+        elif self._is_step and not segment.expired:
             await segment.append(doubt(call, "The command was killed before it ended.", clip(output, 2000)))
         else:
             text = (
@@ -219,6 +220,7 @@ class McpTool:
         event = results.finished(
             self._segment.log, call.id, output, snapshot=after, changed=tuple(changed), attachments=notes
         )
+        update |= results.for_flow(output) if self._is_step else {}
         await self._segment.append(event.model_copy(update=update))
 
     async def _snapshot(self, change: ev.FileChange | None) -> str | None:

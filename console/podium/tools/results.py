@@ -3,7 +3,7 @@
 from typing import Any
 
 from podium.core import events as ev
-from podium.core.limits import INLINE_RESULT_CHARS
+from podium.core.limits import INLINE_RESULT_CHARS, MAX_STEP_RESULT_CHARS
 from podium.core.messages import Attachment
 from podium.journal.log import RunLog
 from podium.tools.mcp.types import ToolOutput
@@ -30,6 +30,14 @@ def finished(log: RunLog, call: str, output: ToolOutput, **fields: Any) -> ev.Ca
         fields |= {"blob": log.keep(text), "loaded": ("read_resource",)}
         text = f"{text[:shown]}\n{note}\n{text[-_TAIL_CHARS:]}"
     return ev.CallFinished(call=call, status="failed" if output.is_error else "done", result=text, **fields)
+
+
+def for_flow(output: ToolOutput) -> dict[str, Any]:
+    """What later steps need to know of a result. One that was cut is left to them with its note in it."""
+    size, cut = len(output.output or ""), output.cut
+    if size > MAX_STEP_RESULT_CHARS and not cut:
+        cut = f"Its data has {size:,} characters; the limit is {MAX_STEP_RESULT_CHARS:,}. Ask for less."
+    return {"cut": cut} if cut else {"output": output.output}
 
 
 async def whole(log: RunLog, finish: ev.CallFinished) -> str:

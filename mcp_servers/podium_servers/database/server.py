@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError
@@ -12,8 +12,10 @@ from podium_servers.config import ServerConfig
 from podium_servers.database.sqlite import Database
 from podium_servers.errors import Forbidden, Refused
 from podium_servers.files.confine import Bounds
+from podium_servers.result import Result
 from podium_servers.toolkit import new_server, tool
 
+T = TypeVar("T")
 Parameters = Annotated[
     Sequence[Any],
     WithJsonSchema({"type": "array", "items": {"type": ["string", "number", "boolean", "null"]}}),
@@ -31,7 +33,7 @@ def build(config: ServerConfig) -> MCPServer:
             raise Forbidden(f"{config.database} is in Podium's own data, which agents cannot use.")
         return Database(path)
 
-    async def use(work: Callable[[Database], str]) -> str:
+    async def use(work: Callable[[Database], T]) -> T:
         database = await asyncio.to_thread(find)
         try:
             return await asyncio.to_thread(work, database)
@@ -41,13 +43,13 @@ def build(config: ServerConfig) -> MCPServer:
     about = "Run one read-only SQLite query; returns JSON rows. Tables: SELECT sql FROM sqlite_master."
 
     @tool(server, "query", about, read_only=True)
-    async def query(sql: str, parameters: Parameters = ()) -> str:
+    async def query(sql: str, parameters: Parameters = ()) -> Result:
         return await use(lambda database: database.query(sql, parameters))
 
     about = "Change the SQLite database, in one transaction. parameters fill each ? in sql."
 
     @tool(server, "execute", about, read_only=False)
-    async def execute(sql: str, parameters: Parameters = ()) -> str:
+    async def execute(sql: str, parameters: Parameters = ()) -> Result:
         return await use(lambda database: database.execute(sql, parameters))
 
     @server.resource(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from podium_servers.errors import Refused
+from podium_servers.result import Result
 
 MAX_ROWS = 1_000
 MAX_RESULT_CHARS = 500_000
@@ -50,28 +51,29 @@ class Database:
         self.stop = threading.Event()
         self._denied: str | None = None
 
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> str:
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         statements = split(sql)
         if len(statements) > 1:
             raise Refused("Send one statement in each query.")
         with self._connect(write=False) as connection:
-            return _json(_rows(connection.execute(statements[0], parameters)))
+            returned, cut = _rows(connection.execute(statements[0], parameters))
+            return Result(_json(returned), cut=cut)
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> str:
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         statements, foreign_keys = _unwrapped(split(sql))
         if parameters and len(statements) > 1:
             raise Refused("With parameters, send one statement.")
         with self._connect(write=True, foreign_keys=foreign_keys) as connection:
-            returned: dict[str, Any] = {}
+            returned, cut = dict[str, Any](), ""
             for statement in statements:
                 cursor = connection.execute(statement, parameters)
-                returned = _rows(cursor) if cursor.description else {}
+                returned, cut = _rows(cursor) if cursor.description else ({}, "")
                 cursor.close()
             connection.set_authorizer(None)
             if self.stop.is_set():
                 raise Refused("Cancelled. Nothing was changed.")
             connection.execute("COMMIT")
-            return _json({"changed": connection.total_changes, **returned})
+            return Result(_json({"changed": connection.total_changes, **returned}), cut=cut)
 
     def schema(self) -> str:
         with self._connect(write=False) as connection:
@@ -164,25 +166,28 @@ def _unwrapped(statements: list[str]) -> tuple[list[str], bool]:
     return statements, not (setting and setting[1].lower() in _OFF)
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any, cuts: list[str]) -> Any:
     if isinstance(value, bytes):
         return f"x'{value.hex()}'" if len(value) <= 64 else f"[blob of {len(value):,} bytes]"
     if isinstance(value, str) and len(value) > MAX_CELL_CHARS:
-        return f"{value[:MAX_CELL_CHARS]}[cut; {len(value):,} characters in all]"
+        cuts.append(f"[cut; {len(value):,} characters in all]")
+        return value[:MAX_CELL_CHARS] + cuts[-1]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _rows(cursor: sqlite3.Cursor) -> dict[str, Any]:
+def _rows(cursor: sqlite3.Cursor) -> tuple[dict[str, Any], str]:
+    """With the note that marks a cut, if there is one."""
     names: dict[str, None] = {}
     for index, (name, *_) in enumerate(cursor.description or (), 1):
         names[f"{name}:{index}" if name in names else name] = None
-    rows, size = list[dict[str, Any]](), 0
+    rows, size, cuts = list[dict[str, Any]](), 0, list[str]()
     for values in cursor:
         if len(rows) == MAX_ROWS or size > MAX_RESULT_CHARS:
-            return {"truncated": f"Only the first {len(rows)} rows. Use LIMIT and OFFSET.", "rows": rows}
-        rows.append(dict(zip(names, map(_cell, values), strict=True)))
+            note = f"Only the first {len(rows)} rows. Use LIMIT and OFFSET."
+            return {"truncated": note, "rows": rows}, note
+        rows.append({name: _cell(value, cuts) for name, value in zip(names, values, strict=True)})
         size += len(_json(rows[-1]))
-    return {"rows": rows}
+    return {"rows": rows}, cuts[0] if cuts else ""
 
 
 def _json(value: dict[str, Any]) -> str:

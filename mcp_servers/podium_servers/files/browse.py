@@ -15,6 +15,7 @@ from podium_servers.files import disk
 from podium_servers.files.confine import Bounds, Located, is_secret
 from podium_servers.files.text import Document, legible, lines
 from podium_servers.files.walk import walk
+from podium_servers.result import Result
 
 MAX_PAGE_CHARS = 500_000
 MAX_ENTRIES = 1_000
@@ -30,26 +31,26 @@ def _document(target: Located) -> Document:
     return Document.decode(data, target.shown)
 
 
-def read(target: Located, offset: int, limit: int) -> str:
+def read(target: Located, offset: int, limit: int) -> Result:
     if offset < 0 or limit < 1:
         raise Refused("`offset` is a line number from 1, and `limit` a count of at least 1.")
     document = _document(target)
     every, first = lines(document.text), max(offset - 1, 0)
     if first and first >= len(every):
         raise Refused(f"{target.shown} has only {len(every)} lines.")
-    page, size, notes = list[str](), 0, list[str]()
+    page, size, cuts = list[str](), 0, list[str]()
     for line in every[first : first + limit]:
         size += len(line)
         if page and size > MAX_PAGE_CHARS:
             break
         page.append(line[:MAX_PAGE_CHARS])
         if len(line) > MAX_PAGE_CHARS:
-            notes.append(f"[Line cut at {MAX_PAGE_CHARS:,} characters. Use the shell for the rest of it.]")
-    if document.foreign:
-        notes.append("[This file is not UTF-8. Bytes that could not be decoded are shown as \ufffd.]")
+            cuts.append(f"[Line cut at {MAX_PAGE_CHARS:,} characters. Use the shell for the rest of it.]")
     if (last := first + len(page)) < len(every):
-        notes.append(f"[Lines {first + 1}-{last} of {len(every)}. Read on with offset={last + 1}.]")
-    return "\n".join([legible("".join(page)), *notes])
+        cuts.append(f"[Lines {first + 1}-{last} of {len(every)}. Read on with offset={last + 1}.]")
+    foreign = "[This file is not UTF-8. Bytes that could not be decoded are shown as \ufffd.]"
+    text = legible("".join(page))
+    return Result("\n".join([text, *[foreign] * document.foreign, *cuts]), text, "\n".join(cuts))
 
 
 def _alternatives(glob: str) -> list[str]:
@@ -80,9 +81,9 @@ def _entries(
             yield path, is_folder
 
 
-def listing(bounds: Bounds, start: Located, glob: str) -> str:
+def listing(bounds: Bounds, start: Located, glob: str) -> Result:
     if os.path.isfile(start.real):
-        return start.shown
+        return Result(start.shown)
     found, notes = list[str](), []
     try:
         for path, is_folder in _entries(
@@ -94,7 +95,9 @@ def listing(bounds: Bounds, start: Located, glob: str) -> str:
             found.append(bounds.show(path) + "/" * is_folder)
     except TimeoutError:
         notes = [f"[Stopped after {WALK_SECONDS:g} s. Narrow the path.]"]
-    return "\n".join(sorted(found) + notes) or ("No files match." if glob else "The folder is empty.")
+    found.sort()
+    text = "\n".join(found + notes) or ("No files match." if glob else "The folder is empty.")
+    return Result(text, "\n".join(found), "".join(notes))
 
 
 def _searchable(
@@ -134,10 +137,10 @@ def _matching_lines(pattern: regex.Pattern[str], text: str, deadline: float) -> 
         counted, position = begin, end + 1
 
 
-def search(bounds: Bounds, start: Located, pattern: str, glob: str, closed: Sequence[str] = ()) -> str:
+def search(bounds: Bounds, start: Located, pattern: str, glob: str, closed: Sequence[str] = ()) -> Result:
     if not pattern:
         raise Refused("`pattern` is empty. Give the text or regular expression to find.")
-    found, notes = list[str](), list[str]()
+    found, notes, cuts = list[str](), list[str](), list[str]()
     try:
         # `regex` unrolls counted repeats in memory, before any timeout applies.
         if re.search(r"\{\d{5,}", pattern):
@@ -155,9 +158,9 @@ def search(bounds: Bounds, start: Located, pattern: str, glob: str, closed: Sequ
     try:
         for hit in hits:
             if len(found) == MAX_MATCHES:
-                notes.append(f"[Stopped at {MAX_MATCHES} matches. Narrow the pattern, path or glob.]")
+                cuts.append(f"[Stopped at {MAX_MATCHES} matches. Narrow the pattern, path or glob.]")
                 break
             found.append(hit)
     except TimeoutError:
-        notes.append(f"[Stopped after {WALK_SECONDS:g} s. Simplify the pattern or narrow the path.]")
-    return "\n".join((found or ["No matches."]) + notes)
+        cuts.append(f"[Stopped after {WALK_SECONDS:g} s. Simplify the pattern or narrow the path.]")
+    return Result("\n".join((found or ["No matches."]) + notes + cuts), "\n".join(found), "".join(cuts))

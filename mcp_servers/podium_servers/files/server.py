@@ -10,6 +10,7 @@ from podium_servers.config import ServerConfig
 from podium_servers.errors import Forbidden
 from podium_servers.files import browse, changes
 from podium_servers.files.confine import Bounds, Located, locate
+from podium_servers.result import Result
 from podium_servers.toolkit import meta, new_server, tool
 
 
@@ -28,7 +29,7 @@ def build(config: ServerConfig) -> MCPServer:
         return changes.apply(located, name, arguments, None if base is None else str(base))
 
     @tool(server, "read", "Read a text file. offset and limit count lines.", read_only=True)
-    async def read(ctx: Context, path: str, offset: int = 1, limit: int = 2000) -> str:
+    async def read(ctx: Context, path: str, offset: int = 1, limit: int = 2000) -> Result:
         return await asyncio.to_thread(lambda: browse.read(target(ctx, path), offset, limit))
 
     @tool(server, "write", "Create a file, or replace all of its content.", read_only=False)
@@ -42,11 +43,11 @@ def build(config: ServerConfig) -> MCPServer:
         )
 
     @tool(server, "list", "List a folder. With glob (*.py), find files at any depth.", read_only=True)
-    async def listing(ctx: Context, path: str = ".", glob: str = "") -> str:
+    async def listing(ctx: Context, path: str = ".", glob: str = "") -> Result:
         return await asyncio.to_thread(lambda: browse.listing(Bounds(config), target(ctx, path), glob))
 
     @tool(server, "search", "Find lines in files that match a regular expression.", read_only=True)
-    async def search(ctx: Context, pattern: str, path: str = ".", glob: str = "") -> str:
+    async def search(ctx: Context, pattern: str, path: str = ".", glob: str = "") -> Result:
         given = meta(ctx, "podium/closed")
         closed = [str(each) for each in given] if isinstance(given, list) else []
         return await asyncio.to_thread(

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Sequence
 
 import httpx
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 
 from podium_servers.config import ServerConfig
 from podium_servers.errors import Refused
+from podium_servers.result import Result
 from podium_servers.toolkit import new_server, tool
 from podium_servers.web import guard, search
 from podium_servers.web.download import Page, download
@@ -51,7 +52,7 @@ def build(config: ServerConfig, *, duckduckgo: str = search.DUCKDUCKGO) -> MCPSe
     about = "Fetch a web page as readable text. offset continues a long page."
 
     @tool(server, "fetch", about, read_only=True, open_world=True)
-    async def fetch(url: str, offset: int = 0) -> str:
+    async def fetch(ctx: Context, url: str, offset: int = 0) -> Result:
         url = url.strip()
         source, text = kept[url] if offset and url in kept else await load(url)
         if len(text) > PAGE_CHARS:
@@ -65,7 +66,7 @@ def build(config: ServerConfig, *, duckduckgo: str = search.DUCKDUCKGO) -> MCPSe
             parts.append(f"[Fetched from {source}]")
         if end < len(text):
             parts.append(f"[Characters {offset}-{end} of {len(text)}. Fetch on with offset={end}.]")
-        return "\n".join(parts)
+        return Result("\n".join(parts), parts[0], parts[-1] if end < len(text) else "")
 
     about = "Search the web. Returns titles, addresses and snippets."
 

@@ -113,7 +113,8 @@ def advance(state: State, owner: Task) -> list[ev.Event]:
     elif problems:
         result = "\n".join(problems)
     elif graph.kind == "each":
-        result = json.dumps([as_item(task) for task in tasks if task.end == "completed"], ensure_ascii=False)
+        items = [as_item(state, task) for task in tasks if task.end == "completed"]
+        result = json.dumps(items, ensure_ascii=False)
     else:
         result = state.tasks[graph.last].result if graph.last else ""
     # Only a failure of the work itself may be tried again unasked; any other was a person's decision.

@@ -42,8 +42,9 @@ def release(state: State, task: Task) -> list[ev.Event]:
         released = _filled(task, scope, names, earlier)
     except TemplateError as error:
         return [ev.TaskFinished(task=task.id, status="failed", result=f"{error} {results.cut()}".rstrip())]
-    # Half of a list or of a file would otherwise pass for all of it.
-    if cut := results.cut(None if released.items is not None else as_text(released.arguments)):
+    # Half of a list or of a file would otherwise pass for all of it. An agent can ask for the rest.
+    passed_on = None if released.items is not None else as_text(released.arguments)
+    if task.kind in ("tool", "graph") and (cut := results.cut(passed_on)):
         return [ev.TaskFinished(task=task.id, status="failed", result=cut)]
     if task.spec.approve and not task.approved:
         return [_checkpoint(task, released, earlier)]

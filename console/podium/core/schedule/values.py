@@ -1,44 +1,74 @@
 """Steps' results as the values that templates and fan-outs work with."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+from podium.core import events as ev
 from podium.core.calls import SHELL
 from podium.core.state import Graph, State, Task
 from podium.core.templates import parse_data
 
-_NARROW = "Narrow it, or use the shell."
-# How each tool says that it left something out. A model reads that and asks for more; a flow cannot.
-_CUTS = {
-    SHELL: (r"^\[[\d,]+ bytes of output left out\]$", "Have it print less, or write to a file."),
-    "files__read": (
-        r"^\[(Lines \d+-\d+ of \d+|Line cut at [\d,]+ characters)(?=\. .*\]\Z)",
-        "Raise its `limit`.",
-    ),
-    "files__list": (r"^\[Stopped (at|after) \d[^.]*", _NARROW),
-    "files__search": (r"^\[Stopped (at|after) \d[^.]*", _NARROW),
-    "database__query": (
-        r'(?<=\A\{"truncated": ")[^."]+|\[cut; [\d,]+ characters in all\]',
-        "Read it in parts, with LIMIT or substr().",
-    ),
-    "web__fetch": (r"^\[Characters \d+-\d+ of \d+(?=\. .*\]\Z)", "Give the page to an agent."),
-}
-_SPILLED = (r"^\[… [\d,]+ characters in all\.", "Ask the tool for less.")
+
+def _source(state: State, task: Task) -> Task:
+    """A sub-flow's result is that of its last step."""
+    while task.end == "completed" and task.graph and task.graph.kind == "flow" and task.graph.last:
+        task = state.tasks[task.graph.last]
+    return task
 
 
-def text_of(task: Task) -> str:
-    """As in a shell's $(…): with its line end, a command's output would never equal a word."""
-    return task.result.rstrip("\n") if task.spec.tool == SHELL else task.result
+def _finish(state: State, task: Task) -> ev.CallFinished | None:
+    """The end of the call that gave a step its result. A failed check gives a result of its own."""
+    finish = state.calls[task.calls[0]].finish if task.end and task.kind == "tool" and task.calls else None
+    return finish if finish and (finish.status == "done") == (task.end == "completed") else None
 
 
-def as_item(task: Task) -> Any:
+def _texts(state: State, step: Task) -> tuple[str, str]:
+    """Its result, and the part of that which is data."""
+    task = _source(state, step)
+    finish = _finish(state, task)
+    output = finish.output if finish and finish.output is not None else task.result
+    # As in a shell's $(…): with its line end, a command's output would never equal a word.
+    ends = "\n" if task.spec.tool == SHELL else ""
+    return task.result.rstrip(ends), output.rstrip(ends)
+
+
+def as_item(state: State, task: Task) -> Any:
     """A result in a fan-out's list. A number that would not read back the same, as 1.10, stays text."""
-    text = text_of(task)
+    _, text = _texts(state, task)
     data = parse_data(text)
     rounded = isinstance(data, float) and json.dumps(data) != text.strip()
     return text if data is None or rounded else data
+
+
+class _Gap(NamedTuple):
+    note: str
+    marked: bool
+    """The note stands in the result, so it goes wherever the gap does."""
+
+
+def _gaps(state: State, step: Task) -> Iterator[_Gap]:
+    task = _source(state, step)
+    if task.end != "completed":
+        return
+    if task.graph and task.graph.kind == "each":
+        for name in task.graph.current.values():
+            yield from _gaps(state, state.tasks[name])
+    elif finish := _finish(state, task):
+        if finish.blob and finish.result == task.result:
+            yield _Gap("Only its start and its end were kept. Ask the tool for less", marked=False)
+        elif finish.cut:
+            yield _Gap(finish.cut, marked=True)
+
+
+class _Fields(dict[str, Any]):
+    def __init__(self, fields: dict[str, Any], on_read: Callable[[str], None]) -> None:
+        super().__init__(fields)
+        self._on_read = on_read
+
+    def __getitem__(self, field: str) -> Any:
+        self._on_read(field)
+        return super().__getitem__(field)
 
 
 class Steps(Mapping[str, Any]):
@@ -46,13 +76,13 @@ class Steps(Mapping[str, Any]):
 
     def __init__(self, state: State, graph: Graph) -> None:
         self._state, self._graph = state, graph
-        self._used: dict[str, Task] = {}
+        self._read: dict[str, set[str]] = {}
 
     def __getitem__(self, step: str) -> dict[str, Any]:
         task = self._state.tasks[self._graph.results.get(str(step)) or self._graph.current[str(step)]]
-        self._used[task.id] = task
-        result = text_of(task)
-        return {"result": result, "data": parse_data(result), "status": task.status}
+        result, output = _texts(self._state, task)
+        fields = {"result": result, "output": output, "data": parse_data(output), "status": task.status}
+        return _Fields(fields, self._read.setdefault(task.id, set()).add)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._graph.current)
@@ -61,15 +91,13 @@ class Steps(Mapping[str, Any]):
         return len(self._graph.current)
 
     def forget(self) -> None:
-        self._used.clear()
+        self._read.clear()
 
     def cut(self, within: str | None = None) -> str:
-        """Why a result that was used is not whole. With `within`, only if the gap shows in that text."""
-        for task in self._used.values():
-            if task.end != "completed" or task.kind != "tool":
-                continue
-            for pattern, advice in filter(None, (_CUTS.get(task.spec.tool or ""), _SPILLED)):
-                note = re.search(pattern, task.result, re.MULTILINE)
-                if note and (within is None or note[0] in within):
-                    return f"The result of step '{task.step}' is not whole: {note[0].strip('[].')}. {advice}"
+        """Why a result that was used is not whole. With `within`, only if the gap may be in that text."""
+        for name, fields in self._read.items():
+            task = self._state.tasks[name]
+            for gap in () if fields == {"status"} else _gaps(self._state, task):
+                if within is None or not gap.marked or "data" in fields or gap.note in within:
+                    return f"The result of step '{task.step}' is not whole: {gap.note.strip('[].')}."
         return ""

@@ -17,12 +17,29 @@ _TEXT_ENDINGS = ("json", "xml", "yaml", "javascript")
 def tool_output(result: dict[str, Any]) -> ToolOutput:
     parts = _Parts(_objects(result.get("content")))
     structured = clean_data(result.get("structuredContent"))
+    facts = given if isinstance(given := result.get("_meta"), dict) else {}
+    output, cut = (facts.get(key) for key in ("podium/output", "podium/cut"))
     if (items := _scattered(structured, parts.texts)) is not None:
         parts.texts = [json.dumps(items, ensure_ascii=False)]
     elif structured is not None and not parts.has_text:
         # A server may mirror its binary blocks in the structured result.
         parts.texts.insert(0, json.dumps(_without(structured, parts.encoded), ensure_ascii=False))
-    return ToolOutput(parts.text, result.get("isError") is True, tuple(parts.images), structured)
+    elif structured is not None and not _mirrored(structured, parts.text):
+        output = json.dumps(_without(structured, parts.encoded), ensure_ascii=False)
+    return ToolOutput(
+        parts.text,
+        result.get("isError") is True,
+        tuple(parts.images),
+        clean(output) if isinstance(output, str) else None,
+        clean(cut) if isinstance(cut, str) else "",
+    )
+
+
+def _mirrored(structured: Any, text: str) -> bool:
+    """Whether the text says the same. Servers wrap a value that is no object in an object of one key."""
+    wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
+    data = parse_data(text)
+    return text in wrapped or (data is not None and data in (structured, *wrapped))
 
 
 def _scattered(structured: Any, texts: list[str]) -> list[Any] | None:

@@ -71,7 +71,10 @@ class ToolOutput:
     is_error: bool = False
     images: tuple[tuple[str, bytes], ...] = ()
     """Pairs of media type and content."""
-    structured: Any | None = None
+    output: str | None = None
+    """What is meant for a program, if the text is not: structured content as JSON, or a command's stdout."""
+    cut: str = ""
+    """The words in the text which say that something was left out."""
 
 
 @dataclass(frozen=True)
