@@ -187,3 +187,10 @@ def test_the_only_copy_of_ignored_data_outlives_an_undo(bench):
     assert not any(path.stat().st_mode & 0o077 for path in (kept, kept / "b"))
     bench.snapshots.drop("run")
     assert not kept.exists()
+
+
+def test_the_configuration_of_a_nested_workspace_is_restored(bench):
+    bench.sh("mkdir -p app/.podium/flows; echo steps > app/.podium/flows/a.yaml")
+    original = bench.state()
+    bench.call("rm -r app")
+    assert not bench.undo().unrecoverable and bench.state() == original

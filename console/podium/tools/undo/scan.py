@@ -115,12 +115,13 @@ def _describe(full: str, status: os.stat_result, limit: int) -> Entry:
     return Entry(FILE, "", stat.S_IMODE(status.st_mode), stamp(status))
 
 
-def _private(name: str, is_folder: bool) -> str:
+def _private(path: str, is_folder: bool) -> str:
     """Why a path is never stored, not even on request."""
-    name = name.lower()
+    name = path.rpartition("/")[2].lower()
     if name in _VERSION_CONTROL:
         return "version control state"
-    if name == ".podium":
+    # One further down is not this workspace's, so nothing keeps a command from deleting it.
+    if path.lower() == ".podium":
         return "Podium's configuration"
     secret = name.endswith(".env") or name.startswith(".env.") or name == ".envrc"
     if secret and not is_folder and not name.endswith((".example", ".sample", ".template")):
@@ -176,7 +177,7 @@ class Scan:
         if not real.is_relative_to(self._root):
             return {str(real): Entry(SKIPPED, _OUTSIDE, stamp=_stamp_at(str(real)))}
         path = PurePosixPath(real.relative_to(self._root).as_posix())
-        reasons = [*(_private(name, True) for name in path.parts[:-1]), _private(path.name, False)]
+        reasons = [*(_private(str(folder), True) for folder in path.parents[:-1]), _private(str(path), False)]
         if reason := max(reasons):
             return {str(path): Entry(SKIPPED, reason, stamp=_stamp_at(str(real)))}
         found = {str(path): look(self._root, str(path), self._bounds.file_bytes, self._store, self._secrets)}
@@ -234,7 +235,7 @@ class Scan:
         elif is_folder and path.count("/") > _MAX_DEPTH:
             reason = "nested too deeply"
         else:
-            reason = _private(item.name, is_folder) or (_IGNORED if ignores.ignores(path) else "")
+            reason = _private(prefix + item.name, is_folder) or (_IGNORED if ignores.ignores(path) else "")
         if reason and item.name == ".git" and is_folder:
             # The folder's own times move with every `git status`; this log moves with commits and checkouts.
             return Entry(SKIPPED_FOLDER, reason, stamp=_stamp_at(f"{item.path}/logs/HEAD"))
