@@ -13,7 +13,7 @@ from podium.core.apply import apply
 from podium.core.schedule import run_status
 from podium.core.steps import Flow, FlowBundle
 from tests.examples.kit import install, rows
-from tests.flows.kit import agent, order, read, shell, task, waiting
+from tests.flows.kit import agent, order, read, shell, task, waiting, write
 from tests.flows.simulation import Simulation
 from tests.safety.kit import restart
 from tests.support.endpoint import say
@@ -66,6 +66,21 @@ def test_a_sub_flows_timeout_spans_the_attempts_of_its_steps():
         run.now += 3
         run.record(ev.TaskAnswered(task=step.id, ok=False, result="No."))
     assert step.segment == 2 and "Timed out after 5 seconds" in run.state.answer
+
+
+async def test_a_retry_after_a_timeout_does_not_run_a_step_that_was_cancelled(place, open_team, monkeypatch):
+    steps = shell("slow", "test -f begun || { touch begun; sleep 600; }"), write("b", "B", needs="slow")
+    place.write("sub.json", {"steps": steps})
+    team = await open_team()
+    await team.begin_flow(
+        {"step": "sub", "flow": "sub.json", "timeout": 600, "retries": 1, "retry_delay": 0}, yes=True
+    )
+    await eventually((place.root / "begun").exists)
+    await team.run.submit(commands.Cancel(task="b"))
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 600)
+    shown = await team.send(commands.Configure(limits={"calls": 7}))
+    assert shown["status"] == "failed" and not (place.root / "b").exists()
 
 
 @pytest.mark.parametrize(

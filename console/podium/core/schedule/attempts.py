@@ -50,6 +50,7 @@ def _halt(state: State, task: Task) -> list[ev.Event]:
         return [ev.TaskAnswered(task=task.id, ok=True, result=state.calls[task.calls[0]].result)]
     calls = (state.calls[name] for each in state.subtree(task) for name in each.calls)
     final = any(call.status == "unknown" or (call.reply and call.reply.choice == "fail") for call in calls)
+    final |= graphs.overruled(state, task)
     text = f"Timed out after {task.spec.timeout:g} seconds."
     return [ev.TaskAnswered(task=task.id, ok=False, result=text, final=final)]
 

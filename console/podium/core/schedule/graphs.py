@@ -117,9 +117,18 @@ def advance(state: State, owner: Task) -> list[ev.Event]:
         result = json.dumps(items, ensure_ascii=False)
     else:
         result = state.tasks[graph.last].result if graph.last else ""
-    # Only a failure of the work itself may be tried again unasked; any other was a person's decision.
-    final = any(t.end != "failed" or not t.outcome or t.outcome.ok or t.outcome.final for t in failed)
-    return [ev.TaskAnswered(task=owner.id, ok=not problems, result=result, final=final)]
+    return [ev.TaskAnswered(task=owner.id, ok=not problems, result=result, final=overruled(state, owner))]
+
+
+def overruled(state: State, owner: Task) -> bool:
+    """Only a failure of the work itself may be tried again unasked; any other was a person's decision."""
+    steps = (state.tasks[name] for name in owner.graph.current.values()) if owner.graph else ()
+    return any(_decided(task) if task.end else overruled(state, task) for task in steps)
+
+
+def _decided(task: Task) -> bool:
+    fell_short = task.end == "failed" and task.outcome and not task.outcome.ok and not task.outcome.final
+    return _unhandled(task) and not fell_short
 
 
 def _gave_up(state: State, graph: Graph, loop: Loop) -> str:
