@@ -138,6 +138,7 @@ def test_the_agents_commands(place, agent, dead_url):
     assert not (place.root / "podium.toml").exists()
     place.podium("agents", "add", helper.url)
     assert "--name" in place.podium("agents", "add", f"{helper.url}/", code=2).stderr
+    assert "to move it" in place.podium("agents", "add", f"{helper.url}/", "--replace", code=2).stderr
     assert [listed()["helper"][key] for key in ("remote", "health", "capabilities")] == [
         True,
         "healthy",

@@ -68,6 +68,20 @@ def test_a_change_never_vouches_for_someone_elses(site):
     assert workspace.settings.sandbox.enabled and list(workspace.servers) == ["mine"]
 
 
+def test_removing_a_server_does_not_trust_the_namesake_that_it_hid(site):
+    site.write(".mcp.json", '{"mcpServers": {"db": {"command": "unseen"}}}')
+    site.write(".podium/mcp.json", '{"mcpServers": {"db": {"command": "seen"}}}')
+    edits.remove_server(site.trusted(), "db")
+    assert not site.load().servers and "unseen" in site.load().withheld[0]
+
+
+def test_a_replica_does_not_hide_the_agent_in_the_other_file(site):
+    edits.add_remote(site.load(), "pay", "http://one.test", token_env="PAY", user=True)
+    with pytest.raises(UsageError, match="pass --user"):
+        edits.add_remote(site.load(), "pay", "http://two.test")
+    assert site.load().remotes["pay"].token_env == "PAY"
+
+
 def test_other_tools_files_and_comments_are_never_rewritten(site):
     site.write(".mcp.json", '{"mcpServers": {"db": {"command": "x"}}}')
     with pytest.raises(UsageError, match=r"is set in \.mcp\.json"):

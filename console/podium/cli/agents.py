@@ -76,8 +76,9 @@ def add(
         )
         namesake = workspace.remotes.get(name)
         # A stranger's card must not be able to join an agent, and so get its work and its credentials.
-        if not name or name in workspace.agents or (namesake and url not in namesake.urls and not replace):
-            replica = f", or pass --name {name} to add a replica of it" if namesake else ""
+        if not name or name in workspace.agents or (namesake and url not in namesake.urls):
+            aim = "move it" if replace else "add a replica of it"
+            replica = f", or pass --name {name} to {aim}" if namesake else ""
             raise UsageError(
                 f"The card's name, '{card.name}', is taken or unusable. Choose one with --name{replica}."
             )

@@ -85,9 +85,10 @@ def remove(name: str, user: User = False) -> None:
     """Remove a server from Podium's own file."""
     from podium.workspace.edits import remove_server
 
-    output.note(
-        f"Removed '{name}' from {remove_server(context.workspace(quiet=True), name, user=user or None)}."
-    )
+    workspace = context.workspace(quiet=True)
+    output.note(f"Removed '{name}' from {remove_server(workspace, name, user=user or None)}.")
+    if workspace.trusted and not workspace.reload().trusted:
+        output.note(f"Another file here also has a server '{name}'. Read it, then run: podium trust")
 
 
 @group.command()

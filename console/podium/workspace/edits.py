@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -71,6 +71,13 @@ def add_remote(
     _check_name(name, "an agent")
     if name in workspace.agents:
         raise UsageError(f"'{name}' is a local agent ({workspace.agents[name].source}). Choose another name.")
+    path = (workspace.paths.config if user else workspace.root) / "podium.toml"
+    # The files are not merged, so an entry in one hides the other's addresses and credentials.
+    if name in workspace.remotes and not alone and (known := _remote_file(workspace, name)) != path:
+        raise UsageError(
+            f"'{name}' is set in {known}. To add a replica there, {'drop' if user else 'pass'} --user. "
+            "For another agent, choose another --name."
+        )
     options = {"token_env": token_env, "api_key_env": api_key_env, "push_url": push_url}
 
     def change(document: Any) -> None:
@@ -88,9 +95,7 @@ def add_remote(
             table["capabilities"] = list(capabilities)
 
     with _keeping_trust(workspace):
-        return _edit_toml(
-            workspace, (workspace.paths.config if user else workspace.root) / "podium.toml", change
-        )
+        return _edit_toml(workspace, path, change)
 
 
 def set_draining(workspace: Workspace, name: str, draining: bool) -> Path:
@@ -147,9 +152,14 @@ def remove_server(workspace: Workspace, name: str, *, user: bool | None = None) 
         for table in tables:
             table.pop(name, None)
 
+    def declares(path: Path) -> bool:
+        return any(server.name == name for server in servers.declared_in(reader, path))
+
     for path in [_server_file(workspace, each) for each in (False, True) if user in (None, each)]:
-        if any(server.name == name for server in servers.declared_in(reader, path)):
-            with _keeping_trust(workspace):
+        if declares(path):
+            # A namesake in another of the workspace's files takes its place, and nobody has trusted that one.
+            others = {workspace.root / file for file in servers.WORKSPACE_FILES} - {path}
+            with nullcontext() if any(map(declares, others)) else _keeping_trust(workspace):
                 return _edit_servers(workspace, path, change)
     if reader.problems:
         raise UsageError(str(reader.problems[0]))
