@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+import sys
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -37,6 +38,19 @@ def json_option(name: str, text: str | None, example: str) -> Any:
         return read_json(text)
     except ValueError as error:
         raise UsageError(f"{name} is not JSON ({error}). Write it like: {name} '{example}'") from error
+
+
+def stdin_bytes(limit: int) -> bytes:
+    return sys.stdin.buffer.read(limit) if sys.stdin else b""
+
+
+def stdin_text() -> str:
+    """Enough of it for the longest prompt, and for a longer one to be refused."""
+    from podium.core.limits import MAX_PROMPT_CHARS
+
+    raw = stdin_bytes(4 * MAX_PROMPT_CHARS + 4)
+    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return raw.decode(encoding, errors="replace").strip()
 
 
 def user() -> str:

@@ -66,8 +66,11 @@ def import_(
     from podium.reports import portable
 
     try:
-        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
-            data = stream.read(portable.MAX_BYTES + 1)
+        if str(file) == "-":
+            data = context.stdin_bytes(portable.MAX_BYTES + 1)
+        else:
+            with file.open("rb") as stream:
+                data = stream.read(portable.MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(
             f"Cannot read {file}: {error.strerror}. Give the path of an exported run."

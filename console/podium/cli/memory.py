@@ -1,6 +1,5 @@
 """The `memory` commands."""
 
-import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -65,7 +64,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Remember a fact, and print its id. `-` reads it from stdin."""
-    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text
+    text = context.stdin_text() if text == "-" else text
     item = _using(
         lambda memory: memory.add(clean(text), scope="user" if user else "workspace", replaces=replaces)
     )

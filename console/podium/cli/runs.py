@@ -80,7 +80,7 @@ def run(
         raise UsageError(
             "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
         )
-    text = " ".join(_stdin() if word == "-" else word for word in prompt or ())
+    text = " ".join(context.stdin_text() if word == "-" else word for word in prompt or ())
     given = context.json_option("--input", input_, '{"order": 7}')
     from podium.cli import headless
     from podium.drivers.port import RunOptions
@@ -88,14 +88,6 @@ def run(
     options = RunOptions(model, _limits(max_calls, max_tokens, max_cost, max_seconds), yes)
     ask = headless.Ask(text, agent, flow, given)
     raise typer.Exit(context.wait(headless.drive(continue_, ask, options, as_json=as_json)))
-
-
-def _stdin() -> str:
-    from podium.core.limits import MAX_PROMPT_CHARS
-
-    raw = sys.stdin.buffer.read(4 * MAX_PROMPT_CHARS + 4) if sys.stdin else b""
-    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return raw.decode(encoding, errors="replace").strip()
 
 
 @app.command()
