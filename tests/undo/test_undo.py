@@ -194,3 +194,11 @@ def test_the_configuration_of_a_nested_workspace_is_restored(bench):
     original = bench.state()
     bench.call("rm -r app")
     assert not bench.undo().unrecoverable and bench.state() == original
+
+
+def test_a_new_folder_goes_with_the_caches_in_it(bench):
+    bench.sh("mkdir -p old/__pycache__; touch old/__pycache__/a.pyc")
+    original = bench.state()
+    bench.call("mkdir -p new/__pycache__; touch new/b.py new/__pycache__/b.pyc; ln -s ../old new/.mypy_cache")
+    bench.undo()
+    assert bench.state() == original

@@ -104,7 +104,7 @@ def _edited(moves: list[Move], now: Entry) -> str:
 
 def _will_be_empty(plan: UndoPlan, root: Path, folder: str) -> bool:
     try:
-        steps = [plan.steps.get(f"{folder}/{name}") for name in os.listdir(root / folder)]
+        steps = [plan.steps.get(f"{folder}/{name}") for name in {*os.listdir(root / folder)} - scan.CACHES]
     except OSError:
         return False
     return all(step and step.target.kind == ABSENT for step in steps)

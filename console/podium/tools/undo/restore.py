@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -124,9 +126,19 @@ def _clear(root: Path, path: PurePosixPath, step: Step) -> None:
         return
     with _enter(root, path.parent) as folder:
         if now == FOLDER:
+            _clear_caches(root, path)
             os.rmdir(path.name, dir_fd=folder)
         else:
             os.unlink(path.name, dir_fd=folder)
+
+
+def _clear_caches(root: Path, path: PurePosixPath) -> None:
+    with _enter(root, path) as folder:
+        for name in scan.CACHES.intersection(os.listdir(folder)):
+            if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+                shutil.rmtree(name, dir_fd=folder)
+            else:
+                os.unlink(name, dir_fd=folder)
 
 
 def _place(root: Path, path: PurePosixPath, target: Entry, spare: PurePosixPath | None) -> None:

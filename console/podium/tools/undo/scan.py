@@ -34,7 +34,7 @@ _DEPENDENCIES = frozenset(
 )
 _VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".jj"})
 # Not even reported: they change with every test run, and are made again.
-_CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"})
+CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"})
 
 
 class TooLarge(PodiumError):
@@ -200,7 +200,7 @@ class Scan:
         listing = _Listing(Tree({}, _key(ignores)), earlier)
         same_rules = before.ignores == listing.tree.ignores
         for item in items:
-            if item.name in _CACHES or item.path in self._hidden:
+            if item.name in CACHES or item.path in self._hidden:
                 continue
             self._check_time()
             known = before.entries.get(item.name, NOTHING)
