@@ -20,9 +20,10 @@ from podium.journal.segment import Post, Segment, Superseded
 from podium.team.assignment import Assignment, Pause
 from podium.team.executor import run_agent, run_tool
 from podium.team.services import Services
-from podium.tools.waiting import uninterrupted, until
+from podium.tools.waiting import uninterrupted
 
 _log = logging.getLogger(__name__)
+_TICK_SECONDS = 0.25
 
 
 async def perform(
@@ -89,12 +90,10 @@ async def perform(
 
 async def _rest(log: RunLog, task: Task) -> None:
     """The scheduler then lists the work again, once there is a slot for it."""
-    seconds = max(0.0, task.due - time.time())
-    log.preview(task.id).status = f"Trying '{task.step}' again in {math.ceil(seconds)} s."
     try:
-        async with asyncio.timeout(seconds):
-            await until(log, lambda: not resting(log.state, task))
-    except TimeoutError:
+        while resting(log.state, task) and (left := task.due - time.time()) > 0:
+            log.preview(task.id).status = f"Trying '{task.step}' again in {math.ceil(left)} s."
+            await asyncio.sleep(min(left, _TICK_SECONDS))
         await log.record(lambda state: [ev.TimePassed()] if resting(state, task) else [])
     finally:
         log.previews.pop(task.id, None)

@@ -1,7 +1,9 @@
 """`next_steps(state)`: everything that should happen now. A driver only carries it out."""
 
 from dataclasses import dataclass
+from heapq import nsmallest
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Literal
 
 from podium.core import budget
@@ -65,7 +67,8 @@ def next_steps(state: State) -> list[Step]:
         if not decided and not state.working and not budget.open_limit(state, "seconds"):
             decided.append(Decided("seconds", (budget.run_limit(state, root, "seconds"),)))
         return decided
-    listed = _admit(state, candidates) + delayed
+    # One timer serves every delay.
+    listed = _admit(state, candidates) + nsmallest(1, delayed, key=attrgetter("due"))
     work = [Work(task.id, task.segment + (not task.working)) for task in listed]
     if not decided and not work and not state.working:
         stalls = (state.tasks[name].stalled for name in state.awake)
