@@ -4,6 +4,7 @@ import pytest
 
 from podium.core import commands
 from podium.core.apply import Refused
+from podium.tools.undo.store import transaction
 from podium.workspace.workspace import Workspace
 from tests.safety.kit import ends, restart, shell, waits
 from tests.support.endpoint import call, calls, say
@@ -217,3 +218,14 @@ async def test_a_rule_that_arrives_while_a_tool_step_waits_still_wins(place, ope
     await team.flow({"step": "s", "tool": "files__write", "arguments": {"path": "a", "content": "A"}})
     place.write("podium.toml", '[permissions]\ndeny = ["files__write(a)"]')
     assert ends(await team.decide("approve")) == ["denied"] and not (place.root / "a").exists()
+
+
+async def test_a_slow_snapshot_says_what_the_call_waits_for(place, open_team, monkeypatch):
+    monkeypatch.setattr("podium.tools.mcp_tool._QUIET_SECONDS", 0)
+    team, step = await open_team(), {"step": "s", "tool": "shell__run", "arguments": {"command": "true"}}
+    await team.flow(step, yes=True)
+    (store,) = (place.home / "snapshots").glob("*.db")
+    with transaction(store):
+        await team.begin_flow(step, yes=True)
+        await eventually(lambda: "Taking a snapshot" in str(team.run.previews))
+    assert (await team.settled())["status"] == "completed" and not team.run.previews

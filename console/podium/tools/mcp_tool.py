@@ -25,6 +25,8 @@ from podium.tools.waiting import uninterrupted, until
 
 _log = logging.getLogger(__name__)
 DISCOVERY_SECONDS = 20.0
+_QUIET_SECONDS = 1.0
+_SNAPSHOTTING = "Taking a snapshot of the workspace, for undo."
 
 
 def find_tool(hub: Hub, name: str) -> ToolInfo | None:
@@ -160,7 +162,7 @@ class McpTool:
                 tool.name,
                 arguments,
                 meta=meta,
-                progress=lambda line: setattr(segment.preview, "status", line),
+                progress=self._show,
                 elicit=lambda form: self._hold(call, tool, form),
                 resume=resume,
             )
@@ -228,11 +230,18 @@ class McpTool:
         if not self._toolbox.workspace.settings.undo.enabled:
             return None
         only = [change.path] if change else None
+        notice = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._show, _SNAPSHOTTING)
         try:
             return await asyncio.to_thread(lambda: self._toolbox.snapshots.take(self._segment.state.id, only))
         except (PodiumError, OSError, ValueError) as error:
             _log.warning("No snapshot for undo: %s", error)
             return None
+        finally:
+            notice.cancel()
+            self._segment.log.previews.pop(self._segment.task_id, None)
+
+    def _show(self, status: str) -> None:
+        self._segment.preview.status = status
 
     async def _instructions(self, path: str) -> tuple[Attachment, ...]:
         """A folder's own AGENTS.md, the first time that the agent touches a file under it."""
