@@ -7,6 +7,8 @@ from textual import events
 
 from podium.core import events as ev
 from podium.core.calls import doubt
+from podium.tui.base import BaseApp
+from podium.tui.dialogs import Choose, Option
 from podium.workspace.workspace import Workspace
 from tests.support.endpoint import call, calls, say
 from tests.tui.kit import DIAMOND, console
@@ -265,3 +267,16 @@ async def test_the_mouse_alone_decides_requests(place, quick):
         assert place.read("a.txt") == "one\ntwo\n" and not (place.root / "b.txt").exists()
         await click("ctrl+l Runs")
         await c.opened("RunBrowser")
+
+
+@pytest.mark.parametrize(("burst", "picked"), [(["down", "enter"], [2]), ([*"ok", "enter"], [])])
+async def test_keys_that_arrive_together_count_in_their_order(burst, picked):
+    app, chosen = BaseApp(), []
+    async with app.run_test() as pilot:
+        await app.push_screen(Choose("Write", [], [Option(1, "Approve"), Option(2, "Reject")]), chosen.append)
+        await pilot.pause()
+        for key in burst:
+            app.post_message(events.Key(key, key if len(key) == 1 else None))
+        for _ in range(4):
+            await pilot.pause()
+        assert chosen == picked

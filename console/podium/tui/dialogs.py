@@ -35,6 +35,11 @@ class Option(Generic[_Value]):
     key: str = ""
 
 
+class _Options(OptionList):
+    # With priority, Enter would overtake the keys before it and pick the option that the user had left.
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.pick", "Choose")]
+
+
 class Choose(ModalScreen[T | None]):
     """Dismisses with the value that was picked, or None.
 
@@ -57,7 +62,6 @@ class Choose(ModalScreen[T | None]):
     """
     AUTO_FOCUS = "OptionList"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "pick", "Choose", priority=True),
         Binding("pageup", "read(-1)", "Scroll", priority=True),
         Binding("pagedown", "read(1)", "Scroll", show=False, priority=True),
         Binding("escape", "dismiss", "Back"),
@@ -84,7 +88,7 @@ class Choose(ModalScreen[T | None]):
         with Vertical(classes="dialog -tall" if self._tall else "dialog") as box:
             box.border_title = look.line(self._heading)
             yield self.page
-            yield OptionList(*(_prompt(option, size) for option in self._options))
+            yield _Options(*(_prompt(option, size) for option in self._options))
             yield Hints()
 
     def on_mount(self) -> None:
