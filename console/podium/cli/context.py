@@ -84,7 +84,7 @@ def workspace(*, quiet: bool = False) -> "Workspace":
     return loaded
 
 
-def _environment() -> Mapping[str, str]:
+def journal_environment() -> Mapping[str, str]:
     """Only a .env that may move the journal is worth loading the workspace for, to see if it is trusted."""
     dotenv = Path(".env")
     with suppress(OSError):
@@ -102,7 +102,7 @@ async def journal() -> AsyncIterator["Journal"]:
     from podium.journal.connect import open_journal
     from podium.workspace.paths import Paths
 
-    opened = await open_journal(Paths.find(Path.cwd()), _environment())
+    opened = await open_journal(Paths.find(Path.cwd()), journal_environment())
     try:
         yield opened
     finally:

@@ -34,7 +34,7 @@ def replay(
     from podium.tui.lookback import launch
 
     interrupts.unwind()
-    raise typer.Exit(launch.replay(Path.cwd(), run, at))
+    raise typer.Exit(launch.replay(Path.cwd(), context.journal_environment(), run, at))
 
 
 @app.command()

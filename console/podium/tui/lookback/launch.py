@@ -35,10 +35,10 @@ class ReplayApp(BaseApp):
             self.configure(*await asyncio.to_thread(read))
 
 
-def replay(root: Path, run_reference: str, at: int | None = None) -> int:
+def replay(root: Path, env: Mapping[str, str], run_reference: str, at: int | None = None) -> int:
     async def show() -> int:
         paths = Paths.find(root)
-        journal = await open_journal(paths, os.environ)
+        journal = await open_journal(paths, env)
         try:
             app = ReplayApp(journal, await journal.find(str(paths.root), run_reference), at)
             # A run that cannot be read is refused before the terminal is taken over.
