@@ -88,7 +88,7 @@ async def test_messages_sent_before_the_workspace_opens_wait_their_turn(place):
 
 
 @pytest.mark.slow
-async def test_quitting_leaves_a_run_that_a_later_console_resumes(place):
+async def test_quitting_leaves_a_run_that_a_later_console_resumes(place, monkeypatch):
     async with console(place, [call("files__write", path="a.txt", content="a")]) as c:
         await c.send("Write it")
         await c.request()
@@ -97,6 +97,10 @@ async def test_quitting_leaves_a_run_that_a_later_console_resumes(place):
     said = "\n".join(farewell(c.app))
     assert f"cd {place.root} && podium resume {c.state.id} --console" in said
     assert "Not sent: an unsent draft" in said
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.argv", ["/clone/.venv/bin/podium"])
+        patch.setenv("PATH", "")
+        assert "&& /clone/.venv/bin/podium resume" in "\n".join(farewell(c.app))
     async with console(place, [say("Written.")], run="last") as c:
         await c.request("a.txt")
         await c.press("ctrl+y")

@@ -185,11 +185,16 @@ class Approvals(Widget):
 
     def on_resize(self) -> None:
         self._fit()
+        self._label()
+
+    @property
+    def _width(self) -> int:
+        return max(getattr(self.parent, "size", self.app.size).width - 4, 4)
 
     def _fit(self) -> None:
-        if self.request is None or self._state is None or self.parent is None:
+        if self.request is None or self._state is None:
             return
-        width = max(getattr(self.parent, "size", self.app.size).width - 4, 4)
+        width = self._width
         most, parts = max(self.app.size.height // 2 - 6, 3), parts_of(self._state, self.request)
         if cut := reader.height(parts, width, most) > most:
             parts = parts_of(self._state, self.request, brief=True)
@@ -201,15 +206,19 @@ class Approvals(Widget):
         return str(getattr(self.app, "remapped", {}).get(binding, self.KEYS[binding])).partition(",")[0]
 
     def _label(self) -> None:
-        if self.request is None or self._state is None:
+        # The state changes in place, so a resize may come between a decision and its frame.
+        if self.request is None or self._state is None or self.request.id not in self._state.requests:
             return
         waiting = list(self._state.requests)
         place = f"{waiting.index(self.request.id) + 1} of {len(waiting)}" * (len(waiting) > 1)
         title = look.line(
             look.dotted((f"◆ {KINDS[self.request.kind]}", asker(self._state, self.request), place))
         )
+        offered = [*offers(self.request), *[Offer("next-request", "next")] * bool(place)]
+        if sum(len(f"{self._key(each.binding)} {each.label}  ") for each in offered) > self._width + 2:
+            offered = [Offer("review", "more") if each.binding == "review" else each for each in offered]
         line, self._places = look.BLANK, []
-        for offer in [*offers(self.request), *[Offer("next-request", "next")] * bool(place)]:
+        for offer in offered:
             line += Content.assemble((self._key(offer.binding), look.KEY), f" {offer.label}  ")
             self._places.append((line.cell_length, self._key(offer.binding)))
         if self._border_title != title or self._keys.content != line:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shlex
+import shutil
 import signal
 import sys
 from collections.abc import Mapping
@@ -80,10 +81,17 @@ def farewell(app: "ConsoleApp") -> list[str]:
         root = app.launch.root
         go = "" if str(root) == _shell_folder() else f"cd {shlex.quote(str(root))} && "
         lines += [
-            f"  {verb}:  {go}podium resume {handle.id} --console",
-            f"  Replay it:  podium replay {handle.id}",
+            f"  {verb}:  {go}{_program()} resume {handle.id} --console",
+            f"  Replay it:  {_program()} replay {handle.id}",
         ]
     return lines
+
+
+def _program() -> str:
+    """`make run` starts a `podium` that is not on the PATH."""
+    started = Path(sys.argv[0])
+    unlisted = started.name == "podium" and started.is_absolute() and not shutil.which("podium")
+    return shlex.quote(str(started)) if unlisted else "podium"
 
 
 def _shell_folder() -> str:

@@ -186,8 +186,9 @@ class RewindScreen(Screen[str | None]):
         forked = None
         try:
             if undo and self._past:
-                await self._past.restore(undo)
-                self.app.notify(f"Restored {counted(len(undo.plan.changes), 'file')}.")
+                kept = await self._past.restore(undo)
+                where = f" What that deleted or overwrote is kept in {kept}" if kept else ""
+                self.app.notify(f"Restored {counted(len(undo.plan.changes), 'file')}.{where}")
             if changes is not None:
                 forked = await fork(self._driver, self._run, point.seq, **changes)
         except PodiumError as error:
