@@ -58,7 +58,9 @@ class LiveScreen(Screen[None]):
         ),
         Binding("ctrl+n", "decide('reject')", "Reject the request", show=False, priority=True, id="reject"),
         Binding("ctrl+o", "review", "Open the request, with more choices", show=False, id="review"),
-        Binding("ctrl+t", "next_request", "Show the next request", show=False, id="next-request"),
+        Binding(
+            "ctrl+t", "next_request", "Show the next request", show=False, priority=True, id="next-request"
+        ),
         Binding("escape", "interrupt", "Interrupt", tooltip="Interrupt, resumably", id="interrupt"),
         Binding("escape", "back", "Back to the message", show=False, id="back"),
         Binding("ctrl+r", "command('/resume')", "Resume", id="resume"),
@@ -76,7 +78,7 @@ class LiveScreen(Screen[None]):
         self.status, self.approvals, completions = StatusBar(), Approvals(), Completions()
         self.composer = Composer(completions, self._candidates, self._recall)
         self.board = Board(self.approvals, completions, self.composer)
-        self._sending = False
+        self._sending = self._was_covered = False
         self.pacer = Pacer(self, self._show)
         self._seq = 0
         self._sent_at = self._uncovered_at = 0.0
@@ -190,8 +192,12 @@ class LiveScreen(Screen[None]):
             self.tell(f"The run has stopped: {failure}", "error")
 
     def on_screen_resume(self) -> None:
-        self._uncovered_at = time.monotonic()
+        if self._was_covered:
+            self._uncovered_at = time.monotonic()
         self.approvals.guard()
+
+    def on_screen_suspend(self) -> None:
+        self._was_covered = True
 
     @on(Composer.Sent)
     def _post(self, sent: Composer.Sent) -> None:
