@@ -157,6 +157,8 @@ def test_everything_restarts_during_an_approval(tmp_path, place, model, till, wo
         trial.start()
 
         laptop = cluster.elsewhere(place, "laptop")
+        # A killed worker stays listed until its heartbeat lapses.
+        wait_for(lambda: laptop.podium("workers", "--json").stdout.strip() == "[]", 150)
         assert "No worker" not in laptop.podium("show", "last").stdout
         laptop.podium("approve", "last")
         assert "No worker serves" in laptop.podium("show", "last").stdout and till.effects == ORDER[:1]
