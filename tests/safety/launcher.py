@@ -52,7 +52,8 @@ class Launcher:
 
         Cues: `kill` is (n, "before" or "after"), of the nth commit made in this place by any command;
         `kill_in` is (n, seconds), that long after the nth; `full` is the n from which no file may grow.
-        For `kill` and `full`, an event's type in place of n means the first commit that holds one.
+        For `kill` and `full`, an event's type in place of n means the first commit that holds one;
+        with " of an effect" after it, one of a call that cannot be repeated.
         """
         folder = place.root.parent
         order = {"argv": arguments, "cwd": str(place.root), "env": place.env, "folder": str(folder), **cues}
@@ -81,11 +82,16 @@ def _hook(order):
 
     writing, tally = Database.writing, Path(order["folder"], "commits")
     tally.touch()
-    number, insert, held = tally.stat().st_size, sqlite._insert, []
+    number, insert, held, effects = tally.stat().st_size, sqlite._insert, [], set()
     kill_at, when = order.get("kill", (None, None))
 
     async def noted(connection, batch):
-        held.extend(json.loads(line)["type"] for _, line in batch.rows)
+        for event in (json.loads(line) for _, line in batch.rows):
+            held.append(event["type"])
+            if event.get("safety") == "effect":
+                effects.add(event["call"])
+            if event.get("call") in effects:
+                held.append(f"{event['type']} of an effect")
         await insert(connection, batch)
 
     @contextlib.asynccontextmanager

@@ -30,7 +30,12 @@ def at_each_commit(folder, launcher, cue, step=1):
 def test_a_kill_at_every_commit(tmp_path, launcher, when):
     runs = at_each_commit(tmp_path, launcher, lambda number: {"kill": (number, when)})
     assert len(runs) > 30 and all(run.kills == 1 for run in runs)
-    assert any(run.doubts for run in runs)
+    # The branches interleave differently each time, so no number is sure to fall inside a command.
+    inside = Branching(tmp_path / "inside", launcher)
+    event = "call.started" if when == "after" else "call.finished"
+    inside.see_through(lambda: {} if inside.kills else {"kill": (f"{event} of an effect", when)})
+    assert inside.kills == 1 and inside.doubts
+    runs.append(inside)
     print(f"{len(runs)} boundaries, {sum(run.doubts for run in runs)} unknown outcomes")
 
 
