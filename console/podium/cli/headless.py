@@ -17,7 +17,6 @@ from podium.core.apply import apply
 from podium.core.errors import UsageError
 from podium.core.events import Turn
 from podium.core.steps import ORCHESTRATOR
-from podium.core.text import clean
 from podium.drivers import openings
 from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
 from podium.journal.log import Listener
@@ -88,7 +87,7 @@ async def _opening(services: Services, ask: Ask | None) -> Opening | None:
         and slash[1] not in skills
         and (slash[1] in services.hub.prompts or slash[1].startswith(servers))
     ):
-        opening = Opening(Turn(text=clean(await services.hub.prompt_from(slash[1], slash[2] or ""))))
+        opening = await openings.prompt(services, slash[1], slash[2] or "")
     # A near miss is refused by name. Any other word may be a path, as in "/tmp is full".
     elif slash and (slash[1] in skills or get_close_matches(slash[1], skills, cutoff=0.75)):
         opening = await openings.skill(services, slash[1], slash[2] or "")
