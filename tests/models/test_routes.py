@@ -55,6 +55,11 @@ def test_options_follow_an_alias_and_keep_the_providers_key_at_home(config):
         assert route.info == ModelInfo("some-org/x", 4096, price_in=2e-6, price_out=4e-6)
 
 
+def test_a_fine_tune_is_priced_as_fine_tunes_of_its_base_are(config):
+    tuned, base = (Router(config()).info(f"openai/ft:gpt-4.1-2025-04-14{end}") for end in (":org::id", ""))
+    assert base.price_in and (tuned.price_in, tuned.window) == (base.price_in, base.window)
+
+
 def test_an_unknown_model_gets_the_defaults(config):
     assert Router(config({})).info("openai/mock") == ModelInfo("openai/mock", 128_000, None, True, False)
 
@@ -64,6 +69,7 @@ def test_an_unknown_model_gets_the_defaults(config):
     [
         ("anthropic/claude-sonnet-4-6", {"env": {"ANTHROPIC_API_KEY": " "}}, "Set ANTHROPIC_API_KEY"),
         ("antropic/x", {}, "Did you mean 'anthropic'?"),
+        ("Qwen/Qwen3", {"env": {"OPENAI_BASE_URL": OWN}}, "write openai/Qwen/Qwen3"),
         ("fsat", {"aliases": {"fast": "gpt-4.1"}}, "Did you mean 'fast'?"),
         ("openai/", {}, "Unknown model"),
         ("", {}, "Unknown model"),

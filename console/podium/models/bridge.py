@@ -18,7 +18,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from functools import cache
 from typing import Any
 
-from podium.models.faults import Fault, Kind, from_connecting, from_status
+from podium.models.faults import Fault, Kind, from_connecting, from_event, from_status
 from podium.models.port import ModelError
 from podium.models.routes import Route
 
@@ -151,6 +151,11 @@ def _plain(chunk: Any, stream: Any, provider: str) -> dict[str, Any]:
     if provider in _ALWAYS_FINISH and not any(getattr(stream, name, True) for name in _FINISH_RECORDS):
         for choice in plain.get("choices", ()):
             choice.pop("finish_reason", None)
+    if provider == "openrouter" and "usage" in plain:
+        # litellm's total leaves out what was billed to the user's own key, but it keeps the chunks.
+        for earlier in getattr(stream, "chunks", ()):
+            if getattr(usage := getattr(earlier, "usage", None), "is_byok", False):
+                plain["usage"] |= {"is_byok": True, "cost_details": getattr(usage, "cost_details", None)}
     return plain
 
 
@@ -158,9 +163,12 @@ def _fault(error: Exception) -> Fault:
     causes = list(_causes(error))
     names = {base.__name__ for cause in causes for base in type(cause).__mro__}
     text = str(getattr(error, "message", None) or error).partition("Traceback (most recent")[0]
-    if bodies := [body for cause in causes if isinstance(body := getattr(cause, "body", None), dict)]:
-        # The provider's own words and error code, which litellm's message leaves out or wraps.
-        text = json.dumps(bodies[-1], default=str)
+    # The provider's own words and error code, which litellm's message leaves out or wraps.
+    bodies = [getattr(cause, "body", None) for cause in reversed(causes)]
+    if body := next((body for body in bodies if isinstance(body, dict)), None):
+        text = json.dumps(body, default=str)
+    else:
+        text = next((body for body in bodies if body and isinstance(body, str)), text)
     if names & _UNREACHABLE:
         return from_connecting(str(causes[-1]))
     if names & _CUT or "finish_reason" in text or "before any terminal event" in text:
@@ -176,6 +184,9 @@ def _fault(error: Exception) -> Fault:
             getattr(cause, "litellm_response_headers", None) or getattr(response, "headers", None) or {}
         )
     status = getattr(error, "status_code", None)
+    if body and status == 500 and "MidStreamFallbackError" in names:
+        # litellm's 500 stands for any error inside a stream, whatever code the server gave it.
+        return from_event(json.loads(text))
     return from_status(status if isinstance(status, int) and status >= 300 else 500, text, headers)
 
 

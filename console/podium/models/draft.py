@@ -14,6 +14,8 @@ from podium.models.port import ModelReply, ModelRequest
 from podium.models.routes import Route
 
 MAX_REPLY_CHARS = 4_000_000
+# vLLM's and DeepSeek's words for a reply that the server gave up on. Both then close the stream tidily.
+_ABANDONED = ("abort", "insufficient_system_resource")
 
 
 class Draft:
@@ -47,12 +49,16 @@ class Draft:
     def _read(self, chunk: dict[str, Any]) -> str:
         if chunk.get("error") or chunk.get("object") == "error":
             raise from_event(chunk.get("error") or chunk)
-        self._usage |= {key: value for key, value in (chunk.get("usage") or {}).items() if value}
+        # A count of zero means "not counted", but a cost of zero is a price.
+        usage = (chunk.get("usage") or {}).items()
+        self._usage |= {key: value for key, value in usage if value or (key, value) == ("cost", 0)}
         if not chunk.get("choices"):
             return ""
         choice = chunk["choices"][0]
         if choice.get("error") or choice.get("finish_reason") == "error":
             raise from_event(choice.get("error") or "the provider ended the reply with an error")
+        if (reason := choice.get("finish_reason")) in _ABANDONED:
+            raise Fault(Kind.SERVER, f"the server ended the reply early: {reason}")
         whole = not choice.get("delta") and bool(choice.get("message"))
         delta = choice["message"] if whole else choice.get("delta") or {}
         self.finish = choice.get("finish_reason") or self.finish or ("stop" if whole else "")
@@ -106,7 +112,7 @@ class Draft:
         stored = min(read - cached, _tokens(usage, "cache_creation_input_tokens", "cache_write_tokens"))
         cost = None
         if route.provider == "openrouter" and isinstance(usage.get("cost"), int | float):
-            cost = float(usage["cost"])
+            cost = float(usage["cost"]) + _upstream_cost(usage)
         elif rate := info.rate(read):
             cost = (
                 (read - cached - stored) * rate.read
@@ -119,6 +125,13 @@ class Draft:
 
 def _tokens(usage: dict[str, Any], *keys: str) -> int:
     return next((value for key in keys if isinstance(value := usage.get(key), int) and value > 0), 0)
+
+
+def _upstream_cost(usage: dict[str, Any]) -> float:
+    """What the model's maker bills to a key of the user's own. OpenRouter's `cost` is then only its fee."""
+    details = usage.get("cost_details") if usage.get("is_byok") else None
+    cost = details.get("upstream_inference_cost") if isinstance(details, dict) else None
+    return cost if isinstance(cost, int | float) else 0
 
 
 def _thinking(fragments: list[dict[str, Any]]) -> list[dict[str, Any]]:

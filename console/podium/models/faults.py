@@ -18,18 +18,20 @@ LONGEST_WAIT = 60
 _OVERFLOW = re.compile(
     r"context[ _-]?(length|window|size|limit)|(prompt|input|request) (is )?too (long|large)"
     r"|too many (input )?tokens"
-    r"|token count.*exceeds|maximum (prompt|input) length|reduce the length|exceeded model token limit",
+    r"|token count.*exceeds|maximum (prompt|input|model) length|reduce the length|exceeded model token limit",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r"(?:maximum context length|context size|number of tokens allowed)\D{1,6}(\d{4,8})\b|> (\d{4,8}) maximum"
+    r"(?:maximum (?:context|model) length|context size|number of tokens allowed|\bn_ctx)\D{1,6}(\d{4,8})\b"
+    r"|> (\d{4,8}) maximum"
 )
+_MODERATED = re.compile(r"flagged_input|input was flagged")
 _QUOTA = re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance", re.IGNORECASE)
 _BAD_KEY = re.compile(
     r"api[ _-]key.{0,12}(not valid|invalid)|(invalid|incorrect).{0,3}api[ _-]key", re.IGNORECASE
 )
 _RETRY_DELAY = re.compile(r'retryDelay\W+([\d.]+)s"')
-_MESSAGE = re.compile(r"""["']message["']: ?(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')""")
+_QUOTED = r"""["']: ?(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')"""
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 
 
@@ -62,6 +64,8 @@ class Fault(Exception):
     def __init__(self, kind: Kind, detail: str = "", status: int = 0, wait: float | None = None) -> None:
         super().__init__(kind.name)
         self.kind, self.detail, self.status, self.wait = kind, detail, status, wait
+        self.window: int | None = None
+        """The model's window, if the provider named it."""
 
     @property
     def retries(self) -> float:
@@ -87,9 +91,14 @@ def from_connecting(detail: str) -> Fault:
 
 def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     body = body[:20_000]
-    if status == 402 or _QUOTA.search(body):
+    wait = _wait(headers, body)
+    if status == 403 and _MODERATED.search(body):
+        # With no status it is not tried again at half the length.
+        return Fault(Kind.REFUSED, _message(body))
+    # OpenRouter's 402 comes with a wait when the credit is only held by requests still running.
+    if (status == 402 and wait is None) or _QUOTA.search(body):
         kind = Kind.QUOTA
-    elif status == 429:
+    elif status in (402, 429):
         kind = Kind.RATE
     elif status in (401, 403) or _BAD_KEY.search(body):
         kind = Kind.KEY
@@ -99,7 +108,10 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
         kind = Kind.SERVER
     else:
         kind = Kind.MISSING if status in (404, 405) or status < 400 else Kind.REFUSED
-    return Fault(kind, _message(body), status, _wait(headers, body))
+    fault = Fault(kind, _message(body), status, wait)
+    if named := _WINDOW.search(fault.detail) or _WINDOW.search(body):
+        fault.window = int(named[1] or named[2])
+    return fault
 
 
 def from_event(error: Any) -> Fault:
@@ -112,9 +124,19 @@ def from_event(error: Any) -> Fault:
 
 def _message(body: str) -> str:
     """The provider's own sentence, out of the JSON or the library's wrapping around it."""
-    found = _MESSAGE.search(body)
-    if not found:
+    text = _field("message", body) or _field("error", body)
+    if not text:
         return re.sub(r"<[^<>]*>|litellm\.\w+: ", " ", body)
+    # OpenRouter says only this, and puts the provider's own answer beside it.
+    if text.startswith("Provider returned error") and (raw := _field("raw", body)):
+        return _field("message", raw) or raw
+    return text
+
+
+def _field(name: str, body: str) -> str:
+    found = re.search(f"[\"']{name}{_QUOTED}", body)
+    if not found:
+        return ""
     text = found[1] or found[2] or ""
     try:
         return str(json.loads(f'"{text}"'))
@@ -148,10 +170,9 @@ def explain(fault: Fault, route: Route, env: Mapping[str, str]) -> ModelError:
         )
     match fault.kind:
         case Kind.OVERFLOW:
-            named = _WINDOW.search(fault.detail)
             return ContextOverflow(
                 f"The request is too long for {name}{why}. Compact the conversation, or set its window.",
-                int(named[1] or named[2]) if named else None,
+                fault.window,
             )
         case Kind.UNREACHABLE if route.self_hosted or route.base_variable:
             text = f"Cannot connect to {address} for {name}{why}. Start the server, or correct "
@@ -172,6 +193,8 @@ def explain(fault: Fault, route: Route, env: Mapping[str, str]) -> ModelError:
             text = f"{address} wants an API key for {name}{why}. Set {route.key_variable or option}."
         case Kind.QUOTA:
             text = f"The account behind {name} is out of credit{why}. Add credit, or use another model."
+        case Kind.MISSING | Kind.REFUSED if re.search(r"support.{0,20}(tool|function)|tool.choice", said):
+            text = f"{name} refused the tools{why}. Set native_tools = false for it."
         case Kind.MISSING:
             text = f"{address} does not serve the model '{route.model}'{why}. Check the model's name"
             text += f" and {route.base_variable}." if route.base_variable else "."
@@ -179,8 +202,8 @@ def explain(fault: Fault, route: Route, env: Mapping[str, str]) -> ModelError:
             text = f"{name} timed out: {said}. Try again, or raise that option."
         case Kind.GARBLED:
             text = f"{address} did not answer as a model endpoint does{why}. {check_address}."
-        case Kind.REFUSED if re.search(r"support.{0,20}(tool|function)|tool.choice", said):
-            text = f"{name} refused the tools{why}. Set native_tools = false for it."
+        case Kind.REFUSED if "verified to stream" in said:
+            text = f"{name} refused to stream{why}. Set stream = false for it."
         case Kind.REFUSED if re.search(r"max_(completion_)?tokens", said):
             text = f"{name} refused the length asked for{why}. Set max_output for it."
         case Kind.REFUSED:

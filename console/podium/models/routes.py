@@ -214,7 +214,8 @@ class Router:
             # It passes on the maker's prices, and writes Claude's versions with a dot.
             maker, _, bare = model.partition("/")
             return find(model) or find(bare.replace(".", "-") if maker == "anthropic" else bare)
-        entry = find(model)
+        # A fine-tune is ft:BASE:OWNER:SUFFIX:ID, and is listed as ft:BASE.
+        entry = find(":".join(model.split(":")[:2]) if model.startswith("ft:") else model)
         return entry if entry and entry.provider == prefix else None
 
     def _base(self, name: str, source: Provider, options: Options) -> tuple[str, str]:
@@ -252,6 +253,8 @@ class Router:
             return f"The model alias '{name}' leads back to itself. Fix [models] in podium.toml."
         prefix, _, rest = one_line(full).partition("/")
         if rest:
+            if base := first_set(PROVIDERS["openai"].bases, self._config.env):
+                example = f"For the server at {base}, write openai/{prefix}/{rest}."
             hint = suggest(prefix, {*PROVIDERS, *self._catalogue.providers, "local"})
             return f"Unknown provider '{prefix}' in the model '{prefix}/{rest}'.{hint} {example}"
         bare = [known for known in self._catalogue.names() if "/" not in known]
