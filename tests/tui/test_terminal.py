@@ -30,9 +30,10 @@ class Tmux:
             command, env=env, cwd=self.place.root, capture_output=True, text=True, check=check
         ).stdout
 
-    def start(self, *arguments):
-        script = '"$@"; echo "exit $?"; read -r line'
+    def start(self, *arguments, typed_ahead=()):
+        script = 'read -r line; "$@"; echo "exit $?"; read -r line'
         self("new-session", "-d", "-x", "160", "-y", "48", "sh", "-c", script, "sh", *PODIUM, *arguments)
+        self("send-keys", "Enter", *typed_ahead)
         self.sees("Conversation", "Tasks", "Agents", "Tool calls")
 
     def sees(self, *texts):
@@ -82,6 +83,20 @@ def test_a_diamond_is_approved_by_key_and_replays_with_the_endpoint_off(place, t
     tmux.sees("Conversation")
     tmux("send-keys", "End")
     tmux.sees(*same)
+
+
+def test_a_message_typed_before_the_console_shows_is_sent_whole(place, model, tmux):
+    model(lambda seen: say(f"Heard <{seen.user}>"))
+    tmux.start(typed_ahead=["hello wörld", "Enter"])
+    tmux.sees("Heard <hello wörld>")
+
+
+def test_lines_pasted_before_the_console_shows_are_not_sent(place, model, tmux):
+    model(lambda seen: say(f"Heard {len(seen.user.split())} words."))
+    tmux.start(typed_ahead=["one", "Enter", "two", "Enter"])
+    tmux.sees("one", "two")
+    tmux("send-keys", "three", "Enter")
+    tmux.sees("Heard 3 words.")
 
 
 @pytest.mark.parametrize("way", ["ctrl+c", "sigterm", "closed"])

@@ -44,6 +44,8 @@ class ConsoleApp(BaseApp):
         """When the latest key or click was made, which may be well before it is handled."""
         self.now = time.time
         self.live: LiveScreen
+        self._typed_ahead: list[events.Key | events.Paste] | None = []
+        """Input that came before the composer had the focus. None once it has."""
 
     def get_default_screen(self) -> LiveScreen:
         self.live = LiveScreen()
@@ -52,8 +54,20 @@ class ConsoleApp(BaseApp):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             self.key_time = event.time
+            if self._typed_ahead is not None:
+                self._typed_ahead.append(event)
+                return
             self.live.pacer.after_key()
         await super().on_event(event)
+
+    async def take_typed_ahead(self) -> None:
+        held, self._typed_ahead = self._typed_ahead or [], None
+        # Until the console took it over, the terminal turned Enter into ctrl+j. Several are a paste.
+        breaks = [each for each in held if isinstance(each, events.Key) and each.key == "ctrl+j"]
+        if breaks and breaks == held[-1:]:
+            held[-1] = events.Key("enter", "\r")
+        for event in held:
+            await super().on_event(event)
 
     def fail(self, problem: PodiumError) -> None:
         self.problem = problem

@@ -95,7 +95,11 @@ class LiveScreen(Screen[None]):
         self._clock = self.set_interval(0.5, self.changed, pause=True)
         if self.app.launch.prompt:
             self._post(Composer.Sent(self.app.launch.prompt, False, 0.0))
-        self.call_after_refresh(lambda: self.run_worker(self._start()))
+        self.call_after_refresh(self._painted)
+
+    def _painted(self) -> None:
+        self.app.call_next(self.app.take_typed_ahead)
+        self.run_worker(self._start())
 
     async def _start(self) -> None:
         module = await asyncio.to_thread(importlib.import_module, "podium.tui.startup")
