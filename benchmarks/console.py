@@ -5,6 +5,7 @@
 The typist has a process of its own, so that it never waits for the endpoint's threads.
 """
 
+import argparse
 import asyncio
 import multiprocessing
 import random
@@ -71,6 +72,7 @@ def idle_and_busy(env: dict[str, str]) -> tuple[list[float], list[float]]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     with Endpoint(script) as endpoint, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         rounds = [pool.submit(idle_and_busy, endpoint.env()).result() for _ in range(ROUNDS)]
     worst = []

@@ -174,13 +174,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     options = parser.parse_args()
     rounds, only = options.rounds, options.only
+    if rounds < 1:
+        parser.error("--rounds must be 1 or more")
     with tempfile.TemporaryDirectory() as scratch, Endpoint(script) as endpoint:
         folder = Path(scratch)
-        ours, fast, deep = (
-            podium(folder / "a", endpoint),
-            fast_agent(folder / "b", endpoint),
-            deepagents(folder / "c", endpoint),
-        )
+        ours = podium(folder / "a", endpoint)
+        if {*only} != {"litellm"}:
+            fast, deep = fast_agent(folder / "b", endpoint), deepagents(folder / "c", endpoint)
         forced = replace(ours, name="Podium with litellm", env=ours.env | {"PODIUM_FORCE_LITELLM": "1"})
         if {"tool", "idle"} & {*only}:
             full = replace(podium(folder / "d", endpoint, memories=1000), name="Podium with 1,000 memories")

@@ -3,6 +3,7 @@
 python -m benchmarks.prompt_size
 """
 
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -28,6 +29,7 @@ def measure(place: Place, request: str, tool: str, **arguments: str) -> tuple[in
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bare, full = Place(Path(scratch, "bare")), Place(Path(scratch, "full"))
         crowd.install(full)

@@ -5,6 +5,7 @@
 Each case runs in a process of its own, after a first run there has loaded everything.
 """
 
+import argparse
 import asyncio
 import multiprocessing
 import re
@@ -120,6 +121,7 @@ def medians(env: dict[str, str], kind: str, *sizes: int) -> list[Cost]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     with Endpoint(script) as endpoint:
         (wide,) = medians(endpoint.env(), "parallel", 50)
         print(
