@@ -13,12 +13,12 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R")
 T = TypeVar("T")
 
 
 def once_each(compute: Callable[[R], T]) -> Callable[[R], T]:
-    """Keep a function's result for as long as its record lives. Records hold dicts, so they do not hash."""
+    """Keep a function's result while its frozen argument lives. These hold dicts, so they do not hash."""
     known: dict[int, T] = {}
 
     @wraps(compute)

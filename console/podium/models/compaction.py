@@ -52,6 +52,7 @@ def size(message: Message) -> int:
     return tokens + (count(_json(message.provider)) if message.provider else 0)
 
 
+@once_each
 def estimate(request: ModelRequest) -> int:
     return _fixed(request) + sum(map(size, request.messages))
 
@@ -112,11 +113,10 @@ async def summarise(messages: Sequence[Message], previous: str, info: ModelInfo,
 
 def fit(request: ModelRequest, info: ModelInfo) -> ModelRequest:
     """Clip the largest messages, all to one size, until the request fits. One that fits is left alone."""
-    available = room(info, request.max_tokens) - _fixed(request)
-    sizes = [size(message) for message in request.messages]
-    if sum(sizes) <= available:
+    if estimate(request) <= room(info, request.max_tokens):
         return request
-    cap = available
+    sizes = [size(message) for message in request.messages]
+    cap = available = room(info, request.max_tokens) - _fixed(request)
     for left, smallest in zip(range(len(sizes), 0, -1), sorted(sizes), strict=True):
         cap = available // left
         if smallest > cap:

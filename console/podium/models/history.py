@@ -115,6 +115,8 @@ class _Writer:
                 pictures = []
 
     def _visible(self, message: Message) -> tuple[str, list[Image]]:
+        if not message.images:
+            return message.content, []
         shown = [i for i in message.images if self._route.info.vision and i.media_type in _IMAGE_TYPES]
         if hidden := len(message.images) - len(shown):
             return f"{message.content}\n[{hidden} image(s) left out: this model cannot see them.]", shown
