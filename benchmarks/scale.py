@@ -39,6 +39,13 @@ class Cost(NamedTuple):
     peak: float
 
 
+class Instant(Endpoint):
+    """Checks and keeps nothing: for a long history, that takes longer than Podium takes to write it."""
+
+    def read(self, seen: Seen) -> None:
+        seen.model, seen.stream, seen.messages = (seen.body[key] for key in ("model", "stream", "messages"))
+
+
 def script(seen: Seen) -> Reply:
     word = seen.user.split()[0]
     if word == "turn":
@@ -121,8 +128,9 @@ def medians(env: dict[str, str], kind: str, *sizes: int) -> list[Cost]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
-    with Endpoint(script) as endpoint:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--checked", action="store_true", help="the endpoint checks every request's history")
+    with (Endpoint if parser.parse_args().checked else Instant)(script) as endpoint:
         (wide,) = medians(endpoint.env(), "parallel", 50)
         print(
             f"50 parallel steps: {wide.seconds:.2f} s, "

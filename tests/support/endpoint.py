@@ -80,7 +80,8 @@ class Endpoint:
         """Why each invalid request was refused."""
         return [seen.refused for seen in self.requests if seen.refused]
 
-    def answer(self, seen: Seen) -> Reply:
+    def read(self, seen: Seen) -> None:
+        """Fill in `seen`, check it as the provider would, and keep it."""
         wire = FORMATS[seen.format]
         try:
             wire.read(seen, self._reasoned[seen.format])
@@ -92,6 +93,9 @@ class Endpoint:
         except (Invalid, KeyError, TypeError, UnicodeError) as error:
             seen.refused = str(error) if isinstance(error, Invalid) else f"Malformed request: {error!r:.200}"
         self.requests.append(seen)
+
+    def answer(self, seen: Seen) -> Reply:
+        self.read(seen)
         if seen.refused:
             return refuse(400, seen.refused)
         reply = self._next(seen)
