@@ -124,6 +124,13 @@ async def test_a_long_prompt_costs_the_higher_rate(rig):
     assert long > 3 * short
 
 
+@pytest.mark.parametrize("variant", [":nitro", ":online:floor"])
+def test_an_openrouter_variant_has_its_models_window_and_no_known_price(config, variant):
+    plain, varied = (Router(config()).info(f"openrouter/openai/gpt-4.1{end}") for end in ("", variant))
+    assert varied.window == plain.window > 1_000_000
+    assert plain.price_in and varied.price_in is None
+
+
 async def test_openrouter_reports_its_own_cost(rig):
     body = {"choices": [{"message": {"content": "Hi"}}], "usage": {"prompt_tokens": 3, "cost": 0.25}}
     it = rig(

@@ -210,6 +210,10 @@ class Router:
         prefix, model = prefix.replace("ollama_chat", "ollama"), model.removeprefix("responses/")
         if entry := find(f"{prefix}/{model}"):
             return entry
+        if prefix == "openrouter" and ":" in model:
+            # A variant such as :nitro or :free is the same model at another price.
+            entry = self._entry(prefix, model.rpartition(":")[0])
+            return entry and replace(entry, rates=())
         if prefix == "openrouter":
             # It passes on the maker's prices, and writes Claude's versions with a dot.
             maker, _, bare = model.partition("/")
