@@ -1,9 +1,17 @@
+import signal
 from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 
 from tests.support.endpoint import Endpoint
 from tests.support.harness import Place, Team
+
+
+def pytest_configure():
+    """Children inherit an ignored signal, as under nohup, but not a handled one. Tests send them these."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
