@@ -15,12 +15,12 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+from podium.client import turn_input
 from podium.core.state import State
-from podium.drivers import openings
-from podium.drivers.port import Driver, RunOptions
+from podium.drivers.base import Driver, RunOptions
 from tests.support import cluster
 from tests.support.endpoint import Endpoint, Reply, Seen, call, say
-from tests.support.harness import Place
+from tests.support.harness import ScratchWorkspace
 
 TARGET = 3.2
 NAMES = ("a", "b", "c", "d")
@@ -28,7 +28,7 @@ NAMES = ("a", "b", "c", "d")
 
 async def drive(driver: Driver, text: str, count: int) -> tuple[float, list[State]]:
     """Seconds from the first start to the last end."""
-    opening = await openings.message(driver.services, text)
+    opening = await turn_input.message(driver.runtime, text)
 
     async def one() -> State:
         run = await driver.start(opening, RunOptions())
@@ -45,7 +45,7 @@ def answered(states: list[State]) -> int:
     return sum(state.answer == "Done." for state in states)
 
 
-async def measure(place: Place, workers: cluster.Workers, options: argparse.Namespace) -> bool:
+async def measure(place: ScratchWorkspace, workers: cluster.Workers, options: argparse.Namespace) -> bool:
     together = threading.Barrier(options.crowd, timeout=600)
 
     def script(seen: Seen) -> Reply:
@@ -109,7 +109,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        place = Place(folder)
+        place = ScratchWorkspace(folder)
         with cluster.running(folder / "servers") as trial, cluster.Workers(folder) as workers:
             cluster.join(place, trial)
             met = asyncio.run(measure(place, workers, options))

@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.terminal import Terminal
 from podium.core.events import Notice
 from tests.support.endpoint import Endpoint, Reply, Seen, call, say
-from tests.support.harness import PODIUM, Place, Team
+from tests.support.harness import PODIUM, ScratchWorkspace, Team
 
 ENTRIES, AGENTS, KEYS, ROUNDS = 10_000, 8, 300, 3
 STEPS = [{"step": f"part{n}", "agent": "writer", "task": "Write at length."} for n in range(AGENTS)]
@@ -47,7 +47,7 @@ def keys(terminal: Terminal) -> list[float]:
     return times
 
 
-async def long_run(place: Place) -> None:
+async def long_run(place: ScratchWorkspace) -> None:
     async with place.driver() as driver:
         team = Team(place, driver)
         await team.ask("Begin")
@@ -57,7 +57,7 @@ async def long_run(place: Place) -> None:
 
 def idle_and_busy(env: dict[str, str]) -> tuple[list[float], list[float]]:
     with tempfile.TemporaryDirectory() as folder:
-        place = Place(Path(folder))
+        place = ScratchWorkspace(Path(folder))
         place.env |= env
         with Terminal(PODIUM, place.root, place.env) as terminal:
             terminal.await_text("researcher")

@@ -21,9 +21,9 @@ from pathlib import Path
 
 from podium.core import codec
 from podium.core import events as ev
-from tests.remote.peer import Peer
+from tests.executors.a2a.peer import Peer
 from tests.support.endpoint import Endpoint, say
-from tests.support.harness import Place, Team
+from tests.support.harness import ScratchWorkspace, Team
 
 TARGET = 1.2
 SIZES = (3, 200)
@@ -45,7 +45,7 @@ PLACES = ["billing", "sales", "support", "the warehouse"]
 JOBS = [f"{verb} {thing} for {place}" for place, thing, verb in itertools.product(PLACES, THINGS, VERBS)]
 
 
-def furnish(place: Place, size: int, url: str | None) -> None:
+def furnish(place: ScratchWorkspace, size: int, url: str | None) -> None:
     lines = ['[permissions]\nallow = ["a2a__*"]']
     for number, job in enumerate(JOBS[:size]):
         if url:
@@ -94,12 +94,12 @@ async def compare(kind: str, rounds: int) -> float:
         stack.push_async_callback(peer.stop)
         teams = {}
         for size in SIZES:
-            place = Place(folder / str(size))
+            place = ScratchWorkspace(folder / str(size))
             del place.env["PODIUM_EMBEDDER"]
             place.env |= endpoint.env()
             furnish(place, size, peer.url if kind == "remote step" else None)
             teams[size] = Team(place, await stack.enter_async_context(place.driver()))
-            monitor = teams[size].driver.services.registry.monitor
+            monitor = teams[size].driver.runtime.registry.monitor
             await monitor.check(monitor.all())
             await measure(teams[size], kind, 0)
         times: dict[int, list[float]] = {size: [] for size in SIZES}

@@ -17,12 +17,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from podium.core.state import State
-from podium.journal.log import describe
-from podium.journal.port import Batch
+from podium.journal.base import Batch
+from podium.journal.run_log import describe
 from podium.journal.seeking import Seeker, fold_rows
-from podium.journal.sqlite import SqliteJournal
-from podium.tui.lookback.launch import ReplayApp
-from podium.workspace.paths import Paths
+from podium.journal.sqlite.journal import SqliteJournal
+from podium.storage.paths import Paths
+from podium.tui.history.launch import ReplayApp
 from tests.support.story import DIAMOND, Story, step
 
 SHORT = 100

@@ -19,10 +19,10 @@ from pathlib import Path
 
 from benchmarks.terminal import Terminal
 from podium.memory.service import Memory
-from podium.workspace.paths import Paths
+from podium.storage.paths import Paths
 from tests.support.endpoint import Endpoint, call, say
 from tests.support.endpoint_script import Reply, Seen
-from tests.support.harness import Place
+from tests.support.harness import ScratchWorkspace
 from tests.support.peers import peer_python
 
 ANSWER, CONTENT = "ANSWER7391", "plum7391"
@@ -41,7 +41,7 @@ OFFLINE_LITELLM = {
 @dataclass(frozen=True)
 class Program:
     name: str
-    place: Place
+    place: ScratchWorkspace
     env: dict[str, str]
     console: list[str]
     headless: list[str]
@@ -102,8 +102,8 @@ def script(seen: Seen) -> Reply:
     return call(tool, **{readers[tool]: path})
 
 
-def place(folder: Path) -> Place:
-    made = Place(folder)
+def place(folder: Path) -> ScratchWorkspace:
+    made = ScratchWorkspace(folder)
     made.write("note.txt", CONTENT)
     del made.env["PODIUM_EMBEDDER"]
     return made

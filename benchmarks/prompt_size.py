@@ -10,10 +10,10 @@ from pathlib import Path
 from tests.support import crowd
 from tests.support.endpoint import Endpoint, call, say
 from tests.support.endpoint_script import Reply, Seen
-from tests.support.harness import Place
+from tests.support.harness import ScratchWorkspace
 
 
-def measure(place: Place, request: str, tool: str, **arguments: str) -> tuple[int, int]:
+def measure(place: ScratchWorkspace, request: str, tool: str, **arguments: str) -> tuple[int, int]:
     """The scripted model uses the tool only once it is offered, and searches for it otherwise."""
 
     def script(seen: Seen) -> Reply:
@@ -31,7 +31,7 @@ def measure(place: Place, request: str, tool: str, **arguments: str) -> tuple[in
 def main() -> None:
     argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bare, full = Place(Path(scratch, "bare")), Place(Path(scratch, "full"))
+        bare, full = ScratchWorkspace(Path(scratch, "bare")), ScratchWorkspace(Path(scratch, "full"))
         crowd.install(full)
         calls, size = measure(bare, "Which files are here?", "files__list")
         print(f"Bare: {calls} model calls, first request {size:,} bytes (target 6,500)")

@@ -17,11 +17,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from podium.memory.catalogue import Catalogue, Entry
-from podium.memory.encoders import pooled
 from podium.memory.service import Memory
-from podium.memory.terms import spaced
-from podium.workspace.paths import Paths
+from podium.search.capability_search import Catalogue, Entry
+from podium.search.encoders import pooled
+from podium.search.tokenizer import spaced
+from podium.storage.paths import Paths
 
 Case = tuple[str, set[str]]
 

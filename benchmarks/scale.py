@@ -16,12 +16,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from podium.cli.gc_tuning import collect_less_often
 from podium.core import commands
 from podium.core.events import Turn
-from podium.workspace.collector import collect_less_often
 from tests.support.endpoint import Endpoint, call, say
 from tests.support.endpoint_script import Reply, Seen
-from tests.support.harness import Place, Team
+from tests.support.harness import ScratchWorkspace, Team
 
 ROUNDS = 3
 GROWN = {
@@ -95,7 +95,7 @@ def peak_memory() -> float:
 
 async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
     with tempfile.TemporaryDirectory() as scratch:
-        place = Place(Path(scratch))
+        place = ScratchWorkspace(Path(scratch))
         del place.env["PODIUM_EMBEDDER"]
         place.env |= env
         place.write("note.txt", "plum")
@@ -107,7 +107,7 @@ async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
             for _ in range(2):
                 await case(team, "steps", 1)
             await case(team, "output", 1)
-            await driver.services.memory.catch_up()
+            await driver.runtime.memory.catch_up()
             began = time.perf_counter()
             await case(team, kind, size)
             seconds = time.perf_counter() - began

@@ -21,12 +21,12 @@ from pathlib import Path
 import chromadb
 import numpy as np
 
-from podium.memory.catalogue import Catalogue, Entry
-from podium.memory.embedder import Model
-from podium.memory.encoders import Matrix, pooled, unit
 from podium.memory.service import Memory
-from podium.memory.shelf import Shelf
-from podium.workspace.paths import Paths
+from podium.memory.vector_store import Shelf
+from podium.search.capability_search import Catalogue, Entry
+from podium.search.embedder import Model
+from podium.search.encoders import Matrix, pooled, unit
+from podium.storage.paths import Paths
 
 VERBS = ["list", "create", "delete", "update", "search", "export", "archive", "approve", "compare", "share"]
 THINGS = [

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack, ExitStack
 import pytest
 
 from tests.support.endpoint import Endpoint
-from tests.support.harness import Place, Team
+from tests.support.harness import ScratchWorkspace, Team
 
 
 def pytest_configure():
@@ -16,7 +16,7 @@ def pytest_configure():
 
 @pytest.fixture
 def place(tmp_path):
-    return Place(tmp_path)
+    return ScratchWorkspace(tmp_path)
 
 
 @pytest.fixture

@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 from types import FrameType
 
-from podium_servers import catalogue, children, command, http_guard, sandbox, standalone
+from podium_servers import catalogue, standalone
 from podium_servers.config import ServerConfig
+from podium_servers.shared import http_middleware, process_ledger
+from podium_servers.shell import process, sandbox
 
 TOKEN_VARIABLE = "PODIUM_SERVER_TOKEN"
 
@@ -74,7 +76,7 @@ def _mistake(options: argparse.Namespace, config: ServerConfig) -> str | None:
 
 def _leave(number: int, _: FrameType | None) -> None:
     """The default action, after the commands are dead: they have process groups of their own."""
-    command.stop_all()
+    process.stop_all()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
 
@@ -86,12 +88,12 @@ def _serve_http(options: argparse.Namespace, config: ServerConfig, listener: soc
     given = os.environ.get(TOKEN_VARIABLE, "").strip()
     token = given or secrets.token_urlsafe(32)
     app = catalogue.build(options.name, config).streamable_http_app(
-        max_request_body_size=http_guard.MAX_BODY_BYTES,
+        max_request_body_size=http_middleware.MAX_BODY_BYTES,
         # HostCheck does this, ahead of the token and for any address.
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
     )
-    hosts = (*http_guard.LOOPBACK, options.host, *options.allow_host)
-    guarded = http_guard.guarded(app, token=token, per_minute=options.rate, hosts=hosts)
+    hosts = (*http_middleware.LOOPBACK, options.host, *options.allow_host)
+    guarded = http_middleware.guarded(app, token=token, per_minute=options.rate, hosts=hosts)
     host = f"[{options.host}]" if ":" in options.host else options.host
     print(f"Serving {options.name} at http://{host}:{listener.getsockname()[1]}/mcp", file=sys.stderr)
     print(f"Bearer token: {f'from {TOKEN_VARIABLE}' if given else token}", file=sys.stderr)
@@ -114,7 +116,7 @@ def main() -> None:
             config.ledger.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             parser.error(f"cannot create {config.ledger.parent}: {error.strerror}. Set PODIUM_HOME")
-        print(*children.reap(config.ledger), sandbox.describe(config), sep="\n", file=sys.stderr)
+        print(*process_ledger.reap(config.ledger), sandbox.describe(config), sep="\n", file=sys.stderr)
     if not options.http:
         catalogue.build(options.name, config).run()
         return

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
 
 NAMES = ("files", "shell", "database", "web")
-_MODULES = {"files": "files.server", "shell": "shell", "database": "database.server", "web": "web.server"}
+_MODULES = {
+    "files": "files.server",
+    "shell": "shell.server",
+    "database": "database.server",
+    "web": "web.server",
+}
 _FILE = Path(__file__).with_name("catalogue.json")
 
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from tests.core.flows.kit import run_saved, task, waiting
 from tests.examples.kit import install
-from tests.flows.kit import run_saved, task, waiting
 from tests.support.endpoint import call
 
 STORE = """

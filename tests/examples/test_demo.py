@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from podium.cli import demo
+from tests.core.flows.kit import run_saved, waiting
 from tests.examples.kit import EXAMPLES, rows
-from tests.flows.kit import run_saved, waiting
 from tests.support.harness import wait_for
 
 
@@ -17,7 +17,7 @@ async def test_the_demo_needs_no_model_or_trust_and_stops_twice(place, open_team
         monkeypatch.setenv(name, value)
     demo.prepare(place.root)
     team = await open_team()
-    assert not team.driver.services.workspace.withheld and not team.driver.services.workspace.problems
+    assert not team.driver.runtime.workspace.withheld and not team.driver.runtime.workspace.problems
     assert waiting(await run_saved(team, *demo.FLOW)) == [("manual_review", "checkpoint")]
     assert waiting(await team.decide("approve")) == [("pay", "approval")]
     assert (await team.decide("approve"))["status"] == "completed"

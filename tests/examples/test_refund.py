@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 import psutil
 import pytest
 
+from tests.core.flows.kit import order, run_saved, task, waiting
 from tests.examples.kit import install, rows
-from tests.flows.kit import order, run_saved, task, waiting
 from tests.support.endpoint import call
 from tests.support.harness import wait_for
 

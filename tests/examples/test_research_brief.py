@@ -6,8 +6,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from tests.core.flows.kit import run_saved
 from tests.examples.kit import install
-from tests.flows.kit import run_saved
 from tests.support.endpoint import call
 
 FACTS = {"concurrency": "SQLite has one writer at a time.", "backups": "A SQLite backup is one file."}

@@ -1,3 +1,3 @@
-from tests.safety.conftest import launcher
+from tests.drivers.safety.conftest import launcher
 
 __all__ = ["launcher"]

@@ -16,10 +16,10 @@ from pydantic_core import to_jsonable_python
 
 from podium.core import codec, commands
 from podium.core import events as ev
-from podium.journal import schema
+from podium.journal.sqlite import schema
 from podium.reports import summary
 from tests.support.endpoint import Endpoint, call, calls, refuse
-from tests.support.harness import Place, Team
+from tests.support.harness import ScratchWorkspace, Team
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 WORKSPACE = "/golden/work"
@@ -77,7 +77,7 @@ async def _story(place):
         await team.send(commands.Cancel())
         await team.send(commands.Retry(task="t1"))
         flow = place.write("flow.json", {"flow": "loop", "steps": FLOW})
-        await team.send(commands.Say(turn=ev.Turn(flow=driver.services.workspace.flow(flow))))
+        await team.send(commands.Say(turn=ev.Turn(flow=driver.runtime.workspace.flow(flow))))
         await team.send(commands.Say(turn=ev.Turn(compact=True)))
         await team.say("And another")
         await team.send(commands.Say(turn=ev.Turn(text="Thanks")))
@@ -122,7 +122,7 @@ def _dump(place):
 
 
 async def _main(folder):
-    place = Place(folder)
+    place = ScratchWorkspace(folder)
     with Endpoint(SCRIPT) as endpoint:
         place.env |= endpoint.env()
         runs = [await _story(place), await _withdraw(place)]

@@ -10,10 +10,10 @@ from contextlib import closing
 import pytest
 
 from podium.core import events as ev
-from podium.journal.log import RunLog
-from podium.journal.port import Fenced, WriteFailed
-from podium.journal.sqlite import SqliteJournal
-from podium.workspace.paths import Paths
+from podium.journal.base import Fenced, WriteFailed
+from podium.journal.run_log import RunLog
+from podium.journal.sqlite.journal import SqliteJournal
+from podium.storage.paths import Paths
 from tests.journal.test_golden import restore
 
 

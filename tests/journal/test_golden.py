@@ -8,7 +8,7 @@ import pytest
 
 from podium.core import codec, commands
 from podium.core import events as ev
-from podium.journal import schema
+from podium.journal.sqlite import schema
 from podium.reports import summary
 from tests.journal.golden import GOLDEN, defaults
 from tests.support.harness import Team

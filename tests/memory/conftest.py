@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from podium.memory.embedder import DEFAULT, Embedder
 from podium.memory.service import Memory
-from podium.workspace.paths import Paths
+from podium.search.embedder import DEFAULT, Embedder
+from podium.storage.paths import Paths
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from podium.memory.catalogue import Catalogue, Entry
-from podium.memory.encoders import OnnxEncoder
+from podium.search.capability_search import Catalogue, Entry
+from podium.search.encoders import OnnxEncoder
 
 TOOLS = {
     "sky__forecast": "Temperature and rain for the coming days in a city",

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.core.errors import UsageError
-from podium.memory.documents import PASSAGE, passages
+from podium.memory.file_indexer import PASSAGE, passages
 from podium.memory.items import IndexReport
 
 

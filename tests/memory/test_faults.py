@@ -16,10 +16,10 @@ import psutil
 import pytest
 
 from podium.core.errors import PodiumError
-from podium.memory import hub
-from podium.memory.embedder import DEFAULT
-from podium.memory.encoders import pooled
-from podium.memory.shelf import Shelf
+from podium.memory.vector_store import Shelf
+from podium.search import embedder_download
+from podium.search.embedder import DEFAULT
+from podium.search.encoders import pooled
 
 DOG, TEA = "My dog is called Biscuit", "Green tea is kept in the left cupboard"
 
@@ -134,7 +134,7 @@ async def test_a_crash_in_chroma_does_not_reach_the_caller(memory, home, reports
 async def test_another_embedder_gets_its_own_index_and_rebuild_drops_the_old(open_memory, home):
     await open_memory().add(DOG)
     await open_memory().catch_up()
-    folder = open_memory(embedder="none", PODIUM_EMBEDDER=str(hub.cached(DEFAULT, os.environ)))
+    folder = open_memory(embedder="none", PODIUM_EMBEDDER=str(embedder_download.cached(DEFAULT, os.environ)))
     await folder.catch_up()
     assert in_chroma(home) == [1, 1]
     steps = []

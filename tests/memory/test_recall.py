@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podium.memory import keywords, service
-from podium.memory.shelf import Shelf
-from podium.memory.terms import clauses, terms
+from podium.memory import keyword_search, service
+from podium.memory.vector_store import Shelf
+from podium.search.tokenizer import clauses, terms
 
 FACTS = {
     "what's my pet's name?": "My dog is called Biscuit",
@@ -27,9 +27,9 @@ FACTS = {
 PROCESS = """
 import asyncio, json, sys
 from pathlib import Path
-from podium.memory.catalogue import Catalogue, Entry
+from podium.search.capability_search import Catalogue, Entry
 from podium.memory.service import Memory
-from podium.workspace.paths import Paths
+from podium.storage.paths import Paths
 
 async def main(root, home, name):
     memory = Memory(Paths(Path(root), Path(home), Path(home), Path(home)), {{}})
@@ -96,7 +96,7 @@ async def test_a_run_does_not_embed_items_that_it_cannot_recall(memory, model):
 
 
 async def test_common_words_still_find_an_item_together(plain, monkeypatch):
-    monkeypatch.setattr(keywords, "COMMON", 3)
+    monkeypatch.setattr(keyword_search, "COMMON", 3)
     await plain.add("alpha beta")
     for number in range(40):
         await plain.add(f"alpha {number}")

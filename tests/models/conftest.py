@@ -5,7 +5,7 @@ import pytest
 
 from podium.core.messages import Message, ToolSpec
 from podium.models.client import Models
-from podium.models.port import ModelConfig, ModelRequest, Watcher
+from podium.models.types import ModelConfig, ModelRequest, Watcher
 from tests.support.endpoint import Endpoint
 
 TOOLS = tuple(

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podium.models import attempts
-from podium.models.fragments import Fragments
-from podium.models.port import LongWait, ModelError
+from podium.models import retry
+from podium.models.adapters.openai_tool_calls import Fragments
+from podium.models.types import LongWait, ModelError
 from tests.support import endpoint_openai
 from tests.support.endpoint import Reply, calls, refuse, say
 
@@ -68,7 +68,7 @@ async def test_a_connection_is_used_again_and_needs_no_key(rig):
 
 
 async def test_a_reply_without_end_is_cut(rig, monkeypatch):
-    monkeypatch.setattr(attempts, "MAX_REPLY_CHARS", 100)
+    monkeypatch.setattr(retry, "MAX_REPLY_CHARS", 100)
     reply = await rig([say("x" * 1000, chunk=50, fault="hang", after=-3)]).ask()
     assert (len(reply.message.content), reply.truncated) == (150, True)
 

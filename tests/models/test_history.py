@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.core.messages import Image, Message, ToolCall
-from podium.models import history
-from podium.models.port import ModelInfo, ModelRequest
-from podium.models.routes import Options, Route
+from podium.models.adapters import openai_request
+from podium.models.endpoints import Options, Route
+from podium.models.types import ModelInfo, ModelRequest
 from tests.support import endpoint_anthropic, endpoint_gemini, endpoint_openai, endpoint_responses
 from tests.support.endpoint import MODELS, Seen, calls, say
 
@@ -76,7 +76,7 @@ async def test_a_cancel_after_the_first_of_three_calls(rig, via):
         "Go", asking("a", "b", "c"), result("a", ""), Message(role="assistant"), " ", "Something else"
     )
     [seen] = it.endpoint.requests
-    assert seen.results == [history.NO_OUTPUT, history.NO_RESULT, history.NO_RESULT]
+    assert seen.results == [openai_request.NO_OUTPUT, openai_request.NO_RESULT, openai_request.NO_RESULT]
     assert seen.user == "Something else"
 
 
@@ -139,7 +139,7 @@ MESSAGES = st.one_of(
 
 def written(messages, provider="openai", **more):
     route = Route(ModelInfo("m", vision=True), Options(), provider, "m", direct=True, **more)
-    return history.body(ModelRequest("m", "System", messages), route)
+    return openai_request.body(ModelRequest("m", "System", messages), route)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from podium.models.fragments import CUT_OFF
-from podium.models.port import ContextOverflow, LongWait, ModelError
+from podium.models.adapters.openai_tool_calls import CUT_OFF
+from podium.models.types import ContextOverflow, LongWait, ModelError
 from tests.support.endpoint import KEY, Reply, call, calls, refuse, say
 
 

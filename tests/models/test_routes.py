@@ -5,15 +5,15 @@ import sys
 
 import pytest
 
-from podium.models.catalogue import Catalogue
 from podium.models.discovery import check, offers
-from podium.models.port import ModelConfig, ModelInfo
+from podium.models.endpoints import EndpointResolver
+from podium.models.pricing import Catalogue
 from podium.models.providers import PROVIDERS
-from podium.models.routes import Router
+from podium.models.types import ModelConfig, ModelInfo
 from tests.support.endpoint import KEY, Endpoint, Reply, say
 
 KEYS = {provider.keys[0]: KEY for provider in PROVIDERS.values()}
-OWN = "http://127.0.0.1:9/v1"
+BUILTIN_TOOLS = "http://127.0.0.1:9/v1"
 
 
 @pytest.fixture
@@ -29,39 +29,52 @@ def config(index_cache):
         ("gpt-4.1", KEYS, (True, "gpt-4.1", "https://api.openai.com/v1")),
         ("openai/gpt-6.2-sol", KEYS, (False, "gpt-6.2-sol", "https://api.openai.com/v1")),
         ("gpt-5.5-pro", KEYS, (False, "gpt-5.5-pro", "https://api.openai.com/v1")),
-        ("openai/gpt-6.2-sol", {"OPENAI_BASE_URL": OWN}, (True, "gpt-6.2-sol", OWN)),
-        ("mine", {"OPENAI_API_BASE": OWN + "/"}, (True, "mine", OWN)),
-        ("openai/a/b", {"OPENAI_BASE_URL": OWN, "PODIUM_FORCE_LITELLM": "1"}, (False, "a/b", OWN)),
+        ("openai/gpt-6.2-sol", {"OPENAI_BASE_URL": BUILTIN_TOOLS}, (True, "gpt-6.2-sol", BUILTIN_TOOLS)),
+        ("mine", {"OPENAI_API_BASE": BUILTIN_TOOLS + "/"}, (True, "mine", BUILTIN_TOOLS)),
+        (
+            "openai/a/b",
+            {"OPENAI_BASE_URL": BUILTIN_TOOLS, "PODIUM_FORCE_LITELLM": "1"},
+            (False, "a/b", BUILTIN_TOOLS),
+        ),
         ("ollama_chat/qwen3:4b", {}, (True, "qwen3:4b", "http://localhost:11434/v1")),
-        ("ollama/x", {"OLLAMA_API_BASE": "http://127.0.0.1:9"}, (True, "x", OWN)),
-        ("hosted_vllm/org/x", {"HOSTED_VLLM_API_BASE": OWN}, (True, "org/x", OWN)),
+        ("ollama/x", {"OLLAMA_API_BASE": "http://127.0.0.1:9"}, (True, "x", BUILTIN_TOOLS)),
+        ("hosted_vllm/org/x", {"HOSTED_VLLM_API_BASE": BUILTIN_TOOLS}, (True, "org/x", BUILTIN_TOOLS)),
         ("openrouter/org/x", KEYS, (True, "org/x", "https://openrouter.ai/api/v1")),
-        ("claude-sonnet-4-6", KEYS | {"OPENAI_BASE_URL": OWN}, (False, "claude-sonnet-4-6", "")),
+        ("claude-sonnet-4-6", KEYS | {"OPENAI_BASE_URL": BUILTIN_TOOLS}, (False, "claude-sonnet-4-6", "")),
         ("bedrock/some.model", {}, (False, "some.model", "")),
     ],
 )
 def test_routing(config, name, env, expected):
-    route = Router(config(env)).route(name)
+    route = EndpointResolver(config(env)).route(name)
     assert (route.direct, route.model, route.base_url) == expected
     assert KEY not in repr(route)
 
 
 def test_options_follow_an_alias_and_keep_the_providers_key_at_home(config):
-    options = {"fast": {"base_url": OWN, "window": 4096, "price_in": 2, "price_out": 4}}
-    router = Router(config(aliases={"quick": "fast", "fast": "some-org/x"}, options=options))
+    options = {"fast": {"base_url": BUILTIN_TOOLS, "window": 4096, "price_in": 2, "price_out": 4}}
+    router = EndpointResolver(config(aliases={"quick": "fast", "fast": "some-org/x"}, options=options))
     for name in ("quick", "fast", "some-org/x"):
         route = router.route(name)
-        assert (route.direct, route.model, route.base_url, route.key) == (True, "some-org/x", OWN, "")
+        assert (route.direct, route.model, route.base_url, route.key) == (
+            True,
+            "some-org/x",
+            BUILTIN_TOOLS,
+            "",
+        )
         assert route.info == ModelInfo("some-org/x", 4096, price_in=2e-6, price_out=4e-6)
 
 
 def test_a_fine_tune_is_priced_as_fine_tunes_of_its_base_are(config):
-    tuned, base = (Router(config()).info(f"openai/ft:gpt-4.1-2025-04-14{end}") for end in (":org::id", ""))
+    tuned, base = (
+        EndpointResolver(config()).info(f"openai/ft:gpt-4.1-2025-04-14{end}") for end in (":org::id", "")
+    )
     assert base.price_in and (tuned.price_in, tuned.window) == (base.price_in, base.window)
 
 
 def test_an_unknown_model_gets_the_defaults(config):
-    assert Router(config({})).info("openai/mock") == ModelInfo("openai/mock", 128_000, None, True, False)
+    assert EndpointResolver(config({})).info("openai/mock") == ModelInfo(
+        "openai/mock", 128_000, None, True, False
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,7 +82,7 @@ def test_an_unknown_model_gets_the_defaults(config):
     [
         ("anthropic/claude-sonnet-4-6", {"env": {"ANTHROPIC_API_KEY": " "}}, "Set ANTHROPIC_API_KEY"),
         ("antropic/x", {}, "Did you mean 'anthropic'?"),
-        ("Qwen/Qwen3", {"env": {"OPENAI_BASE_URL": OWN}}, "write openai/Qwen/Qwen3"),
+        ("Qwen/Qwen3", {"env": {"OPENAI_BASE_URL": BUILTIN_TOOLS}}, "write openai/Qwen/Qwen3"),
         ("fsat", {"aliases": {"fast": "gpt-4.1"}}, "Did you mean 'fast'?"),
         ("openai/", {}, "Unknown model"),
         ("", {}, "Unknown model"),
@@ -78,7 +91,7 @@ def test_an_unknown_model_gets_the_defaults(config):
         ("openai/x", {"env": {"OPENAI_BASE_URL": "localhost:8000"}}, "OPENAI_BASE_URL is not a URL"),
         ("openai/x", {"env": {"OPENAI_BASE_URL": "http://host:port"}}, "OPENAI_BASE_URL is not a URL"),
         ("openai/x", {"env": {"OPENAI_API_KEY": "“sk-quoted”"}}, "Copy the key again"),
-        ("x", {"options": {"x": {"base_url": OWN, "api_key_env": "MY_KEY"}}}, "Set MY_KEY"),
+        ("x", {"options": {"x": {"base_url": BUILTIN_TOOLS, "api_key_env": "MY_KEY"}}}, "Set MY_KEY"),
         ("gpt-4.1", {"options": {"gpt-4.1": {"windw": 1}}}, "Did you mean 'window'?"),
         ("local", {"options": {"local": {"window": -1}}}, "'window'"),
     ],
@@ -93,7 +106,7 @@ def test_every_offer_is_a_priced_model_with_tools(config):
     found = offers(KEYS)
     assert len(found) >= 5
     for offer in found:
-        info = Router(config()).info(offer.model)
+        info = EndpointResolver(config()).info(offer.model)
         assert check(offer.model, config()) is None
         assert info.price_in and info.native_tools, offer
 
@@ -126,7 +139,9 @@ async def test_a_long_prompt_costs_the_higher_rate(rig):
 
 @pytest.mark.parametrize("variant", [":nitro", ":online:floor"])
 def test_an_openrouter_variant_has_its_models_window_and_no_known_price(config, variant):
-    plain, varied = (Router(config()).info(f"openrouter/openai/gpt-4.1{end}") for end in ("", variant))
+    plain, varied = (
+        EndpointResolver(config()).info(f"openrouter/openai/gpt-4.1{end}") for end in ("", variant)
+    )
     assert varied.window == plain.window > 1_000_000
     assert plain.price_in and varied.price_in is None
 
@@ -143,7 +158,7 @@ PROGRAM = """
 import asyncio, json, os, pathlib, sys
 from podium.core.messages import Message
 from podium.models.client import Models
-from podium.models.port import ModelConfig, ModelRequest
+from podium.models.types import ModelConfig, ModelRequest
 
 async def main(env):
     models = Models(ModelConfig(env, {}, {}, pathlib.Path(sys.argv[2])))

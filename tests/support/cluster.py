@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from podium.drivers.temporal.trial import SERVERS, Trial
-from tests.support.harness import PODIUM, Place, wait_for
+from podium.drivers.temporal.dev_cluster import SERVERS, Trial
+from tests.support.harness import PODIUM, ScratchWorkspace, wait_for
 
 PACKAGES = ("temporalio-cli=1.7.0", "postgresql=18.6")
 _CACHE = Path(__file__).resolve().parents[2] / ".cache"
@@ -60,14 +60,14 @@ def new_database(trial: Trial) -> str:
     return f"{url.rpartition('/')[0]}/{name}"
 
 
-def join(place: Place, trial: Trial) -> None:
+def join(place: ScratchWorkspace, trial: Trial) -> None:
     """Make the place a project of its own in the cluster."""
     place.env |= trial.variables | {"PODIUM_PROJECT": f"project{next(_numbers)}"}
 
 
-def elsewhere(place: Place, name: str) -> Place:
+def elsewhere(place: ScratchWorkspace, name: str) -> ScratchWorkspace:
     """Another machine in the same cluster: its own home, and its own copy of the workspace."""
-    other = Place(place.root.parent / name)
+    other = ScratchWorkspace(place.root.parent / name)
     other.env = place.env | {key: other.env[key] for key in ("HOME", "PODIUM_HOME")}
     shutil.copytree(place.root, other.root, dirs_exist_ok=True)
     other.trust()
@@ -80,7 +80,7 @@ class Workers:
     def __init__(self, folder: Path):
         self._folder, self.processes = folder, {}
 
-    def start(self, place: Place, name: str, *options, wait=True) -> None:
+    def start(self, place: ScratchWorkspace, name: str, *options, wait=True) -> None:
         with (self._folder / f"{name}.log").open("w") as log:
             command = [*PODIUM, "worker", "--name", name, *map(str, options)]
             self.processes[name] = subprocess.Popen(

@@ -9,10 +9,10 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from podium.client import turn_input
 from podium.core import commands
-from podium.drivers import openings
-from podium.drivers.connect import open_driver
-from podium.drivers.port import RunOptions
+from podium.drivers.base import RunOptions
+from podium.drivers.factory import open_driver
 from podium.reports import summary
 from podium.workspace.trust import trust
 from podium.workspace.workspace import Workspace
@@ -37,7 +37,7 @@ async def eventually(holds, seconds=90):
     return value
 
 
-class Place:
+class ScratchWorkspace:
     def __init__(self, folder: Path):
         self.root, self.home = folder / "work", folder / "podium"
         self.root.mkdir(parents=True)
@@ -136,7 +136,7 @@ class Team:
 
     async def begin(self, text, *, yes=False, **limits):
         """Does not wait."""
-        opening = await openings.message(self.driver.services, text)
+        opening = await turn_input.message(self.driver.runtime, text)
         self.run = await self.driver.start(opening, RunOptions(limits=limits, assume_yes=yes))
 
     async def ask(self, text, **options):
@@ -146,7 +146,7 @@ class Team:
     async def begin_flow(self, *steps, given=None, yes=False, **limits):
         """Does not wait."""
         path = self.place.write("flow.json", {"flow": "test", "steps": steps})
-        opening = await openings.flow(self.driver.services, path, given)
+        opening = await turn_input.flow(self.driver.runtime, path, given)
         self.run = await self.driver.start(opening, RunOptions(limits=limits, assume_yes=yes))
 
     async def flow(self, *steps, **options):
@@ -158,7 +158,7 @@ class Team:
         return await self.settled()
 
     async def say(self, text):
-        return await self.send(commands.Say(turn=(await openings.message(self.driver.services, text)).turn))
+        return await self.send(commands.Say(turn=(await turn_input.message(self.driver.runtime, text)).turn))
 
     async def decide(self, choice, id=None, **fields):
         return await self.send(commands.Decide(choice=choice, id=id, **fields))

@@ -11,8 +11,8 @@ from podium.core.messages import Message, ToolCall, Usage
 from podium.core.schedule import bookkeeping
 from podium.core.state import State
 from podium.core.steps import Flow, FlowBundle, StepSpec
-from podium.journal.log import describe
-from podium.journal.port import Batch
+from podium.journal.base import Batch
+from podium.journal.run_log import describe
 
 BEGAN = 1_780_000_000.0
 TOOLS = [{"name": "files__read", "description": "Read a file.", "parameters": {"type": "object"}}]

@@ -1,9 +1,9 @@
 import pytest
 
-from podium.tui import approval
+from podium.tui.panes import approvals
 
 
 @pytest.fixture
 def quick(monkeypatch):
     """Keys count at once."""
-    monkeypatch.setattr(approval, "GUARD_SECONDS", 0)
+    monkeypatch.setattr(approvals, "GUARD_SECONDS", 0)

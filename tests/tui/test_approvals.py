@@ -203,7 +203,7 @@ async def test_an_unknown_outcome_is_never_settled_by_yes_or_no(place, quick):
 
 @pytest.mark.slow
 async def test_an_mcp_server_asks_by_form_and_offers_prompts_and_resources(place, quick):
-    server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "mcp_client/modern.py")]}
+    server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "tools/mcp/modern.py")]}
     place.write(".mcp.json", {"mcpServers": {"air": server, "gone": {"command": "no-such-program"}}})
     place.configure('[permissions]\nallow = ["air__*"]')
 
@@ -213,7 +213,7 @@ async def test_an_mcp_server_asks_by_form_and_offers_prompts_and_resources(place
         return call("air__book") if seen.user == "Book it" else say("Fine.")
 
     async with console(place, script) as c:
-        await c.until(lambda: "air__book" in c.app.desk.services.hub.tools)
+        await c.until(lambda: "air__book" in c.app.desk.runtime.hub.tools)
         await c.send("Book it")
         await c.request("Which seat?")
         await c.press("ctrl+o")

@@ -3,11 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.core.state import Call, Entry, State
-from podium.tui import look, prose
+from podium.tui import markdown as prose
+from podium.tui import styles
 from podium.tui.base import BaseApp
-from podium.tui.board import Board
 from podium.tui.dialogs import Fill
 from podium.tui.panes.agents import Card
+from podium.tui.panes.layout import Board
 from tests.support.endpoint import call, say
 from tests.tui.kit import console, screen_text
 
@@ -54,7 +55,7 @@ async def test_wide_characters_keep_the_panes_aligned():
         pilot.app.board.show(state, {}, live=False)
         await pilot.pause()
         rows = screen_text(pilot.app).split("\n")
-        assert {look.plain(row).cell_length for row in rows} == {81}
+        assert {styles.plain(row).cell_length for row in rows} == {81}
         assert pilot.app.board.conversation.text.count("🎉") == 18
 
 
@@ -109,8 +110,8 @@ async def test_no_color_leaves_only_grey_and_states_still_differ(monkeypatch):
         assert colours
         assert all(len(set(colour)) == 1 for colour in colours)
         assert "┏" in screen_text(pilot.app)
-    states = set(look.GLYPHS) - {"done"}
-    assert len({look.GLYPHS[state] for state in states}) == len(states)
+    states = set(styles.GLYPHS) - {"done"}
+    assert len({styles.GLYPHS[state] for state in states}) == len(states)
 
 
 def test_markdown_is_laid_out():
@@ -201,9 +202,9 @@ def test_any_text_fits_its_width_and_holds_no_control_character(pieces, width):
 @pytest.mark.parametrize(
     ("shown", "wanted"),
     [
-        ([look.duration(s) for s in (0.0123, 0.9999, 59.99, 3725)], ["12ms", "1.0s", "1m00s", "1h02m"]),
-        ([look.tokens(n) for n in (999, 1234, 99_999, 999_999)], ["999", "1.2k", "100k", "1.0M"]),
-        ([look.cost(None), look.cost(0.0012), look.cost(3, 1)], ["unpriced", "$0.0012", "$3.00+"]),
+        ([styles.duration(s) for s in (0.0123, 0.9999, 59.99, 3725)], ["12ms", "1.0s", "1m00s", "1h02m"]),
+        ([styles.tokens(n) for n in (999, 1234, 99_999, 999_999)], ["999", "1.2k", "100k", "1.0M"]),
+        ([styles.cost(None), styles.cost(0.0012), styles.cost(3, 1)], ["unpriced", "$0.0012", "$3.00+"]),
     ],
 )
 def test_figures_are_short_and_honest(shown, wanted):

@@ -3,9 +3,10 @@ import threading
 import pytest
 
 from podium.core.events import RequestOpened
-from podium.tui import approval, dialogs
+from podium.tui import dialogs
+from podium.tui.command_handlers import Errands
 from podium.tui.commands import COMMANDS
-from podium.tui.errands import Errands
+from podium.tui.panes import approvals
 from podium.workspace.workspace import Workspace
 from tests.support.endpoint import KEY, call, say
 from tests.tui.kit import DIAMOND, console, diamond
@@ -93,7 +94,7 @@ async def test_trust_is_asked_on_opening_and_problems_are_shown(place):
 
 @pytest.mark.parametrize(
     ("module", "wait", "typed"),
-    [(approval, "GUARD_SECONDS", "tidy"), (dialogs, "TYPING_SECONDS", "fixtests")],
+    [(approvals, "GUARD_SECONDS", "tidy"), (dialogs, "TYPING_SECONDS", "fixtests")],
     ids=["as it appears", "in mid-word"],
 )
 async def test_a_message_typed_at_the_trust_question_does_not_answer_it(
@@ -103,7 +104,7 @@ async def test_a_message_typed_at_the_trust_question_does_not_answer_it(
     monkeypatch.setattr(module, wait, 600)
     async with console(place, ready=False) as c:
         await c.sees("Trust this workspace?")
-        question = c.app.screen if module is approval else await c.opened("Choose")
+        question = c.app.screen if module is approvals else await c.opened("Choose")
         await c.press(*typed, "enter")
         await c.pilot.pause()
         assert c.app.screen is question
@@ -197,7 +198,7 @@ async def test_help_is_for_the_focused_pane_and_zoom_gives_it_the_board(place):
 
 async def test_memories_are_added_searched_edited_and_forgotten(place):
     async with console(place, echo) as c:
-        memory = c.app.desk.services.memory
+        memory = c.app.desk.runtime.memory
         await memory.add("Lunch is at noon")
         await c.send("/memory")
         screen = await c.opened("MemoryScreen")
@@ -334,7 +335,7 @@ async def test_prompts_name_remapped_keys_and_a_queued_message_names_its_agent(p
 def test_editing_is_offered_only_where_there_is_a_call():
     def hint(call):
         request = RequestOpened(id="r1", task="t1", kind="approval", title="Go?", call=call)
-        return approval.offers(request)[-1].label
+        return approvals.offers(request)[-1].label
 
     assert (hint("c1"), hint(None)) == ("feedback, edit", "feedback")
 

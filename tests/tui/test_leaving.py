@@ -2,7 +2,7 @@
 
 import pytest
 
-from podium.tui import approval
+from podium.tui.panes import approvals
 from tests.support.endpoint import say
 from tests.tui.kit import console
 
@@ -33,7 +33,7 @@ async def test_leaving_a_working_run_asks_first_and_keeps_it_resumable(place, qu
 
 
 async def test_escape_backs_out_before_it_interrupts(place, monkeypatch):
-    monkeypatch.setattr(approval, "GUARD_SECONDS", 0)
+    monkeypatch.setattr(approvals, "GUARD_SECONDS", 0)
     async with console(place, [ENDLESS]) as c:
         await c.send("Talk")
         await c.sees("Half")
@@ -42,7 +42,7 @@ async def test_escape_backs_out_before_it_interrupts(place, monkeypatch):
         await c.press("escape")
         await c.sees("Tool calls", "esc Interrupt")
 
-        monkeypatch.setattr(approval, "GUARD_SECONDS", 3600)
+        monkeypatch.setattr(approvals, "GUARD_SECONDS", 3600)
         await c.press("f1")
         await c.opened("HelpScreen")
         await c.press("escape")
@@ -52,7 +52,7 @@ async def test_escape_backs_out_before_it_interrupts(place, monkeypatch):
         await c.until(lambda: c.state.limits.calls == 7)
         assert not c.state.interrupted
 
-        monkeypatch.setattr(approval, "GUARD_SECONDS", 0)
+        monkeypatch.setattr(approvals, "GUARD_SECONDS", 0)
         await c.press("escape")
         await c.status("interrupted")
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from podium.tui import look
+from podium.tui import styles
 from podium.tui.base import BaseApp
 from podium.tui.dialogs import Fill
-from tests.lookback.kit import Viewer
-from tests.remote.peer import Peer
+from tests.executors.a2a.peer import Peer
 from tests.support.endpoint import call, say
+from tests.tui.history.kit import Viewer
 from tests.tui.kit import console
 
 SMALL = (80, 24)
@@ -27,11 +27,11 @@ SMALL = (80, 24)
     ],
 )
 def test_a_preview_drops_markdown_and_nothing_else(written, shown):
-    assert look.line(look.gist(written)).plain == shown
+    assert styles.line(styles.gist(written)).plain == shown
 
 
 def test_a_growing_line_shows_its_end():
-    assert [look.tail(text, 6) for text in ("short", "one two three", "一二三四五")] == [
+    assert [styles.tail(text, 6) for text in ("short", "one two three", "一二三四五")] == [
         "short",
         "…three",
         "…四五",

@@ -12,10 +12,10 @@ from podium.core.messages import Message, ToolCall, Usage
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.core.steps import Flow, FlowBundle, StepSpec
-from podium.journal.log import Preview
+from podium.journal.run_log import Preview
 from podium.tui.app import ConsoleApp, Launch
-from podium.tui.live import LiveScreen
 from podium.tui.panes.agents import Card
+from podium.tui.screens.main import LiveScreen
 from tests.tui.kit import DIAMOND, SIZES
 
 MODEL = "openai/mock"

@@ -11,7 +11,7 @@ import time
 import psutil
 import pytest
 
-from podium.tui.approval import GUARD_SECONDS
+from podium.tui.panes.approvals import GUARD_SECONDS
 from tests.support.endpoint import Endpoint, call, say
 from tests.support.harness import PODIUM, wait_for
 from tests.tui.kit import diamond

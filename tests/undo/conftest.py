@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from podium.tools.undo.snapshots import Snapshots
-from podium.workspace.paths import Paths
+from podium.storage.paths import Paths
+from podium.undo.snapshots import Snapshots
 
 
 class Bench:

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from podium.core.errors import PodiumError, UsageError
-from podium.tools.undo import scan
-from podium.tools.undo.snapshots import Bounds, Snapshots, TooLarge
+from podium.undo import scan
+from podium.undo.snapshots import Bounds, Snapshots, TooLarge
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "snapshots-v1.sql"
 
@@ -94,8 +94,8 @@ def test_a_fork_keeps_snapshots_and_the_last_drop_erases_them(bench):
 
 def test_processes_and_threads_share_a_store(bench):
     code = (
-        "import sys; from pathlib import Path; from podium.workspace.paths import Paths;"
-        "from podium.tools.undo.snapshots import Snapshots;"
+        "import sys; from pathlib import Path; from podium.storage.paths import Paths;"
+        "from podium.undo.snapshots import Snapshots;"
         "store = Snapshots(Paths(*map(Path, sys.argv[1:]))); print(flush=True)\n"
         "for _ in range(15): store.take('other'); store.drop('other')"
     )

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.core.errors import UsageError
-from podium.tools.undo.snapshots import Bounds, Snapshots
+from podium.undo.snapshots import Bounds, Snapshots
 
 START = "mkdir -p src/deep empty; echo one > a; echo two > src/b; echo three > src/deep/c; ln -s a link"
 EDITS = [

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podium.workspace import frontmatter, toolnames
+from podium.workspace import frontmatter, tool_aliases
 from podium.workspace.agents import ANTHROPIC_MODELS
-from podium.workspace.reading import Unreadable
+from podium.workspace.file_reader import Unreadable
 
 READ_ONLY = ("files__read", "files__search")
 
@@ -25,7 +25,7 @@ def test_the_bundled_team_loads_cleanly_with_least_privilege(site):
     assert len(agents.pop("orchestrator").prompt) < 1100
     for spec in agents.values():
         assert spec.capabilities and spec.description and len(spec.short_prompt) < 250
-        assert set(spec.tools) < set(toolnames.BUNDLED_TOOLS)
+        assert set(spec.tools) < set(tool_aliases.BUNDLED_TOOLS)
     assert {name for name in agents if "files__write" in agents[name].tools} == {
         "coder",
         "debugger",

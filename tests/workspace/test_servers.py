@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from podium.workspace.servers import client_file
+from podium.workspace.mcp_config import client_file
 
 
 def server(site, entry, **env):

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from podium.agent.builtin_tools.lookup import skill_text
 from podium.core.errors import UsageError
-from podium.team.own.knowledge import skill_text
 from podium.workspace import instructions
 
 

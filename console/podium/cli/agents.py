@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from podium.cli import context, output
+from podium.cli import bootstrap, output
 from podium.cli.options import Json
 from podium.core.errors import UsageError
 
@@ -23,19 +23,19 @@ def listing(
     from dataclasses import asdict
 
     async def show() -> None:
-        async with context.services() as services:
-            registry = services.registry
+        async with bootstrap.runtime() as runtime:
+            registry = runtime.registry
             await (registry.monitor.check(registry.monitor.all()) if check else registry.introduce())
             items = [asdict(member) for member in registry.members()]
             for replica in registry.monitor.all():
                 if replica.health == "down":
                     output.note(f"Warning: {replica.seen.error}")
-            for name in services.workspace.remotes.keys() - registry.remotes.keys():
+            for name in runtime.workspace.remotes.keys() - registry.remotes.keys():
                 output.note(f"Warning: the remote agent '{name}' has a local agent's name. Rename it.")
         columns = ("name", "model", *(["health"] if registry.remotes else []), "source", "description")
         output.listing(items, columns, as_json=as_json, empty="No agents.")
 
-    context.wait(show())
+    bootstrap.wait(show())
 
 
 @app.command()
@@ -50,8 +50,8 @@ def add(
     user: Annotated[bool, typer.Option("--user", help="For every workspace.")] = False,
 ) -> None:
     """Read an A2A agent's card, and add the agent to podium.toml."""
-    from podium.team.a2a import cards
-    from podium.workspace import edits
+    from podium.team import agent_cards
+    from podium.workspace import config_writer
     from podium.workspace.frontmatter import slug
     from podium.workspace.settings import check_url
     from podium.workspace.specs import RemoteSpec
@@ -62,10 +62,10 @@ def add(
         raise UsageError(f"Cannot add the agent. {error}") from error
     if not all(each.isascii() and each.isidentifier() for each in (token_env, api_key_env) if each):
         raise UsageError("Give the name of an environment variable, such as MY_TOKEN, and not its value.")
-    workspace = context.workspace(quiet=True)
+    workspace = bootstrap.workspace(quiet=True)
     old = workspace.remotes.get(name or "") or RemoteSpec("", ())
     spec = RemoteSpec("", (url,), token_env or old.token_env, api_key_env or old.api_key_env)
-    seen = context.wait(cards.look(url, spec, workspace.env, None))
+    seen = bootstrap.wait(agent_cards.look(url, spec, workspace.env, None))
     if (card := seen.card) is None:
         raise UsageError(f"{seen.error} Nothing was added.")
     if not card.usable:
@@ -82,13 +82,13 @@ def add(
             raise UsageError(
                 f"The card's name, '{card.name}', is taken or unusable. Choose one with --name{replica}."
             )
-    cards.keep(workspace.paths, url, seen)
-    path = edits.add_remote(
+    agent_cards.keep(workspace.paths, url, seen)
+    path = config_writer.add_remote(
         workspace, name, url, token_env=token_env, api_key_env=api_key_env, user=user, alone=replace
     )
     output.result(f"Added {name} to {path}. Capabilities: {', '.join(card.capabilities) or 'none named'}.")
     if card.lacks_credentials(spec):
-        output.note(f"Warning: {cards.NO_CREDENTIALS}")
+        output.note(f"Warning: {agent_cards.NO_CREDENTIALS}")
     if name not in workspace.reload().remotes:
         output.note("It is left out until `podium trust`, as other settings here are not trusted yet.")
 
@@ -96,9 +96,11 @@ def add(
 @app.command()
 def remove(name: Name) -> None:
     """Remove a remote agent."""
-    from podium.workspace import edits
+    from podium.workspace import config_writer
 
-    output.result(f"Removed {name} from {edits.remove_remote(context.workspace(quiet=True), name)}.")
+    output.result(
+        f"Removed {name} from {config_writer.remove_remote(bootstrap.workspace(quiet=True), name)}."
+    )
 
 
 @app.command()
@@ -106,7 +108,7 @@ def drain(
     name: Name, undo: Annotated[bool, typer.Option("--undo", help="Give it work again.")] = False
 ) -> None:
     """Let a remote agent finish its tasks, and give it no new ones."""
-    from podium.workspace import edits
+    from podium.workspace import config_writer
 
-    edits.set_draining(context.workspace(quiet=True), name, not undo)
+    config_writer.set_draining(bootstrap.workspace(quiet=True), name, not undo)
     output.result(f"{name} takes work again." if undo else f"{name} is draining: it gets no new tasks.")

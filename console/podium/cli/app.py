@@ -2,7 +2,19 @@
 
 import typer
 
-from podium.cli import cluster, decisions, demo, history, memory, records, runs, serve, servers, setup, team
+from podium.cli import (
+    cluster,
+    decisions,
+    demo,
+    history,
+    inspect_runs,
+    memory,
+    runs,
+    serve,
+    servers,
+    setup,
+    team,
+)
 from podium.core.errors import UsageError
 
 app = typer.Typer(
@@ -16,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (runs, demo, decisions, records, history, team, memory, serve, servers, cluster, setup):
+for group in (runs, demo, decisions, inspect_runs, history, team, memory, serve, servers, cluster, setup):
     app.add_typer(group.app)
 
 _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from podium.cli import context, output
+from podium.cli import bootstrap, output
 from podium.cli.options import Json
 from podium.cli.output import note
 from podium.core.errors import PodiumError, UsageError
 
 if TYPE_CHECKING:
-    from podium.drivers.temporal.trial import Trial
-    from podium.journal.connect import Cluster
+    from podium.drivers.temporal.dev_cluster import Trial
+    from podium.journal.factory import Cluster
     from podium.workspace.workspace import Workspace
 
 app = typer.Typer()
@@ -47,7 +47,7 @@ def worker(
         raise UsageError("--shared-workspace says where the files are. Leave out --site, or that flag.")
     chosen = {"agents": agent or (), "capabilities": capability or (), "shared": shared_workspace}
     options = {"slots": slots, "name": name, "site": site, "heartbeat": heartbeat, "drain": drain}
-    context.wait(_work(context.workspace(), chosen | options))
+    bootstrap.wait(_work(bootstrap.workspace(), chosen | options))
 
 
 @app.command()
@@ -55,19 +55,19 @@ def workers(as_json: Json = False) -> None:
     """List the cluster's workers for this project."""
     from dataclasses import asdict
 
-    from podium.journal.connect import load_extra
+    from podium.journal.factory import load_extra
 
-    workspace = context.workspace(quiet=True)
+    workspace = bootstrap.workspace(quiet=True)
     found = _cluster(workspace)
 
     async def show() -> None:
-        await load_extra("podium.journal.postgres_cluster", "asyncpg")
-        from podium.journal.postgres_cluster import Board
-        from podium.journal.postgres_database import Database
+        await load_extra("podium.journal.postgres.workers", "asyncpg")
+        from podium.journal.postgres.connection import Database
+        from podium.journal.postgres.workers import WorkerTable
 
         database = await Database.open(found.database)
         try:
-            cards = await Board(database, found.project).workers()
+            cards = await WorkerTable(database, found.project).workers()
         finally:
             await database.close()
         rows = [asdict(card) | {"state": "draining" if card.draining else "up"} for card in cards]
@@ -76,7 +76,7 @@ def workers(as_json: Json = False) -> None:
             rows, ("name", "state", "load", "slots", "site", "agents"), as_json=as_json, empty=empty
         )
 
-    context.wait(show())
+    bootstrap.wait(show())
 
 
 @app.command()
@@ -93,12 +93,12 @@ def cluster(
     import os
     import shlex
 
-    from podium.drivers.temporal.trial import Trial
-    from podium.journal.connect import load_extra
+    from podium.drivers.temporal.dev_cluster import Trial
+    from podium.journal.factory import load_extra
     from podium.workspace.workspace import Workspace
 
-    context.wait(load_extra("podium.drivers.temporal.worker", "asyncpg", "temporalio"))
-    paths = context.workspace().paths
+    bootstrap.wait(load_extra("podium.drivers.temporal.worker", "asyncpg", "temporalio"))
+    paths = bootstrap.workspace().paths
     trial = Trial(paths.folder("cluster"), programs)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
@@ -110,7 +110,7 @@ def cluster(
             "\n".join(f"export {name}={shlex.quote(value)}" for name, value in trial.variables.items())
         )
         workspace = Workspace(paths, os.environ | trial.variables) if with_worker else None
-        context.wait(_attend(trial, workspace, slots))
+        bootstrap.wait(_attend(trial, workspace, slots))
     except KeyboardInterrupt:
         pass
     finally:
@@ -130,7 +130,7 @@ async def _attend(trial: "Trial", workspace: "Workspace | None", slots: int) -> 
 
 
 def _cluster(workspace: "Workspace") -> "Cluster":
-    from podium.journal.connect import VARIABLES, Cluster
+    from podium.journal.factory import VARIABLES, Cluster
 
     if found := Cluster.find(workspace.root, workspace.env):
         return found
@@ -143,19 +143,19 @@ def _cluster(workspace: "Workspace") -> "Cluster":
 async def _work(workspace: "Workspace", options: dict[str, Any]) -> None:
     import asyncio
 
-    from podium.journal.connect import load_extra
-    from podium.team.services import Services
+    from podium.journal.factory import load_extra
+    from podium.runtime.runtime import Runtime
 
     found = _cluster(workspace)
     await load_extra("podium.drivers.temporal.worker", "asyncpg", "temporalio")
-    from podium.drivers.temporal.link import Link
+    from podium.drivers.temporal.connections import Link
     from podium.drivers.temporal.worker import Worker, WorkerOptions
 
     link = await Link.open(found, workspace)
-    services = Services(workspace)
-    services.subscribe(lambda line: note(line) if line else None)
+    runtime = Runtime(workspace)
+    runtime.subscribe(lambda line: note(line) if line else None)
     try:
-        serving = Worker(link, services, WorkerOptions(**options))
+        serving = Worker(link, runtime, WorkerOptions(**options))
         loop, numbers = asyncio.get_running_loop(), [signal.SIGINT, signal.SIGTERM]
         numbers += [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
 
@@ -170,5 +170,5 @@ async def _work(workspace: "Workspace", options: dict[str, Any]) -> None:
             loop.add_signal_handler(number, leave)
         await serving.run()
     finally:
-        await services.close()
+        await runtime.close()
         await link.journal.close()

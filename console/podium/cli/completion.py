@@ -2,7 +2,7 @@
 
 import re
 
-from podium.cli import context
+from podium.cli import bootstrap
 from podium.core.errors import PodiumError
 from podium.core.text import one_line
 
@@ -15,13 +15,13 @@ def runs(incomplete: str) -> list[tuple[str, str]]:
     """This workspace's newest runs, each with its status and title."""
 
     async def read() -> list[tuple[str, str]]:
-        async with context.journal() as journal:
-            found = await journal.runs(context.root(), limit=_NEWEST)
+        async with bootstrap.journal() as journal:
+            found = await journal.runs(bootstrap.root(), limit=_NEWEST)
         named = [(run.id, one_line(_UNSAFE.sub(" ", f"{run.status} - {run.title}"), 60)) for run in found]
         return [("last", "the newest run"), *named] if named else []
 
     try:
-        return [each for each in context.wait(read()) if each[0].startswith(incomplete)]
+        return [each for each in bootstrap.wait(read()) if each[0].startswith(incomplete)]
     except (PodiumError, OSError):
         # A complaint would land in the middle of the line being typed; the command itself makes it.
         return []

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from podium.cli import context
+from podium.cli import bootstrap
 from podium.cli.options import Run
 from podium.cli.output import note
 from podium.core.errors import UsageError
@@ -33,11 +33,11 @@ def _send(run: str, kind: str, **fields: Any) -> None:
     from podium.core import commands
     from podium.core.text import clean_data
 
-    command = commands.decode(json.dumps(clean_data({"type": kind, "by": context.user(), **fields})))
+    command = commands.decode(json.dumps(clean_data({"type": kind, "by": bootstrap.user(), **fields})))
 
     async def send() -> None:
-        async with context.driver(quiet=True) as driver:
-            name = await driver.journal.find(context.root(), run)
+        async with bootstrap.driver(quiet=True) as driver:
+            name = await driver.journal.find(bootstrap.root(), run)
             await driver.send(name, command)
             status = (await driver.journal.info(name)).status
             idle = status in ("waiting", "interrupted") and not await driver.journal.driven(name)
@@ -45,7 +45,7 @@ def _send(run: str, kind: str, **fields: Any) -> None:
                 f"Recorded. To go on: podium resume {name}" if idle else f"Recorded. Run {name} is {status}."
             )
 
-    context.wait(send())
+    bootstrap.wait(send())
 
 
 @app.command()
@@ -60,7 +60,7 @@ def approve(
     ] = Scope.ONCE,
 ) -> None:
     """Approve a call, a plan or a checkpoint, or raise a limit."""
-    edited = context.json_option("--arguments", arguments, '{"command": "make test"}')
+    edited = bootstrap.json_option("--arguments", arguments, '{"command": "make test"}')
     if arguments is not None and not isinstance(edited, dict):
         raise UsageError("--arguments must be a JSON object: the call's whole arguments.")
     _send(run, "decide", choice="approve", id=id, arguments=edited, allow=allow.value)

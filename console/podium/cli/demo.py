@@ -21,7 +21,7 @@ def prepare(folder: Path) -> None:
     import json
     import shutil
 
-    from podium.workspace.catalogue import bundled_folder
+    from podium.workspace.discovery import bundled_folder
     from podium.workspace.trust import trust
     from podium.workspace.workspace import Workspace
 
@@ -46,7 +46,7 @@ def demo() -> None:
     import shlex
     import tempfile
 
-    from podium.journal.connect import VARIABLES
+    from podium.journal.factory import VARIABLES
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("The demo opens the console, which needs a terminal. Run it in one.")

@@ -5,9 +5,9 @@ import os
 import sys
 
 from podium import __version__
-from podium.cli import context, output, quick
+from podium.cli import bootstrap, output, quick
+from podium.cli.gc_tuning import collect_less_often
 from podium.core.errors import PodiumError
-from podium.workspace.collector import collect_less_often
 
 _TYPER_INTERRUPTED = 130
 
@@ -41,7 +41,7 @@ def _choose(arguments: list[str]) -> None:
     if arguments == ["--version"]:
         print(f"podium {__version__}")
     elif arguments in (["runs"], ["runs", "--json"]):
-        context.wait(quick.list_runs(as_json="--json" in arguments))
+        bootstrap.wait(quick.list_runs(as_json="--json" in arguments))
     elif not arguments and not completing:
         sys.exit(quick.console())
     else:

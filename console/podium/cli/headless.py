@@ -9,22 +9,22 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from podium.cli import context
+from podium.agent.task_context import NO_MODEL
+from podium.cli import bootstrap
 from podium.cli.output import complain, note, result, write
 from podium.cli.progress import Progress
+from podium.client import turn_input
 from podium.core import codec, commands
 from podium.core.apply import apply
 from podium.core.errors import UsageError
 from podium.core.events import Turn
 from podium.core.steps import ORCHESTRATOR
-from podium.drivers import openings
-from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
-from podium.journal.log import Listener
-from podium.models.port import ModelError
+from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
+from podium.journal.run_log import Listener
+from podium.models.types import ModelError
 from podium.reports import summary
-from podium.team.assignment import NO_MODEL
-from podium.team.flows import needs_model
-from podium.team.services import Services
+from podium.runtime.flow_validation import needs_model
+from podium.runtime.runtime import Runtime
 
 _SLASH = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
 _SIGNALS = {
@@ -54,8 +54,8 @@ async def drive(run: str | None, ask: Ask | None, options: RunOptions, *, as_jso
         # Under nohup, a hang-up is meant to be ignored.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             loop.add_signal_handler(number, stop, reason)
-    async with context.driver() as driver:
-        preparing: asyncio.Future[Any] = asyncio.ensure_future(_opening(driver.services, ask))
+    async with bootstrap.driver() as driver:
+        preparing: asyncio.Future[Any] = asyncio.ensure_future(_opening(driver.runtime, ask))
         await asyncio.wait([preparing, stopped], return_when=asyncio.FIRST_COMPLETED)
         if preparing.cancel():
             complain(f"Nothing ran: {stopped.result()}")
@@ -73,44 +73,40 @@ async def drive(run: str | None, ask: Ask | None, options: RunOptions, *, as_jso
         return _report(handle, as_json=as_json)
 
 
-async def _opening(services: Services, ask: Ask | None) -> Opening | None:
+async def _opening(runtime: Runtime, ask: Ask | None) -> TurnInput | None:
     if ask is None:
         return None
     if ask.flow:
-        return await openings.flow(services, ask.flow, ask.input)
+        return await turn_input.flow(runtime, ask.flow, ask.input)
     if ask.text.strip() == "/compact":
-        return Opening(Turn(compact=True))
-    slash, skills = _SLASH.fullmatch(ask.text.strip()), services.workspace.skills
-    servers = tuple(f"{each.name}__" for each in services.hub.statuses())
-    if (
-        slash
-        and slash[1] not in skills
-        and (slash[1] in services.hub.prompts or slash[1].startswith(servers))
-    ):
-        opening = await openings.prompt(services, slash[1], slash[2] or "")
+        return TurnInput(Turn(compact=True))
+    slash, skills = _SLASH.fullmatch(ask.text.strip()), runtime.workspace.skills
+    servers = tuple(f"{each.name}__" for each in runtime.hub.statuses())
+    if slash and slash[1] not in skills and (slash[1] in runtime.hub.prompts or slash[1].startswith(servers)):
+        opening = await turn_input.prompt(runtime, slash[1], slash[2] or "")
     # A near miss is refused by name. Any other word may be a path, as in "/tmp is full".
     elif slash and (slash[1] in skills or get_close_matches(slash[1], skills, cutoff=0.75)):
-        opening = await openings.skill(services, slash[1], slash[2] or "")
+        opening = await turn_input.skill(runtime, slash[1], slash[2] or "")
     else:
-        return await openings.message(services, ask.text, agent=ask.agent)
-    addressed = await openings.message(services, "", agent=ask.agent)
-    return Opening(opening.turn.model_copy(update={"agent": addressed.turn.agent}), opening.blobs)
+        return await turn_input.message(runtime, ask.text, agent=ask.agent)
+    addressed = await turn_input.message(runtime, "", agent=ask.agent)
+    return TurnInput(opening.turn.model_copy(update={"agent": addressed.turn.agent}), opening.blobs)
 
 
 async def _open(
-    driver: Driver, run: str | None, opening: Opening | None, options: RunOptions
+    driver: Driver, run: str | None, opening: TurnInput | None, options: RunOptions
 ) -> tuple[RunHandle, int]:
     """The handle, and the last event that came before this command."""
     if run is None:
         assert opening is not None
         if driver.runs_here:
-            _require_model(driver.services, opening.turn, options.model)
-            await _check_model(driver.services, opening.turn, options.model)
+            _require_model(driver.runtime, opening.turn, options.model)
+            await _check_model(driver.runtime, opening.turn, options.model)
         return await driver.start(opening, options), 0
-    run = await driver.journal.find(context.root(), run)
+    run = await driver.journal.find(bootstrap.root(), run)
     since = (await driver.journal.info(run)).events
     if options.model and driver.runs_here:
-        await _check_name(driver.services, options.model)
+        await _check_name(driver.runtime, options.model)
     if options.assume_yes:
         # Attaching approves what waits, which a command that is about to be refused must not do.
         state = await summary.load(driver.journal, run)
@@ -118,10 +114,10 @@ async def _open(
         if opening:
             apply(state, commands.Say(turn=opening.turn, when="idle"))
     handle = await driver.attach(run, assume_yes=options.assume_yes, follow=False)
-    by, known = context.user(), handle.state.model
+    by, known = bootstrap.user(), handle.state.model
     if opening and driver.runs_here:
-        _require_model(driver.services, opening.turn, options.model or known)
-    model = options.model or (None if known else driver.services.workspace.model)
+        _require_model(driver.runtime, opening.turn, options.model or known)
+    model = options.model or (None if known else driver.runtime.workspace.model)
     await handle.submit(commands.Configure(model=model, limits=dict(options.limits), by=by))
     if opening:
         await handle.submit(commands.Say(turn=opening.turn, when="idle", by=by), opening.blobs)
@@ -130,23 +126,23 @@ async def _open(
     return handle, since
 
 
-def _require_model(services: Services, turn: Turn, model: str | None) -> None:
-    members = services.registry.candidates(turn.agent or ORCHESTRATOR)
-    needed = needs_model(turn.flow, services) if turn.flow else not (members[0].model or members[0].remote)
-    if needed and not (model or services.workspace.model):
+def _require_model(runtime: Runtime, turn: Turn, model: str | None) -> None:
+    members = runtime.registry.candidates(turn.agent or ORCHESTRATOR)
+    needed = needs_model(turn.flow, runtime) if turn.flow else not (members[0].model or members[0].remote)
+    if needed and not (model or runtime.workspace.model):
         raise UsageError(NO_MODEL)
 
 
-async def _check_model(services: Services, turn: Turn, model: str | None) -> None:
+async def _check_model(runtime: Runtime, turn: Turn, model: str | None) -> None:
     """A mistyped provider or a missing key is bad configuration, so no run is started for it."""
-    agent = services.workspace.agents.get(turn.agent or ORCHESTRATOR) if turn.text.strip() else None
-    if agent and not agent.fallback and (name := agent.model or model or services.workspace.model):
-        await _check_name(services, name)
+    agent = runtime.workspace.agents.get(turn.agent or ORCHESTRATOR) if turn.text.strip() else None
+    if agent and not agent.fallback and (name := agent.model or model or runtime.workspace.model):
+        await _check_name(runtime, name)
 
 
-async def _check_name(services: Services, model: str) -> None:
+async def _check_name(runtime: Runtime, model: str) -> None:
     try:
-        await services.models.check(model)
+        await runtime.models.check(model)
     except ModelError as error:
         raise UsageError(str(error)) from error
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from podium.cli import context, interrupts, output
+from podium.cli import bootstrap, interrupts, output
 from podium.cli.options import Run
 from podium.core.errors import UsageError
 from podium.core.text import counted
@@ -31,10 +31,10 @@ def replay(
     """Step through a run in the console. Needs no model, key or network."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(f"Replay needs a terminal. In a script or a pipe, use: podium show {run}")
-    from podium.tui.lookback import launch
+    from podium.tui.history import launch
 
     interrupts.unwind()
-    raise typer.Exit(launch.replay(Path.cwd(), context.journal_environment(), run, at))
+    raise typer.Exit(launch.replay(Path.cwd(), bootstrap.journal_environment(), run, at))
 
 
 @app.command()
@@ -46,15 +46,15 @@ def export(
     from podium.reports import markdown, page, portable, summary
 
     async def render() -> str:
-        async with context.journal() as journal:
-            name = await journal.find(context.root(), run)
+        async with bootstrap.journal() as journal:
+            name = await journal.find(bootstrap.root(), run)
             if format is Format.JSON:
                 return await portable.export(journal, name)
             state = await summary.load(journal, name)
         return markdown.render(state) if format is Format.MD else page.render(state)
 
     # A file's encoding must not depend on the locale.
-    sys.stdout.buffer.write(context.wait(render()).encode())
+    sys.stdout.buffer.write(bootstrap.wait(render()).encode())
     sys.stdout.flush()
 
 
@@ -67,7 +67,7 @@ def import_(
 
     try:
         if str(file) == "-":
-            data = context.stdin_bytes(portable.MAX_BYTES + 1)
+            data = bootstrap.stdin_bytes(portable.MAX_BYTES + 1)
         else:
             with file.open("rb") as stream:
                 data = stream.read(portable.MAX_BYTES + 1)
@@ -77,10 +77,10 @@ def import_(
         ) from error
 
     async def store() -> str:
-        async with context.journal() as journal:
-            return await portable.import_run(journal, context.root(), data)
+        async with bootstrap.journal() as journal:
+            return await portable.import_run(journal, bootstrap.root(), data)
 
-    name = context.wait(store())
+    name = bootstrap.wait(store())
     output.result(name)
     output.note(f"Imported for viewing. See it with: podium replay {name}")
 
@@ -95,13 +95,13 @@ def fork(
     model: Annotated[str | None, typer.Option(help="Go on with this model instead.")] = None,
 ) -> None:
     """Copy a run up to an event, to go on differently from there, and print the new id."""
+    from podium.client import fork as forks
     from podium.core.text import clean
-    from podium.drivers import fork as forks
     from podium.reports import summary
 
     async def copy() -> None:
-        async with context.driver(quiet=True) as driver:
-            source = await driver.journal.find(context.root(), run)
+        async with bootstrap.driver(quiet=True) as driver:
+            source = await driver.journal.find(bootstrap.root(), run)
             name = await forks.fork(driver, source, at, message=message, model=model and clean(model))
             status = (await driver.journal.info(name)).status
             calls = (await summary.load(driver.journal, source)).calls.values()
@@ -112,7 +112,7 @@ def fork(
         if at is not None and any(c.finish and c.finish.snapshot and c.finish.seq > at for c in calls):
             output.note(f"Files are as they are now. To put them back too: podium undo {source} --at {at}")
 
-    context.wait(copy())
+    bootstrap.wait(copy())
 
 
 @app.command()
@@ -124,11 +124,11 @@ def undo(
     ] = False,
 ) -> None:
     """Put the workspace's files back as they were before a run. Prints the diff first."""
-    from podium.drivers.rewind import Past
+    from podium.client.undo import Past
 
     async def restore() -> int:
-        async with context.driver(quiet=True) as driver:
-            past = await Past.read(driver, await driver.journal.find(context.root(), run))
+        async with bootstrap.driver(quiet=True) as driver:
+            past = await Past.read(driver, await driver.journal.find(bootstrap.root(), run))
             proposed = await past.undo(at)
             plan = proposed.plan
             if plan.changes:
@@ -149,24 +149,24 @@ def undo(
                 )
                 return WAITING
             else:
-                kept = await past.restore(proposed, context.user())
+                kept = await past.restore(proposed, bootstrap.user())
                 output.note(f"Restored {counted(len(plan.changes), 'file')}.")
                 if kept:
                     output.note(f"What that deleted or overwrote is kept in {kept}")
             return 0
 
-    raise typer.Exit(context.wait(restore()))
+    raise typer.Exit(bootstrap.wait(restore()))
 
 
 @app.command()
 def delete(run: Run) -> None:
     """Erase a run for good, with its blobs, file snapshots and memories."""
-    from podium.drivers import archive
+    from podium.client import delete as archive
 
     async def erase() -> None:
-        async with context.driver(quiet=True) as driver:
-            name = await driver.journal.find(context.root(), run)
+        async with bootstrap.driver(quiet=True) as driver:
+            name = await driver.journal.find(bootstrap.root(), run)
             memories = await archive.delete(driver, name)
         output.note(f"Deleted run {name}" + (f", and {memories} of its memories." if memories else "."))
 
-    context.wait(erase())
+    bootstrap.wait(erase())

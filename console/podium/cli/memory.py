@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from podium.cli import context, output
+from podium.cli import bootstrap, output
 from podium.cli.options import Json
 from podium.core.text import clean, counted
 
@@ -25,17 +25,17 @@ _SKIPS_SHOWN = 20
 
 
 def _using(work: Callable[["Memory"], Awaitable[T]]) -> T:
-    from podium.memory.shared import open_memory
+    from podium.memory.postgres import open_memory
 
     async def use() -> T:
-        workspace = context.workspace(quiet=True)
+        workspace = bootstrap.workspace(quiet=True)
         memory = open_memory(workspace, output.note, workspace.secrets)
         try:
             return await work(memory)
         finally:
             await memory.close()
 
-    return context.wait(use())
+    return bootstrap.wait(use())
 
 
 def _show(items: Iterable["Item"], as_json: bool, empty: str) -> None:
@@ -64,7 +64,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Remember a fact, and print its id. `-` reads it from stdin."""
-    text = context.stdin_text() if text == "-" else text
+    text = bootstrap.stdin_text() if text == "-" else text
     item = _using(
         lambda memory: memory.add(clean(text), scope="user" if user else "workspace", replaces=replaces)
     )
@@ -97,7 +97,7 @@ def forget(id: Id) -> None:
     """Erase a memory, also from the runs that recalled it."""
 
     async def erase(memory: "Memory") -> None:
-        async with context.journal() as journal:
+        async with bootstrap.journal() as journal:
             # The journal goes first: were we stopped in between, the command could still be given again.
             await journal.erase_blobs((await memory.get(id)).hashes)
             item = await memory.forget(id)
@@ -114,7 +114,7 @@ def forget(id: Id) -> None:
 @group.command()
 def index(path: str) -> None:
     """Index a file or folder of documents. Only what changed is read again."""
-    deny = context.workspace(quiet=True).settings.permissions.deny
+    deny = bootstrap.workspace(quiet=True).settings.permissions.deny
     report = _using(lambda memory: memory.index(path, _progress(), deny))
     for name, why in list(report.reasons.items())[:_SKIPS_SHOWN]:
         output.note(f"Skipped {name}: {why}.")

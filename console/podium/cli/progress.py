@@ -10,7 +10,7 @@ from contextlib import suppress
 from podium.cli.output import note, write
 from podium.core import events as ev
 from podium.core.text import one_line
-from podium.drivers.port import RunHandle
+from podium.drivers.base import RunHandle
 from podium.reports import summary
 
 _STATUS_SECONDS = 2.0

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from podium.cli import context, output
+from podium.cli import bootstrap, output
 from podium.core.errors import UsageError
 from podium.core.text import clean
 
@@ -22,8 +22,8 @@ def console(root: Path | None = None, **options: Any) -> int:
 
 
 async def list_runs(search: str = "", limit: int = NEWEST, *, as_json: bool) -> None:
-    async with context.journal() as journal:
-        found = await journal.runs(context.root(), search=clean(search), limit=limit and limit + 1)
+    async with bootstrap.journal() as journal:
+        found = await journal.runs(bootstrap.root(), search=clean(search), limit=limit and limit + 1)
     items = [asdict(info) for info in found[: limit or None]]
     for item in () if as_json else items:
         item["started"] = time.strftime("%Y-%m-%d %H:%M", time.localtime(item["started"]))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from podium.cli import context, quick
+from podium.cli import bootstrap, quick
 from podium.cli.options import Run
 from podium.core.errors import UsageError
 
@@ -80,14 +80,14 @@ def run(
         raise UsageError(
             "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
         )
-    text = " ".join(context.stdin_text() if word == "-" else word for word in prompt or ())
-    given = context.json_option("--input", input_, '{"order": 7}')
+    text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
+    given = bootstrap.json_option("--input", input_, '{"order": 7}')
     from podium.cli import headless
-    from podium.drivers.port import RunOptions
+    from podium.drivers.base import RunOptions
 
     options = RunOptions(model, _limits(max_calls, max_tokens, max_cost, max_seconds), yes)
     ask = headless.Ask(text, agent, flow, given)
-    raise typer.Exit(context.wait(headless.drive(continue_, ask, options, as_json=as_json)))
+    raise typer.Exit(bootstrap.wait(headless.drive(continue_, ask, options, as_json=as_json)))
 
 
 @app.command()
@@ -107,6 +107,8 @@ def resume(
     if console:
         open_console(run=run, model=model, limits=limits, assume_yes=yes)
     from podium.cli import headless
-    from podium.drivers.port import RunOptions
+    from podium.drivers.base import RunOptions
 
-    raise typer.Exit(context.wait(headless.drive(run, None, RunOptions(model, limits, yes), as_json=as_json)))
+    raise typer.Exit(
+        bootstrap.wait(headless.drive(run, None, RunOptions(model, limits, yes), as_json=as_json))
+    )

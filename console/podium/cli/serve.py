@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from podium.cli import context
+from podium.cli import bootstrap
 from podium.cli.output import note
 from podium.cli.runs import Model, Yes
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from podium.drivers.serve.config import ServeConfig
+    from podium.serve.a2a.config import ServeConfig
     from podium.workspace.workspace import Workspace
 
 app = typer.Typer()
@@ -48,7 +48,7 @@ def serve(
     yes: Yes = False,
 ) -> None:
     """Serve the team, or one agent, over A2A."""
-    from podium.drivers.serve.config import ServeConfig, read_tokens
+    from podium.serve.a2a.config import ServeConfig, read_tokens
 
     def configure(workspace: "Workspace") -> ServeConfig:
         return ServeConfig(
@@ -68,7 +68,7 @@ def serve(
             max_open=max_open,
         )
 
-    context.wait(_serve(configure))
+    bootstrap.wait(_serve(configure))
 
 
 async def _serve(configure: "Callable[[Workspace], ServeConfig]") -> None:
@@ -81,14 +81,14 @@ async def _serve(configure: "Callable[[Workspace], ServeConfig]") -> None:
         # Under nohup, a hang-up is meant to be ignored.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    async with context.driver() as driver:
-        config = configure(driver.services.workspace)
+    async with bootstrap.driver() as driver:
+        config = configure(driver.runtime.workspace)
         os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
-        from podium.drivers.serve.server import serving
-        from podium.team.assignment import NO_MODEL
+        from podium.agent.task_context import NO_MODEL
+        from podium.serve.a2a.server import serving
 
         async with serving(driver, config) as server:
-            if driver.runs_here and not (config.model or driver.services.workspace.model):
+            if driver.runs_here and not (config.model or driver.runtime.workspace.model):
                 note(f"Warning: {NO_MODEL}")
             callers = ", ".join(config.tokens) or "any program on this machine"
             deciders = (

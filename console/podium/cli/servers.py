@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from podium.cli import context, output
+from podium.cli import bootstrap, output
 from podium.cli.options import Json
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import counted
@@ -39,7 +39,7 @@ def add(
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite the server of this name.")] = False,
 ) -> None:
     """Add a server to Podium's own file. Other tools' files are never changed."""
-    from podium.workspace.edits import add_server
+    from podium.workspace.config_writer import add_server
 
     # Unknown options are let through for the command's sake, so another client's would become the command.
     stray = [word for word in target if word.startswith("-")]
@@ -55,7 +55,7 @@ def add(
         raise UsageError("Give one URL (with --transport http or sse), or a command after `--`.")
     entry: dict[str, Any] = {"url": target[0]} if is_url else {"command": target[0], "args": target[1:]}
     extras = {"type": transport, "env": _pairs(env, "=", "--env"), "headers": _pairs(header, ":", "--header")}
-    workspace = context.workspace(quiet=True)
+    workspace = bootstrap.workspace(quiet=True)
     entry |= {key: value for key, value in extras.items() if value}
     path = add_server(workspace, name, entry, user=user, overwrite=replace)
     output.note(f"Added '{name}' to {path}.")
@@ -68,24 +68,24 @@ def list_(as_json: Json = False) -> None:
     """List the servers, without starting them. `podium doctor` tries each."""
 
     async def show() -> None:
-        async with context.services() as services:
+        async with bootstrap.runtime() as runtime:
             keys = ("name", "state", "transport", "source", "detail", "tools")
-            items = [{key: getattr(status, key) for key in keys} for status in services.hub.statuses()]
+            items = [{key: getattr(status, key) for key in keys} for status in runtime.hub.statuses()]
         for item in () if as_json else items:
             item["tools"] = len(item["tools"])
         output.listing(
             items, ("name", "state", "transport", "tools", "source", "detail"), as_json=as_json, empty="None."
         )
 
-    context.wait(show())
+    bootstrap.wait(show())
 
 
 @group.command()
 def remove(name: str, user: User = False) -> None:
     """Remove a server from Podium's own file."""
-    from podium.workspace.edits import remove_server
+    from podium.workspace.config_writer import remove_server
 
-    workspace = context.workspace(quiet=True)
+    workspace = bootstrap.workspace(quiet=True)
     output.note(f"Removed '{name}' from {remove_server(workspace, name, user=user or None)}.")
     if workspace.trusted and not workspace.reload().trusted:
         output.note(f"Another file here also has a server '{name}'. Read it, then run: podium trust")
@@ -97,13 +97,13 @@ def login(name: str) -> None:
     import sys
 
     async def sign_in() -> None:
-        async with context.services(interactive=sys.stdin.isatty()) as services:
-            status = await services.hub.sign_in(name, lambda url: output.note(f"To sign in, open: {url}"))
+        async with bootstrap.runtime(interactive=sys.stdin.isatty()) as runtime:
+            status = await runtime.hub.sign_in(name, lambda url: output.note(f"To sign in, open: {url}"))
         if status.state != "ready":
             raise PodiumError(f"The server '{name}' is {status.state}. {status.detail}")
         output.note(f"Signed in to '{name}', which has {counted(len(status.tools), 'tool')}.")
 
-    context.wait(sign_in())
+    bootstrap.wait(sign_in())
 
 
 @group.command()
@@ -111,8 +111,8 @@ def logout(name: str) -> None:
     """Forget a server's OAuth tokens."""
 
     async def sign_out() -> None:
-        async with context.services(quiet=True) as services:
-            await services.hub.sign_out(name)
+        async with bootstrap.runtime(quiet=True) as runtime:
+            await runtime.hub.sign_out(name)
         output.note(f"Signed out of '{name}'.")
 
-    context.wait(sign_out())
+    bootstrap.wait(sign_out())

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from podium.cli import context, output
+from podium.cli import bootstrap, output
 from podium.cli.options import Json
 
 app = typer.Typer()
@@ -15,7 +15,7 @@ def trust(revoke: Annotated[bool, typer.Option("--revoke", help="Withdraw trust.
     """Trust this workspace's configuration, until those settings change."""
     from podium.workspace import trust as trusting
 
-    workspace = context.workspace(quiet=True)
+    workspace = bootstrap.workspace(quiet=True)
     if revoke:
         trusting.distrust(workspace)
         output.result(f"{workspace.root} is no longer trusted.")
@@ -28,9 +28,11 @@ def trust(revoke: Annotated[bool, typer.Option("--revoke", help="Withdraw trust.
 @app.command()
 def init() -> None:
     """Write a commented starter podium.toml."""
-    from podium.workspace import edits
+    from podium.workspace import config_writer
 
-    output.result(f"Wrote {edits.init(context.workspace(quiet=True))}. Every setting in it is a comment.")
+    output.result(
+        f"Wrote {config_writer.init(bootstrap.workspace(quiet=True))}. Every setting in it is a comment."
+    )
 
 
 @app.command()
@@ -38,15 +40,15 @@ def doctor(as_json: Json = False) -> None:
     """Check the model, servers, sandbox, memory and files, and say how to mend each fault."""
     from dataclasses import asdict
 
-    from podium.drivers.doctor import examine
+    from podium.client.diagnostics import examine
 
     async def check() -> int:
-        async with context.services(quiet=True) as services:
-            findings = await examine(services)
+        async with bootstrap.runtime(quiet=True) as runtime:
+            findings = await examine(runtime)
         if as_json:
             output.data([asdict(finding) for finding in findings])
         else:
             output.result("\n".join(f"{each.status:<8}{each.name}: {each.detail}" for each in findings))
         return int(any(finding.status == "fault" for finding in findings))
 
-    raise typer.Exit(context.wait(check()))
+    raise typer.Exit(bootstrap.wait(check()))

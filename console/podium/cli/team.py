@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from podium.cli import agents, context, output
+from podium.cli import agents, bootstrap, output
 from podium.cli.options import Json
 
 app = typer.Typer()
@@ -16,7 +16,7 @@ _DISCOVERY_SECONDS = 20.0
 @app.command()
 def skills(as_json: Json = False) -> None:
     """List the skills."""
-    found = context.workspace().skills.values()
+    found = bootstrap.workspace().skills.values()
     items = [
         {"name": skill.name, "description": skill.description, "source": skill.source} for skill in found
     ]
@@ -26,7 +26,7 @@ def skills(as_json: Json = False) -> None:
 @app.command()
 def flows(as_json: Json = False) -> None:
     """List the saved flows."""
-    found = context.workspace().flows.items()
+    found = bootstrap.workspace().flows.items()
     items = [
         {"name": name, "steps": len(flow.steps), "description": flow.description} for name, flow in found
     ]
@@ -46,8 +46,8 @@ def tools(
     from podium.core.text import clean
 
     async def show() -> None:
-        async with context.services() as services:
-            hub = services.hub
+        async with bootstrap.runtime() as runtime:
+            hub = runtime.hub
             hub.start()
             await hub.discover(_DISCOVERY_SECONDS)
             for server in hub.statuses():
@@ -56,8 +56,8 @@ def tools(
                     output.note(f"Warning: the server '{server.name}' is not ready. {why}")
             chosen = dict.fromkeys(hub.tools, "")
             if message is not None:
-                found = await services.catalogue.search(
-                    services.inventory.entries, clean(message), {"tool": 10}, rank=True
+                found = await runtime.catalogue.search(
+                    runtime.inventory.entries, clean(message), {"tool": 10}, rank=True
                 )
                 chosen = {hit.entry.name: hit.why for hit in found["tool"]}
             items = [
@@ -73,4 +73,4 @@ def tools(
             ]
         output.listing(items, ("name", "description"), as_json=as_json, empty="No tool fits that.")
 
-    context.wait(show())
+    bootstrap.wait(show())

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-from podium.core import quoting
+from podium.core import shell_quoting
 from podium.core.graph import Flaw, Shape, with_reviews
 from podium.core.steps import StepSpec
 from podium.core.text import suggest
@@ -150,8 +150,8 @@ def render_command(text: str, names: Mapping[str, Any]) -> str:
         return text
     pieces = str(_guarded(text, lambda: _template(text, True)(names))).split("\0")
     try:
-        return quoting.join(pieces)
-    except quoting.Unsafe as error:
+        return shell_quoting.join(pieces)
+    except shell_quoting.Unsafe as error:
         raise TemplateError(str(error)) from error
 
 

@@ -10,23 +10,24 @@ from podium.core import events as ev
 from podium.core.apply import apply
 from podium.core.errors import PodiumError, UsageError
 from podium.core.schedule import Work, next_steps, resting, withdrawing
-from podium.drivers import common, telemetry
+from podium.drivers import command_handling
+from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
 from podium.drivers.ownership import Claim, claim, relay
-from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
-from podium.journal.log import RunLog
-from podium.journal.port import OwnedJournal
-from podium.team.perform import perform
-from podium.team.services import Services
-from podium_servers.children import reap
+from podium.executors.perform import perform
+from podium.journal.base import OwnedJournal
+from podium.journal.run_log import RunLog
+from podium.runtime.runtime import Runtime
+from podium.telemetry import recorder
+from podium_servers.shared.process_ledger import reap
 
 _COMMAND_POLL_SECONDS = 0.25
 
 
-class Crew:
+class SegmentRunner:
     """Keeps the running segments equal to what the scheduler lists."""
 
-    def __init__(self, log: RunLog, services: Services, *, assume_yes: bool) -> None:
-        self._log, self._services, self._assume_yes = log, services, assume_yes
+    def __init__(self, log: RunLog, runtime: Runtime, *, assume_yes: bool) -> None:
+        self._log, self._runtime, self._assume_yes = log, runtime, assume_yes
         self._jobs: dict[Work, asyncio.Task[None]] = {}
         self._unsubscribe = log.subscribe(lambda events: self._align() if events or log.failure else None)
         self._stopping = False
@@ -46,13 +47,13 @@ class Crew:
             if work not in self._jobs:
                 self._jobs[work] = asyncio.create_task(self._run(work), name=work.id)
                 self._jobs[work].add_done_callback(partial(self._ended, work))
-        if self._assume_yes and not halted and common.assumed(state):
-            log.record(common.assumed).cancel()
+        if self._assume_yes and not halted and command_handling.auto_approvals(state):
+            log.record(command_handling.auto_approvals).cancel()
 
     async def _run(self, work: Work) -> None:
         # The log's failure is reported through the handle.
         with suppress(PodiumError):
-            await perform(self._log, work, self._services, assume_yes=self._assume_yes)
+            await perform(self._log, work, self._runtime, assume_yes=self._assume_yes)
 
     def _ended(self, work: Work, _: asyncio.Task[None]) -> None:
         """A callback, since a job that is cancelled before its first step runs none of its own code."""
@@ -74,7 +75,7 @@ class LocalRun(RunHandle):
         super().__init__(log)
         self._driver, self._assume_yes = driver, assume_yes
         self._claim: Claim | None = None
-        self._crew: Crew | None = None
+        self._runner: SegmentRunner | None = None
         self._holder: str | None = None
         self._handover = asyncio.Lock()
         if claimed:
@@ -84,8 +85,8 @@ class LocalRun(RunHandle):
 
     def _drive(self, claimed: Claim) -> None:
         self._claim = claimed
-        self._driver.services.hub.start()
-        self._crew = Crew(self.log, self._driver.services, assume_yes=self._assume_yes)
+        self._driver.runtime.hub.start()
+        self._runner = SegmentRunner(self.log, self._driver.runtime, assume_yes=self._assume_yes)
 
     @property
     def following(self) -> str | None:
@@ -107,7 +108,7 @@ class LocalRun(RunHandle):
             self.log.notify()
 
     async def _follow(self) -> None:
-        self.log.absorb(await self._driver.store.follow(self.id, self.state.seq))
+        self.log.apply_rows(await self._driver.store.follow(self.id, self.state.seq))
         async with self._handover:
             await self.find_holder()
             orphaned = (
@@ -124,7 +125,7 @@ class LocalRun(RunHandle):
             if blobs and not self._claim:
                 raise UsageError(f"Files can be attached only where the run is driven, in {self.following}.")
             for content in blobs:
-                self.log.keep(content)
+                self.log.put_blob(content)
             await self._driver.deliver(self.log, command, owned=bool(self._claim))
 
     async def close(self, reason: str = "Podium was closed.") -> None:
@@ -133,7 +134,7 @@ class LocalRun(RunHandle):
         self._driver.handles.discard(self)
         self._watcher.cancel()
         await asyncio.wait([self._watcher])
-        if self._claim and self._crew:
+        if self._claim and self._runner:
             try:
                 with suppress(PodiumError):
                     await self.log.record(
@@ -143,42 +144,42 @@ class LocalRun(RunHandle):
                             else []
                         )
                     )
-                await self._crew.stop()
+                await self._runner.stop()
             finally:
                 await self._claim.release()
 
 
 class LocalDriver(Driver):
-    def __init__(self, journal: OwnedJournal, services: Services) -> None:
-        super().__init__(journal, services)
+    def __init__(self, journal: OwnedJournal, runtime: Runtime) -> None:
+        super().__init__(journal, runtime)
         self.store = journal
         self.handles: set[LocalRun] = set()
-        self._children = services.workspace.paths.folder("children")
+        self._children = runtime.workspace.paths.folder("children")
 
     def _log(self, run: str, epoch: int | None = None) -> RunLog:
-        log = RunLog(self.store, run, epoch=epoch, secrets=self.services.secrets)
-        telemetry.watch(log, self.services)
+        log = RunLog(self.store, run, epoch=epoch, secrets=self.runtime.secrets)
+        recorder.watch(log, self.runtime)
         return log
 
     async def claim(self, log: RunLog) -> Claim | None:
         return await claim(self.store, log, self._children)
 
-    async def start(self, opening: Opening, options: RunOptions) -> RunHandle:
-        log = self._log(options.run or common.new_run_id(), epoch=0)
+    async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle:
+        log = self._log(options.run or command_handling.new_run_id(), epoch=0)
         claimed = Claim(self.store, log)
         if not await self.store.acquire(log.run):
             raise UsageError(f"Run {log.run} is already in the journal. See: podium show {log.run}")
         try:
             for line in await asyncio.to_thread(reap, self._children):
-                self.services.tell(line)
-            await common.create(log, self.services, opening, options)
+                self.runtime.tell(line)
+            await command_handling.create(log, self.runtime, opening, options)
         except BaseException:
             await claimed.release()
             raise
         return LocalRun(self, log, claimed, assume_yes=options.assume_yes)
 
     async def attach(self, run: str, *, assume_yes: bool = False, follow: bool = True) -> RunHandle:
-        await common.check_drivable(self.store, run, str(self.services.workspace.root))
+        await command_handling.check_drivable(self.store, run, str(self.runtime.workspace.root))
         log = self._log(run)
         claimed = await self.claim(log)
         if claimed is None and not follow:
@@ -196,7 +197,7 @@ class LocalDriver(Driver):
         )
 
     async def send(self, run: str, command: commands.Command) -> None:
-        await common.check_drivable(self.store, run)
+        await command_handling.check_drivable(self.store, run)
         log = self._log(run)
         claimed = await self.claim(log)
         try:
@@ -211,27 +212,27 @@ class LocalDriver(Driver):
         """A cancelled remote task must not work on until somebody resumes the run."""
         state = log.state
         # Its credentials are in its own workspace.
-        if state.began and state.began.workspace == str(self.services.workspace.root):
+        if state.began and state.began.workspace == str(self.runtime.workspace.root):
             steps = (step for step in next_steps(state) if isinstance(step, Work))
             due = [work for work in steps if withdrawing(state, state.tasks[work.task])]
-            await asyncio.gather(*(perform(log, work, self.services, assume_yes=False) for work in due))
+            await asyncio.gather(*(perform(log, work, self.runtime, assume_yes=False) for work in due))
 
     async def deliver(self, log: RunLog, command: commands.Command, *, owned: bool) -> None:
         if not owned:
             await log.catch_up()
-        command = common.pinned(log.state, command)
-        rules = common.lasting_rules(log.state, command)
+        command = command_handling.bind_to_request(log.state, command)
+        rules = command_handling.lasting_rules(log.state, command)
         if rules:
-            await common.check_drivable(self.store, log.run, str(self.services.workspace.root))
+            await command_handling.check_drivable(self.store, log.run, str(self.runtime.workspace.root))
         if owned:
             await log.record(lambda state: apply(state, command))
         else:
             await relay(self.store, log, command, self._children)
             await log.catch_up()
-        await common.save_rules(self.services, rules)
+        await command_handling.save_rules(self.runtime, rules)
 
     async def amend(self, run: str, *events: ev.Event) -> None:
-        await common.check_drivable(self.store, run)
+        await command_handling.check_drivable(self.store, run)
         own = next((each for each in self.handles if each.id == run and each.log.epoch is not None), None)
         log = own.log if own else self._log(run)
         claimed = None if own else await self.claim(log)

@@ -10,10 +10,10 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import Refused, apply, recovery
 from podium.core.errors import PodiumError
-from podium.drivers.common import once
-from podium.journal.log import RunLog
-from podium.journal.port import OwnedJournal
-from podium_servers.children import reap
+from podium.drivers.command_handling import deduplicated
+from podium.journal.base import OwnedJournal
+from podium.journal.run_log import RunLog
+from podium_servers.shared.process_ledger import reap
 
 _PROBE_TRIES = 4
 """Listing runs holds each lock for an instant, which is not ownership."""
@@ -29,7 +29,7 @@ class Claim:
         for name, body in await self.journal.submitted(self.log.run):
             refusal = ""
             try:
-                await self.log.record(once(commands.decode(body), name))
+                await self.log.record(deduplicated(commands.decode(body), name))
             except Refused as error:
                 refusal = str(error)
             except (KeyError, ValueError):

@@ -8,18 +8,20 @@ from podium.core import codec
 from podium.core.errors import PodiumError
 from podium.core.events import Event
 from podium.core.state import State
-from podium.journal import waypoints
-from podium.journal.landmarks import Index, ScannedIndex
-from podium.journal.log import replay
-from podium.journal.port import Damaged, Journal, Row
+from podium.journal import state_snapshots
+from podium.journal.base import Damaged, Journal, Row
+from podium.journal.run_log import replay
+from podium.journal.seek_index import Index, ScannedIndex
 
 _PAGE = 400
 """Events folded before the event loop gets a turn."""
 
 
-def fold_rows(rows: Iterable[Row], state: State, pacer: waypoints.Pacer | None = None) -> dict[int, bytes]:
+def fold_rows(
+    rows: Iterable[Row], state: State, pacer: state_snapshots.Pacer | None = None
+) -> dict[int, bytes]:
     """Fold stored rows into `state`, and return the waypoints that fell due."""
-    pacer, due = pacer or waypoints.Pacer(), dict[int, bytes]()
+    pacer, due = pacer or state_snapshots.Pacer(), dict[int, bytes]()
     for row in rows:
         replay((row,), state)
         due |= pacer.due(state)
@@ -46,7 +48,7 @@ class Seeker:
             if seq < state.seq:
                 state, trimmed = State(id=self.run), False
             near = await self.index.waypoint(self.run, seq) if seq > state.seq + 1 else None
-            if near and near[0] > state.seq and (found := waypoints.decode(near[1])):
+            if near and near[0] > state.seq and (found := state_snapshots.decode(near[1])):
                 state, trimmed = found, True
             try:
                 await self._advance(state, seq)
@@ -59,8 +61,8 @@ class Seeker:
             return state
 
     async def _advance(self, state: State, seq: int) -> None:
-        far = seq - state.seq > waypoints.FIRST
-        pacer, made = waypoints.Pacer(state.seq), dict[int, bytes]()
+        far = seq - state.seq > state_snapshots.FIRST
+        pacer, made = state_snapshots.Pacer(state.seq), dict[int, bytes]()
         # From one event back, so that the event itself is known when a waypoint falls right on it.
         while rows := await self.journal.read(self.run, max(state.seq - 1, 0), min(seq, state.seq + _PAGE)):
             fresh = [row for row in rows if row[0] > state.seq]

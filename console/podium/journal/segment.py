@@ -4,10 +4,10 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from podium.core import budget, placement
+from podium.core import budget, file_affinity
 from podium.core import events as ev
 from podium.core.state import State, Task
-from podium.journal.log import Decider, Preview, RunLog
+from podium.journal.run_log import Decider, Preview, RunLog
 
 _STALE_SECONDS = 2.0
 
@@ -17,7 +17,7 @@ class Superseded(Exception):
 
 
 @dataclass(slots=True)
-class Post:
+class WorkerInfo:
     """The cluster worker that a segment runs on."""
 
     name: str
@@ -33,7 +33,7 @@ class Segment:
     log: RunLog
     task_id: str
     number: int
-    post: Post | None = None
+    post: WorkerInfo | None = None
 
     @property
     def state(self) -> State:
@@ -73,19 +73,19 @@ class Segment:
                 raise Superseded
         return events
 
-    def _admit(self, events: Sequence[ev.Event], post: Post) -> Sequence[ev.Event]:
+    def _admit(self, events: Sequence[ev.Event], post: WorkerInfo) -> Sequence[ev.Event]:
         if post.draining and any(isinstance(event, ev.ModelRequested | ev.CallStarted) for event in events):
             raise Superseded
         for event in events:
             if isinstance(event, ev.CallStarted) and (call := self.state.calls.get(event.call)):
                 self.check_site(call.tool)
-                if call.tool in placement.WRITES and not self.state.site:
-                    return [*events, ev.Notice(text=placement.describe(post.site))]
+                if call.tool in file_affinity.WRITES and not self.state.site:
+                    return [*events, ev.Notice(text=file_affinity.describe(post.site))]
         return events
 
     def check_site(self, tool: str) -> None:
         """Ends the segment if the tool needs files that are elsewhere. The next one runs there."""
-        if placement.misplaced(self.state, self.task, tool):
+        if file_affinity.misplaced(self.state, self.task, tool):
             raise Superseded
 
     async def append(self, *events: ev.Event) -> list[ev.Event]:

@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
-from podium.memory.database import Database
 from podium.memory.schema import SCHEMA, VERSION
 from podium.memory.store import Store
-from podium.memory.terms import terms
+from podium.search.tokenizer import terms
+from podium.storage.sqlite import Database
 
 Change = tuple[str, str, str | None]
 """A table, a row's key, and the row, or None if it is gone. Both are JSON."""

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
 
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import clean, clip, one_line, redact
-from podium.memory import keywords
-from podium.memory.embedder import BRIEF, DEFAULT, PATIENT, Embedder
+from podium.memory import keyword_search
 from podium.memory.items import IndexReport, Item, Kind, Progress, Scope
 from podium.memory.store import Store
-from podium.workspace.paths import Paths
+from podium.search.embedder import BRIEF, DEFAULT, PATIENT, Embedder
+from podium.storage.paths import Paths
 
 if TYPE_CHECKING:
-    from podium.memory.meaning import Meaning, Neighbours
+    from podium.memory.semantic_search import Meaning, Neighbours
 
 __all__ = ["IndexReport", "Item", "Memory"]
 
@@ -129,10 +129,10 @@ class Memory:
         """`deny` holds permission rules: what agents may not read is not indexed, as they would recall it."""
 
         def work() -> IndexReport:
-            from podium.memory import documents
+            from podium.memory import file_indexer
 
             root = self.paths.root
-            report = documents.index(self.store, root, path, self._relay(progress), self._secrets, deny)
+            report = file_indexer.index(self.store, root, path, self._relay(progress), self._secrets, deny)
             self._catch_up(progress)
             return report
 
@@ -230,13 +230,15 @@ class Memory:
 
     def _match(
         self, query: str, limit: int, but_run: str | None, but_tasks: Collection[str]
-    ) -> keywords.Matches | None:
+    ) -> keyword_search.Matches | None:
         if self.store.is_empty(but_run):
             return None
         skip = self.store.of_run(but_run).union(*(self.store.of_run(run, "task") for run in but_tasks))
-        return keywords.match(self.store, query, limit, skip)
+        return keyword_search.match(self.store, query, limit, skip)
 
-    def _score(self, query: str, matches: keywords.Matches, near: "Neighbours | None") -> builtins.list[Item]:
+    def _score(
+        self, query: str, matches: keyword_search.Matches, near: "Neighbours | None"
+    ) -> builtins.list[Item]:
         scored = []
         readable = near.model.reads(query) if near else 0.0
         for seq, item in self.store.numbered({*matches.seqs, *(near.cosines if near else ())}).items():
@@ -250,7 +252,7 @@ class Memory:
         return sorted(scored, key=lambda item: (-item.score, -item.time))
 
     def _vectors(self) -> "Meaning":
-        from podium.memory.meaning import Meaning
+        from podium.memory.semantic_search import Meaning
 
         with self._lock:
             if self.closed:

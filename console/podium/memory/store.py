@@ -11,10 +11,10 @@ from typing import Any
 
 from podium.core.errors import UsageError
 from podium.core.text import one_line
-from podium.memory.database import Database
 from podium.memory.items import Item, Kind, Scope, digest
 from podium.memory.schema import SCHEMA, USER, VERSION
-from podium.memory.terms import terms
+from podium.search.tokenizer import terms
+from podium.storage.sqlite import Database
 
 _COLUMNS = "id, text, source, kind, space, run, time, hashes"
 _VISIBLE = f"space IN (?, '{USER}')"

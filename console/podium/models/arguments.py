@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from podium.models.fragments import read_json
+from podium.models.adapters.openai_tool_calls import read_json
 
 Schema = dict[str, Any]
 _ANYTHING = frozenset({"object", "array", "string", "number", "boolean", "null"})

@@ -7,9 +7,11 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
-from podium.models import attempts, bridge
-from podium.models.faults import Fault, explain
-from podium.models.port import (
+from podium.models import retry
+from podium.models.adapters import litellm_bridge
+from podium.models.endpoints import Endpoint, EndpointResolver, is_embedded
+from podium.models.errors import Fault, explain
+from podium.models.types import (
     ModelConfig,
     ModelError,
     ModelInfo,
@@ -17,10 +19,9 @@ from podium.models.port import (
     ModelRequest,
     Watcher,
 )
-from podium.models.routes import Route, Router, is_embedded
 
 if TYPE_CHECKING:
-    from podium.models.direct import Direct
+    from podium.models.adapters.openai_chat import Direct
     from podium.models.embedded.engine import Embedded
 
 _UNWATCHED = Watcher()
@@ -30,15 +31,15 @@ def _import_direct() -> ModuleType:
     # Half of httpx's import time is its optional command line (click, rich, pygments).
     # A None here makes that import fail, as it does where the extra is not installed.
     sys.modules.setdefault("httpx._main", cast(ModuleType, None))
-    return importlib.import_module("podium.models.direct")
+    return importlib.import_module("podium.models.adapters.openai_chat")
 
 
 class Models:
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
-        self._router = Router(config)
+        self._router = EndpointResolver(config)
         self._infos: dict[str, ModelInfo] = {}
-        self._routes: dict[str, Route] = {}
+        self._routes: dict[str, Endpoint] = {}
         self._ready: set[tuple[bool, str]] = set()
         self._reading = asyncio.Lock()
         self._loading = asyncio.Lock()
@@ -94,15 +95,17 @@ class Models:
         if self._embedded:
             await self._embedded.close()
 
-    async def _send(self, route: Route, retries: int, request: ModelRequest, watcher: Watcher) -> ModelReply:
+    async def _send(
+        self, route: Endpoint, retries: int, request: ModelRequest, watcher: Watcher
+    ) -> ModelReply:
         try:
-            return await attempts.send(request, route, await self._adapter(route), watcher, retries)
+            return await retry.send(request, route, await self._adapter(route), watcher, retries)
         except Fault as fault:
             error = explain(fault, route, self._config.env)
             error.code = str(fault.status) if fault.status >= 400 else fault.kind.name.lower()
             raise error from None
 
-    async def _route(self, name: str, watcher: Watcher) -> Route:
+    async def _route(self, name: str, watcher: Watcher) -> Endpoint:
         if is_embedded(full := self.resolve(name)):
             engine = await self._engine()
             base_url, key = await engine.endpoint(full, watcher)
@@ -112,13 +115,13 @@ class Models:
                 self._routes[name] = await asyncio.to_thread(self._router.route, name)
         return self._routes[name]
 
-    async def _adapter(self, route: Route) -> attempts.Adapter:
+    async def _adapter(self, route: Endpoint) -> retry.Adapter:
         need = (route.direct, route.base_url)
         if not route.direct:
             if need not in self._ready:
-                await bridge.load()
+                await litellm_bridge.load()
                 self._ready.add(need)
-            return bridge.chunks
+            return litellm_bridge.chunks
         async with self._loading:
             if self._direct is None or need not in self._ready:
                 module = await asyncio.to_thread(_import_direct)

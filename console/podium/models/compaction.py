@@ -8,7 +8,7 @@ from itertools import takewhile
 from podium.core.messages import Message
 from podium.core.record import once_each
 from podium.core.text import clip
-from podium.models.port import ModelError, ModelInfo, ModelRequest
+from podium.models.types import ModelError, ModelInfo, ModelRequest
 
 Ask = Callable[[str, str], Awaitable[str]]
 

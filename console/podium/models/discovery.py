@@ -4,9 +4,9 @@ import importlib.util
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from podium.models.port import ModelConfig, ModelError
+from podium.models.endpoints import EndpointResolver, is_embedded
 from podium.models.providers import PROVIDERS, first_set
-from podium.models.routes import Router, is_embedded
+from podium.models.types import ModelConfig, ModelError
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def offers(env: Mapping[str, str]) -> list[Offer]:
 
 def check(name: str, config: ModelConfig) -> str | None:
     """Why `name` cannot work as configured, with the fix; None if only a request could tell."""
-    router = Router(config)
+    router = EndpointResolver(config)
     try:
         if not is_embedded(router.resolve(name)):
             router.route(name)

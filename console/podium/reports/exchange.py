@@ -4,12 +4,12 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from podium.core import context
+from podium.core import model_context
 from podium.core.messages import Message, ToolSpec
 from podium.core.state import Exchange, State
-from podium.journal.port import Journal
+from podium.journal.base import Journal
 from podium.models import compaction
-from podium.models.port import ModelInfo, ModelRequest
+from podium.models.types import ModelInfo, ModelRequest
 
 
 async def request_of(journal: Journal, state: State, exchange: Exchange) -> ModelRequest:
@@ -18,14 +18,14 @@ async def request_of(journal: Journal, state: State, exchange: Exchange) -> Mode
 
     async def text(key: str) -> str:
         data = await journal.blob(state.id, key)
-        return context.FORGOTTEN if data is None else data.decode(errors="replace")
+        return model_context.FORGOTTEN if data is None else data.decode(errors="replace")
 
     if asked.text:
         messages = [Message(role="user", content=await text(asked.text))]
     else:
-        stored = context.sent(state, exchange)
-        blobs = {key: await journal.blob(state.id, key) for key in context.blob_keys(stored)}
-        messages = context.expand(stored, blobs)
+        stored = model_context.sent(state, exchange)
+        blobs = {key: await journal.blob(state.id, key) for key in model_context.blob_keys(stored)}
+        messages = model_context.expand(stored, blobs)
     tools = _tools(await text(asked.tools)) if asked.tools else []
     request = ModelRequest(asked.model, await text(asked.system), messages, tools, asked.temperature)
     if not asked.window:
@@ -38,7 +38,7 @@ def _tools(text: str) -> list[ToolSpec]:
     try:
         return [ToolSpec.model_validate(tool) for tool in json.loads(text)]
     except (ValueError, TypeError):
-        return [ToolSpec(name=context.FORGOTTEN, parameters={})]
+        return [ToolSpec(name=model_context.FORGOTTEN, parameters={})]
 
 
 def as_data(request: ModelRequest, exchange: Exchange) -> dict[str, Any]:

@@ -16,10 +16,10 @@ from podium.core import events as ev
 from podium.core.errors import UsageError
 from podium.core.state import State
 from podium.core.text import REDACTED, clean_data
-from podium.journal.log import describe
-from podium.journal.port import Batch, Damaged, Journal, Row
+from podium.journal.base import Batch, Damaged, Journal, Row
+from podium.journal.run_log import describe
 from podium.journal.seeking import fold_rows
-from podium.journal.waypoints import Pacer
+from podium.journal.state_snapshots import Pacer
 from podium.reports import summary
 
 FORMAT, VERSION = "podium-run", 1

@@ -5,15 +5,15 @@ from itertools import takewhile
 from typing import Any
 
 from podium.core import events as ev
-from podium.core import placement
+from podium.core import file_affinity
 from podium.core.apply import choices, recovery
 from podium.core.fold import fold
 from podium.core.schedule import run_status
 from podium.core.state import Call, State, Task
 from podium.core.steps import ORCHESTRATOR
 from podium.core.text import clip, counted, inert, one_line, visible
-from podium.journal.log import replay
-from podium.journal.port import Journal
+from podium.journal.base import Journal
+from podium.journal.run_log import replay
 
 _BODY_CHARS = 6_000
 
@@ -168,7 +168,7 @@ def as_text(state: State) -> str:
     if state.interrupted:
         lines.append(f"Interrupted: {inert(state.interrupted)} To go on: podium resume {state.id}")
     if state.site:
-        lines.append(inert(placement.describe(state.site)))
+        lines.append(inert(file_affinity.describe(state.site)))
     lines += map(inert, _warnings(state))
     if tasks := steps(state):
         lines += ["", "Steps"]

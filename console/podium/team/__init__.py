@@ -1,1 +1,1 @@
-"""The orchestrator, the executors and the A2A between them."""
+"""Who is on the team: the registry, agent cards and health."""

@@ -5,11 +5,11 @@ from functools import cached_property
 
 from podium.core.events import Grant
 from podium.core.steps import ORCHESTRATOR
-from podium.memory.entries import Entry
-from podium.memory.terms import terms
+from podium.search.tokenizer import terms
+from podium.search.types import Entry
 from podium.team.registry import Registry
-from podium.tools.access import granted
-from podium.tools.mcp.hub import Hub
+from podium.tools.grants import granted
+from podium.tools.mcp.manager import McpManager
 from podium.tools.mcp.types import ToolInfo
 from podium.workspace.workspace import Workspace
 
@@ -19,7 +19,9 @@ _TASK_CHARS = 600
 class Inventory:
     """A snapshot; `versions` tells when another is due."""
 
-    def __init__(self, versions: tuple[int, int], workspace: Workspace, hub: Hub, registry: Registry) -> None:
+    def __init__(
+        self, versions: tuple[int, int], workspace: Workspace, hub: McpManager, registry: Registry
+    ) -> None:
         self.versions = versions
         self._tools = dict(hub.tools)
         self._usable: dict[tuple[Grant, ...], frozenset[str]] = {}

@@ -10,8 +10,8 @@ from weakref import WeakSet
 from podium.core.state import State, Task
 from podium.core.steps import ORCHESTRATOR
 from podium.core.text import suggest
-from podium.journal.log import RunLog
-from podium.team.a2a.health import Monitor, Replica
+from podium.journal.run_log import RunLog
+from podium.team.health import Monitor, Replica
 from podium.workspace.specs import RemoteSpec
 from podium.workspace.workspace import Workspace
 

@@ -8,9 +8,9 @@ from podium.core import rules
 from podium.core.calls import SHELL
 from podium.core.state import Call
 from podium.core.text import REDACTED, one_line
+from podium.tools.environment import ToolEnvironment
 from podium.tools.gate import READ, Inspection, Refusal
 from podium.tools.mcp.types import ToolInfo
-from podium.tools.toolbox import Toolbox
 from podium_servers.errors import Forbidden, Refused
 
 SEARCH = "files__search"
@@ -24,7 +24,7 @@ def only_reads(tool: ToolInfo) -> bool:
     return tool.bundled and tool.name in _READS
 
 
-def inspect(toolbox: Toolbox, tool: ToolInfo, call: Call) -> Inspection:
+def inspect(toolbox: ToolEnvironment, tool: ToolInfo, call: Call) -> Inspection:
     """Blocks on the file system."""
     found = Inspection(
         default="allow" if tool.bundled and tool.name in _LOCAL_READS else "ask",
@@ -40,7 +40,7 @@ def inspect(toolbox: Toolbox, tool: ToolInfo, call: Call) -> Inspection:
         # Another server has taken the name. A rule for docs/* must still not cover docs/../x.
         found.subject = posixpath.normpath(found.subject)
     elif tool.bundled and tool.name == SHELL:
-        from podium_servers import sandbox
+        from podium_servers.shell import sandbox
 
         found.title, found.view = f"{call.agent} wants to run a command", "command"
         found.body, found.note = found.subject or "", sandbox.describe(toolbox.config)
@@ -62,7 +62,7 @@ def _refuse_invented(tool: ToolInfo, call: Call) -> None:
         )
 
 
-def _locate(toolbox: Toolbox, tool: ToolInfo, found: Inspection) -> None:
+def _locate(toolbox: ToolEnvironment, tool: ToolInfo, found: Inspection) -> None:
     from podium_servers.files.confine import locate
 
     try:
@@ -74,7 +74,7 @@ def _locate(toolbox: Toolbox, tool: ToolInfo, found: Inspection) -> None:
     found.subject, found.secret = place.shown, place.secret
 
 
-def closed_to_search(toolbox: Toolbox, grants: Sequence[ev.Grant], start: str) -> tuple[str, ...]:
+def closed_to_search(toolbox: ToolEnvironment, grants: Sequence[ev.Grant], start: str) -> tuple[str, ...]:
     """A rule that catches `start` itself is left out: the gate has denied the search, or asked about it."""
     permissions = toolbox.workspace.settings.permissions
     texts = (*permissions.deny, *permissions.ask, *(text for grant in grants for text in grant.denied))
@@ -88,7 +88,7 @@ def closed_to_search(toolbox: Toolbox, grants: Sequence[ev.Grant], start: str) -
     )
 
 
-def keep_keys(toolbox: Toolbox, call: Call, path: str, secrets: Collection[str]) -> None:
+def keep_keys(toolbox: ToolEnvironment, call: Call, path: str, secrets: Collection[str]) -> None:
     """Refuse to write the mark that stands for a key into the file that holds that key."""
     from podium_servers.files.disk import load
 
@@ -110,7 +110,9 @@ def keep_keys(toolbox: Toolbox, call: Call, path: str, secrets: Collection[str])
         )
 
 
-def add_diff(toolbox: Toolbox, tool: ToolInfo, call: Call, found: Inspection, *, readable: bool) -> None:
+def add_diff(
+    toolbox: ToolEnvironment, tool: ToolInfo, call: Call, found: Inspection, *, readable: bool
+) -> None:
     """Reads the file, so call it only for a call that is not denied."""
     from podium_servers.files.changes import preview
 
@@ -130,7 +132,7 @@ def add_diff(toolbox: Toolbox, tool: ToolInfo, call: Call, found: Inspection, *,
         found.note = "No diff is shown, as a rule restricts reading this file."
 
 
-def file_digest(toolbox: Toolbox, path: str) -> str | None:
+def file_digest(toolbox: ToolEnvironment, path: str) -> str | None:
     """None if the file cannot be read."""
     from podium_servers.files.changes import digest
 

@@ -14,14 +14,14 @@ from podium.core.state import Call
 from podium.core.text import clip, suggest
 from podium.core.tracing import traceparent
 from podium.journal.segment import Segment
+from podium.journal.waiting import uninterrupted, until
 from podium.tools import inspection as inspector
 from podium.tools import results
-from podium.tools.access import granted, withheld
+from podium.tools.environment import ToolEnvironment
 from podium.tools.gate import READ, Inspection, Refusal
-from podium.tools.mcp.hub import Hub
+from podium.tools.grants import granted, withheld
+from podium.tools.mcp.manager import McpManager
 from podium.tools.mcp.types import Form, FormReply, NeedsInput, NotSent, OutcomeUnknown, ToolInfo, ToolOutput
-from podium.tools.toolbox import Toolbox
-from podium.tools.waiting import uninterrupted, until
 
 _log = logging.getLogger(__name__)
 DISCOVERY_SECONDS = 20.0
@@ -29,12 +29,14 @@ _QUIET_SECONDS = 1.0
 _SNAPSHOTTING = "Taking a snapshot of the workspace, for undo."
 
 
-def find_tool(hub: Hub, name: str) -> ToolInfo | None:
+def find_tool(hub: McpManager, name: str) -> ToolInfo | None:
     return hub.tools.get(name) or next((tool for tool in hub.tools.values() if tool.full_name == name), None)
 
 
 class McpTool:
-    def __init__(self, segment: Segment, hub: Hub, toolbox: Toolbox, grants: Sequence[ev.Grant]) -> None:
+    def __init__(
+        self, segment: Segment, hub: McpManager, toolbox: ToolEnvironment, grants: Sequence[ev.Grant]
+    ) -> None:
         self._segment, self._hub, self._toolbox, self._grants = segment, hub, toolbox, grants
         self._is_step = segment.task.kind == "tool" and segment.task.role != "check"
 
@@ -196,7 +198,7 @@ class McpTool:
         """We cancelled the call. Only of our own shell do we know how far it got."""
         output = None
         if tool.bundled and tool.name == SHELL:
-            from podium_servers.shell import killed_output
+            from podium_servers.shell.server import killed_output
 
             output = await killed_output(self._key(call))
         segment = self._segment
@@ -252,7 +254,7 @@ class McpTool:
         if not text:
             return ()
         note = Attachment(
-            kind="text", blob=segment.log.keep(text), label="AGENTS.md: instructions for this folder"
+            kind="text", blob=segment.log.put_blob(text), label="AGENTS.md: instructions for this folder"
         )
         thread = segment.state.threads[segment.task.thread]
         return (

@@ -5,7 +5,7 @@ from typing import Any
 from podium.core import events as ev
 from podium.core.limits import INLINE_RESULT_CHARS, MAX_STEP_RESULT_CHARS
 from podium.core.messages import Attachment
-from podium.journal.log import RunLog
+from podium.journal.run_log import RunLog
 from podium.tools.mcp.types import ToolOutput
 
 RESULT_SCHEME = "podium://result/"
@@ -17,7 +17,7 @@ def finished(log: RunLog, call: str, output: ToolOutput, **fields: Any) -> ev.Ca
     # Before any cut, which could leave half of a key behind.
     text = log.redact(output.text)
     images = tuple(
-        Attachment(kind="image", blob=log.keep(data), media_type=media_type)
+        Attachment(kind="image", blob=log.put_blob(data), media_type=media_type)
         for media_type, data in output.images
     )
     fields["attachments"] = (*fields.get("attachments", ()), *images)
@@ -27,7 +27,7 @@ def finished(log: RunLog, call: str, output: ToolOutput, **fields: Any) -> ev.Ca
             f"[… {len(text):,} characters in all. For the rest, call "
             f'read_resource(uri="{RESULT_SCHEME}{call}", offset={shown}). It ends: …]'
         )
-        fields |= {"blob": log.keep(text), "loaded": ("read_resource",)}
+        fields |= {"blob": log.put_blob(text), "loaded": ("read_resource",)}
         text = f"{text[:shown]}\n{note}\n{text[-_TAIL_CHARS:]}"
     return ev.CallFinished(call=call, status="failed" if output.is_error else "done", result=text, **fields)
 

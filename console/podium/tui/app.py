@@ -13,10 +13,10 @@ from textual import events
 
 from podium.core.errors import PodiumError
 from podium.tui.base import BaseApp
-from podium.tui.live import LiveScreen
+from podium.tui.screens.main import LiveScreen
 
 if TYPE_CHECKING:
-    from podium.drivers.desk import Desk
+    from podium.client.session import Desk
 
 
 @dataclass(frozen=True)

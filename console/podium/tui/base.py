@@ -11,8 +11,9 @@ from textual.notifications import Notify, SeverityLevel
 from textual.theme import Theme
 
 from podium.core.text import clip, counted, inert, suggest
-from podium.tui import keymap, look, reader
-from podium.tui.hints import bindings_of, key_name
+from podium.tui import keymap, styles
+from podium.tui.screens import text_viewer
+from podium.tui.widgets.key_hints import bindings_of, key_name
 
 DARK = Theme(
     name="podium-dark",
@@ -171,7 +172,7 @@ class BaseApp(App[int]):
     def action_help(self) -> None:
         self.show_help()
 
-    def show_help(self, *more: reader.Part) -> None:
+    def show_help(self, *more: text_viewer.Part) -> None:
         screen, focused = self.screen, self.focused
         if isinstance(screen, HelpScreen):
             screen.dismiss()
@@ -185,13 +186,13 @@ class BaseApp(App[int]):
             if binding.show or binding.id or (binding in own and not binding.action.startswith(_EDITING)):
                 row = (key_name(screen, binding), binding.tooltip or binding.description)
                 (here if binding in own else anywhere).append(row)
-        parts = [reader.paragraph(about)] if about else []
+        parts = [text_viewer.paragraph(about)] if about else []
         for heading, rows in (("Here", here), ("Anywhere", anywhere)):
-            parts += [reader.title(heading), reader.fields(rows, look.KEY)] if rows else []
+            parts += [text_viewer.title(heading), text_viewer.fields(rows, styles.KEY)] if rows else []
         self.push_screen(HelpScreen("Keys", [*parts, *more]))
 
 
-class HelpScreen(reader.Reader):
+class HelpScreen(text_viewer.Reader):
     pass
 
 

@@ -8,7 +8,7 @@ from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 from textual.message import Message
 
-from podium.tui import look
+from podium.tui import styles
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ class Palette(Provider):
 
 
 def _shown(command: Command) -> Content:
-    name = look.line(f"/{command.name}", "bold")
+    name = styles.line(f"/{command.name}", "bold")
     return (
-        look.fit(name, max(name.cell_length, 16))
+        styles.fit(name, max(name.cell_length, 16))
         + "  "
-        + look.line(command.about, f"not bold {look.MUTED}", 56)
+        + styles.line(command.about, f"not bold {styles.MUTED}", 56)
     )

@@ -9,8 +9,8 @@ from textual import events
 from textual.content import Content
 from textual.message import Message
 
-from podium.tui import look
-from podium.tui.feed import Feed
+from podium.tui import styles
+from podium.tui.widgets.virtual_list import Feed
 
 _SHOWN, _KEPT = 7, 100
 _WORD = re.compile(r"\S*\Z")
@@ -65,10 +65,10 @@ class Completions(Feed[Candidate], can_focus=False):
         return item
 
     def draw(self, item: Candidate, width: int) -> Sequence[Content]:
-        name = look.line(item.text, "bold")
+        name = styles.line(item.text, "bold")
         return [
             Content.assemble(
-                look.fit(name, max(name.cell_length, 20)), "  ", look.line(item.about, look.MUTED)
+                styles.fit(name, max(name.cell_length, 20)), "  ", styles.line(item.about, styles.MUTED)
             )
         ]
 

@@ -17,9 +17,11 @@ from textual.widgets import Checkbox, Input, OptionList, Select, SelectionList, 
 
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import inert, one_line
-from podium.tui import approval, look, reader
-from podium.tui.composer import Editor, edit_outside
-from podium.tui.hints import Hints
+from podium.tui import styles
+from podium.tui.panes import approvals
+from podium.tui.screens import text_viewer
+from podium.tui.widgets.composer import Editor, edit_outside
+from podium.tui.widgets.key_hints import Hints
 
 T = TypeVar("T")
 _Value = TypeVar("_Value", covariant=True)
@@ -70,7 +72,7 @@ class Choose(ModalScreen[T | None]):
     def __init__(
         self,
         heading: str,
-        parts: Sequence[reader.Part],
+        parts: Sequence[text_viewer.Part],
         options: Sequence[Option[T]],
         *,
         tall: bool = False,
@@ -79,28 +81,28 @@ class Choose(ModalScreen[T | None]):
         super().__init__()
         self.heeds_from = math.inf if unbidden else 0.0
         self._heading, self._options, self._tall = heading, options, tall
-        self.page = reader.Page(parts)
+        self.page = text_viewer.Page(parts)
         self.page.can_focus = False
         self.page.display = bool(parts)
 
     def compose(self) -> ComposeResult:
         size = max(Content(option.label).cell_length for option in self._options)
         with Vertical(classes="dialog -tall" if self._tall else "dialog") as box:
-            box.border_title = look.line(self._heading)
+            box.border_title = styles.line(self._heading)
             yield self.page
             yield _Options(*(_prompt(option, size) for option in self._options))
             yield Hints()
 
     def on_mount(self) -> None:
         def painted() -> None:
-            self.heeds_from = time.monotonic() + approval.GUARD_SECONDS
+            self.heeds_from = time.monotonic() + approvals.GUARD_SECONDS
 
         if self.heeds_from:
             self.call_after_refresh(painted)
 
     def on_resize(self, event: events.Resize) -> None:
         width = min(120 if self._tall else 76, event.size.width * 96 // 100) - 4
-        lines = reader.height(self.page.items, width, event.size.height)
+        lines = text_viewer.height(self.page.items, width, event.size.height)
         fits = lines + min(len(self._options), 14) + 7 <= event.size.height
         self.page.styles.height = lines if fits else "1fr"
         self.query_one(".dialog").styles.height = "auto" if fits else "96%"
@@ -133,9 +135,9 @@ class Choose(ModalScreen[T | None]):
 
 
 def _prompt(option: Option[Any], size: int) -> Content:
-    key = Content.styled(f"{option.key[0]}  ", look.KEY) if option.key else ""
+    key = Content.styled(f"{option.key[0]}  ", styles.KEY) if option.key else ""
     return Content.assemble(
-        key, look.fit(look.line(option.label), size), "  ", look.plain(option.about, look.MUTED)
+        key, styles.fit(styles.line(option.label), size), "  ", styles.plain(option.about, styles.MUTED)
     )
 
 
@@ -161,10 +163,10 @@ class _Entry(ModalScreen[bool]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
-            box.border_title = look.line(self._heading)
+            box.border_title = styles.line(self._heading)
             if self._about:
                 first, _, rest = self._about.partition("\n")
-                about = look.plain(first) + look.plain(rest and f"\n{rest}", look.MUTED)
+                about = styles.plain(first) + styles.plain(rest and f"\n{rest}", styles.MUTED)
                 yield Static(about, classes="about")
             yield from self.body()
             yield Static(id="problem")
@@ -183,7 +185,7 @@ class _Entry(ModalScreen[bool]):
             await work
         except PodiumError as error:
             problem = self.query_one("#problem", Static)
-            problem.update(look.plain(f"✗ {error}"))
+            problem.update(styles.plain(f"✗ {error}"))
             problem.display = True
             return False
         return True
@@ -287,8 +289,8 @@ class Fill(_Entry):
     def body(self) -> ComposeResult:
         with VerticalScroll(can_focus=False):
             for name, spec in self._specs.items():
-                label = look.line(str(spec.get("title") or name) + " *" * (name in self._required), "bold")
-                about = look.line(str(spec.get("description") or ""), look.MUTED)
+                label = styles.line(str(spec.get("title") or name) + " *" * (name in self._required), "bold")
+                about = styles.line(str(spec.get("description") or ""), styles.MUTED)
                 yield Vertical(Static(label + "  " + about), self.fields[name], classes="row")
 
     def on_resize(self) -> None:
@@ -348,11 +350,11 @@ def _field(spec: dict[str, Any]) -> Widget:
         return Checkbox("yes" if default else "no", bool(default), compact=True)
     if several := _choices(spec.get("items")):
         ticked = default if isinstance(default, list) else []
-        rows = ((look.line(name), at, value in ticked) for at, (name, value) in enumerate(several))
+        rows = ((styles.line(name), at, value in ticked) for at, (name, value) in enumerate(several))
         return SelectionList[int](*rows, compact=True)
     if choices := _choices(spec):
         chosen = next((at for at, (_, value) in enumerate(choices) if value == default), Select.NULL)
-        named = [(look.line(name), at) for at, (name, _) in enumerate(choices)]
+        named = [(styles.line(name), at) for at, (name, _) in enumerate(choices)]
         return Select(named, prompt="(enter lists the choices)", value=chosen, compact=True)
     return Input("" if default is None else one_line(str(default), 4000), compact=True)
 

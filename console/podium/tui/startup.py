@@ -5,19 +5,20 @@ import time
 from dataclasses import fields
 from typing import TYPE_CHECKING
 
+from podium.client import turn_input
+from podium.client.session import Desk
 from podium.core.errors import PodiumError
 from podium.core.text import counted
-from podium.drivers import openings
-from podium.drivers.desk import Desk
-from podium.drivers.port import RunOptions
-from podium.tui import prose, welcome
+from podium.drivers.base import RunOptions
+from podium.tui import markdown
+from podium.tui.command_handlers import Errands
 from podium.tui.dialogs import TYPING_SECONDS
-from podium.tui.errands import Errands
 from podium.tui.panes.agents import Card
+from podium.tui.screens import onboarding
 
 if TYPE_CHECKING:
     from podium.tui.app import ConsoleApp
-    from podium.tui.live import LiveScreen
+    from podium.tui.screens.main import LiveScreen
 
 _WATCH_SECONDS = 2.0
 _PROBLEMS_SHOWN = 3
@@ -42,11 +43,11 @@ class Startup:
         """Ask what must be asked, then start what the command line named."""
         desk, wish = self.desk, self.app.launch
         self.screen.board.blobs = desk.blob
-        desk.services.subscribe(self._heard)
+        desk.runtime.subscribe(self._heard)
         self._take_stock()
         if desk.workspace.withheld:
             await self._typing_pause()
-            await welcome.ask_trust(self.app, desk)
+            await onboarding.ask_trust(self.app, desk)
             self._take_stock()
         if desk.workspace.withheld:
             self.screen.tell(
@@ -55,23 +56,23 @@ class Startup:
         if wish.run:
             await desk.attach(wish.run, resume=True)
         elif wish.flow:
-            await self.errands.begin(await openings.flow(desk.services, *wish.flow))
+            await self.errands.begin(await turn_input.flow(desk.runtime, *wish.flow))
         elif desk.model is None and desk.driver.runs_here and not self.screen.outbox:
             await self._typing_pause()
             if not self.screen.outbox:
-                await welcome.choose_model(self.app, desk)
+                await onboarding.choose_model(self.app, desk)
 
     async def watch(self) -> None:
-        services = self.desk.services
-        services.hub.start()
-        await asyncio.to_thread(prose.parser)
+        runtime = self.desk.runtime
+        runtime.hub.start()
+        await asyncio.to_thread(markdown.parser)
         try:
-            await services.warm(self.desk.model)
+            await runtime.warm(self.desk.model)
         except PodiumError as error:
             self.screen.tell(str(error), "warning")
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
-            await services.refresh()
+            await runtime.refresh()
 
     async def _typing_pause(self) -> None:
         """A dialog that opened in mid-word would take the next keys as its answer."""
@@ -95,7 +96,7 @@ class Startup:
             self.screen.tell(problem, "warning")
         if len(fresh) > _PROBLEMS_SHOWN:
             self.screen.tell(f"{len(fresh) - _PROBLEMS_SHOWN} more: /problems lists them all.", "warning")
-        members = [*self.desk.driver.workers, *self.desk.services.registry.members()]
+        members = [*self.desk.driver.workers, *self.desk.runtime.registry.members()]
         roster = [Card(**{name: getattr(m, name) for name in _CARD if hasattr(m, name)}) for m in members]
         self.screen.board.agents.enrol(roster, self.desk.model)
         self.screen.changed()

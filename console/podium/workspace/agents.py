@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from podium.core.text import inert, one_line, suggest
-from podium.workspace import frontmatter, toolnames
-from podium.workspace.catalogue import bundled_folder, collect
+from podium.storage.paths import Paths
+from podium.workspace import frontmatter, tool_aliases
+from podium.workspace.discovery import bundled_folder, collect
 from podium.workspace.environment import loads_weights
+from podium.workspace.file_reader import Reader, Unreadable
 from podium.workspace.frontmatter import Entry
-from podium.workspace.paths import Paths
-from podium.workspace.reading import Reader, Unreadable
 from podium.workspace.specs import BUNDLED, AgentSpec
 
 ANTHROPIC_MODELS = {
@@ -179,16 +179,18 @@ def _rules(entry: Entry, report: Report, *, restrict: bool = False) -> tuple[str
 
     rules: list[str] = []
     for item in entry.items():
-        found = toolnames.translate(item, restrict=restrict)
+        found = tool_aliases.translate(item, restrict=restrict)
         try:
             for rule in found or ():
                 parse(rule)
         except ValueError:
             found = None
         if found is None and restrict:
-            raise Unreadable(f"{toolnames.unknown(item)} The agent would keep what this denies.", entry.line)
-        if found is None or any(map(toolnames.misspelt, found)):
-            report(f"{toolnames.unknown(item)} The agent goes without it.", entry.line)
+            raise Unreadable(
+                f"{tool_aliases.unknown(item)} The agent would keep what this denies.", entry.line
+            )
+        if found is None or any(map(tool_aliases.misspelt, found)):
+            report(f"{tool_aliases.unknown(item)} The agent goes without it.", entry.line)
         rules += found or ()
     return tuple(dict.fromkeys(rules))
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from podium.workspace.reading import Reader, Unreadable, read_text
+from podium.workspace.file_reader import Reader, Unreadable, read_text
 
 MIN_SECRET_CHARS = 8
 _KEY_LIKE = re.compile(

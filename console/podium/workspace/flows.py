@@ -9,8 +9,8 @@ from pathlib import Path
 from podium.core.errors import UsageError
 from podium.core.steps import Flow, FlowBundle
 from podium.core.text import suggest
+from podium.workspace.file_reader import Reader
 from podium.workspace.flowfile import SUFFIXES, Refused, Source, declared_name, load_flow, schema
-from podium.workspace.reading import Reader
 from podium.workspace.specs import Problem
 
 __all__ = ["FlowLibrary", "locate", "schema"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from podium.core.text import inert
-from podium.workspace.reading import Unreadable
+from podium.workspace.file_reader import Unreadable
 
 _OPEN = re.compile(r"(?:\s|<!--(?:(?!-->).)*-->)*+(?:-{3,}|[—–][—–-]*)[^\S\n]*(?:yaml)?\n", re.DOTALL)
 _CLOSE = re.compile(r"^(?P<indent>[^\S\n]*)(?:-{3,}|[—–][—–-]*|\.\.\.)[^\S\n]*$", re.MULTILINE)
@@ -148,7 +148,7 @@ def _value(lines: list[str], *, prose: bool) -> Any:
 
 
 def _yaml(text: str) -> Any:
-    from podium.workspace.documents import parse_yaml
+    from podium.workspace.yaml_json import parse_yaml
 
     try:
         return parse_yaml(text, typed=False).value

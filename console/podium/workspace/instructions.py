@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from podium.workspace.reading import Reader, Unreadable
+from podium.workspace.file_reader import Reader, Unreadable
 
 BUDGET_CHARS = 32_000
 NEAREST_CHARS = 128_000

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from podium.core.text import inert, one_line
+from podium.storage.paths import Paths
 from podium.workspace import frontmatter
-from podium.workspace.catalogue import bundled_folder, collect
-from podium.workspace.paths import Paths
-from podium.workspace.reading import Reader, Unreadable
+from podium.workspace.discovery import bundled_folder, collect
+from podium.workspace.file_reader import Reader, Unreadable
 from podium.workspace.specs import SkillSpec
 
 MAX_DESCRIPTION = 1024

@@ -64,8 +64,8 @@ class SkillSpec:
     """The main file's name, as it is cased on disk."""
 
     def body(self) -> str:
+        from podium.workspace.file_reader import Unreadable
         from podium.workspace.frontmatter import split
-        from podium.workspace.reading import Unreadable
 
         try:
             return split(self.read(self.entry))[1]
@@ -87,7 +87,7 @@ class SkillSpec:
         return [name for name in found if name != self.entry][:MAX_SKILL_FILES]
 
     def read(self, file: str) -> str:
-        from podium.workspace.reading import Unreadable, read_text
+        from podium.workspace.file_reader import Unreadable, read_text
 
         home = self.folder.resolve()
         path = home / file.strip().replace("\\", "/").replace("\0", "")

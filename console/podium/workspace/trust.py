@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from podium.core.errors import UsageError
 from podium.core.text import clean
-from podium.workspace.config import parse_toml
+from podium.storage.atomic_write import locked, write_text
+from podium.storage.paths import Paths, private_folder
+from podium.workspace.file_reader import Unreadable, read_text
 from podium.workspace.frontmatter import slug
-from podium.workspace.paths import Paths, private_folder
-from podium.workspace.reading import Unreadable, read_text
-from podium.workspace.writing import locked, write_text
+from podium.workspace.settings_loader import parse_toml
 
 if TYPE_CHECKING:
     from podium.workspace.workspace import Workspace

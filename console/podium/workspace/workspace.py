@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from podium.core.errors import UsageError
 from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle
 from podium.core.text import visible
-from podium.workspace import config, environment, instructions, servers
+from podium.storage.paths import Paths
+from podium.workspace import environment, instructions, mcp_config, settings_loader
 from podium.workspace.agents import load_agents, split_agents
-from podium.workspace.paths import Paths
-from podium.workspace.reading import Reader, Unreadable
+from podium.workspace.file_reader import Reader, Unreadable
 from podium.workspace.settings import Settings
 from podium.workspace.skills import load_skills
 from podium.workspace.specs import Problem, RemoteSpec, ServerSpec
@@ -21,8 +21,8 @@ from podium.workspace.trust import fingerprint, read_decisions, record_path
 if TYPE_CHECKING:
     from podium.workspace.flows import FlowLibrary
 
-_PROTECTED = ("podium.toml", ".podium", ".claude", ".agents/skills", *servers.WORKSPACE_FILES[:-1])
-_Servers = list[tuple[servers.Declared, servers.Resolved]]
+_PROTECTED = ("podium.toml", ".podium", ".claude", ".agents/skills", *mcp_config.WORKSPACE_FILES[:-1])
+_Servers = list[tuple[mcp_config.Declared, mcp_config.Resolved]]
 
 
 class Workspace:
@@ -43,16 +43,16 @@ class Workspace:
 
         reader.exists(record_path(paths))
         decisions = read_decisions(paths)
-        users = config.load_config(reader, paths.config / "podium.toml", self._home)
-        local = config.load_config(reader, self.root / "podium.toml", self._home)
+        users = settings_loader.load_config(reader, paths.config / "podium.toml", self._home)
+        local = settings_loader.load_config(reader, self.root / "podium.toml", self._home)
         if local.pop("mcp", None):
             message = f"[mcp] is ignored in a workspace. Move it to {paths.config / 'podium.toml'}."
             reader.report(self.root / "podium.toml", message)
         dotenv = environment.load_dotenv(reader)
         full_env = environment.expand(dotenv, env) | dict(env)
-        local_servers = self._resolve((self.root / name for name in servers.WORKSPACE_FILES), full_env)
+        local_servers = self._resolve((self.root / name for name in mcp_config.WORKSPACE_FILES), full_env)
 
-        safe, claims = config.split_by_trust(local, self.root)
+        safe, claims = settings_loader.split_by_trust(local, self.root)
         self.skills = load_skills(reader, paths, self._home)
         aliases = {*users.get("models", ()), *local.get("models", ())}
         agents = load_agents(reader, paths, self._home, aliases, full_env, self.skills)
@@ -62,9 +62,9 @@ class Workspace:
         self.trusted = not claims or decisions.trusted == self.fingerprint
         """Also true when nothing here needs trust."""
 
-        table = config.merge(users, local if self.trusted else safe)
+        table = settings_loader.merge(users, local if self.trusted else safe)
         saved = {"permissions": {"allow": list(decisions.allow)}}
-        self.settings = Settings.model_validate(config.merge(table, saved))
+        self.settings = Settings.model_validate(settings_loader.merge(table, saved))
         named = _named_variables(self.settings)
         self.env: Mapping[str, str] = full_env if self.trusted else _without_redirects(dotenv, env)
         self.child_env: Mapping[str, str] = {
@@ -79,7 +79,7 @@ class Workspace:
         self.secrets = frozenset[str]().union(
             environment.secrets_in(env, named),
             environment.secrets_in(environment.expand(dotenv, env), named),
-            *(servers.credentials(found.spec) for _, found in own_servers + local_servers),
+            *(mcp_config.credentials(found.spec) for _, found in own_servers + local_servers),
         )
         self.grants = list(dict.fromkeys(_shown(label) for label, _ in claims))
         self.withheld = [] if self.trusted else list(self.grants)
@@ -134,7 +134,7 @@ class Workspace:
         env |= self.process_env
         found: _Servers = []
         for client in self.settings.mcp.imports:
-            path = servers.client_file(client, self._home or Path.home(), self.process_env)
+            path = mcp_config.client_file(client, self._home or Path.home(), self.process_env)
             if not self._reader.exists(path):
                 self._reader.report(path, f"There is no such file. Remove '{client}' from [mcp] import.")
             found += self._resolve([path], env, other_settings=True)
@@ -146,9 +146,9 @@ class Workspace:
         reader = self._reader
         found = []
         for path in files:
-            for server in servers.declared_in(reader, path, other_settings=other_settings):
+            for server in mcp_config.declared_in(reader, path, other_settings=other_settings):
                 try:
-                    found.append((server, servers.resolve(reader, server, env, self._home)))
+                    found.append((server, mcp_config.resolve(reader, server, env, self._home)))
                 except Unreadable as error:
                     reader.report(path, f"Skipped the server '{server.name}'. {error}", server.line)
         return found
@@ -156,7 +156,7 @@ class Workspace:
     def _offer(self, found: _Servers) -> dict[str, ServerSpec]:
         last = {server.name: (server, resolved.spec) for server, resolved in found}
         for server, spec in last.values():
-            if spec.disabled and not servers.switched_off(server.entry):
+            if spec.disabled and not mcp_config.switched_off(server.entry):
                 self._reader.report(
                     server.path, f"The server '{spec.name}' is off. {spec.disabled}", server.line
                 )
@@ -193,7 +193,7 @@ def _server_claims(found: _Servers, dotenv: Mapping[str, str]) -> list[tuple[str
     for server, resolved in {server.name: (server, resolved) for server, resolved in found}.values():
         drawn = environment.with_references(resolved.variables, dotenv) | dict(resolved.from_file)
         settings = {name: value for name, value in environment.without_keys(drawn).items() if value}
-        claims.append((servers.describe(server), [server.entry, dict(server.inputs), settings]))
+        claims.append((mcp_config.describe(server), [server.entry, dict(server.inputs), settings]))
     return claims
 
 

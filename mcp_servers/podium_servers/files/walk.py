@@ -8,7 +8,7 @@ from pathlib import Path
 
 from podium_servers.errors import Refused
 from podium_servers.files.confine import Bounds, is_git
-from podium_servers.files.ignores import Ignores, inherited
+from podium_servers.shared.gitignore import Ignores, inherited
 
 
 def walk(bounds: Bounds, start: Path, deadline: float, *, deep: bool) -> Iterator[tuple[Path, bool]]:

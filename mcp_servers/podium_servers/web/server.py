@@ -9,8 +9,9 @@ from mcp.server.mcpserver import Context, MCPServer
 from podium_servers.config import ServerConfig
 from podium_servers.errors import Refused
 from podium_servers.result import Result
+from podium_servers.shared import public_address
 from podium_servers.toolkit import new_server, tool
-from podium_servers.web import guard, search
+from podium_servers.web import search
 from podium_servers.web.download import Page, download
 
 PAGE_CHARS = 20_000
@@ -32,7 +33,7 @@ def build(config: ServerConfig, *, duckduckgo: str = search.DUCKDUCKGO) -> MCPSe
 
     def check(url: httpx.URL, addresses: Sequence[str]) -> None:
         if not config.allow_private:
-            guard.check(url.host, addresses)
+            public_address.check(url.host, addresses)
 
     def check_search(url: httpx.URL, addresses: Sequence[str]) -> None:
         own = httpx.URL(config.search_url or "")

@@ -4,9 +4,9 @@ import json
 
 from podium.core import events as ev
 from podium.core.calls import digest
+from podium.core.file_affinity import WRITES
 from podium.core.fold.base import Handlers, close_request, deliver
 from podium.core.messages import Message
-from podium.core.placement import WRITES
 from podium.core.state import Call, Decision, Entry, State, Task
 from podium.core.text import as_data
 

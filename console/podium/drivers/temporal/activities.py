@@ -13,16 +13,16 @@ from temporalio.exceptions import ApplicationError
 from podium.core import events as ev
 from podium.core.errors import PodiumError, UsageError
 from podium.core.schedule import Work
-from podium.drivers import telemetry
-from podium.drivers.temporal import routing
-from podium.drivers.temporal.link import Link
+from podium.drivers.temporal import task_queues
+from podium.drivers.temporal.connections import Link
 from podium.drivers.temporal.workflow import PERFORM, PLAN, Job, Progress
-from podium.journal.log import RunLog
-from podium.journal.postgres_cluster import Streamed, WorkerCard
-from podium.journal.segment import Post
-from podium.team.perform import perform
-from podium.team.services import Services
-from podium.tools.waiting import uninterrupted, until
+from podium.executors.perform import perform
+from podium.journal.postgres.workers import Streamed, WorkerCard
+from podium.journal.run_log import RunLog
+from podium.journal.segment import WorkerInfo
+from podium.journal.waiting import uninterrupted, until
+from podium.runtime.runtime import Runtime
+from podium.telemetry import recorder
 
 _log = logging.getLogger(__name__)
 _KEPT_LOGS = 256
@@ -31,8 +31,8 @@ _LINGER_SECONDS = 0.5
 
 
 class Activities:
-    def __init__(self, link: Link, services: Services, post: Post, slots: int, heartbeat: float) -> None:
-        self._link, self._services, self._post, self._heartbeat = link, services, post, heartbeat
+    def __init__(self, link: Link, runtime: Runtime, post: WorkerInfo, slots: int, heartbeat: float) -> None:
+        self._link, self._runtime, self._post, self._heartbeat = link, runtime, post, heartbeat
         self._slots = asyncio.Semaphore(slots)
         self._logs: dict[str, RunLog] = {}
         self._users: Counter[RunLog] = Counter()
@@ -48,8 +48,8 @@ class Activities:
         # A caller that chooses ids may have deleted a run and begun another under the same one.
         began = log and (log.state.forked or log.state.began)
         if log is None or log.failure or (began and began.time != info.started):
-            log = RunLog(self._link.journal, run, secrets=self._services.secrets)
-            telemetry.watch(log, self._services)
+            log = RunLog(self._link.journal, run, secrets=self._runtime.secrets)
+            recorder.watch(log, self._runtime)
         self._logs[run] = log
         if len(self._logs) > _KEPT_LOGS:
             del self._logs[next(iter(self._logs))]
@@ -71,22 +71,22 @@ class Activities:
     async def _plan(self, progress: Progress) -> list[Job]:
         board, log = self._link.board, await self._open(progress.run)
         state = log.state
-        if routing.recover(state, progress):
-            await log.record(lambda state: routing.recover(state, progress))
-        jobs, stranded = routing.assign(state, progress, self.cards)
+        if task_queues.recover(state, progress):
+            await log.record(lambda state: task_queues.recover(state, progress))
+        jobs, stranded = task_queues.assign(state, progress, self.cards)
         if stranded:
             cards = await board.workers()
             await log.record(
-                lambda state: routing.complaints(state, routing.assign(state, progress, cards)[1])
+                lambda state: task_queues.complaints(state, task_queues.assign(state, progress, cards)[1])
             )
-            jobs, stranded = routing.assign(state, progress, cards)
+            jobs, stranded = task_queues.assign(state, progress, cards)
         await board.planned(log.run, state.seq, active=bool(jobs or stranded))
         return jobs
 
     def _failure(self, run: str, error: Exception) -> ApplicationError:
         """An error's text could quote the run, so it stays here and Temporal gets its kind."""
         _log.error("Run %s could not be moved on", run, exc_info=error)
-        self._services.tell(f"Run {run}: {error if isinstance(error, PodiumError) else repr(error)}")
+        self._runtime.tell(f"Run {run}: {error if isinstance(error, PodiumError) else repr(error)}")
         return ApplicationError(type(error).__name__, non_retryable=isinstance(error, UsageError))
 
     @activity.defn(name=PERFORM)
@@ -112,10 +112,10 @@ class Activities:
 
     async def _perform(self, job: Job) -> None:
         async with self._slots, self._following(await self._open(job.run)) as log:
-            await self._services.refresh()
+            await self._runtime.refresh()
             work = Work(job.task, job.segment)
             segment = asyncio.create_task(
-                perform(log, work, self._services, assume_yes=False, worker=self._post)
+                perform(log, work, self._runtime, assume_yes=False, worker=self._post)
             )
 
             def mind(events: Sequence[ev.Event]) -> None:
@@ -123,7 +123,7 @@ class Activities:
                 fenced = any(isinstance(e, ev.TaskPaused) and e.task == job.task and e.died for e in events)
                 # A segment that has ended is only tidying up.
                 ours = task.working and task.segment == job.segment
-                unwanted = ours and bool(events) and work not in routing.listed(log.state)
+                unwanted = ours and bool(events) and work not in task_queues.listed(log.state)
                 if (log.failure or fenced or unwanted) and not segment.cancelling():
                     segment.cancel()
 

@@ -11,24 +11,25 @@ from podium.core.errors import PodiumError, UsageError
 from podium.core.schedule import RunStatus
 from podium.core.state import State
 from podium.core.text import counted
-from podium.drivers import common, telemetry
-from podium.drivers.port import Driver, Opening, RunHandle, RunOptions
-from podium.drivers.temporal import routing
-from podium.drivers.temporal.link import Link
-from podium.journal.connect import Cluster
-from podium.journal.log import Decider, Preview, RunLog
-from podium.journal.port import WriteFailed
-from podium.journal.postgres_cluster import WorkerCard
-from podium.journal.postgres_session import PREVIEWS
+from podium.drivers import command_handling
+from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
+from podium.drivers.temporal import task_queues
+from podium.drivers.temporal.connections import Link
+from podium.journal.base import WriteFailed
+from podium.journal.factory import Cluster
+from podium.journal.postgres.notifications import PREVIEWS
+from podium.journal.postgres.workers import WorkerCard
+from podium.journal.run_log import Decider, Preview, RunLog
+from podium.journal.waiting import until
+from podium.runtime.runtime import Runtime
 from podium.team.registry import Member
-from podium.team.services import Services
-from podium.tools.waiting import until
+from podium.telemetry import recorder
 from podium.workspace.workspace import Workspace
 
 _ROSTER_SECONDS = 2.0
 
 
-class Pen:
+class RunWriter:
     """Appends to one run through a log of its own, so that a failed append does not spoil what is on show."""
 
     def __init__(self, driver: "TemporalDriver", run: str) -> None:
@@ -45,7 +46,7 @@ class Pen:
     async def _attempt(self, decide: Decider, blobs: Sequence[str | bytes]) -> list[ev.Event]:
         log = await self._current()
         for content in blobs:
-            log.keep(content)
+            log.put_blob(content)
         return await log.record(decide)
 
     async def _current(self) -> RunLog:
@@ -58,11 +59,13 @@ class Pen:
     async def deliver(self, command: commands.Command, blobs: Sequence[str | bytes] = ()) -> None:
         state = (await self._current()).state
         if not (command.key and command.key in state.commands):
-            command = common.pinned(state, command)
-            rules = common.lasting_rules(state, command)
-            await self.record(common.once(command, command.key or secrets.token_hex(8)), blobs)
+            command = command_handling.bind_to_request(state, command)
+            rules = command_handling.lasting_rules(state, command)
+            await self.record(
+                command_handling.deduplicated(command, command.key or secrets.token_hex(8)), blobs
+            )
             if rules:
-                self._driver.services.tell(
+                self._driver.runtime.tell(
                     f"{', '.join(rules)} is allowed for this run only: workers keep their own rules. "
                     "To keep it, add it to [permissions] allow in their podium.toml."
                 )
@@ -70,24 +73,28 @@ class Pen:
 
     async def wake(self) -> None:
         if not await self._driver.link.wake(self._run):
-            self._driver.services.tell("Recorded, but Temporal does not answer. Work goes on once it does.")
+            self._driver.runtime.tell("Recorded, but Temporal does not answer. Work goes on once it does.")
         await self.mind_workers()
 
     async def mind_workers(self) -> None:
         """Workers say when a step has nobody to take it, but only while there is one to say so."""
         board = self._driver.link.board
-        if self._driver.cards or not routing.listed((await self._current()).state) or await board.workers():
+        if (
+            self._driver.cards
+            or not task_queues.listed((await self._current()).state)
+            or await board.workers()
+        ):
             return
         text = f"No worker serves the project '{board.project}', so this run waits."
         text += " Start one with `podium worker`."
         if others := await board.other_projects():
             text += f" Workers are up for {', '.join(others)}; PODIUM_PROJECT names the project."
-        if routing.warn(self.log.state, [text]):
-            await self.record(lambda state: routing.warn(state, [text]))
+        if task_queues.warn(self.log.state, [text]):
+            await self.record(lambda state: task_queues.warn(state, [text]))
 
 
 class ClusterRun(RunHandle):
-    def __init__(self, driver: "TemporalDriver", log: RunLog, pen: Pen, *, assume_yes: bool) -> None:
+    def __init__(self, driver: "TemporalDriver", log: RunLog, pen: RunWriter, *, assume_yes: bool) -> None:
         super().__init__(log)
         self._driver, self._assume_yes, self.pen = driver, assume_yes, pen
         duties = [driver.link.follow(log), self._show_streams(), *([self._assume()] if assume_yes else [])]
@@ -106,14 +113,14 @@ class ClusterRun(RunHandle):
             await until(self.log, lambda: self.log.failure or not self._assumes())
 
     def _assumes(self) -> bool:
-        return self._assume_yes and bool(common.assumed(self.state))
+        return self._assume_yes and bool(command_handling.auto_approvals(self.state))
 
     async def _assume(self) -> None:
         """`--yes` is answered from here, so that it ends with this process and never reaches a worker."""
         try:
             while True:
                 await until(self.log, self._assumes)
-                await self.pen.record(common.assumed)
+                await self.pen.record(command_handling.auto_approvals)
                 await self.pen.wake()
                 await self.log.catch_up()
         except PodiumError as error:
@@ -163,8 +170,8 @@ class ClusterRun(RunHandle):
 class TemporalDriver(Driver):
     runs_here = False
 
-    def __init__(self, link: Link, services: Services, cards: list[WorkerCard]) -> None:
-        super().__init__(link.journal, services)
+    def __init__(self, link: Link, runtime: Runtime, cards: list[WorkerCard]) -> None:
+        super().__init__(link.journal, runtime)
         self.link, self.cards = link, cards
         self.workers = [_member(card) for card in cards]
         self.handles: set[ClusterRun] = set()
@@ -175,7 +182,7 @@ class TemporalDriver(Driver):
         link = await Link.open(cluster, workspace)
         try:
             cards = await link.board.workers()
-            return cls(link, Services(workspace, interactive=interactive), cards)
+            return cls(link, Runtime(workspace, interactive=interactive), cards)
         except BaseException:
             await link.journal.close()
             raise
@@ -186,19 +193,19 @@ class TemporalDriver(Driver):
             with suppress(PodiumError):
                 if (cards := await self.link.board.workers()) != self.cards:
                     self.cards, self.workers = cards, [_member(card) for card in cards]
-                    self.services.tell()
+                    self.runtime.tell()
                 for handle in [each for each in self.handles if each.status == "running"]:
                     await handle.pen.mind_workers()
 
     def new_log(self, run: str) -> RunLog:
-        log = RunLog(self.journal, run, secrets=self.services.secrets)
-        telemetry.watch(log, self.services)
+        log = RunLog(self.journal, run, secrets=self.runtime.secrets)
+        recorder.watch(log, self.runtime)
         return log
 
-    async def start(self, opening: Opening, options: RunOptions) -> RunHandle:
-        run = options.run or common.new_run_id()
-        pen = Pen(self, run)
-        await common.create(pen.log, self.services, opening, options)
+    async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle:
+        run = options.run or command_handling.new_run_id()
+        pen = RunWriter(self, run)
+        await command_handling.create(pen.log, self.runtime, opening, options)
         await pen.wake()
         return await self._handle(run, pen, options.assume_yes)
 
@@ -206,13 +213,13 @@ class TemporalDriver(Driver):
         """Any number of front ends may have a run open, so `follow` changes nothing."""
         return await self._handle(run, await self._pen(run), assume_yes)
 
-    async def _handle(self, run: str, pen: Pen, assume_yes: bool) -> RunHandle:
+    async def _handle(self, run: str, pen: RunWriter, assume_yes: bool) -> RunHandle:
         log = RunLog(self.journal, run)
         await log.catch_up()
         return ClusterRun(self, log, pen, assume_yes=assume_yes)
 
-    async def _pen(self, run: str) -> Pen:
-        await common.check_drivable(self.journal, run)
+    async def _pen(self, run: str) -> RunWriter:
+        await command_handling.check_drivable(self.journal, run)
         project = await self.link.journal.project_of(run)
         if project is None:
             raise UsageError(
@@ -222,14 +229,14 @@ class TemporalDriver(Driver):
             raise UsageError(
                 f"Run {run} belongs to the project '{project}'. Set PODIUM_PROJECT to that name."
             )
-        return Pen(self, run)
+        return RunWriter(self, run)
 
     async def send(self, run: str, command: commands.Command) -> None:
         await (await self._pen(run)).deliver(command)
 
     async def amend(self, run: str, *events: ev.Event) -> None:
         def decide(state: State) -> Sequence[ev.Event]:
-            if state.working or routing.listed(state):
+            if state.working or task_queues.listed(state):
                 raise UsageError(f"Run {run} is working. Interrupt it first.")
             return events
 

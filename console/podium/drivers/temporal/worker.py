@@ -14,16 +14,16 @@ from temporalio import worker as sdk
 
 from podium.core.calls import digest
 from podium.core.errors import PodiumError, UsageError
-from podium.core.placement import SHARED
+from podium.core.file_affinity import SHARED
 from podium.core.text import clean, counted, one_line
-from podium.drivers import telemetry
 from podium.drivers.temporal.activities import Activities
-from podium.drivers.temporal.link import Link
+from podium.drivers.temporal.connections import Link
 from podium.drivers.temporal.workflow import RunWorkflow
-from podium.journal.postgres_cluster import WorkerCard
-from podium.journal.segment import Post
-from podium.team.services import Services
-from podium_servers.children import reap
+from podium.journal.postgres.workers import WorkerCard
+from podium.journal.segment import WorkerInfo
+from podium.runtime.runtime import Runtime
+from podium.telemetry import recorder
+from podium_servers.shared.process_ledger import reap
 
 _BEAT_SECONDS = 2.0
 
@@ -42,20 +42,20 @@ class WorkerOptions:
 
 
 class Worker:
-    def __init__(self, link: Link, services: Services, options: WorkerOptions) -> None:
-        self._link, self._services, self._options = link, services, options
+    def __init__(self, link: Link, runtime: Runtime, options: WorkerOptions) -> None:
+        self._link, self._runtime, self._options = link, runtime, options
         host = socket.gethostname()
-        site = SHARED if options.shared else options.site or f"{host}:{services.workspace.root}"
+        site = SHARED if options.shared else options.site or f"{host}:{runtime.workspace.root}"
         name = options.name or f"{host}-{os.getpid()}"
-        self.post = Post(one_line(clean(name), 80), one_line(clean(site), 400), self._chosen())
-        self.activities = Activities(link, services, self.post, options.slots, options.heartbeat)
+        self.post = WorkerInfo(one_line(clean(name), 80), one_line(clean(site), 400), self._chosen())
+        self.activities = Activities(link, runtime, self.post, options.slots, options.heartbeat)
         self._leave = asyncio.Event()
         self._jobs: set[asyncio.Task[None]] = set()
         self._fault: BaseException | None = None
         self._queue, self._retire = "", asyncio.Event()
 
     def _chosen(self) -> set[str] | None:
-        registry, chosen = self._services.registry, set[str]()
+        registry, chosen = self._runtime.registry, set[str]()
         for word in (*self._options.agents, *self._options.capabilities):
             chosen.update(member.name for member in registry.candidates(word))
             if not registry.candidates(word):
@@ -65,11 +65,11 @@ class Worker:
         return chosen or None
 
     def _offer(self) -> tuple[list[str], list[str], list[str]]:
-        members, chosen = self._services.registry.members(), self.post.agents
+        members, chosen = self._runtime.registry.members(), self.post.agents
         served = [member for member in members if chosen is None or member.name in chosen]
         # A word that is some agent's name means that agent, and no other's capability.
         capabilities = {word for member in served for word in member.capabilities} - {m.name for m in members}
-        servers = (each.name for each in self._services.hub.statuses() if each.state != "disabled")
+        servers = (each.name for each in self._runtime.hub.statuses() if each.state != "disabled")
         return sorted(member.name for member in served), sorted(capabilities), sorted(servers)
 
     @property
@@ -98,9 +98,9 @@ class Worker:
         self._retire.set()
 
     async def run(self) -> None:
-        services, link = self._services, self._link
-        for line in await asyncio.to_thread(reap, services.workspace.paths.folder("children")):
-            services.tell(line)
+        runtime, link = self._runtime, self._link
+        for line in await asyncio.to_thread(reap, runtime.workspace.paths.folder("children")):
+            runtime.tell(line)
         await self._warm()
         duties: list[asyncio.Task[None]] = []
         try:
@@ -108,7 +108,7 @@ class Worker:
             self.activities.cards = await link.board.workers()
             self._spawn(_poll(self._planner(), self._leave))
             duties += map(self._spawn, (self._beat(), self._sweep(), self._share_memory()))
-            services.tell(
+            runtime.tell(
                 f"Worker {self.post.name} serves the project '{link.board.project}' with "
                 f"{counted(self._options.slots, 'slot')}. Files: {self.post.site}. "
                 f"Agents: {', '.join(self.card.agents)}."
@@ -128,7 +128,7 @@ class Worker:
             await asyncio.gather(*duties, return_exceptions=True)
             with suppress(PodiumError):
                 await link.board.withdraw(self.post.name)
-            await telemetry.close(services)
+            await recorder.close(runtime)
         if error := self._fault:
             raise PodiumError(f"The worker stopped: {one_line(str(error), 300)}. Start it again.") from error
 
@@ -158,16 +158,16 @@ class Worker:
 
     async def _warm(self) -> None:
         """Imports hold the interpreter for seconds, which a heartbeat cannot spare."""
-        services = self._services
-        services.hub.start()
-        await services.hub.warm()
-        await services.local_agents()
+        runtime = self._runtime
+        runtime.hub.start()
+        await runtime.hub.warm()
+        await runtime.local_agents()
         try:
-            await services.warm(services.workspace.model)
+            await runtime.warm(runtime.workspace.model)
         except PodiumError as error:
-            services.tell(str(error))
-        if problem := await _unreachable(services.workspace.env["PODIUM_CHROMA_URL"].strip()):
-            services.tell(
+            runtime.tell(str(error))
+        if problem := await _unreachable(runtime.workspace.env["PODIUM_CHROMA_URL"].strip()):
+            runtime.tell(
                 f"Cannot reach the server in PODIUM_CHROMA_URL: {problem}. Memory works without it, slower."
             )
 
@@ -203,7 +203,7 @@ class Worker:
         board, known, complaint = self._link.board, None, ""
         while True:
             try:
-                await self._services.refresh()
+                await self._runtime.refresh()
                 await self._enrol()
                 cards = self.activities.cards = await board.workers()
                 offered = {each.site_queue for each in cards if not each.draining}
@@ -212,7 +212,7 @@ class Worker:
                 known, complaint = offered, ""
             except PodiumError as error:
                 if str(error) != complaint:
-                    self._services.tell(complaint := str(error))
+                    self._runtime.tell(complaint := str(error))
             await asyncio.sleep(min(_BEAT_SECONDS, self._options.heartbeat / 4))
 
     async def _sweep(self) -> None:
@@ -228,7 +228,7 @@ class Worker:
         """What was forgotten elsewhere leaves this worker's copy too, even while it has no work."""
         while True:
             with suppress(PodiumError):
-                await self._services.memory.refresh()
+                await self._runtime.memory.refresh()
             await asyncio.sleep(5 * _BEAT_SECONDS)
 
 

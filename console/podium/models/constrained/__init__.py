@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from podium.core.messages import Usage
 from podium.models.constrained.grammar import READ, choices_of, reply_schema
+from podium.models.constrained.guards import Turn
+from podium.models.constrained.parser import AnswerStream, read_reply
 from podium.models.constrained.prompt import EXAMPLES, plain_turns, system_prompt
-from podium.models.constrained.reading import AnswerStream, read_reply
-from podium.models.constrained.turn import Turn
-from podium.models.port import ModelReply, ModelRequest, Watcher
+from podium.models.types import ModelReply, ModelRequest, Watcher
 
 Send = Callable[[ModelRequest, Watcher], Awaitable[ModelReply]]
 

@@ -11,9 +11,9 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from podium.models.embedded.hub import WEIGHTS
+from podium.models.embedded.download import WEIGHTS
 from podium.models.embedded.progress import Bar, Say
-from podium.models.port import ModelError
+from podium.models.types import ModelError
 
 Floats = NDArray[np.float32]
 STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}

@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from podium.core.text import one_line
-from podium.models.embedded.shelf import SMALL_OUTPUT, Shelf, source_of
-from podium.models.port import ModelError, ModelInfo, Watcher
+from podium.models.embedded.installed import SMALL_OUTPUT, Shelf, source_of
+from podium.models.types import ModelError, ModelInfo, Watcher
 
 WINDOW = 16_384
 UNPREPARED_WINDOW = 8_192
@@ -134,7 +134,7 @@ class Embedded:
         pipe = asyncio.subprocess.PIPE
         # -P keeps the workspace's files off the import path. Its own group keeps ctrl+c for Podium.
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "podium.models.embedded.child"),
+            *(sys.executable, "-P", "-m", "podium.models.embedded.server_process"),
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,

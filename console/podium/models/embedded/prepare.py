@@ -6,10 +6,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from podium.models.embedded import hub
+from podium.models.embedded import download
+from podium.models.embedded.installed import DEFAULT, FALLBACK, Ready, Shelf, stamp
 from podium.models.embedded.progress import REPEAT_SECONDS, Say
-from podium.models.embedded.shelf import DEFAULT, FALLBACK, Ready, Shelf, stamp
-from podium.models.port import ModelError
+from podium.models.types import ModelError
 
 
 def prepare(source: str, shelf: Shelf, say: Say) -> tuple[str, Ready]:
@@ -23,7 +23,7 @@ def prepare(source: str, shelf: Shelf, say: Say) -> tuple[str, Ready]:
         return FALLBACK, ready
     try:
         return DEFAULT, _prepare(DEFAULT, shelf, say)
-    except hub.Unavailable as error:
+    except download.Unavailable as error:
         say(f"{error.problem} Falling back to the smaller {FALLBACK}.")
     ready = _prepare(FALLBACK, shelf, say)
     shelf.fell_back.touch(0o600)
@@ -64,28 +64,32 @@ def _obtain(source: str, target: Path, say: Say) -> list[Path]:
 
     path = Path(source)
     if path.is_absolute() and path.is_file():
-        whole = hub.SHARD.sub("", path.name)
+        whole = download.SHARD.sub("", path.name)
         if whole == path.name:
             return [path]
-        return sorted(file for file in path.parent.glob("*-of-*") if hub.SHARD.sub("", file.name) == whole)
+        return sorted(
+            file for file in path.parent.glob("*-of-*") if download.SHARD.sub("", file.name) == whole
+        )
     if path.is_absolute() and path.is_dir():
         files = [file.name for file in path.iterdir()]
         if _has_gguf(files) or not any(file.endswith(".safetensors") for file in files):
-            return [path / file for file in hub.choose_gguf(files, None, source)]
+            return [path / file for file in download.choose_gguf(files, None, source)]
         convert(path, target, path.name, say)
         return [target]
-    named = hub.REPOSITORY.fullmatch(source)
+    named = download.REPOSITORY.fullmatch(source)
     if not named or named[1].endswith(".gguf"):
         raise ModelError(
             f"local/{source} is not a file, a folder or a repository (OWNER/NAME). "
             "An absolute path takes two slashes: local//path/to/model.gguf."
         )
     say(f"Looking up {named[1]}")
-    repository = hub.Repository(named[1], say)
-    weights = sorted(filter(hub.WEIGHTS.fullmatch, repository.files))
+    repository = download.Repository(named[1], say)
+    weights = sorted(filter(download.WEIGHTS.fullmatch, repository.files))
     if named[2] or _has_gguf(repository.files) or not weights or "config.json" not in repository.files:
-        return repository.download(hub.choose_gguf(repository.files, named[2], named[1]))
-    folder = repository.download([file for file in hub.DESCRIPTIONS if file in repository.files])[0].parent
+        return repository.download(download.choose_gguf(repository.files, named[2], named[1]))
+    folder = repository.download([file for file in download.DESCRIPTIONS if file in repository.files])[
+        0
+    ].parent
     check(folder, source)
     repository.download(weights)
     convert(folder, target, path.name, say)

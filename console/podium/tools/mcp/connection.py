@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from podium.core.errors import PodiumError
 from podium.core.text import one_line
-from podium.tools.mcp.link import Surroundings
 from podium.tools.mcp.listing import Cache, Known, Listing
 from podium.tools.mcp.log import ServerLog
 from podium.tools.mcp.redaction import Redactor
+from podium.tools.mcp.transport_state import Surroundings
 from podium.tools.mcp.types import NeedsSignIn, NotSent, ServerStatus, State, ToolInfo
 from podium.workspace.specs import BUNDLED, ServerSpec
 from podium_servers import catalogue
@@ -31,7 +31,7 @@ _RELIST_GAP = 0.25
 
 async def load_client() -> None:
     """Imports the SDK off the event loop."""
-    await asyncio.to_thread(importlib.import_module, "podium.tools.mcp.opening")
+    await asyncio.to_thread(importlib.import_module, "podium.tools.mcp.handshake")
 
 
 class Connection:
@@ -153,14 +153,14 @@ class Connection:
             self._fail(error)
 
     async def _serve(self, stack: contextlib.AsyncExitStack) -> None:
-        from podium.tools.mcp import opening
+        from podium.tools.mcp import handshake
 
         if self.spec is None:
-            session = await opening.open_bundled(stack, self.name, self.around, self.log)
+            session = await handshake.open_bundled(stack, self.name, self.around, self.log)
         else:
             async with asyncio.timeout(START_SECONDS):
                 legacy = self.known.legacy
-                session = await opening.open_configured(
+                session = await handshake.open_configured(
                     stack, self.spec, self.around, self.log, legacy=legacy
                 )
                 await self._relist(session)
@@ -197,9 +197,9 @@ class Connection:
             self._on_change(True)
 
     def _fail(self, error: BaseException) -> None:
-        from podium.tools.mcp import failures
+        from podium.tools.mcp import errors
 
-        error = failures.innermost(error)
+        error = errors.innermost(error)
         if self.state == "idle":
             return
         if isinstance(error, NeedsSignIn):
@@ -209,7 +209,7 @@ class Connection:
             )
             self._set("needs sign-in", f"{error}{keyed}")
             return
-        reason = failures.describe(error)
+        reason = errors.describe(error)
         if isinstance(error, TimeoutError):
             reason = f"it did not answer in {START_SECONDS:g} s. Check that it is an MCP server"
             self.give_up_waiting()

@@ -12,11 +12,11 @@ from typing import Any
 
 from podium.core.errors import PodiumError
 from podium.core.text import clean_data
+from podium.storage.paths import Paths
 from podium.tools.mcp.names import safe_name
 from podium.tools.mcp.redaction import Redactor
 from podium.tools.mcp.schemas import normalise
 from podium.tools.mcp.types import PromptArgument, PromptInfo, ResourceInfo, ToolInfo
-from podium.workspace.paths import Paths
 from podium.workspace.specs import ServerSpec
 
 VERSION = 1

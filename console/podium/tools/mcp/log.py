@@ -6,9 +6,9 @@ from collections import deque
 
 from podium.core.errors import PodiumError
 from podium.core.text import inert
+from podium.storage.paths import Paths
 from podium.tools.mcp.names import safe_name
 from podium.tools.mcp.redaction import Redactor
-from podium.workspace.paths import Paths
 
 MAX_BYTES = 512 * 1024
 _KEPT_LINES = 200

@@ -14,8 +14,8 @@ import httpx2
 from mcp.client import oauth
 from mcp.client.auth.extensions.client_credentials import SignedJWTParameters
 
+from podium.storage.paths import Paths
 from podium.tools.mcp.types import NotSent
-from podium.workspace.paths import Paths
 from podium.workspace.specs import ServerSpec
 
 _USER = "local"

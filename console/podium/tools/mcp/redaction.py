@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from podium.workspace.servers import credentials
+from podium.workspace.mcp_config import credentials
 from podium.workspace.specs import ServerSpec
 
 # Anything shorter is a flag or a port, and hiding it would garble the log.

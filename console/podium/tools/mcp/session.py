@@ -17,11 +17,11 @@ from pydantic import ValidationError
 
 from podium.core.errors import PodiumError
 from podium.core.text import clean, clean_data, one_line
-from podium.tools.mcp import content, failures
-from podium.tools.mcp.forms import OpenCalls, Round, answer_to, form_of
-from podium.tools.mcp.link import Exchange, Link, current_exchange
+from podium.tools.mcp import content, errors
+from podium.tools.mcp.elicitation import OpenCalls, Round, answer_to, form_of
 from podium.tools.mcp.listing import Entry, Listing, keyed
 from podium.tools.mcp.oauth import Authority
+from podium.tools.mcp.transport_state import Exchange, Link, current_exchange
 from podium.tools.mcp.types import (
     Elicit,
     FormReply,
@@ -246,7 +246,7 @@ class Session:
             typed = await request
         except Exception as error:
             if exchange.result is None:
-                raise await self._failure(failures.innermost(error), exchange.status) from error
+                raise await self._failure(errors.innermost(error), exchange.status) from error
         else:
             if isinstance(typed, wire.ListToolsResult) and exchange.result:
                 # The SDK drops tools whose header annotations are invalid, as the specification demands.
@@ -261,14 +261,14 @@ class Session:
         if isinstance(error, AuthorizationRequiredError) and self._authority:
             await self._authority.remember(error)
             return needs_sign_in(self.name)
-        if isinstance(error, MCPError) and failures.answered(error, status):
+        if isinstance(error, MCPError) and errors.answered(error, status):
             if status == 400 and self.legacy and "session" in error.message.lower():
                 # The TypeScript SDK's examples say so with 400 where the specification has 404.
                 self.link.lose("it no longer knows this session")
                 return NotSent(f"The server '{self.name}' did not take the request: {self.link.lost}.")
             return Refused(_refusal(error))
-        why = self.link.log.redact(self.link.lost or failures.describe(error, status))
-        unsent = failures.never_arrived(error, status)
+        why = self.link.log.redact(self.link.lost or errors.describe(error, status))
+        unsent = errors.never_arrived(error, status)
         if isinstance(error, SessionNotFoundError) or (
             unsent and isinstance(error, ConnectionClosedError | NotSent)
         ):
@@ -292,7 +292,7 @@ class Session:
         elif isinstance(message, wire.LoggingMessageNotification):
             self.link.log.write(f"{message.params.level}: {message.params.data}")
         elif isinstance(message, Exception):
-            self.link.log.write(f"Ignored: {failures.describe(message)}")
+            self.link.log.write(f"Ignored: {errors.describe(message)}")
 
 
 def needs_sign_in(server: str) -> NeedsSignIn:

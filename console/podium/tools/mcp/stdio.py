@@ -15,11 +15,11 @@ from mcp.shared.message import SessionMessage
 
 from podium.core.templates import as_text
 from podium.core.text import clean_data
-from podium.tools.mcp.keeper import keeping
-from podium.tools.mcp.link import MAX_MESSAGE, Link, Surroundings
+from podium.tools.mcp.transport_state import MAX_MESSAGE, Link, Surroundings
 from podium.tools.mcp.types import NotSent
+from podium.tools.mcp.watchdog import keeping
 from podium.workspace.specs import ServerSpec
-from podium_servers.children import Ledger
+from podium_servers.shared.process_ledger import Ledger
 
 _GRACE = 0.4
 _MAX_LOG_LINE = 64 * 1024

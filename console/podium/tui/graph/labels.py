@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from textual.content import Content
 
 from podium.core.state import State, Task
-from podium.tui import look
+from podium.tui import styles
 from podium.tui.graph.outline import Note, notes
 from podium.tui.graph.strokes import Line, Slot
 
@@ -64,8 +64,8 @@ def of_task(state: State, task: Task, now: float, *, hidden: int, doing: str, se
         name=name,
         doer="" if doer == name else doer,
         status=status,
-        time=look.duration(seconds) if seconds else "",
-        tokens=look.tokens(used) if used else "",
+        time=styles.duration(seconds) if seconds else "",
+        tokens=styles.tokens(used) if used else "",
         notes=notes(state, task),
         doing=task.stalled or doing,
         hidden=hidden,
@@ -86,46 +86,50 @@ def paint(line: Line, label: Callable[[str], Label], column: int, *, figures: bo
 def _fill(slot: Slot, label: Label, column: int, figures: bool) -> Content:
     match slot.part:
         case "glyph":
-            return look.glyph(label.status)
+            return styles.glyph(label.status)
         case "frame":
             return _frame(slot.text, label)
         case "top":
-            title = Content.assemble(" ", look.glyph(label.status), " ", _name(label, slot.width - 8), " ")
+            title = Content.assemble(" ", styles.glyph(label.status), " ", _name(label, slot.width - 8), " ")
             title = title.stylize_before(SELECTED) if label.selected else title
             rest = "─" * (slot.width - 3 - title.cell_length)
             return Content.assemble(_frame("╭─", label), title, _frame(f"{rest}╮", label))
         case "facts":
-            cost = Content.styled(" ".join(filter(None, (label.time, label.tokens))), look.MUTED)
-            return look.fit(look.spread(look.line(label.doer, look.AGENT), cost, slot.width), slot.width)
+            cost = Content.styled(" ".join(filter(None, (label.time, label.tokens))), styles.MUTED)
+            return styles.fit(
+                styles.spread(styles.line(label.doer, styles.AGENT), cost, slot.width), slot.width
+            )
         case "note":
             note = label.notes[slot.offset]
-            return look.fit(look.line(note.text, _NOTES[note.level]), slot.width)
+            return styles.fit(styles.line(note.text, _NOTES[note.level]), slot.width)
         case "brief":
             left = Content.assemble(_name(label, slot.width), _signs(label), " ", _doer(label))
-            row = look.spread(left, Content.styled(label.time, look.MUTED), slot.width)
+            row = styles.spread(left, Content.styled(label.time, styles.MUTED), slot.width)
         case "row":
             row = _row(slot, label, column, figures)
-    row = look.fit(row, slot.width)
+    row = styles.fit(row, slot.width)
     return row.stylize_before(SELECTED) if label.selected else row
 
 
 def _row(slot: Slot, label: Label, column: int, figures: bool) -> Content:
     if figures and slot.width + slot.offset < _WIDE:
         return _narrow_row(label, slot.width, slot.width + slot.offset - column + 2)
-    right = look.BLANK
+    right = styles.BLANK
     if figures:
-        cost = (f"{label.time:>6} {label.tokens:>5}", look.MUTED)
-        right = Content.assemble((f"{label.status:<11}", look.STYLES[label.status]), cost)
+        cost = (f"{label.time:>6} {label.tokens:>5}", styles.MUTED)
+        right = Content.assemble((f"{label.status:<11}", styles.STYLES[label.status]), cost)
     name = _name(label, max(slot.width - right.cell_length - 6, 6))
-    said = [_doer(label), *(look.line(note.text, _NOTES[note.level]) for note in label.notes)]
-    said.append(look.line(label.doing, look.MUTED, slot.width))
+    said = [_doer(label), *(styles.line(note.text, _NOTES[note.level]) for note in label.notes)]
+    said.append(styles.line(label.doing, styles.MUTED, slot.width))
     gap = " " * max(1, min(column, (slot.width + slot.offset) // 2) - slot.offset - name.cell_length)
-    return look.spread(Content.assemble(name, gap, Content("  ").join(filter(None, said))), right, slot.width)
+    return styles.spread(
+        Content.assemble(name, gap, Content("  ").join(filter(None, said))), right, slot.width
+    )
 
 
 def _narrow_row(label: Label, width: int, spare: int) -> Content:
     """`spare` is what the graph's longest name leaves. Tokens give way to names first, then agents."""
-    name, doer = _name(label, width) + _signs(label), _doer(label) if spare >= 12 else look.BLANK
+    name, doer = _name(label, width) + _signs(label), _doer(label) if spare >= 12 else styles.BLANK
     cost = f" {label.time:>5}" + f" {label.tokens:>4}" * (spare >= 18)
     if not cost.strip():
         cost = cost[: max(0, width - (name + doer).cell_length - 1)]
@@ -134,25 +138,25 @@ def _narrow_row(label: Label, width: int, spare: int) -> Content:
         name = _name(label, max(room - _signs(label).cell_length, 6)) + _signs(label)
     rest = room - name.cell_length
     return Content.assemble(
-        name, look.fit(" " + doer if rest > 3 else look.BLANK, rest, right=True), (cost, look.MUTED)
+        name, styles.fit(" " + doer if rest > 3 else styles.BLANK, rest, right=True), (cost, styles.MUTED)
     )
 
 
 def _doer(label: Label) -> Content:
-    return look.line(label.doer, look.MUTED if label.status == "skipped" else look.AGENT)
+    return styles.line(label.doer, styles.MUTED if label.status == "skipped" else styles.AGENT)
 
 
 def _name(label: Label, most: int) -> Content:
     style = (
         "bold reverse"
         if label.selected
-        else look.MUTED
+        else styles.MUTED
         if label.status in ("skipped", "cancelled")
         else "bold"
     )
-    folded = Content.styled(f" +{label.hidden}" if label.hidden else "", look.KEY)
-    name = look.line(label.name, style)
-    return look.fit(name, min(name.cell_length, max(most - folded.cell_length, 2))) + folded
+    folded = Content.styled(f" +{label.hidden}" if label.hidden else "", styles.KEY)
+    name = styles.line(label.name, style)
+    return styles.fit(name, min(name.cell_length, max(most - folded.cell_length, 2))) + folded
 
 
 def _signs(label: Label) -> Content:
@@ -163,8 +167,8 @@ def _frame(text: str, label: Label) -> Content:
     if label.selected:
         return Content.styled(text.translate(_HEAVY), "$text-primary")
     quiet = label.status in ("pending", "skipped", "cancelled")
-    colour = {"completed": "$success 55%"}.get(label.status, look.STYLES[label.status])
-    return Content.styled(text, look.FAINT if quiet else colour)
+    colour = {"completed": "$success 55%"}.get(label.status, styles.STYLES[label.status])
+    return Content.styled(text, styles.FAINT if quiet else colour)
 
 
 def about(state: State, task: Task, label: Label) -> Content:
@@ -181,5 +185,5 @@ def about(state: State, task: Task, label: Label) -> Content:
     ties += [f"loops to {loop.edge.target}" for loop in loops if loop.edge.source == task.step]
     said = [*(note.text for note in label.notes), label.doing, *ties, task.spec.task or task.prompt]
     return Content.assemble(
-        (label.status, look.STYLES[label.status]), " ", look.line(look.dotted(said), look.MUTED)
+        (label.status, styles.STYLES[label.status]), " ", styles.line(styles.dotted(said), styles.MUTED)
     )

@@ -15,8 +15,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from podium.core.state import State, Task
-from podium.journal.log import Preview
-from podium.tui import look
+from podium.journal.run_log import Preview
+from podium.tui import styles
 from podium.tui.graph import boxes, labels, lanes, outline
 from podium.tui.graph.labels import Label
 from podium.tui.graph.outline import Node
@@ -207,15 +207,15 @@ class TaskGraph(Widget, can_focus=True):
             if y < len(self._shown) and self._shown[y][0] == key:
                 shown.append(self._shown[y])
             else:
-                body = look.fit(labels.paint(line, said.__getitem__, self._column), width)
-                shown.append((key, Content.assemble(" ", body, (bar, look.FAINT))))
-        extra = [] if self._lines[1:] else look.wrap(Content.styled(f"\n{_EMPTY}", look.MUTED), width)
+                body = styles.fit(labels.paint(line, said.__getitem__, self._column), width)
+                shown.append((key, Content.assemble(" ", body, (bar, styles.FAINT))))
+        extra = [] if self._lines[1:] else styles.wrap(Content.styled(f"\n{_EMPTY}", styles.MUTED), width)
         fits = len(shown) + len(extra) <= room or not lines
-        extra = [*extra[not lines :] * fits, *[look.BLANK] * room][: room - len(shown)]
+        extra = [*extra[not lines :] * fits, *[styles.BLANK] * room][: room - len(shown)]
         if self.selected and room < self.size.height:
             task = self._state.tasks[self.selected]
             extra.append(labels.about(self._state, task, self._label(task.id, now)))
-        shown += [((each.plain, width), Content.assemble(" ", look.fit(each, width))) for each in extra]
+        shown += [((each.plain, width), Content.assemble(" ", styles.fit(each, width))) for each in extra]
         old, self._shown = self._shown, shown
         for y in range(max(len(old), len(shown))):
             if y >= min(len(old), len(shown)) or old[y][0] != shown[y][0]:
@@ -224,7 +224,7 @@ class TaskGraph(Widget, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         if y not in self._strips:
-            content = look.fit(self._shown[y][1] if y < len(self._shown) else look.BLANK, self.size.width)
+            content = styles.fit(self._shown[y][1] if y < len(self._shown) else styles.BLANK, self.size.width)
             self._strips[y] = Strip(content.render_segments(self.visual_style, end=""))
         return self._strips[y]
 

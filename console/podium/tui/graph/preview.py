@@ -7,7 +7,7 @@ from textual.content import Content
 
 from podium.core.graph import Shape, with_reviews
 from podium.core.steps import StepSpec
-from podium.tui import look
+from podium.tui import styles
 from podium.tui.graph import lanes
 from podium.tui.graph.labels import Label, paint
 from podium.tui.graph.outline import Node, of_steps
@@ -17,7 +17,7 @@ from podium.tui.graph.strokes import Slot
 def plan_preview(steps: Sequence[StepSpec], width: int) -> Content:
     """One line a step: its edges, name, agent, safeguards and task."""
     if not steps:
-        return look.BLANK
+        return styles.BLANK
     shape = Shape(with_reviews(steps)[0])
     labels = {name: _label(spec) for name, spec in shape.steps.items()}
     lines = lanes.nested(of_steps(shape, {name: Node(name) for name in labels}), [], width, owned=False)
@@ -35,4 +35,4 @@ def _label(spec: StepSpec) -> Label:
         f"review: {spec.review}" if spec.review else "",
         spec.task or "",
     )
-    return Label(spec.step, spec.agent or spec.tool or spec.flow or "you", doing=look.dotted(said))
+    return Label(spec.step, spec.agent or spec.tool or spec.flow or "you", doing=styles.dotted(said))

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from podium.tui import look
+from podium.tui import styles
 from podium.tui.graph.outline import Kind
 
 UP, DOWN, LEFT, RIGHT = 1, 2, 4, 8
@@ -15,7 +15,7 @@ _STYLES: dict[Kind, str] = {
     "next": "$text-primary",
     "on_fail": "$text-error",
     "loop": "$text-accent",
-    "owns": look.FAINT,
+    "owns": styles.FAINT,
 }
 
 
@@ -42,7 +42,7 @@ def width_of(line: Line) -> int:
 
 
 def mark(text: str, kind: Kind, faint: bool = False) -> Stroke:
-    return Stroke(text, look.FAINT if faint else _STYLES[kind])
+    return Stroke(text, styles.FAINT if faint else _STYLES[kind])
 
 
 def stroke(ways: int, kind: Kind, faint: bool = False, *, heavy: bool = False) -> Stroke:

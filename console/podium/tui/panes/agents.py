@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from textual.content import Content
 
-from podium.tui import look, reader
-from podium.tui.feed import Feed
+from podium.tui import styles
+from podium.tui.screens import text_viewer
+from podium.tui.widgets.virtual_list import Feed
 
 if TYPE_CHECKING:
     from podium.core.state import State
@@ -65,7 +66,7 @@ class Card:
             str(self.load),
             str(self.queue),
             failing,
-            look.duration(self.latency) or "–",
+            styles.duration(self.latency) or "–",
             where,
         )
 
@@ -107,20 +108,22 @@ class Agents(Feed[Card]):
         if self.box.height < 3:
             return ()
         names = [Content(name) for name, _, _ in _COLUMNS]
-        return [_row(width, Content("  agent"), names, Content("model")).stylize(look.MUTED)]
+        return [_row(width, Content("  agent"), names, Content("model")).stylize(styles.MUTED)]
 
     def draw(self, item: Card, width: int) -> Sequence[Content]:
         status = item.status[0]
-        name = Content.assemble(look.glyph(status), " ", look.line(item.name, look.AGENT))
-        cells = [look.line(cell, look.MUTED if cell in ("0", "–", "local") else "") for cell in item.cells()]
+        name = Content.assemble(styles.glyph(status), " ", styles.line(item.name, styles.AGENT))
+        cells = [
+            styles.line(cell, styles.MUTED if cell in ("0", "–", "local") else "") for cell in item.cells()
+        ]
         if not item.load and not self.heading(width):
-            cells[1] = look.BLANK
-        cells[0] = cells[0].stylize(look.STYLES[status])
+            cells[1] = styles.BLANK
+        cells[0] = cells[0].stylize(styles.STYLES[status])
         model = (item.model or "opaque" if item.remote else item.model or "–").rpartition("/")[2]
-        return [_row(width, name, cells, look.line(model, look.MUTED))]
+        return [_row(width, name, cells, styles.line(model, styles.MUTED))]
 
     def empty(self, width: int) -> Sequence[Content]:
-        return look.wrap(Content.styled("The team's agents appear here.", look.MUTED), width)
+        return styles.wrap(Content.styled("The team's agents appear here.", styles.MUTED), width)
 
     def open(self, item: Card) -> None:
         tools = "all" if item.tools is None else ", ".join(item.tools) or "only Podium's own"
@@ -133,8 +136,8 @@ class Agents(Feed[Card]):
             ("Health", item.health),
             *zip(("State", "Load", "Queue", "Failure rate", "Latency", "Where"), item.cells(), strict=True),
         ]
-        about = [reader.paragraph(f"{item.description}\n")] if item.description else []
-        self.app.push_screen(reader.Reader(item.name, [*about, reader.fields(facts)]))
+        about = [text_viewer.paragraph(f"{item.description}\n")] if item.description else []
+        self.app.push_screen(text_viewer.Reader(item.name, [*about, text_viewer.fields(facts)]))
 
 
 def _prominence(card: Card) -> tuple[bool, ...]:
@@ -142,10 +145,10 @@ def _prominence(card: Card) -> tuple[bool, ...]:
 
 
 def _row(width: int, name: Content, cells: Sequence[Content], model: Content) -> Content:
-    parts = [look.fit(name, 15 if width < 90 else 26)]
+    parts = [styles.fit(name, 15 if width < 90 else 26)]
     for cell, (heading, size, least) in zip(cells, _COLUMNS, strict=True):
         if width >= least:
-            parts.append(look.fit(cell, size, right=heading not in ("state", "where")))
+            parts.append(styles.fit(cell, size, right=heading not in ("state", "where")))
     return Content(" " if width < 74 else "  ").join([*parts, model] if width >= 62 else parts)
 
 

@@ -12,8 +12,9 @@ from textual.content import Content
 from textual.message import Message
 
 from podium.core.text import counted, one_line, visible
-from podium.tui import look, prose, reader
-from podium.tui.feed import Feed
+from podium.tui import markdown, styles
+from podium.tui.screens import text_viewer
+from podium.tui.widgets.virtual_list import Feed
 
 if TYPE_CHECKING:
     from podium.core.state import Call, State
@@ -60,32 +61,34 @@ class Calls(Feed["Call"]):
         if width < _COLUMNS or self.box.height < 4:
             return ()
         names = (Content(name) for name in (" ", "agent", "tool", "arguments → result", "time", "decision"))
-        return [_row(width, *names).stylize(look.MUTED)]
+        return [_row(width, *names).stylize(styles.MUTED)]
 
     def draw(self, item: Call, width: int) -> Sequence[Content]:
-        agent, tool = look.line(item.agent, look.AGENT), look.line(item.tool, "bold")
+        agent, tool = styles.line(item.agent, styles.AGENT), styles.line(item.tool, "bold")
         given = Content(summary(item.arguments))
         if item.result:
-            given += look.line(f"→ {item.result[:2000]}", look.MUTED).pad_left(1 if given else 0)
-        took, verdict = Content.styled(look.duration(item.seconds), look.MUTED), decision(item)
-        style = look.STYLES.get("waiting" if verdict == "asking" else verdict, look.MUTED)
+            given += styles.line(f"→ {item.result[:2000]}", styles.MUTED).pad_left(1 if given else 0)
+        took, verdict = Content.styled(styles.duration(item.seconds), styles.MUTED), decision(item)
+        style = styles.STYLES.get("waiting" if verdict == "asking" else verdict, styles.MUTED)
         if width >= _COLUMNS:
             return [
-                _row(width, look.glyph(item.status), agent, tool, given, took, Content.styled(verdict, style))
+                _row(
+                    width, styles.glyph(item.status), agent, tool, given, took, Content.styled(verdict, style)
+                )
             ]
-        head = Content.assemble(look.glyph(item.status), " ", tool, " ", given)
+        head = Content.assemble(styles.glyph(item.status), " ", tool, " ", given)
         if self.box.height <= 5:
             return [head]
         facts = Content.assemble("  ", agent, " ", (verdict, style))
-        return [head, look.spread(facts, took, width)]
+        return [head, styles.spread(facts, took, width)]
 
     def empty(self, width: int) -> Sequence[Content]:
-        return look.wrap(
-            Content.styled("Each tool call appears here. Enter opens it whole.", look.MUTED), width
+        return styles.wrap(
+            Content.styled("Each tool call appears here. Enter opens it whole.", styles.MUTED), width
         )
 
     def text_of(self, item: Call) -> str:
-        return f"{item.tool} {prose.pretty(item.arguments)}\n{item.result}"
+        return f"{item.tool} {markdown.pretty(item.arguments)}\n{item.result}"
 
     def open(self, item: Call) -> None:
         self.post_message(self.Opened(item))
@@ -94,28 +97,32 @@ class Calls(Feed["Call"]):
 def _row(width: int, *cells: Content) -> Content:
     sign, agent, tool, given, took, verdict = cells
     size = min(13 + (width - _COLUMNS) // 3, 28)
-    parts = (look.fit(agent, 12), look.fit(tool, size), look.fit(given, width - size - 32))
-    return Content(" ").join((sign, *parts, look.fit(took, 6, right=True), look.fit(verdict, 8)))
+    parts = (styles.fit(agent, 12), styles.fit(tool, size), styles.fit(given, width - size - 32))
+    return Content(" ").join((sign, *parts, styles.fit(took, 6, right=True), styles.fit(verdict, 8)))
 
 
-def call_page(state: State, call: Call, whole: str | None = None) -> reader.Reader:
+def call_page(state: State, call: Call, whole: str | None = None) -> text_viewer.Reader:
     """`whole` is the result, if the journal holds more of it than the event does."""
     made, task, result = call.decision, state.tasks.get(call.task), whole or call.result
     when = f"{datetime.fromtimestamp(made.time):%Y-%m-%d %H:%M:%S}" if made else ""
     facts: list[tuple[str, str | Content]] = [
-        ("Status", look.badge(call.status)),
+        ("Status", styles.badge(call.status)),
         ("Agent", call.agent),
         ("Step", task.step if task and task.parent else ""),
-        ("Took", look.duration(call.seconds)),
+        ("Took", styles.duration(call.seconds)),
         ("Decision", f"{made.action} by {made.by}, {when}" if made else decision(call)),
         ("Rule", made.rule or "" if made else ""),
         ("Changed", ", ".join(call.finish.changed) if call.finish else ""),
     ]
-    arguments = prose.pretty(call.arguments)
-    parts = [reader.fields(facts), reader.title("Arguments"), *reader.listing(visible(arguments), "json")]
+    arguments = markdown.pretty(call.arguments)
+    parts = [
+        text_viewer.fields(facts),
+        text_viewer.title("Arguments"),
+        *text_viewer.listing(visible(arguments), "json"),
+    ]
     asked = call.request.body if call.request and call.request.view == "diff" else ""
     if change := (call.start and call.start.diff) or asked:
-        parts += [reader.title("Change"), *reader.listing(visible(change), "diff")]
+        parts += [text_viewer.title("Change"), *text_viewer.listing(visible(change), "diff")]
     if result:
-        parts += [reader.title("Result"), *reader.listing(result)]
-    return reader.Reader(f"{call.tool} · {call.id}", parts, result or arguments)
+        parts += [text_viewer.title("Result"), *text_viewer.listing(result)]
+    return text_viewer.Reader(f"{call.tool} · {call.id}", parts, result or arguments)

@@ -12,18 +12,18 @@ from textual.content import Content
 from textual.message import Message
 
 from podium.core.text import counted
-from podium.tui import look, prose
-from podium.tui.feed import Feed
+from podium.tui import markdown, styles
 from podium.tui.panes.calls import summary
+from podium.tui.widgets.virtual_list import Feed
 
 if TYPE_CHECKING:
     from podium.core.state import Entry, State, Task
-    from podium.journal.log import Preview
+    from podium.journal.run_log import Preview
 
 _SIGNS = {
-    "route": ("→ ", look.MUTED),
-    "info": ("· ", look.MUTED),
-    "queued": ("○ ", look.MUTED),
+    "route": ("→ ", styles.MUTED),
+    "info": ("· ", styles.MUTED),
+    "queued": ("○ ", styles.MUTED),
     "warning": ("! ", "$text-warning"),
     "error": ("✗ ", "$text-error"),
 }
@@ -129,60 +129,60 @@ class Conversation(Feed["Entry | Remark"]):
         return self.state.tasks.get(item.task or "") if self.state and not isinstance(item, Remark) else None
 
     def draw(self, item: Entry | Remark, width: int) -> Sequence[Content]:
-        gap = [] if item is self.items[0] else [look.BLANK]
+        gap = [] if item is self.items[0] else [styles.BLANK]
         attached = [] if isinstance(item, Remark) else [each.label for each in item.attachments]
         task = self._task_of(item)
         match item.kind:
             case "user":
                 return [*gap, *said(item.text, attached, width)]
             case "assistant" | "stream":
-                name = look.line(item.agent or "", f"bold {look.AGENT}")
+                name = styles.line(item.agent or "", f"bold {styles.AGENT}")
                 if item.kind == "stream":
-                    return [*gap, name, *prose.streamed(item.text, width)]
+                    return [*gap, name, *markdown.streamed(item.text, width)]
                 final = self.state and task and task.end and task.result == item.text
                 route = _route(self.state, task) if self.state and task and final else ""
                 if name.cell_length + len(route) + 2 > width:
                     route = route.partition(" · ")[0]
-                head = Content.assemble(name, "  ", (route, look.MUTED))
-                return [*gap, head, *prose.markdown(item.text, width)]
+                head = Content.assemble(name, "  ", (route, styles.MUTED))
+                return [*gap, head, *markdown.markdown(item.text, width)]
             case "work":
-                name = look.line(item.agent or "", "bold")
-                whole = Content.assemble(name, "  ", look.line(item.text, look.MUTED))
-                return look.hang(look.glyph("running") + " ", look.wrap(whole, width - 2)[:3])
+                name = styles.line(item.agent or "", "bold")
+                whole = Content.assemble(name, "  ", styles.line(item.text, styles.MUTED))
+                return styles.hang(styles.glyph("running") + " ", styles.wrap(whole, width - 2)[:3])
             case "peek" | "glimpse":
-                name, text = look.line(item.agent or "", "bold"), item.text
+                name, text = styles.line(item.agent or "", "bold"), item.text
                 if item.kind == "glimpse":
                     # A mark that is still open has no partner yet.
-                    text = look.gist(text).replace("**", "").replace("`", "")
-                    text = look.tail(text, width - name.cell_length - 4)
-                doing = look.line(text, look.MUTED)
-                return [Content.assemble(look.glyph("running"), " ", name, "  ", doing)]
+                    text = styles.gist(text).replace("**", "").replace("`", "")
+                    text = styles.tail(text, width - name.cell_length - 4)
+                doing = styles.line(text, styles.MUTED)
+                return [Content.assemble(styles.glyph("running"), " ", name, "  ", doing)]
             case "welcome":
-                return [*self.empty(width), look.BLANK]
+                return [*self.empty(width), styles.BLANK]
             case "result":
                 return _result(item.text, task, width)
             case "recall":
                 who = f"{task.step} " if task and task.parent else ""
-                return [look.line(f"↺ {who}{item.text}: {', '.join(attached)}", look.MUTED)]
+                return [styles.line(f"↺ {who}{item.text}: {', '.join(attached)}", styles.MUTED)]
         sign, style = _SIGNS[item.kind]
         text = f"{item.text}: {', '.join(dict.fromkeys(attached))}" if attached else item.text
-        lines = look.wrap(look.plain(text[:4000], style), width - 2)
+        lines = styles.wrap(styles.plain(text[:4000], style), width - 2)
         if item.kind in ("route", "queued") and len(lines) > 2:
-            lines = [lines[0], look.fit(lines[1] + " " + lines[2], width - 2)]
-        return look.hang(Content.styled(sign, style), lines)
+            lines = [lines[0], styles.fit(lines[1] + " " + lines[2], width - 2)]
+        return styles.hang(Content.styled(sign, style), lines)
 
     def empty(self, width: int) -> Sequence[Content]:
         if not self.live:
-            return [Content.styled("Nothing has been said yet.", look.MUTED)]
+            return [Content.styled("Nothing has been said yet.", styles.MUTED)]
         about = (
             "The orchestrator answers, uses tools, or plans work for the team. Nothing risky runs unasked."
         )
         return [
-            look.BLANK,
+            styles.BLANK,
             Content.styled("What should the team do?", "bold"),
-            *look.wrap(Content.styled(about, look.MUTED), width),
-            look.BLANK,
-            *(Content.assemble((f"{key:<12}", look.KEY), (use, look.MUTED)) for key, use in _WELCOME),
+            *styles.wrap(Content.styled(about, styles.MUTED), width),
+            styles.BLANK,
+            *(Content.assemble((f"{key:<12}", styles.KEY), (use, styles.MUTED)) for key, use in _WELCOME),
         ]
 
     def text_of(self, item: Entry | Remark) -> str:
@@ -194,26 +194,26 @@ class Conversation(Feed["Entry | Remark"]):
 
 def said(text: str, attached: Sequence[str], width: int) -> list[Content]:
     """A person's message. A long one is cut here and whole when opened."""
-    lines = look.wrap(look.plain(text[: width * (_USER_LINES + 1)].strip("\n"), "bold"), width - 2)
+    lines = styles.wrap(styles.plain(text[: width * (_USER_LINES + 1)].strip("\n"), "bold"), width - 2)
     if len(lines) > _USER_LINES:
         rest = f"… {len(text):,} characters; enter opens them"
-        lines = [*lines[: _USER_LINES - 1], Content.styled(rest, look.MUTED)]
-    lines += [look.line(f"+ {label}", look.MUTED) for label in attached]
-    shaded = look.hang(Content.styled("❯ ", "bold $text-primary"), lines)
-    return [look.fit(each, width).stylize_before("on $foreground 7%") for each in shaded]
+        lines = [*lines[: _USER_LINES - 1], Content.styled(rest, styles.MUTED)]
+    lines += [styles.line(f"+ {label}", styles.MUTED) for label in attached]
+    shaded = styles.hang(Content.styled("❯ ", "bold $text-primary"), lines)
+    return [styles.fit(each, width).stylize_before("on $foreground 7%") for each in shaded]
 
 
 def _result(text: str, task: Task | None, width: int) -> list[Content]:
     written = task is not None and task.kind == "agent"
-    body = Content.assemble("  ", look.line(look.gist(text) if written else text, look.MUTED, width))
+    body = Content.assemble("  ", styles.line(styles.gist(text) if written else text, styles.MUTED, width))
     if task is None:
         return [body]
     # A step that was tried again has another result by now.
     status = task.end if task.end and task.result == text else "skipped"
-    name = Content.assemble(look.glyph(status), " ", look.line(task.step, "bold"), " ")
-    doer = look.line(task.doer if task.doer != task.step else "", look.AGENT)
-    took = look.duration(task.clock.total) if status != "skipped" else "earlier attempt"
-    head = look.spread(name + doer, Content.styled(took, look.MUTED), width)
+    name = Content.assemble(styles.glyph(status), " ", styles.line(task.step, "bold"), " ")
+    doer = styles.line(task.doer if task.doer != task.step else "", styles.AGENT)
+    took = styles.duration(task.clock.total) if status != "skipped" else "earlier attempt"
+    head = styles.spread(name + doer, Content.styled(took, styles.MUTED), width)
     return [head, body] if text.strip() else [head]
 
 
@@ -233,4 +233,6 @@ def _route(state: State, task: Task) -> str:
     else:
         route = "used tools" if task.turns > 1 else "answered"
     used = sum(each.spend.tokens for each in tasks)
-    return look.dotted((route, look.duration(task.clock.total), f"{look.tokens(used)} tok" if used else ""))
+    return styles.dotted(
+        (route, styles.duration(task.clock.total), f"{styles.tokens(used)} tok" if used else "")
+    )

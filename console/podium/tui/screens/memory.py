@@ -10,14 +10,15 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input
 
+from podium.client.session import Desk
 from podium.core.errors import PodiumError
-from podium.drivers.desk import Desk
 from podium.memory.items import Item
-from podium.tui import look, reader
+from podium.tui import styles
 from podium.tui.dialogs import Choose, Option, Revise, Write
-from podium.tui.feed import Feed
-from podium.tui.hints import Hints
+from podium.tui.screens import text_viewer
 from podium.tui.screens.base import Sheet
+from podium.tui.widgets.key_hints import Hints
+from podium.tui.widgets.virtual_list import Feed
 
 _LISTED, _FOUND = 1000, 50
 _TYPING_SECONDS = 0.15
@@ -35,20 +36,22 @@ class Memories(Feed[Item]):
         return item.text
 
     def draw(self, item: Item, width: int) -> Sequence[Content]:
-        about = look.dotted((item.scope, item.source, f"{datetime.fromtimestamp(item.time):%Y-%m-%d}"))
-        head = Content.assemble((item.kind, look.AGENT), "  ", look.line(about, look.MUTED))
-        return [*look.wrap(look.line(look.gist(item.text), width=width * 2 - 12), width), head]
+        about = styles.dotted((item.scope, item.source, f"{datetime.fromtimestamp(item.time):%Y-%m-%d}"))
+        head = Content.assemble((item.kind, styles.AGENT), "  ", styles.line(about, styles.MUTED))
+        return [*styles.wrap(styles.line(styles.gist(item.text), width=width * 2 - 12), width), head]
 
     def empty(self, width: int) -> Sequence[Content]:
         new = "Nothing is remembered yet. Finished tasks are kept here; a adds a fact of your own."
-        return look.wrap(Content.styled("Nothing matches." if self.searched else new, look.MUTED), width)
+        return styles.wrap(Content.styled("Nothing matches." if self.searched else new, styles.MUTED), width)
 
     def text_of(self, item: Item) -> str:
         return item.text
 
     def open(self, item: Item) -> None:
-        facts = reader.fields([("Id", item.id), ("Source", item.source), ("Run", item.run or "")])
-        self.app.push_screen(reader.Reader(item.kind, [facts, reader.paragraph(f"\n{item.text}")], item.text))
+        facts = text_viewer.fields([("Id", item.id), ("Source", item.source), ("Run", item.run or "")])
+        self.app.push_screen(
+            text_viewer.Reader(item.kind, [facts, text_viewer.paragraph(f"\n{item.text}")], item.text)
+        )
 
 
 class MemoryScreen(Sheet):
@@ -63,7 +66,7 @@ class MemoryScreen(Sheet):
 
     def __init__(self, desk: Desk, query: str = "") -> None:
         super().__init__()
-        self._desk, self._memory = desk, desk.services.memory
+        self._desk, self._memory = desk, desk.runtime.memory
         self.search = Input(query, "Search by meaning or by word…", classes="pane")
         self.memories = Memories().add_class("pane")
         self.memories.border_title = "Memory"
@@ -126,6 +129,8 @@ class MemoryScreen(Sheet):
             Option(False, "Keep it", "", "n"),
             Option(True, "Forget it", "erased from past runs too", "y"),
         ]
-        if await self.app.push_screen_wait(Choose("Forget this?", [reader.paragraph(item.text)], options)):
+        if await self.app.push_screen_wait(
+            Choose("Forget this?", [text_viewer.paragraph(item.text)], options)
+        ):
             await self._desk.forget(item.id)
             await self._load()

@@ -7,13 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from podium.client.session import Desk
 from podium.core.text import counted
-from podium.drivers.desk import Desk
 from podium.tools.mcp.types import ServerStatus
-from podium.tui import look, reader
-from podium.tui.feed import Feed
-from podium.tui.hints import Hints
+from podium.tui import styles
+from podium.tui.screens import text_viewer
 from podium.tui.screens.base import Sheet
+from podium.tui.widgets.key_hints import Hints
+from podium.tui.widgets.virtual_list import Feed
 
 _LIKE = {
     "idle": "idle",
@@ -27,7 +28,7 @@ _LIKE = {
 
 def _state(server: ServerStatus) -> Content:
     like = _LIKE[server.state]
-    return Content.styled(f"{look.GLYPHS[like]} {server.state}", look.STYLES[like])
+    return Content.styled(f"{styles.GLYPHS[like]} {server.state}", styles.STYLES[like])
 
 
 class ServerList(Feed[ServerStatus]):
@@ -46,8 +47,8 @@ class ServerList(Feed[ServerStatus]):
 
     def draw(self, item: ServerStatus, width: int) -> Sequence[Content]:
         where = "bundled" if item.transport == "memory" else item.transport
-        about = Content.styled(look.dotted((where, counted(len(item.tools), "tool"))), look.MUTED)
-        return [look.spread(look.line(item.name, "bold"), _state(item), width), about]
+        about = Content.styled(styles.dotted((where, counted(len(item.tools), "tool"))), styles.MUTED)
+        return [styles.spread(styles.line(item.name, "bold"), _state(item), width), about]
 
     def text_of(self, item: ServerStatus) -> str:
         return "\n".join((item.detail, *item.log)).strip()
@@ -68,8 +69,8 @@ class ServersScreen(Sheet):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()
-        self._desk, self._hub = desk, desk.services.hub
-        self.servers, self.page = ServerList().add_class("pane"), reader.Page().add_class("pane")
+        self._desk, self._hub = desk, desk.runtime.hub
+        self.servers, self.page = ServerList().add_class("pane"), text_viewer.Page().add_class("pane")
         self.servers.border_title = "MCP servers"
         self._shown: ServerStatus | None = None
         self._addresses: dict[str, str] = {}
@@ -93,23 +94,30 @@ class ServersScreen(Sheet):
             return
         if self._shown is None or self._shown.name != server.name:
             self.page.reset()
-        self._shown, self.page.border_title = server, look.line(server.name)
+        self._shown, self.page.border_title = server, styles.line(server.name)
         facts: list[tuple[str, str | Content]] = [("State", _state(server)), ("Detail", server.detail)]
-        parts = [reader.fields([*facts, ("Source", server.source)])]
+        parts = [text_viewer.fields([*facts, ("Source", server.source)])]
         if address := self._addresses.get(server.name):
-            parts += [reader.title("Open this address to sign in. It is copied."), *reader.listing(address)]
-        parts.append(reader.title("Log"))
+            parts += [
+                text_viewer.title("Open this address to sign in. It is copied."),
+                *text_viewer.listing(address),
+            ]
+        parts.append(text_viewer.title("Log"))
         parts += (
-            reader.listing("\n".join(server.log)) if server.log else [reader.paragraph("Empty.", look.MUTED)]
+            text_viewer.listing("\n".join(server.log))
+            if server.log
+            else [text_viewer.paragraph("Empty.", styles.MUTED)]
         )
-        parts.append(reader.title(counted(len(server.tools), "tool")))
+        parts.append(text_viewer.title(counted(len(server.tools), "tool")))
         parts += [self._tool(name) for name in server.tools]
         self.page.set_items(parts)
         self.refresh_bindings()
 
-    def _tool(self, name: str) -> reader.Part:
+    def _tool(self, name: str) -> text_viewer.Part:
         about = tool.description if (tool := self._hub.tools.get(name)) else ""
-        return lambda width: [Content.assemble(look.line(name, "bold"), "  ", look.line(about, look.MUTED))]
+        return lambda width: [
+            Content.assemble(styles.line(name, "bold"), "  ", styles.line(about, styles.MUTED))
+        ]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "sign_in" or (self._shown is not None and self._shown.state == "needs sign-in")

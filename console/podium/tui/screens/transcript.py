@@ -14,19 +14,20 @@ from textual.widgets import Static
 
 from podium.core import commands
 from podium.core.state import Call, State, Task
-from podium.tui import look, prose, reader
+from podium.tui import markdown, styles
 from podium.tui.dialogs import Choose, Option, Write
-from podium.tui.feed import Feed
 from podium.tui.graph.labels import status_of
-from podium.tui.hints import Hints
 from podium.tui.panes.calls import call_page, decision, summary
 from podium.tui.panes.conversation import said
+from podium.tui.screens import text_viewer
 from podium.tui.screens.base import Sheet
+from podium.tui.widgets.key_hints import Hints
+from podium.tui.widgets.virtual_list import Feed
 
 if TYPE_CHECKING:
-    from podium.drivers.desk import Desk
-    from podium.journal.log import Preview
-    from podium.journal.port import Journal
+    from podium.client.session import Desk
+    from podium.journal.base import Journal
+    from podium.journal.run_log import Preview
 
 _RESULT_LINES = 3
 
@@ -86,27 +87,33 @@ class Transcript(Feed[Block]):
 
     def draw(self, item: Block, width: int) -> Sequence[Content]:
         if call := item.call:
-            head = Content.assemble(look.glyph(call.status), " ", look.line(call.tool, "bold"), " ")
-            facts = Content.styled(look.dotted((decision(call), look.duration(call.seconds))), look.MUTED)
-            result = look.wrap(look.plain(call.result[: width * 4].strip(), look.MUTED), width - 2)
-            shown = look.hang(Content("  "), result[:_RESULT_LINES]) if call.result else []
-            return [look.spread(head + summary(call.arguments), facts, width), *shown]
+            head = Content.assemble(styles.glyph(call.status), " ", styles.line(call.tool, "bold"), " ")
+            facts = Content.styled(
+                styles.dotted((decision(call), styles.duration(call.seconds))), styles.MUTED
+            )
+            result = styles.wrap(styles.plain(call.result[: width * 4].strip(), styles.MUTED), width - 2)
+            shown = styles.hang(Content("  "), result[:_RESULT_LINES]) if call.result else []
+            return [styles.spread(head + summary(call.arguments), facts, width), *shown]
         if item.kind == "user":
-            return [*[look.BLANK] * (item is not self.items[0]), *said(item.text, item.attached, width)]
+            return [*[styles.BLANK] * (item is not self.items[0]), *said(item.text, item.attached, width)]
         if item.kind == "note":
-            return look.wrap(look.plain(f"· {item.text}", look.MUTED), width)
+            return styles.wrap(styles.plain(f"· {item.text}", styles.MUTED), width)
         exchange = self._state.exchanges.get(item.exchange or "")
         about = ""
         if exchange and exchange.reply:
             used, request = exchange.reply.usage, exchange.request
-            amounts = f"{look.tokens(used.tokens_in)} in, {look.tokens(used.tokens_out)} out"
-            about = look.dotted((request.model, amounts, look.duration(exchange.reply.time - request.time)))
+            amounts = f"{styles.tokens(used.tokens_in)} in, {styles.tokens(used.tokens_out)} out"
+            about = styles.dotted(
+                (request.model, amounts, styles.duration(exchange.reply.time - request.time))
+            )
         name = "result" if item.kind == "result" else exchange.agent if exchange else self._subject.doer
-        head = Content.assemble(look.line(name, f"bold {look.AGENT}"), "  ", look.line(about, look.MUTED))
+        head = Content.assemble(
+            styles.line(name, f"bold {styles.AGENT}"), "  ", styles.line(about, styles.MUTED)
+        )
         return [
-            look.BLANK,
+            styles.BLANK,
             head,
-            *(prose.streamed if item.kind == "stream" else prose.markdown)(item.text, width),
+            *(markdown.streamed if item.kind == "stream" else markdown.markdown)(item.text, width),
         ]
 
     def empty(self, width: int) -> Sequence[Content]:
@@ -116,7 +123,7 @@ class Transcript(Feed[Block]):
             if not task.started
             else "No agent speaks in this step."
         )
-        return look.wrap(look.plain(text, look.MUTED), width)
+        return styles.wrap(styles.plain(text, styles.MUTED), width)
 
     def text_of(self, item: Block) -> str:
         return item.call.result if item.call else item.text
@@ -158,7 +165,7 @@ class TranscriptScreen(Sheet):
     def _update(self) -> None:
         task, previews = self.subject, self._desk.run.previews if self._desk else {}
         preview = previews.get(task.id)
-        took = look.duration(task.clock.at(time.time() if self._desk else self._state.time))
+        took = styles.duration(task.clock.at(time.time() if self._desk else self._state.time))
         if (shown := (self._state.seq, took, preview and (preview.text, preview.status))) == self._shown:
             return
         self._shown = shown
@@ -166,27 +173,31 @@ class TranscriptScreen(Sheet):
             f"attempt {task.attempt}" * (task.attempt > 1),
             "remote: only what was sent and received is known" * task.remote,
             took,
-            f"{look.tokens(task.spend.tokens)} tok" * bool(task.spend.tokens),
+            f"{styles.tokens(task.spend.tokens)} tok" * bool(task.spend.tokens),
             "a request waits in the console" * bool(task.requests and self._desk),
         )
-        who = look.line(task.doer, look.AGENT)
+        who = styles.line(task.doer, styles.AGENT)
         self.bar.update(
-            Content("  ").join((look.badge(status_of(self._state, task)), who, Content(look.dotted(facts)))),
+            Content("  ").join(
+                (styles.badge(status_of(self._state, task)), who, Content(styles.dotted(facts)))
+            ),
             layout=False,
         )
-        self.transcript.border_title = look.line(f"Transcript · {task.step}")
+        self.transcript.border_title = styles.line(f"Transcript · {task.step}")
         self.transcript.set_items(blocks(self._state, task, previews))
         self.refresh_bindings()
 
     def _open(self, block: Block) -> None:
-        from podium.tui.lookback.screens import ExchangeScreen
+        from podium.tui.history.screens import ExchangeScreen
 
         if block.exchange:
             self.app.push_screen(ExchangeScreen(self._journal, self._state, block.exchange))
         elif block.call:
             self.attempt(self._open_call(block.call))
         else:
-            self.app.push_screen(reader.Reader(self.subject.step, reader.listing(block.text), block.text))
+            self.app.push_screen(
+                text_viewer.Reader(self.subject.step, text_viewer.listing(block.text), block.text)
+            )
 
     async def _open_call(self, call: Call) -> None:
         key = call.finish and call.finish.blob
@@ -231,10 +242,10 @@ class TranscriptScreen(Sheet):
         self.attempt(self._reassign())
 
     async def _reassign(self) -> None:
-        task, members = self.subject, self.desk.services.registry.members()
+        task, members = self.subject, self.desk.runtime.registry.members()
         others = (member for member in members if member.name not in (task.agent, "orchestrator"))
         options = [
-            Option(member.name, member.name, look.line(member.description, width=52).plain)
+            Option(member.name, member.name, styles.line(member.description, width=52).plain)
             for member in others
         ]
         if agent := await self.app.push_screen_wait(Choose(f"Give {task.step} to", [], options)):

@@ -1,0 +1,1 @@
+"""`Session`: the one way in for the console, the command line, the servers and Python programs."""

@@ -1,0 +1,110 @@
+"""Going on from an earlier point as a new run. The original is only read."""
+
+import asyncio
+import re
+import time
+from collections.abc import Iterable
+
+from podium.client import turn_input
+from podium.core import codec, commands
+from podium.core import events as ev
+from podium.core.apply import apply, recovery
+from podium.core.errors import UsageError
+from podium.core.schedule import bookkeeping, run_status
+from podium.core.state import State
+from podium.drivers import command_handling
+from podium.drivers.base import Driver
+from podium.journal.base import Batch, Row
+from podium.journal.run_log import RunLog, describe, replay
+from podium.journal.seeking import fold_rows
+
+_BLOB_KEY = re.compile(r'"([0-9a-f]{64})"')
+_FORKED = "it was forked here, and has not been resumed."
+
+
+async def fork(
+    driver: Driver, run: str, at: int | None = None, *, message: str | None = None, model: str | None = None
+) -> str:
+    """Copy the run up to event `at`, or whole, and return the copy's id. Nothing runs until it is resumed.
+
+    A `message` replaces the one at `at`, or else whatever was under way there.
+    """
+    journal, runtime = driver.journal, driver.runtime
+    await command_handling.check_drivable(journal, run, str(runtime.workspace.root))
+    total = (await journal.info(run)).events
+    at = total if at is None else at
+    if not 1 <= at <= total:
+        raise UsageError(f"Run {run} has events 1 to {total}. `podium events {run}` lists them.")
+    opening = None if message is None else await turn_input.message(runtime, message)
+    log = RunLog(journal, command_handling.new_run_id(), secrets=runtime.secrets)
+    stored = await journal.read(run, 0, at + 1)
+    say = commands.Say(turn=opening.turn) if opening else None
+    rows, waypoints = await asyncio.to_thread(_copy, log, run, stored, at, say, model)
+
+    keys = {key for _, line in rows for key in _BLOB_KEY.findall(line)}
+    blobs = {key: data for key, data in (await journal.blobs(run)).items() if key in keys}
+    for content in opening.blobs if opening else ():
+        key = log.put_blob(content)
+        blobs[key] = await log.blob(key) or b""
+    await asyncio.to_thread(lambda: runtime.toolbox.snapshots.share(run, log.run))
+    await journal.create(Batch(rows, describe(log.state), blobs, True, waypoints))
+    return log.run
+
+
+def _copy(
+    log: RunLog, source: str, stored: list[Row], at: int, say: commands.Say | None, model: str | None
+) -> tuple[list[Row], dict[int, bytes]]:
+    state = log.state
+    events = [codec.decode(line) for _, line in stored]
+    last, following = events[at - 1], next(iter(events[at:]), None)
+    if say and isinstance(last, ev.TurnStarted):
+        at -= 1
+        say = commands.Say(turn=say.turn.model_copy(update={"agent": say.turn.agent or last.turn.agent}))
+    elif at == 1 and not say:
+        raise UsageError("Nothing had been asked by event 1. Give a message, or fork at a later event.")
+    rows = [(event.seq, codec.encode(_adopted(event, log.run))) for event in events[:at]]
+    waypoints = fold_rows(rows, state)
+
+    def add(more: Iterable[ev.Event]) -> None:
+        for event in more:
+            envelope = {"run": log.run, "seq": state.seq + 1, "time": max(round(time.time(), 6), state.time)}
+            rows.append((state.seq + 1, log.redact_json(codec.encode(event.model_copy(update=envelope)))))
+            replay(rows[-1:], state)
+
+    def settle() -> None:
+        while decided := bookkeeping(state):
+            add(decided)
+
+    if following and _inseparable(state, last, following):
+        rows.append((following.seq, codec.encode(_adopted(following, log.run))))
+        replay(rows[-1:], state)
+    # Before the fork's own event moves the clock, so that the time since is not counted as work.
+    lost = [event for event in recovery(state) if not isinstance(event, ev.RunInterrupted)]
+    add([*lost, ev.RunForked(source=source, at=at)])
+    add(apply(state, commands.Configure(model=model)))
+    settle()
+    if say:
+        add(apply(state, commands.Interrupt(reason="it was forked here, with another message.")))
+        add(apply(state, command_handling.traced(say)))
+        settle()
+    if run_status(state) == "running":
+        add(apply(state, commands.Interrupt(reason=_FORKED)))
+    return rows, waypoints
+
+
+def _adopted(event: ev.Event, run: str) -> ev.Event:
+    """A fork belongs to whoever made it, not to the A2A client that started the original."""
+    update: dict[str, object] = {"run": run}
+    if isinstance(event, ev.RunStarted):
+        update |= {"caller": None, "chain": ()}
+    elif isinstance(event, ev.TurnStarted | ev.TurnQueued):
+        update["turn"] = event.turn.model_copy(update={"origin": None})
+    return event.model_copy(update=update)
+
+
+def _inseparable(state: State, last: ev.Event, following: ev.Event) -> bool:
+    """Whether the two were decided as one, so that the second would not follow again from the first."""
+    if isinstance(last, ev.TaskFinished):
+        return bool(state.tasks[last.task].call) and isinstance(following, ev.CallFinished | ev.TaskSteered)
+    consequence = isinstance(following, ev.TaskStopped | ev.RunConfigured | ev.TaskSteered)
+    return isinstance(last, ev.RequestAnswered) and consequence and last.id not in state.calls

@@ -1,0 +1,165 @@
+"""From what a person typed to the turn that it starts."""
+
+import asyncio
+import hashlib
+import mimetypes
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from podium.agent.builtin_tools.lookup import skill_text
+from podium.core.errors import UsageError
+from podium.core.events import Turn
+from podium.core.messages import Attachment
+from podium.core.state import State
+from podium.core.steps import ORCHESTRATOR, Flow
+from podium.core.text import clean, clean_data, suggest
+from podium.drivers.base import TurnInput
+from podium.runtime.flow_validation import load_flow, require_input
+from podium.runtime.runtime import Runtime
+from podium.workspace.file_reader import Unreadable, read_text
+from podium_servers.errors import Refused
+
+MAX_ATTACHMENT_BYTES = 5 << 20
+_ADDRESS = re.compile(r"\s*@(\S+?)[:,]?(?:\s+|$)")
+_MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]{1,500})"|(\S{1,500}))')
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+_Content = tuple[str, str | bytes, str]
+"""A label, the content and its media type."""
+
+
+async def message(runtime: Runtime, text: str, *, agent: str | None = None) -> TurnInput:
+    """A leading `@agent` addresses that agent. `@path` and `@server:uri` attach a file or a resource."""
+    await runtime.refresh(force=True)
+    text, registry = clean(text), runtime.registry
+    address = None if agent else _ADDRESS.match(text)
+    if wanted := agent or (address and not _is_file(runtime, address[1]) and address[1]):
+        await registry.search(wanted)
+    if address and registry.candidates(address[1]) and not _is_file(runtime, address[1]):
+        agent, text = address[1], text[address.end() :]
+    elif address and re.fullmatch(r"[\w-]+", address[1]) and not _is_file(runtime, address[1]):
+        raise UsageError(registry.unknown(address[1]))
+    member = registry.pick(agent, State()) if agent else None
+    if agent and member is None:
+        raise UsageError(registry.unknown(agent))
+    contents: list[_Content] = []
+    for name in list(dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(text)))[:200]:
+        contents += await _mentioned(runtime, name)
+    return _opening(text, contents, member.name if member else None)
+
+
+def verbatim(text: str, contents: list[_Content], agent: str | None) -> TurnInput:
+    """For text from another program, in which an at sign attaches nothing."""
+    return _opening(clean(text), contents, agent)
+
+
+def _opening(text: str, contents: list[_Content], agent: str | None = None) -> TurnInput:
+    attachments = tuple(
+        Attachment(
+            kind="text" if isinstance(content, str) else "image",
+            blob=hashlib.sha256(clean(content).encode() if isinstance(content, str) else content).hexdigest(),
+            label=label,
+            media_type=media_type,
+        )
+        for label, content, media_type in contents
+    )
+    turn = Turn(text=text, agent=None if agent == ORCHESTRATOR else agent, attachments=attachments)
+    return TurnInput(turn, [content for _, content, _ in contents])
+
+
+def _is_file(runtime: Runtime, name: str) -> bool:
+    return os.path.isfile(runtime.workspace.root / name)
+
+
+async def _mentioned(runtime: Runtime, name: str) -> list[_Content]:
+    """Nothing, if the word is no file or resource: text is full of at signs."""
+    bare = name.rstrip(".,;:!?)'\"。，")
+    if path := next((each for each in (name, bare) if each and _is_file(runtime, each)), None):
+        return [await asyncio.to_thread(_file, runtime, path)]
+    server, _, uri = bare.partition(":")
+    if bare in runtime.hub.resources:
+        server, uri = runtime.hub.resources[bare].server, bare
+    elif ":" not in uri or server not in {status.name for status in runtime.hub.statuses()}:
+        return []
+    output = await runtime.hub.read_resource(uri, server)
+    if output.is_error:
+        raise UsageError(f"Cannot attach @{bare}. {output.text}")
+    images: list[_Content] = [(uri, data, media_type) for media_type, data in output.images]
+    return [(uri, output.text, "text/plain"), *images]
+
+
+def _file(runtime: Runtime, name: str) -> _Content:
+    from podium_servers.files.confine import locate
+
+    try:
+        place = locate(runtime.toolbox.config, name, write=False)
+        verdict = runtime.toolbox.policy.judge(
+            "files__read", place.shown, default="allow", secret=place.secret
+        )
+        if verdict.action == "deny":
+            raise Refused(verdict.why)
+        if (size := place.real.stat().st_size) > MAX_ATTACHMENT_BYTES:
+            raise Refused(
+                f"It has {size:,} bytes; the limit is {MAX_ATTACHMENT_BYTES:,}. Name it without the @."
+            )
+        media_type = mimetypes.guess_type(name)[0]
+        if media_type in _IMAGES:
+            return place.shown, place.real.read_bytes(), media_type
+        return place.shown, read_text(place.real), "text/plain"
+    except (Refused, Unreadable, OSError) as error:
+        raise UsageError(f"Cannot attach @{name}. {error}") from error
+
+
+async def flow(runtime: Runtime, name: str | Path, given: Any = None) -> TurnInput:
+    await runtime.refresh(force=True)
+    bundle, given = await load_flow(runtime, name), clean_data(given)
+    require_input(bundle, given)
+    return TurnInput(Turn(flow=bundle, input=given))
+
+
+async def skill(runtime: Runtime, name: str, text: str = "") -> TurnInput:
+    await runtime.refresh()
+    skills = {key: each for key, each in runtime.workspace.skills.items() if each.user_invocable}
+    if name not in skills:
+        raise UsageError(
+            f"There is no skill '{name}' to invoke.{suggest(name, skills)} `podium skills` lists them."
+        )
+    body = await asyncio.to_thread(skill_text, skills[name], text)
+    asked = await message(runtime, f"/{name} {text}".strip())
+    own = _opening("", [(f"the skill {name}: follow it", body, "text/plain")])
+    turn = asked.turn.model_copy(update={"attachments": own.turn.attachments + asked.turn.attachments})
+    return TurnInput(turn, [*own.blobs, *asked.blobs])
+
+
+async def prompt(runtime: Runtime, name: str, text: str = "") -> TurnInput:
+    return TurnInput(Turn(text=clean(await runtime.hub.prompt_from(name, text))))
+
+
+def skill_draft(name: str = "") -> TurnInput:
+    called = f" named '{name}'" if name else ""
+    text = (
+        f"Save this run as a skill{called}: call save_skill with a SKILL.md that says when to use it "
+        "and gives the "
+        "method that worked, with the pitfalls met. Leave out what was particular to this one request."
+    )
+    return TurnInput(Turn(text=text))
+
+
+def plan_as_flow(state: State, name: str) -> Flow:
+    """The completed steps of the latest plan, with those of earlier plans that it built on."""
+    plans = [
+        task
+        for task in state.tasks.values()
+        if task.role == "plan" and task.end == "completed" and task.graph
+    ]
+    if not plans or plans[-1].graph is None:
+        raise UsageError(f"Run {state.id} has no completed plan to save as a flow.")
+    plan = plans[-1]
+    assert plan.graph is not None
+    tasks = sorted((state.tasks[each] for each in plan.graph.results.values()), key=lambda task: task.number)
+    asked = state.tasks[plan.parent].prompt if plan.parent else ""
+    return Flow(
+        flow=name, description=" ".join(asked.split())[:200], steps=tuple(task.spec for task in tasks)
+    )

@@ -1,0 +1,128 @@
+"""What front ends use: they send commands and read events. The same on every driver."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from podium.core import commands
+from podium.core import events as ev
+from podium.core.schedule import RunStatus, run_status
+from podium.core.state import State
+from podium.journal.base import Journal
+from podium.journal.run_log import Listener, Preview, RunLog
+from podium.runtime.runtime import Runtime
+from podium.team.registry import Member
+from podium.telemetry import recorder
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    model: str | None = None
+    """None means the workspace's."""
+    limits: Mapping[str, float] = field(default_factory=dict)
+    """Over the workspace's: `calls`, `tokens`, `cost`, `seconds`."""
+    assume_yes: bool = False
+    caller: str | None = None
+    chain: tuple[str, ...] = ()
+    run: str | None = None
+    """The new run's id, for a caller that must find it again. None means a random one."""
+    key: str | None = None
+    """The first message's; see `Command.key`."""
+
+
+@dataclass(frozen=True)
+class TurnInput:
+    """A turn, with the content of its attachments by blob key."""
+
+    turn: ev.Turn
+    blobs: Sequence[str | bytes] = ()
+
+
+class RunHandle(ABC):
+    """An open run. It moves on by itself unless it is interrupted or waits for a person."""
+
+    def __init__(self, log: RunLog) -> None:
+        self.log = log
+
+    @property
+    def id(self) -> str:
+        return self.log.run
+
+    @property
+    def state(self) -> State:
+        """Live: the same object, changed as events arrive."""
+        return self.log.state
+
+    @property
+    def status(self) -> RunStatus:
+        return run_status(self.state)
+
+    @property
+    def previews(self) -> Mapping[str, Preview]:
+        """By task id."""
+        return self.log.previews
+
+    @property
+    def following(self) -> str | None:
+        """Who drives the run, if this process only follows it."""
+        return None
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        return self.log.subscribe(listener)
+
+    async def settled(self) -> RunStatus:
+        """Wait until all that can run has run. Raises if the journal fails."""
+        changed = asyncio.Event()
+        stop = self.subscribe(lambda _: changed.set())
+        try:
+            while True:
+                changed.clear()
+                await self.log.flush()
+                if self.log.failure:
+                    raise self.log.failure
+                if not self.state.working and (status := self.status) != "running":
+                    return status
+                await changed.wait()
+        finally:
+            stop()
+
+    @abstractmethod
+    async def submit(self, command: commands.Command, blobs: Sequence[str | bytes] = ()) -> None:
+        """Returns once the command is recorded. Raises `Refused` if it does not fit the run's state."""
+
+    @abstractmethod
+    async def close(self, reason: str = "Podium was closed.") -> None:
+        """Let go of the run. Work that would not outlive this process is interrupted, resumably."""
+
+
+class Driver(ABC):
+    runs_here = True
+    """Steps are performed by this process, with its models and keys."""
+
+    def __init__(self, journal: Journal, runtime: Runtime) -> None:
+        self.journal, self.runtime = journal, runtime
+        self.workers: Sequence[Member] = ()
+        """In a cluster, for display. `services` tells its listeners when they change."""
+
+    @abstractmethod
+    async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle: ...
+
+    @abstractmethod
+    async def attach(self, run: str, *, assume_yes: bool = False, follow: bool = True) -> RunHandle:
+        """Open a stored run. An interrupted one stays so until it is sent `Resume`.
+
+        If another process drives it, follow that; or, without `follow`, raise.
+        """
+
+    @abstractmethod
+    async def send(self, run: str, command: commands.Command) -> None:
+        """Record a command without driving the run."""
+
+    @abstractmethod
+    async def amend(self, run: str, *events: ev.Event) -> None:
+        """Append to a run that is at rest. Raises if it is working, or open in another process."""
+
+    async def close(self) -> None:
+        await asyncio.gather(self.runtime.close(), recorder.close(self.runtime))
+        await self.journal.close()

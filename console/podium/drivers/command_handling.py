@@ -1,0 +1,98 @@
+"""What both drivers do the same way."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+
+from podium.core import commands
+from podium.core import events as ev
+from podium.core.apply import apply, find_request
+from podium.core.errors import UsageError
+from podium.core.state import State
+from podium.drivers.base import RunOptions, TurnInput
+from podium.journal.base import Journal
+from podium.journal.run_log import Decider, RunLog
+from podium.runtime.runtime import Runtime
+from podium.tools.gate import ASSUMED
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(5)
+
+
+def traced(command: commands.Command) -> commands.Command:
+    """Each request gets a trace id of its own, unless it brought one."""
+    if isinstance(command, commands.Say) and not command.turn.trace:
+        return command.model_copy(
+            update={"turn": command.turn.model_copy(update={"trace": secrets.token_hex(16)})}
+        )
+    return command
+
+
+async def create(log: RunLog, runtime: Runtime, opening: TurnInput, options: RunOptions) -> None:
+    workspace = runtime.workspace
+    say = traced(commands.Say(turn=opening.turn, key=options.key))
+    assert isinstance(say, commands.Say) and say.turn.trace
+    blank = State(limits=workspace.settings.limits)
+    configured = apply(blank, commands.Configure(limits=dict(options.limits)))
+    started = ev.RunStarted(
+        workspace=str(workspace.root),
+        model=options.model or workspace.model,
+        limits=next(
+            (e.limits for e in configured if isinstance(e, ev.RunConfigured) and e.limits), blank.limits
+        ),
+        trace=say.turn.trace,
+        caller=options.caller,
+        chain=options.chain,
+    )
+    for content in opening.blobs:
+        log.put_blob(content)
+    await log.create(lambda state: [started, *apply(state, say)])
+
+
+async def check_drivable(journal: Journal, run: str, workspace: str | None = None) -> None:
+    """With a `workspace`, the run must belong to it: its tools act on the current folder."""
+    info = await journal.info(run)
+    if info.imported:
+        raise UsageError(f"Run {run} was imported, and is for viewing only. Use show, replay or export.")
+    if workspace and info.workspace != workspace:
+        raise UsageError(f"Run {run} belongs to the workspace {info.workspace}. Go there to carry it on.")
+
+
+def deduplicated(command: commands.Command, name: str) -> Decider:
+    """Applies a command that may be delivered twice."""
+
+    def decide(state: State) -> Sequence[ev.Event]:
+        events = [] if name in state.commands else apply(state, command)
+        return [event.model_copy(update={"command": event.command or name}) for event in events]
+
+    return decide
+
+
+def bind_to_request(state: State, command: commands.Command) -> commands.Command:
+    """A decision bound to the request that waits now, so that it cannot land on a later one."""
+    if not isinstance(command, commands.Decide):
+        return traced(command)
+    request = find_request(state, command)
+    return command.model_copy(update={"id": request.id, "seq": request.seq})
+
+
+def lasting_rules(state: State, command: commands.Command) -> tuple[str, ...]:
+    """Read before the command is applied; pass to `save_rules` after."""
+    if isinstance(command, commands.Decide) and command.allow == "always":
+        return find_request(state, command).rules
+    return ()
+
+
+async def save_rules(runtime: Runtime, rules: Sequence[str]) -> None:
+    for rule in rules:
+        from podium.workspace.config_writer import save_rule
+
+        await asyncio.to_thread(save_rule, runtime.workspace, rule)
+        await runtime.refresh(force=True)
+
+
+def auto_approvals(state: State) -> list[ev.Event]:
+    """What `--yes` answers: approvals and checkpoints. Never a limit, a question or an unknown outcome."""
+    requests = (request for request in state.requests.values() if request.kind in ("approval", "checkpoint"))
+    return [ev.RequestAnswered(id=request.id, choice="approve", by=ASSUMED) for request in requests]

@@ -1,0 +1,21 @@
+"""Choosing the driver."""
+
+from podium.drivers.base import Driver
+from podium.drivers.local import LocalDriver
+from podium.journal.factory import Cluster, load_extra, open_journal
+from podium.runtime.runtime import Runtime
+from podium.workspace.workspace import Workspace
+
+
+async def open_driver(workspace: Workspace, *, interactive: bool = False) -> Driver:
+    if cluster := Cluster.find(workspace.root, workspace.env):
+        await load_extra("podium.drivers.temporal.driver", "asyncpg", "temporalio")
+        from podium.drivers.temporal.driver import TemporalDriver
+
+        return await TemporalDriver.open(cluster, workspace, interactive=interactive)
+    journal = await open_journal(workspace.paths, workspace.env)
+    try:
+        return LocalDriver(journal, Runtime(workspace, interactive=interactive))
+    except BaseException:
+        await journal.close()
+        raise

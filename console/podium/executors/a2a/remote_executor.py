@@ -1,0 +1,133 @@
+"""The loop for a task whose agent is remote. Like the local one, it keeps nothing between entries."""
+
+import asyncio
+import re
+from contextlib import suppress
+
+from a2a.types import a2a_pb2 as a2a
+
+from podium.core import events as ev
+from podium.core import remote
+from podium.core.calls import doubt, movable, next_call_id
+from podium.core.limits import MAX_STEP_RESULT_CHARS
+from podium.core.state import Call, State, Task
+from podium.core.templates import parse_data
+from podium.core.text import clip
+from podium.core.tracing import traceparent
+from podium.executors.a2a.client import PeerError, reach
+from podium.executors.a2a.delegation import Delegation, closed, homes
+from podium.executors.a2a.task_state import Reading
+from podium.journal.run_log import RunLog
+from podium.journal.segment import Segment
+from podium.runtime.runtime import Runtime
+from podium.tools import results
+from podium.tools.gate import Gate
+from podium.tools.mcp.types import ToolOutput
+
+CANCEL_SECONDS = 10.0
+_VERDICT = (
+    'You have no `verdict` tool. Reply with only this JSON: {"accept": true or false, "feedback": "why"}'
+)
+
+
+def tool_name(agent: str) -> str:
+    return "a2a__" + re.sub(r"[^\w-]", "_", agent)
+
+
+async def run_remote(segment: Segment, runtime: Runtime, *, assume_yes: bool) -> ev.TaskAnswered | None:
+    state, task, tool = segment.state, segment.task, Delegation(segment, runtime)
+    while not task.requests:
+        call = remote.delegation(state, task)
+        if call is None or remote.has_more(state, task) or call.agent != task.agent:
+            await segment.record(lambda now: _request(now, task, runtime))
+        elif call.finish:
+            moved_on = runtime.registry.assign(task, state)
+            return None if moved_on and moved_on.name != task.agent else await _outcome(segment, call)
+        elif remote.is_open(task):
+            await tool.reattach(call)
+        elif movable(state, task):
+            await Gate(segment, runtime.toolbox.policy, assume_yes=assume_yes).advance(call, tool)
+        else:
+            break
+    return None
+
+
+def _request(state: State, task: Task, runtime: Runtime) -> list[ev.Event]:
+    home, since = remote.conversation(state, task)[0], remote.heard(state, task)
+    # An agent at a new address has heard nothing.
+    if all(each.shown != home for each in runtime.registry.replicas(task.doer)) or not remote.said(
+        state, task, since
+    ):
+        since = task.opening
+    messages = remote.said(state, task, since)
+    texts = [message.content for message in messages] + [_VERDICT] * (task.role == "review")
+    labels = [each.label for message in messages for each in message.attachments if each.kind != "memory"]
+    arguments = {"message": "\n\n".join(texts)} | ({"attachments": labels} if labels else {})
+    call, upto = next_call_id(state), len(state.threads[task.thread].messages)
+    return [
+        ev.CallRequested(call=call, task=task.id, tool=tool_name(task.doer), arguments=arguments),
+        ev.RemoteUpdated(task=task.id, facts={"call": call, "since": since, "upto": upto}),
+    ]
+
+
+async def _outcome(segment: Segment, call: Call) -> ev.TaskAnswered:
+    assert call.finish is not None
+    task, ok = segment.task, call.status == "done"
+    text = clip(await results.whole(segment.log, call.finish), MAX_STEP_RESULT_CHARS)
+    final = call.status in ("rejected", "denied") or (call.reply is not None and call.reply.choice == "fail")
+    if task.role == "review":
+        verdict = parse_data(text) if ok else None
+        if isinstance(verdict, dict) and isinstance(verdict.get("accept"), bool):
+            ok = verdict["accept"]
+            text = str(verdict.get("feedback") or ("Accepted." if ok else "Not accepted."))
+        else:
+            ok, final, text = False, True, f"{task.doer} gave no verdict: {text}"
+    return ev.TaskAnswered(task=task.id, ok=ok, result=text, final=final)
+
+
+async def withdraw(log: RunLog, task: Task, runtime: Runtime) -> None:
+    """Cancel the remote task of work that was stopped or ran out of time, and record what came of it."""
+    call, reading = log.state.calls[task.facts["call"]], Reading(task.facts["a2a_task"])
+    fault = "it did not stop in time"
+    with suppress(TimeoutError):
+        async with asyncio.timeout(CANCEL_SECONDS):
+            fault = await _cancel(log.state, call, runtime, reading)
+
+    def decide(state: State) -> list[ev.Event]:
+        if not remote.is_open(task) or task.working or task.facts["call"] != call.id:
+            return []
+        cause = f"{call.agent} was asked to cancel its task {reading.task}, but {fault}."
+        if reading.completed:
+            return [closed(call), results.finished(log, call.id, ToolOutput(reading.answer()))]
+        if reading.ended:
+            text = f"{call.agent} stopped before it finished, so the work may be partly done."
+            return [closed(call), ev.CallFinished(call=call.id, status="cancelled", result=text)]
+        if any(each.stop and each.stop.then != "retry" for each in state.lineage(task)):
+            text = f"{cause} It may still be at work."
+            unknown = ev.CallFinished(call=call.id, status="unknown", result=text)
+            return [closed(call), unknown, ev.Notice(text=text, level="warning", task=task.id)]
+        return [closed(call), doubt(call, cause)]
+
+    await log.record(decide)
+
+
+async def _cancel(state: State, call: Call, runtime: Runtime, reading: Reading) -> str:
+    """Why the task did not end, if it did not."""
+    faults = []
+    for replica in homes(runtime, call.agent, state.tasks[call.task].facts["url"]):
+        try:
+            async with reach(runtime, replica, traceparent(state, call.id)) as peer:
+                try:
+                    reading.snapshot(await peer.cancel(reading.task))
+                except PeerError as error:
+                    # It may have ended a moment ago.
+                    faults.append(error)
+                    reading.snapshot(await peer.fetch(reading.task))
+                    break
+                while reading.status.state != a2a.TASK_STATE_UNSPECIFIED and not reading.ended:
+                    await asyncio.sleep(0.2)
+                    reading.snapshot(await peer.fetch(reading.task))
+                break
+        except PeerError as error:
+            faults.append(error)
+    return f"that failed: {faults[0]}" if faults else "it did not say that it had"

@@ -1,0 +1,1 @@
+"""The journal in Postgres, for a cluster."""

@@ -1,0 +1,129 @@
+"""Finding a place in a run without reading it: its waypoints, and the events that replay jumps between."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, Protocol
+
+import aiosqlite
+
+from podium.journal.base import Journal, Row
+from podium.journal.sqlite.connection import Database
+
+Kind = Literal["request", "error", "turn"]
+KINDS: tuple[Kind, ...] = ("request", "error", "turn")
+
+_TYPE = re.compile(r'\{"type":"([a-z.]+)"')
+# Quotes inside run text are escaped, so these can only match an event's own fields.
+_SIGNS: dict[str, tuple[Kind, tuple[str, ...]]] = {
+    "request.opened": ("request", ("",)),
+    "turn.started": ("turn", ("",)),
+    "model.failed": ("error", ("",)),
+    "run.interrupted": ("error", ("",)),
+    "notice": ("error", ('"level":"error"',)),
+    "task.answered": ("error", ('"ok":false',)),
+    "task.finished": ("error", ('"status":"failed","result"',)),
+    "call.finished": ("error", ('"status":"failed"', '"status":"denied"', '"status":"unknown"')),
+}
+_PAGE = 5_000
+
+
+def among(rows: Iterable[Row]) -> list[tuple[Kind, int]]:
+    found = []
+    for seq, line in rows:
+        named = _TYPE.match(line)
+        sign = _SIGNS.get(named[1]) if named else None
+        if sign and any(part in line for part in sign[1]):
+            found.append((sign[0], seq))
+    return found
+
+
+class Index(Protocol):
+    """A journal may offer one as `index`. For one that does not, `ScannedIndex` stands in."""
+
+    async def waypoint(self, run: str, upto: int) -> tuple[int, bytes] | None:
+        """The latest at or before `upto`."""
+
+    async def keep(self, run: str, waypoints: Mapping[int, bytes]) -> None: ...
+
+    async def nearest(self, run: str, kind: Kind, seq: int, direction: int) -> int | None:
+        """The first landmark after `seq`; with a negative `direction`, the last before it."""
+
+    async def occupied(self, run: str, kind: Kind, bounds: Sequence[int]) -> set[int]:
+        """Each `i` for which a landmark is past `bounds[i]` and not past `bounds[i + 1]`."""
+
+
+class SqliteIndex:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def waypoint(self, run: str, upto: int) -> tuple[int, bytes] | None:
+        sql = "SELECT seq, data FROM waypoints WHERE run = ? AND seq <= ? ORDER BY seq DESC LIMIT 1"
+        return next(iter(await self._database.rows(sql, (run, upto))), None)
+
+    async def keep(self, run: str, waypoints: Mapping[int, bytes]) -> None:
+        async with self._database.writing() as connection:
+            # The run may have been deleted while it was on show.
+            if await connection.execute_fetchall("SELECT 1 FROM runs WHERE id = ?", (run,)):
+                sql = "DELETE FROM waypoints WHERE run = ? AND seq BETWEEN ? AND ?"
+                await connection.execute(sql, (run, min(waypoints), max(waypoints)))
+                await insert(connection, run, (), waypoints)
+
+    async def nearest(self, run: str, kind: Kind, seq: int, direction: int) -> int | None:
+        pick, side = ("min", ">") if direction > 0 else ("max", "<")
+        sql = f"SELECT {pick}(seq) FROM landmarks WHERE run = ? AND kind = ? AND seq {side} ?"
+        found: int | None = (await self._database.rows(sql, (run, kind, seq)))[0][0]
+        return found
+
+    async def occupied(self, run: str, kind: Kind, bounds: Sequence[int]) -> set[int]:
+        sql = (
+            "SELECT (SELECT min(seq) FROM landmarks WHERE run = ? AND kind = ? AND seq > value) "
+            "FROM json_each(?) ORDER BY key"
+        )
+        firsts = await self._database.rows(sql, (run, kind, str(list(bounds[:-1]))))
+        return {at for at, (first,) in enumerate(firsts) if first and first <= bounds[at + 1]}
+
+
+async def insert(
+    connection: aiosqlite.Connection, run: str, rows: Iterable[Row], waypoints: Mapping[int, bytes]
+) -> None:
+    if found := among(rows):
+        await connection.executemany(
+            "INSERT INTO landmarks VALUES (?, ?, ?)", [(run, *each) for each in found]
+        )
+    if waypoints:
+        kept = [(run, *each) for each in waypoints.items()]
+        await connection.executemany("INSERT OR REPLACE INTO waypoints VALUES (?, ?, ?)", kept)
+
+
+class ScannedIndex:
+    """For one run, in memory: the run is read through once."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._read = 0
+        self._waypoints: dict[int, bytes] = {}
+        self._landmarks: dict[Kind, list[int]] = {kind: [] for kind in KINDS}
+
+    async def waypoint(self, run: str, upto: int) -> tuple[int, bytes] | None:
+        return max((each for each in self._waypoints.items() if each[0] <= upto), default=None)
+
+    async def keep(self, run: str, waypoints: Mapping[int, bytes]) -> None:
+        self._waypoints |= waypoints
+
+    async def _of(self, run: str, kind: Kind) -> list[int]:
+        while rows := await self._journal.read(run, self._read, self._read + _PAGE):
+            for found, seq in among(row for row in rows if row[0] > self._read):
+                self._landmarks[found].append(seq)
+            self._read = max(self._read, rows[-1][0])
+        return self._landmarks[kind]
+
+    async def nearest(self, run: str, kind: Kind, seq: int, direction: int) -> int | None:
+        known = await self._of(run, kind)
+        at = bisect_right(known, seq) if direction > 0 else bisect_right(known, seq - 1) - 1
+        return known[at] if 0 <= at < len(known) else None
+
+    async def occupied(self, run: str, kind: Kind, bounds: Sequence[int]) -> set[int]:
+        known = await self._of(run, kind)
+        counts = [bisect_right(known, bound) for bound in bounds]
+        return {at for at in range(len(bounds) - 1) if counts[at + 1] > counts[at]}

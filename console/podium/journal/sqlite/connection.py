@@ -1,0 +1,161 @@
+"""One connection to the SQLite journal: opening it safely, transactions, and errors to act on."""
+
+import asyncio
+import os
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from podium.core.errors import PodiumError, UsageError
+from podium.journal.base import Damaged, WriteFailed, mentions
+from podium.journal.sqlite.schema import APPLICATION_ID, MIGRATIONS, VERSION
+
+_BUSY_SECONDS = 30
+_CHECKED_BYTES = 4 << 20
+"""A journal up to this size is checked whole before the first write. In a larger one, reads find damage."""
+
+
+class Database:
+    def __init__(self, path: Path, connection: aiosqlite.Connection) -> None:
+        self.path = path
+        self._connection = connection
+        self._lock = asyncio.Lock()
+        self._durable: bool | None = None
+        self._refused = False
+
+    @classmethod
+    async def open(cls, path: Path) -> "Database":
+        try:
+            # Closing any descriptor of an existing database would drop this process's SQLite locks on it.
+            with suppress(FileExistsError):
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            connection = await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+        except (OSError, sqlite3.Error) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            raise UsageError(
+                f"Cannot open the journal {path}: {reason}. Check PODIUM_HOME and its disk."
+            ) from error
+        database = cls(path, connection)
+        try:
+            await database._prepare()
+        except BaseException:
+            await database.close()
+            raise
+        return database
+
+    async def _prepare(self) -> None:
+        ((application, version, tables),) = await self.rows(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        )
+        if version > VERSION:
+            self._refused = True
+            raise Damaged(
+                f"The journal {self.path} is from a newer Podium (format {version}; "
+                f"this one reads {VERSION}). It was left untouched. Upgrade Podium."
+            )
+        if tables and application != APPLICATION_ID:
+            raise self.damaged("it is some other program's database")
+        await self._connection.create_function("mentions", 2, mentions, deterministic=True)
+        if version < VERSION:
+            await self._upgrade()
+
+    async def _upgrade(self) -> None:
+        for attempt in range(100, -1, -1):
+            try:
+                await self._connection.execute_fetchall("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.Error as error:
+                # This pragma ignores the busy timeout when two first runs start together.
+                if "locked" not in str(error) or not attempt:
+                    raise self._explain(error) from error
+                await asyncio.sleep(0.05)
+        async with self.writing() as connection:
+            ((version,),) = await connection.execute_fetchall("PRAGMA user_version")
+            for statement in (statement for step in MIGRATIONS[version:] for statement in step):
+                await connection.execute(statement)
+            await connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            await connection.execute(f"PRAGMA user_version = {max(version, VERSION)}")
+
+    async def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        async with self._lock:
+            try:
+                return list(await self._connection.execute_fetchall(sql, parameters))
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
+
+    @asynccontextmanager
+    async def writing(self, *, durable: bool = False) -> AsyncIterator[aiosqlite.Connection]:
+        """One transaction. Any commit survives a crash; a durable one, and all before it, a power cut too."""
+        connection = self._connection
+        async with self._lock:
+            try:
+                if self._durable is None:
+                    await self._check()
+                if durable != self._durable:
+                    await connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                    self._durable = durable
+                try:
+                    await connection.execute("BEGIN IMMEDIATE")
+                    yield connection
+                    await connection.commit()
+                except BaseException:
+                    await connection.rollback()
+                    raise
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
+
+    async def _check(self) -> None:
+        await self._connection.execute_fetchall("PRAGMA secure_delete = ON")
+        if self.path.stat().st_size <= _CHECKED_BYTES:
+            ((verdict,),) = await self._connection.execute_fetchall("PRAGMA quick_check(1)")
+            if verdict != "ok":
+                raise self.damaged(" ".join(verdict.split()))
+
+    async def scrub(self) -> None:
+        """Deleted text lingers in pages that were once split, and in the write-ahead log."""
+        await self.rows("VACUUM")
+        await self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def damaged(self, reason: str) -> Damaged:
+        self._refused = True
+        return Damaged(
+            f"The journal {self.path} is damaged: {reason}. It was left untouched. "
+            "Restore it from a backup, or move it aside to start a new one."
+        )
+
+    def _explain(self, error: sqlite3.Error) -> PodiumError:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            return self.damaged(str(error))
+        fix = (
+            "Close the program that holds it"
+            if code == sqlite3.SQLITE_BUSY
+            else "Free disk space or mend its access"
+        )
+        return WriteFailed(
+            f"Cannot write the journal {self.path}: {error}. Work stopped before its next effect. "
+            f"{fix}, then resume."
+        )
+
+    async def close(self) -> None:
+        async with self._lock:
+            reader = await asyncio.to_thread(self._reader) if self._refused else None
+            with suppress(sqlite3.Error):
+                await self._connection.close()
+            if reader:
+                reader.close()
+
+    def _reader(self) -> sqlite3.Connection | None:
+        """The last connection to close folds the write-ahead log into the file, unless it is read-only."""
+        try:
+            reader = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
+        except sqlite3.Error:
+            return None
+        with suppress(sqlite3.Error):
+            reader.execute("PRAGMA user_version")
+        return reader

@@ -1,0 +1,215 @@
+"""The embedded journal: one SQLite file for every workspace."""
+
+import asyncio
+import json
+import zlib
+from collections.abc import Callable, Collection
+from dataclasses import astuple, fields, replace
+from typing import Any
+
+import aiosqlite
+
+from podium.core.errors import UsageError
+from podium.journal import seek_index
+from podium.journal.base import Batch, Fenced, Row, RunInfo, pick
+from podium.journal.sqlite.connection import Database
+from podium.journal.sqlite.locks import RunLock
+from podium.storage.paths import Paths
+
+_COLUMNS = [field.name for field in fields(RunInfo)]
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM runs"
+_POLL_SECONDS = 0.15
+
+
+class SqliteJournal:
+    def __init__(self, database: Database, paths: Paths) -> None:
+        self._database = database
+        self._locks = paths.folder("locks")
+        self.index = seek_index.SqliteIndex(database)
+        self._held: dict[str, RunLock] = {}
+
+    @classmethod
+    async def open(cls, paths: Paths) -> "SqliteJournal":
+        return cls(await Database.open(paths.folder() / "journal.db"), paths)
+
+    def lock(self, run: str) -> RunLock:
+        return RunLock(self._locks, run)
+
+    async def acquire(self, run: str) -> bool:
+        if taken := (lock := self.lock(run)).acquire():
+            self._held[run] = lock
+        return taken
+
+    async def release(self, run: str) -> None:
+        if lock := self._held.pop(run, None):
+            lock.release()
+
+    async def holder(self, run: str) -> str | None:
+        return self.lock(run).holder()
+
+    async def next_epoch(self, run: str) -> int:
+        """Fence off every earlier owner. Call it with the run's lock held."""
+        async with self._database.writing() as connection:
+            sql = "UPDATE runs SET epoch = epoch + 1 WHERE id = ? RETURNING epoch"
+            epochs = [row[0] for row in await connection.execute_fetchall(sql, (run,))]
+        pick(run, [run] if epochs else [])
+        return int(epochs[0])
+
+    async def create(self, batch: Batch) -> None:
+        async with self._database.writing(durable=batch.durable) as connection:
+            marks = ", ".join("?" * len(_COLUMNS))
+            sql = f"INSERT OR IGNORE INTO runs ({', '.join(_COLUMNS)}) VALUES ({marks})"
+            if not (await connection.execute(sql, astuple(batch.info))).rowcount:
+                raise UsageError(
+                    f"Run {batch.info.id} is already in the journal. See: podium show {batch.info.id}"
+                )
+            await _insert(connection, batch)
+
+    async def append(
+        self, run: str, epoch: int | None, after: int, build: Callable[[list[Row]], Batch]
+    ) -> None:
+        batch = build([])
+        if not batch.rows and not batch.blobs:
+            return
+        info = batch.info
+        async with self._database.writing(durable=batch.durable) as connection:
+            cursor = await connection.execute(
+                "UPDATE runs SET (title, status, model, updated, events, model_calls, tokens, cost) "
+                "= (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ? AND epoch = ? AND events = ?",
+                (
+                    *(info.title, info.status, info.model, info.updated, info.events),
+                    *(info.model_calls, info.tokens, info.cost, run, epoch, after),
+                ),
+            )
+            if not cursor.rowcount:
+                raise Fenced(f"Another process has taken over run {run}, so this one stopped.")
+            await _insert(connection, batch)
+
+    async def read(self, run: str, after: int = 0, upto: int | None = None) -> list[Row]:
+        ends = await self._database.rows("SELECT events FROM runs WHERE id = ?", (run,))
+        pick(run, [run] if ends else [])
+        end = ends[0][0] if upto is None else min(upto, ends[0][0])
+        if end <= after:
+            return []
+        sql = (
+            "SELECT seq, CAST(body AS BLOB), crc FROM events "
+            "WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq"
+        )
+        rows: list[Row] = []
+        for seq, body, crc in await self._database.rows(sql, (run, after, end)):
+            if seq != after + len(rows) + 1 or zlib.crc32(body) != crc:
+                break
+            rows.append((seq, body.decode()))
+        if after + len(rows) < end:
+            raise self._database.damaged(f"event {after + len(rows) + 1} of run {run} is missing or altered")
+        return rows
+
+    async def follow(self, run: str, after: int) -> list[Row]:
+        await asyncio.sleep(_POLL_SECONDS)
+        return await self.read(run, after)
+
+    async def info(self, run: str) -> RunInfo:
+        rows = await self._database.rows(f"{_SELECT} WHERE id = ?", (run,))
+        pick(run, [row[0] for row in rows])
+        return self._info(rows[0])
+
+    async def driven(self, run: str) -> bool:
+        return self.lock(run).holder() is not None
+
+    def _info(self, row: Any) -> RunInfo:
+        info = replace(RunInfo(*row), imported=bool(row[-1]))
+        abandoned = info.status == "running" and not self.lock(info.id).holder()
+        return replace(info, status="interrupted") if abandoned else info
+
+    async def find(self, workspace: str, reference: str) -> str:
+        if reference == "last":
+            return pick(reference, [info.id for info in await self.runs(workspace, limit=1)])
+        sql = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 6"
+        known = reference and reference.isprintable()
+        return pick(
+            reference, [row[0] for row in await self._database.rows(sql, (reference,))] if known else []
+        )
+
+    async def runs(
+        self,
+        workspace: str,
+        *,
+        search: str = "",
+        status: str | None = None,
+        caller: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
+        sql, values = f"{_SELECT} WHERE workspace = ?", list[Any]([workspace])
+        if status:
+            sql += " AND status IN (?, ?)"
+            values += [status, "running" if status == "interrupted" else status]
+        if caller:
+            sql += " AND caller = ?"
+            values.append(caller)
+        for word in search.casefold().split():
+            # LIKE narrows quickly but folds ASCII only; `mentions` decides.
+            sql += (
+                " AND EXISTS (SELECT 1 FROM events WHERE run = runs.id AND body LIKE ? AND mentions(body, ?))"
+            )
+            values += [f"%{json.dumps(word)[1:-1]}%" if word.isascii() else "%", word]
+        rows = await self._database.rows(f"{sql} ORDER BY started DESC LIMIT ?", (*values, limit or -1))
+        return [info for row in rows if (info := self._info(row)).status == (status or info.status)]
+
+    async def blob(self, run: str, key: str) -> bytes | None:
+        rows = await self._database.rows("SELECT data FROM blobs WHERE run = ? AND key = ?", (run, key))
+        return rows[0][0] if rows else None
+
+    async def blobs(self, run: str) -> dict[str, bytes]:
+        return dict(await self._database.rows("SELECT key, data FROM blobs WHERE run = ?", (run,)))
+
+    async def erase_blobs(self, keys: Collection[str]) -> None:
+        async with self._database.writing(durable=True) as connection:
+            await connection.executemany("DELETE FROM blobs WHERE key = ?", [(key,) for key in keys])
+        await self._database.scrub()
+
+    async def delete(self, run: str) -> None:
+        async with self._database.writing(durable=True) as connection:
+            for table in ("events", "blobs", "commands", "waypoints", "landmarks"):
+                await connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
+            await connection.execute("DELETE FROM runs WHERE id = ?", (run,))
+        await self._database.scrub()
+
+    async def submit(self, run: str, command: str, body: str) -> None:
+        """Leave a command for the process that drives the run."""
+        async with self._database.writing(durable=True) as connection:
+            await connection.execute(
+                "INSERT INTO commands (id, run, body) VALUES (?, ?, ?)", (command, run, body)
+            )
+
+    async def submitted(self, run: str) -> list[tuple[str, str]]:
+        sql = "SELECT id, body FROM commands WHERE run = ? AND outcome IS NULL ORDER BY rowid"
+        return await self._database.rows(sql, (run,))
+
+    async def acknowledge(self, command: str, refusal: str) -> None:
+        """An empty `refusal` means that the command was applied."""
+        async with self._database.writing() as connection:
+            await connection.execute(
+                "UPDATE commands SET outcome = ?, body = '' WHERE id = ?", (refusal, command)
+            )
+
+    async def collect(self, command: str) -> str | None:
+        """What `acknowledge` was given, once it has been."""
+        rows = await self._database.rows("SELECT outcome FROM commands WHERE id = ?", (command,))
+        if not rows or rows[0][0] is None:
+            return None
+        async with self._database.writing() as connection:
+            await connection.execute("DELETE FROM commands WHERE id = ?", (command,))
+        return str(rows[0][0])
+
+    async def close(self) -> None:
+        await self._database.close()
+
+
+async def _insert(connection: aiosqlite.Connection, batch: Batch) -> None:
+    run = batch.info.id
+    if batch.blobs:
+        blobs = [(run, key, data) for key, data in batch.blobs.items()]
+        await connection.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
+    rows = [(run, seq, body, zlib.crc32(body.encode())) for seq, body in batch.rows]
+    await connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
+    await seek_index.insert(connection, run, batch.rows, batch.waypoints)

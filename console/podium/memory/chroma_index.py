@@ -1,0 +1,186 @@
+"""Keeps a shelf's Chroma collection up to date and sound, and finds nearest neighbours with or without it."""
+
+import shutil
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from podium.core.text import one_line
+from podium.memory.chroma_client import Chroma, ChromaError
+from podium.memory.items import digest
+from podium.memory.vector_store import Shelf
+from podium.search.encoders import Matrix
+from podium.storage.paths import private_folder
+
+LARGE = 10_000
+"""Below this many vectors a scan is quick, so Chroma is not worth keeping open."""
+BACKLOG = 64
+"""Vectors that may wait before a recall opens Chroma to store them."""
+LINGER = 20.0
+RETRY = 60.0
+
+
+class Index:
+    def __init__(self, folder: Path, env: Mapping[str, str], report: Callable[[str], None]) -> None:
+        url = env.get("PODIUM_CHROMA_URL", "").strip().rstrip("/")
+        self.url = f"http://{url}" if url and "://" not in url else url
+        self.problem = ""
+        self._token = env.get("PODIUM_CHROMA_TOKEN", "")
+        self._place = digest(self.url)[:16]
+        self._folder, self._report = folder, report
+        self._chroma: Chroma | None = None
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._sound = self._damaged = self._closed = False
+        self._retry = 0.0
+        self._searches = 0
+
+    def nearest(self, shelf: Shelf, vector: Matrix, limit: int) -> list[int]:
+        """Never opens Chroma or waits long for it: what it cannot answer now is scanned."""
+        found, covered = [], 0
+        if self._sound and self._lock.acquire(timeout=0.2):
+            try:
+                if self._chroma and self._sound and self._chroma.name == shelf.name:
+                    stored = shelf.stored(self._place)
+                    found, covered = self._chroma.nearest(vector, limit, deadline=5), stored
+            except ChromaError as error:
+                self._fail(error)
+            finally:
+                self._lock.release()
+        self._searches += 1
+        return found + shelf.scan(vector, limit, covered)
+
+    def due(self, shelf: Shelf) -> bool:
+        """Whether opening Chroma would repay its cost, for a process that may be short-lived."""
+        stored = shelf.stored(self._place)
+        if self._damaged or not stored or shelf.count(stored, BACKLOG) == BACKLOG:
+            return True
+        return not self._sound and self._searches > 1 and shelf.count(0, LARGE) == LARGE
+
+    def behind(self, shelf: Shelf) -> bool:
+        return self._damaged or bool(shelf.count(shelf.stored(self._place), 1) or shelf.removed())
+
+    def sync(self, shelf: Shelf, *, keep: bool = False) -> bool:
+        """Bring Chroma up to date, rebuilding it if it is damaged. False if it cannot be had now."""
+        if time.monotonic() < self._retry or not self._lock.acquire(timeout=RETRY):
+            return False
+        try:
+            for _ in range(2):
+                if self._closed:
+                    break
+                try:
+                    return self._sync(shelf)
+                except (ChromaError, OSError) as error:
+                    self._fail(error)
+            self._retry = time.monotonic() + RETRY
+            self._report(self.problem)
+            return False
+        finally:
+            try:
+                self._rest(shelf, keep)
+            finally:
+                self._lock.release()
+
+    def sweep(self, used: set[str]) -> None:
+        """Delete the local collections that no shelf uses and no process has open."""
+        self._release()
+        self._retry = 0.0
+        for path in self._folder.glob("podium-*"):
+            if path.is_dir() and path.name not in used:
+                with suppress(Timeout), FileLock(f"{path}.lock", timeout=0, mode=0o600):
+                    shutil.rmtree(path, ignore_errors=True)
+                    for suffix in (".lock", ".sync"):
+                        with suppress(OSError):
+                            path.with_suffix(suffix).unlink()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._timer:
+            self._timer.cancel()
+        if not self._release(wait=3) and (chroma := self._chroma):
+            chroma.kill()
+            self._release(wait=3)
+
+    def _sync(self, shelf: Shelf) -> bool:
+        if self._chroma and self._chroma.name != shelf.name:
+            self._shut()
+        if self._sound and not self.behind(shelf):
+            return True
+        # A server takes many clients, but one at a time moves the mark of what it holds.
+        turn = FileLock(private_folder(self._folder) / f"{shelf.name}.sync", mode=0o600)
+        try:
+            turn.acquire(timeout=0)
+        except Timeout:
+            return False
+        try:
+            if not self._chroma:
+                wipe = self._damaged
+                self._chroma = Chroma(self._folder, shelf.name)
+                if not self._chroma.open(self.url, self._token, wipe=wipe):
+                    self._shut()
+                    return False
+                if wipe:
+                    shelf.mark_stored(self._place, 0)
+                    self._report("The memory index was damaged, and is being rebuilt. Nothing is lost.")
+                self._damaged = False
+            return self._fill(shelf, self._chroma)
+        finally:
+            turn.release()
+
+    def _fill(self, shelf: Shelf, chroma: Chroma) -> bool:
+        stored = shelf.stored(self._place)
+        while block := shelf.block(stored):
+            if self._closed:
+                return False
+            stored, seqs, vectors = block
+            chroma.put(seqs, vectors)
+            shelf.mark_stored(self._place, stored)
+        while seqs := shelf.removed():
+            chroma.delete(seqs)
+            shelf.mark_removed(seqs)
+        if not self._sound:
+            count, sample = chroma.count(), shelf.block(0, 1)
+            if count != shelf.expected(stored) or (count and sample and not chroma.nearest(sample[2], 1)):
+                raise ChromaError("it does not hold what was stored")
+        self._sound, self.problem = True, ""
+        return True
+
+    def _fail(self, error: Exception) -> None:
+        # A server that cannot be reached is not damaged.
+        self._damaged = not self.url or "does not hold" in str(error)
+        cause = one_line(str(error).replace(self.url or "\0", "the server"), 160).rstrip(".")
+        fix = "Check PODIUM_CHROMA_URL" if self.url else "Run `podium memory rebuild`"
+        self.problem = f"Chroma is unavailable ({cause}). Memory still works, more slowly when large. {fix}."
+        self._shut()
+
+    def _rest(self, shelf: Shelf, keep: bool) -> None:
+        """Give Chroma's lock and memory back: at once if the shelf is small and nobody is searching it."""
+        if not self._chroma:
+            return
+        large = shelf.count(0, LARGE) == LARGE
+        if self._timer:
+            self._timer.cancel()
+        if self._closed or not (keep or large):
+            self._shut()
+            return
+        self._timer = threading.Timer(LINGER * (15 if large else 1), self._release)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _release(self, wait: float = RETRY) -> bool:
+        if not self._lock.acquire(timeout=wait):
+            return False
+        try:
+            self._shut()
+        finally:
+            self._lock.release()
+        return True
+
+    def _shut(self) -> None:
+        chroma, self._chroma, self._sound = self._chroma, None, False
+        if chroma:
+            chroma.close()

@@ -1,0 +1,128 @@
+"""Search by meaning: embeds what is new in the background, then hands it to the index."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from podium.core.errors import PodiumError
+from podium.memory.chroma_index import Index
+from podium.memory.items import Progress
+from podium.memory.keyword_search import Matches
+from podium.memory.store import Store
+from podium.memory.vector_store import Shelf
+from podium.search.embedder import BRIEF, PATIENT, Embedder, Model
+from podium.search.encoders import pooled
+
+GRACE = 2.0
+"""Seconds that a search waits for the backlog to be embedded. Facts go first, and the newest."""
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    model: Model
+    cosines: dict[int, float]
+
+
+class Meaning:
+    def __init__(
+        self, store: Store, embedder: Embedder, env: Mapping[str, str], report: Callable[[str], None]
+    ) -> None:
+        self.index = Index(store.db.path.parent / "chroma", env, report)
+        self._store, self._embedder, self._report = store, embedder, report
+        self._embedding, self._starting = threading.Lock(), threading.Lock()
+        self._advanced = threading.Condition()
+        self._batches = 0
+        self._threads: dict[str, tuple[threading.Thread, float]] = {}
+        self._closed = False
+
+    def near(self, query: str, matches: Matches, limit: int, *, patient: bool) -> Neighbours | None:
+        """The nearest items, and the keyword matches. Only a patient caller waits for Chroma to open."""
+        model = self._embedder.load(BRIEF * 4 if patient else BRIEF)
+        if not model or not (encoded := self._embedder.embed(model, [query])):
+            return None
+        vector = encoded[0][0]
+        shelf = Shelf.find(self._store, model.key)
+        if not matches.skip.issuperset(shelf.unembedded()[0]):
+            self._await_embedding(model, shelf, GRACE * (5 if patient else 1))
+        if patient:
+            self._start("sync", lambda: self.index.sync(shelf, keep=True))[0].join(GRACE * 5)
+        seqs = set(self.index.nearest(shelf, vector, limit + len(matches.skip))) - matches.skip
+        if not patient and self.index.due(shelf):
+            self._start("sync", lambda: self.index.sync(shelf))
+        return Neighbours(model, shelf.cosines(vector, {*seqs, *matches.seqs}))
+
+    def catch_up(self, progress: Progress | None = None) -> None:
+        if model := self._embedder.load(PATIENT):
+            shelf = Shelf.find(self._store, model.key)
+            self._embed(model, shelf, progress)
+            if self.index.behind(shelf) or self.index.due(shelf):
+                self.index.sync(shelf)
+
+    def check(self, model: Model) -> str:
+        """What is wrong with the index, after an attempt to repair it."""
+        self.index.sync(Shelf.find(self._store, model.key))
+        return self.index.problem
+
+    def drop(self) -> None:
+        self.index.sweep(Shelf.drop_all(self._store))
+
+    def close(self) -> None:
+        self._closed = True
+        # A short run lets the store that it began finish, or it would never get done.
+        for thread, _ in list(self._threads.values()):
+            thread.join(3)
+        self.index.close()
+
+    def _await_embedding(self, model: Model, shelf: Shelf, grace: float) -> None:
+        before = self._batches
+        thread, began = self._start("embed", lambda: self._embed(model, shelf))
+        thread.join(max(0.0, began + grace - time.monotonic()))
+        # However slow the machine, the newest facts are worth waiting for. One batch may predate them.
+        deadline = time.monotonic() + BRIEF
+        with self._advanced:
+            while thread.is_alive() and self._batches < before + 2 and time.monotonic() < deadline:
+                self._advanced.wait(0.02)
+
+    def _embed(self, model: Model, shelf: Shelf, progress: Progress | None = None) -> None:
+        with self._embedding:
+            waiting, newest = shelf.unembedded()
+            done = 0
+            while waiting:
+                size = model.encoder.batch
+                items = self._store.numbered(waiting[-size:])
+                if items:
+                    vectors = self._embedder.embed(model, [item.text for item in items.values()])
+                    if vectors is None:
+                        return
+                    shelf.put(list(items), pooled(vectors))
+                done += len(waiting[-size:])
+                del waiting[-size:]
+                later, newest = shelf.unembedded(newest)
+                waiting += later
+                with self._advanced:
+                    self._batches += 1
+                    self._advanced.notify_all()
+                if progress:
+                    progress(done, done + len(waiting), "embedded")
+                if self._closed:
+                    return
+            if done:
+                shelf.mark_embedded(newest)
+
+    def _start(self, job: str, work: Callable[[], object]) -> tuple[threading.Thread, float]:
+        """Run the job in the background unless it is running. Returns its thread and when it began."""
+
+        def run() -> None:
+            try:
+                if not self._closed:
+                    work()
+            except PodiumError as error:
+                self._report(str(error))
+
+        with self._starting:
+            if job not in self._threads or not self._threads[job][0].is_alive():
+                thread = threading.Thread(target=run, name=f"memory-{job}", daemon=True)
+                thread.start()
+                self._threads[job] = thread, time.monotonic()
+            return self._threads[job]

@@ -1,0 +1,198 @@
+"""The adapter for every other provider: litellm, on a thread and an event loop of its own.
+
+litellm takes seconds to import, blocks its loop for about a second on a first call, and leaves background
+tasks and clients bound to that loop. Kept apart, none of that reaches the console.
+"""
+
+import asyncio
+import contextlib
+import gc
+import importlib
+import json
+import logging
+import os
+import sys
+import threading
+import warnings
+from collections.abc import AsyncGenerator, Callable, Iterator
+from functools import cache
+from typing import Any
+
+from podium.models.endpoints import Endpoint
+from podium.models.errors import Fault, Kind, from_connecting, from_event, from_status
+from podium.models.types import ModelError
+
+_IMPORT_SECONDS = 300
+_END = object()
+# Their streams always end with a finish reason, so one that lacks it was cut short.
+_ALWAYS_FINISH = {"anthropic", "gemini", "vertex_ai", "openai", "azure"}
+_FINISH_RECORDS = ("received_finish_reason", "received_finish_reasons", "received_any_finish_reason")
+_UNREACHABLE = {
+    "ConnectError",
+    "ConnectTimeout",
+    "ClientConnectorError",
+    "ConnectionRefusedError",
+    "gaierror",
+}
+_CUT = {"RemoteProtocolError", "ReadError", "ClientPayloadError", "ServerDisconnectedError"}
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    # Failures reach the caller through its request; litellm's stray tasks have nothing to add.
+    loop.set_exception_handler(lambda _loop, _context: None)
+    threading.Thread(target=loop.run_forever, name="litellm", daemon=True).start()
+    return loop
+
+
+@cache
+def _litellm() -> Any:
+    # Without these it fetches data from the internet, and loads a .env that Podium may not trust.
+    os.environ.update(
+        LITELLM_OFFLINE_MODE="true", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION"
+    )
+    # The import makes a million objects that live for good: collecting among them only stalls other threads.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        litellm: Any = importlib.import_module("litellm")
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
+    litellm.suppress_debug_info = True
+    litellm.drop_params = True
+    litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
+    for name in ("LiteLLM", "LiteLLM EndpointResolver", "LiteLLM Proxy"):
+        logging.getLogger(name).disabled = True
+    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+    return litellm
+
+
+async def load() -> None:
+    async def there() -> None:
+        _litellm()
+
+    try:
+        future = asyncio.run_coroutine_threadsafe(there(), _loop())
+        await asyncio.wait_for(asyncio.wrap_future(future), _IMPORT_SECONDS)
+    except (ImportError, TimeoutError) as error:
+        raise ModelError(
+            f"litellm could not be loaded ({error or 'timed out'}). Reinstall Podium."
+        ) from error
+
+
+async def chunks(route: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
+    here = asyncio.get_running_loop()
+    queue: asyncio.Queue[Any] = asyncio.Queue()
+
+    def post(item: object) -> None:
+        with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
+            here.call_soon_threadsafe(queue.put_nowait, item)
+
+    future = asyncio.run_coroutine_threadsafe(
+        _call(_arguments(route, body), route.certificates, post), _loop()
+    )
+    try:
+        while (item := await queue.get()) is not _END:
+            if isinstance(item, Fault):
+                raise item
+            yield item
+    finally:
+        future.cancel()
+
+
+def _arguments(route: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
+    # litellm's own Ollama routes use another API, and ask the server about the model first.
+    provider = "openai" if route.self_hosted else route.provider
+    arguments = (
+        body | route.settings | {"model": f"{provider}/{route.model}", "num_retries": 0, "max_retries": 0}
+    )
+    # Podium's deadlines decide; this only outlasts them.
+    arguments["timeout"] = max(route.first_chunk_seconds, route.idle_seconds) + 60
+    if route.base_variable or route.self_hosted:
+        # With no key given, litellm would send this address whichever one is in the environment.
+        arguments |= {"api_base": route.base_url, "api_key": route.key or "none"}
+        if provider == "openai" and not route.model.startswith("responses/"):
+            arguments["_skip_responses_api_bridge"] = True
+    elif route.key:
+        arguments["api_key"] = route.key
+    return arguments
+
+
+def _trust(certificates: str) -> None:
+    """litellm reads SSL_CERT_FILE only from `os.environ`, and most providers ignore a request's own."""
+    litellm = _litellm()
+    if litellm.ssl_verify != (certificates or True):
+        litellm.ssl_verify = certificates or True
+        litellm.in_memory_llm_clients_cache.flush_cache()
+        vars(litellm).pop("module_level_aclient", None)
+
+
+async def _call(arguments: dict[str, Any], certificates: str, post: Callable[[object], None]) -> None:
+    try:
+        _trust(certificates)
+        response = await _litellm().acompletion(**arguments)
+        if arguments["stream"]:
+            async with contextlib.aclosing(response):
+                async for chunk in response:
+                    post(_plain(chunk, response, arguments["model"].partition("/")[0]))
+        else:
+            post(response.model_dump(exclude_none=True, warnings=False))
+        post(_END)
+    except Exception as error:
+        post(_fault(error))
+
+
+def _plain(chunk: Any, stream: Any, provider: str) -> dict[str, Any]:
+    plain: dict[str, Any] = chunk.model_dump(exclude_none=True, warnings=False)
+    # litellm makes up a finish reason when a stream just stops, which would pass half a reply as whole.
+    if provider in _ALWAYS_FINISH and not any(getattr(stream, name, True) for name in _FINISH_RECORDS):
+        for choice in plain.get("choices", ()):
+            choice.pop("finish_reason", None)
+    if provider == "openrouter" and "usage" in plain:
+        # litellm's total leaves out what was billed to the user's own key, but it keeps the chunks.
+        for earlier in getattr(stream, "chunks", ()):
+            if getattr(usage := getattr(earlier, "usage", None), "is_byok", False):
+                plain["usage"] |= {"is_byok": True, "cost_details": getattr(usage, "cost_details", None)}
+    return plain
+
+
+def _fault(error: Exception) -> Fault:
+    causes = list(_causes(error))
+    names = {base.__name__ for cause in causes for base in type(cause).__mro__}
+    text = str(getattr(error, "message", None) or error).partition("Traceback (most recent")[0]
+    # The provider's own words and error code, which litellm's message leaves out or wraps.
+    bodies = [getattr(cause, "body", None) for cause in reversed(causes)]
+    if body := next((body for body in bodies if isinstance(body, dict)), None):
+        text = json.dumps(body, default=str)
+    else:
+        text = next((body for body in bodies if body and isinstance(body, str)), text)
+    if names & _UNREACHABLE:
+        return from_connecting(str(causes[-1]))
+    if names & _CUT or "finish_reason" in text or "before any terminal event" in text:
+        return Fault(Kind.CUT, str(causes[-1]))
+    if names & {"ImportError"}:
+        return Fault(Kind.REFUSED, str(causes[-1]))
+    if "ContextWindowExceededError" in names:
+        return from_status(413, text, {})
+    headers: dict[str, str] = {}
+    for cause in causes:
+        response = getattr(cause, "response", None)
+        headers |= (
+            getattr(cause, "litellm_response_headers", None) or getattr(response, "headers", None) or {}
+        )
+    status = getattr(error, "status_code", None)
+    if body and status == 500 and "MidStreamFallbackError" in names:
+        # litellm's 500 stands for any error inside a stream, whatever code the server gave it.
+        return from_event(json.loads(text))
+    return from_status(status if isinstance(status, int) and status >= 300 else 500, text, headers)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(12):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__

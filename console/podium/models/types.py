@@ -1,0 +1,104 @@
+"""What the rest of Podium knows about models: requests, replies, limits and errors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from podium.core.errors import PodiumError
+from podium.core.messages import Message, ToolSpec, Usage
+from podium.models.pricing import Rate
+
+DEFAULT_WINDOW = 128_000
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    model: str
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    temperature: float | None = None
+    max_tokens: int | None = None
+    last_resort: bool = True
+    """False if another model stands by, when a long series of retries would only waste the user's time."""
+    response_schema: dict[str, Any] | None = None
+    """A JSON schema that the reply's text must follow."""
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    message: Message
+    usage: Usage
+    truncated: bool = False
+    """The model stopped at its output limit."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    window: int = DEFAULT_WINDOW
+    max_output: int | None = None
+    native_tools: bool = True
+    vision: bool = False
+    small: bool = False
+    """The model wants short prompts."""
+    price_in: float | None = None
+    """US dollars a token, as are the other prices."""
+    price_out: float | None = None
+    price_cache_read: float | None = None
+    price_cache_write: float | None = None
+    tiers: tuple[Rate, ...] = ()
+    """Higher prices for long prompts."""
+
+    def rate(self, prompt_tokens: int) -> Rate | None:
+        if self.price_in is None or self.price_out is None:
+            return None
+        usual = Rate(0, self.price_in, self.price_out, self.price_cache_read, self.price_cache_write)
+        return next((tier for tier in reversed(self.tiers) if prompt_tokens > tier.above), usual)
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """Progress of one request. The callbacks run on the event loop and must not block."""
+
+    text: Callable[[str], None] | None = None
+    """More of the reply's text."""
+    restart: Callable[[], None] | None = None
+    """The text so far is void: the request is being tried again."""
+    status: Callable[[str], None] | None = None
+    """A line for a person: a retry countdown, a fallback, download progress."""
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    env: Mapping[str, str] = field(repr=False)
+    """The process environment merged with `.env`. Keys are read from here and never put in `os.environ`."""
+    aliases: Mapping[str, str]
+    options: Mapping[str, Mapping[str, Any]]
+    """By model name or alias. Prices here are dollars for a million tokens."""
+    cache: Path
+
+
+class ModelError(PodiumError):
+    """One line that names the cause and the fix, and never holds a key."""
+
+    code = "model_error"
+    """The kind of failure, for logs and traces."""
+
+
+class ContextOverflow(ModelError):
+    """The request does not fit the model's window."""
+
+    def __init__(self, text: str, window: int | None = None) -> None:
+        super().__init__(text)
+        self.window = window
+        """The window, if the provider named it."""
+
+
+class Unexplained(ModelError):
+    """The provider refuses the request, for no cause that Podium knows."""
+
+
+class LongWait(ModelError):
+    """The provider asks for a longer wait than a run should sit through."""

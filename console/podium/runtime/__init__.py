@@ -1,0 +1,1 @@
+"""Builds and closes the services that a workspace needs."""

@@ -1,0 +1,1 @@
+"""Ranking tools, agents and skills against a request."""

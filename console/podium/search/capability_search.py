@@ -1,0 +1,105 @@
+"""Picks the few tools, agents, skills, prompts and flows that fit a message, with no model call."""
+
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from podium.core.text import clean
+from podium.memory.service import Memory
+from podium.search.embedder import BRIEF
+from podium.search.types import Entry, EntryKind, Hit
+from podium.search.vector_cache import Features
+
+if TYPE_CHECKING:
+    from podium.search.ranking import Ranker
+
+__all__ = ["Catalogue", "Entry", "EntryKind", "Hit"]
+
+MAX_QUERY = 800
+MAX_TOGETHER = 12
+FIRST_FILL, LATER_FILL = 20.0, 1.0
+"""Seconds that a search spends embedding new entries. Those left over are matched by keyword meanwhile."""
+
+
+class Catalogue:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        path = memory.store.db.path.with_name("catalogue.db")
+        self._features = Features(path, memory.store.space, memory.report)
+        memory.databases.append(self._features.db)
+        self._entries: Sequence[Entry] = ()
+        self._kinds: dict[str, list[int]] = {}
+        self._ranker: Ranker | None = None
+        self._patience = FIRST_FILL
+        self._lock = threading.Lock()
+
+    async def search(
+        self,
+        entries: Sequence[Entry],
+        query: str,
+        limits: Mapping[EntryKind, int],
+        *,
+        allowed: Callable[[Entry], bool] | None = None,
+        rank: bool = False,
+    ) -> dict[EntryKind, list[Hit]]:
+        """Up to `limits[kind]` allowed entries of each kind, best first.
+
+        Pass the same `entries` object, unchanged, for as long as the catalogue is the same.
+        A kind that fits its limit is returned whole and in order, unless `rank` is set.
+        """
+        if entries is not self._entries:
+            self._entries, self._kinds = entries, defaultdict(list)
+            for row, entry in enumerate(entries):
+                self._kinds[entry.kind].append(row)
+        found: dict[EntryKind, list[Hit]] = {kind: [] for kind in limits}
+        wanted = {}
+        for kind, limit in limits.items():
+            rows = self._kinds.get(kind, []) if limit > 0 else []
+            rows = [row for row in rows if allowed(entries[row])] if allowed else rows
+            if rows and (rank or len(rows) > limit):
+                wanted[kind] = rows, limit
+            else:
+                found[kind] = [Hit(entries[row], 0.0, "") for row in rows]
+        if wanted:
+            # A line that a pasted log repeats would drown what is asked.
+            query = "\n".join(dict.fromkeys(query.splitlines()))
+            if len(query) > MAX_QUERY:
+                # What is asked stands before or after what is pasted.
+                query = f"{query[: MAX_QUERY * 5 // 8]}\n{query[-MAX_QUERY * 3 // 8 :]}"
+            found |= await self._memory.off_loop(self._rank, entries, clean(query), wanted, rank)
+        return found
+
+    async def used_together(self, tools: Sequence[str]) -> None:
+        """Record that one task used these tools, so that a match on one brings the others nearer."""
+        names = list(dict.fromkeys(map(clean, tools)))[:MAX_TOGETHER]
+        if len(names) > 1:
+            await self._memory.off_loop(self._features.used_together, names)
+
+    def _rank(
+        self,
+        entries: Sequence[Entry],
+        query: str,
+        wanted: Mapping[EntryKind, tuple[list[int], int]],
+        patient: bool,
+    ) -> dict[EntryKind, list[Hit]]:
+        from podium.search.ranking import Ranker
+        from podium.search.scorers import Vectors
+
+        embedder = self._memory.embedder
+        model = embedder.load(BRIEF * 4 if patient else BRIEF)
+        with self._lock:
+            ranker = self._ranker
+            if not ranker or (ranker.entries is not entries and ranker.entries != entries):
+                ranker = self._ranker = Ranker(entries, self._features)
+            ranker.entries = entries
+            if not model:
+                ranker.vectors = None
+            elif not ranker.vectors or ranker.vectors.model is not model:
+                ranker.vectors = Vectors(entries, model)
+            if ranker.vectors:
+                seconds = math.inf if patient else self._patience
+                left = ranker.vectors.fill(embedder, self._features, seconds, lambda: self._memory.closed)
+                self._patience = LATER_FILL if left else FIRST_FILL
+            return ranker.rank(query, wanted, embedder)

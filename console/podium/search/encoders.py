@@ -1,0 +1,139 @@
+"""The models that turn text into unit vectors: ONNX on this machine, or any that litellm reaches."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import compress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from podium.search.tokenizer import terms
+
+if TYPE_CHECKING:
+    from tokenizers import Encoding
+
+Matrix = NDArray[np.float32]
+MAX_TOKENS = 256
+
+# Our matrices are small: on a busy machine, BLAS threads spend far longer spinning than multiplying.
+threadpool_limits(1, "blas")
+
+
+class Encoder(Protocol):
+    batch: int
+    """How many texts are worth sending at once."""
+
+    def encode(self, texts: Sequence[str]) -> list[Matrix]:
+        """For each text, its own vector, then those of its telling tokens if the model shows them."""
+
+    def tokens(self, text: str) -> list[int]:
+        """The ids of those tokens."""
+
+
+class OnnxEncoder:
+    batch = 16
+
+    def __init__(self, folder: Path, model: Path) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        onnxruntime.disable_telemetry_events()
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(MAX_TOKENS)
+        options = onnxruntime.SessionOptions()
+        # A pool of threads spins while idle, and an arena never gives memory back.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_cpu_mem_arena = False
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+        self._inputs = [given.name for given in self._session.get_inputs()]
+        pooling = folder / "1_Pooling" / "config.json"
+        self._first = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
+
+    def encode(self, texts: Sequence[str]) -> list[Matrix]:
+        # One at a time: a quantised model scales by the batch, so company would change a text's vector.
+        return [self._encode(text) for text in texts]
+
+    def tokens(self, text: str) -> list[int]:
+        encoded, telling = self._split(text)
+        return list(compress(encoded.ids, telling))
+
+    def _split(self, text: str) -> tuple["Encoding", list[bool]]:
+        encoded = self._tokenizer.encode(text[: MAX_TOKENS * 12])
+        pairs = zip(encoded.tokens, encoded.special_tokens_mask, strict=True)
+        return encoded, [not special and _tells(token) for token, special in pairs]
+
+    def _encode(self, text: str) -> Matrix:
+        encoded, telling = self._split(text)
+        ids = np.array([encoded.ids], dtype=np.int64)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        states = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
+        if states.ndim == 1:  # The export pools by itself.
+            return unit(states[None])
+        return unit(np.vstack([states[0] if self._first else states.mean(axis=0), states[telling]]))
+
+
+@lru_cache(maxsize=8192)
+def _tells(token: str) -> bool:
+    return token.startswith("##") or (token != "[UNK]" and bool(terms(token)))
+
+
+class LitellmEncoder:
+    batch = 64
+
+    def __init__(self, model: str, env: Mapping[str, str]) -> None:
+        # Without these, importing litellm goes online and loads a .env.
+        os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+        import litellm
+
+        litellm.suppress_debug_info = True
+        self._embedding = litellm.embedding
+        try:
+            provider = litellm.get_llm_provider(model)[1].upper()
+        except litellm.exceptions.BadRequestError as error:
+            raise ValueError("it is not OWNER/NAME, ./FOLDER or a model that litellm knows") from error
+        options = {
+            "api_key": env.get(f"{provider}_API_KEY"),
+            "api_base": env.get(f"{provider}_BASE_URL") or env.get(f"{provider}_API_BASE"),
+            "api_version": env.get(f"{provider}_API_VERSION"),
+        }
+        self._options: dict[str, Any] = {name: value for name, value in options.items() if value}
+        self._options |= {"model": model, "timeout": 15, "max_retries": 0}
+
+    def encode(self, texts: Sequence[str]) -> list[Matrix]:
+        reply = self._embedding(input=[text[:4000] or " " for text in texts], **self._options)
+        vectors = np.array([row["embedding"] for row in reply.data], dtype=np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
+            raise ValueError("the reply does not hold one vector for each text")
+        return list(unit(vectors)[:, None])
+
+    def tokens(self, text: str) -> list[int]:
+        return []
+
+
+def pooled(encoded: Sequence[Matrix]) -> Matrix:
+    return np.stack([vectors[0] for vectors in encoded])
+
+
+def unit(vectors: Matrix) -> Matrix:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.maximum(lengths, 1e-9), dtype=np.float32)
+
+
+def pack(vectors: Matrix) -> list[bytes]:
+    """A byte a dimension, which moves a cosine by about 0.001."""
+    peaks = np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-9)
+    return [row.tobytes() for row in np.rint(vectors / peaks * 127).astype(np.int8)]
+
+
+def unpack(packed: Sequence[bytes]) -> Matrix:
+    return unit(np.frombuffer(b"".join(packed), dtype=np.int8).reshape(len(packed), -1).astype(np.float32))

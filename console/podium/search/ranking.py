@@ -1,0 +1,163 @@
+"""Ranks a catalogue for a request, from words, meaning, the request's steps and the links between entries."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from podium.core.text import one_line
+from podium.search.embedder import Embedder
+from podium.search.encoders import Matrix
+from podium.search.glossary import glosses
+from podium.search.scorers import Rows, Vectors, Words
+from podium.search.tokenizer import clauses, terms
+from podium.search.types import NO_MATCH, Entry, EntryKind, Hit
+from podium.search.vector_cache import Features
+
+# A score is in units of the cosine of whole texts.
+FINE = 1.15
+WORDS = 0.05
+WORDS_ALONE = 0.25
+SHARPNESS = 10.0
+"""The odds on an entry rise e-fold for each 1/SHARPNESS of score."""
+WHOLE = 2.0
+"""The whole request's share of the ranking, where all its clauses together have 1."""
+CLAUSES = 5
+SHORTLIST = 3
+"""Entries compared token by token, for each one wanted."""
+SEEDS = 4
+STRONG = 0.5
+"""The score from which an entry lifts those linked to it."""
+# How far each kind of link lifts an entry toward the score of the one that matched.
+LINKED, GROUPED, USED = 0.5, 0.15, 0.8
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The request, or one clause of it."""
+
+    text: str
+    vectors: Matrix | None
+    trust: float
+    """How much of the text the vectors stand for."""
+
+
+class Ranker:
+    def __init__(self, entries: Sequence[Entry], features: Features) -> None:
+        self.entries = entries
+        self.vectors: Vectors | None = None
+        self._features = features
+        self._words = Words(entries)
+        self._rows = {entry.key: row for row, entry in enumerate(entries)}
+        self._linking: dict[str, list[int]] = defaultdict(list)
+        for row, entry in enumerate(entries):
+            for key in entry.links:
+                self._linking[key].append(row)
+
+    def rank(
+        self, query: str, wanted: Mapping[EntryKind, tuple[list[int], int]], embedder: Embedder
+    ) -> dict[EntryKind, list[Hit]]:
+        """For each kind, the best `limit` of its `rows`."""
+        pools = {kind: (np.array(rows, dtype=np.intp), limit) for kind, (rows, limit) in wanted.items()}
+        pieces = self._pieces(query, embedder)
+        scores = np.stack([self._coarse(piece) for piece in pieces])
+        read = {at: piece.vectors for at, piece in enumerate(pieces) if piece.vectors is not None}
+        if self.vectors and read:
+            rough = _shared(scores)[0]
+            lists = [_best(rough, rows, limit * SHORTLIST + 8) for rows, limit in pools.values()]
+            shortlist = np.unique(np.concatenate([*lists, _best(rough, np.arange(len(rough)), SEEDS)]))
+            for at, fine in zip(read, self.vectors.fine(list(read.values()), shortlist), strict=True):
+                scores[at, shortlist] += FINE * pieces[at].trust * np.maximum(fine, 0)
+        final, leading = _shared(scores)
+        lifted = self._lift(final)
+        said = _said(query)
+
+        def hit(row: int) -> Hit:
+            shared = [word for term, word in said.items() if term in self._words.terms[row]][:4]
+            reasons = ["meaning"] if read and final[row] >= STRONG / 2 else []
+            reasons += [f"words: {', '.join(shared)}"] if shared else []
+            reasons += (
+                [f"for “{one_line(pieces[leading[row]].text, 40)}”"] if leading[row] and reasons else []
+            )
+            reasons += [lifted[row]] if row in lifted else []
+            return Hit(self.entries[row], round(float(final[row]), 3), "; ".join(reasons) or NO_MATCH)
+
+        return {kind: [hit(row) for row in _best(final, *pool).tolist()] for kind, pool in pools.items()}
+
+    def _pieces(self, query: str, embedder: Embedder) -> list[Piece]:
+        steps = clauses(query, CLAUSES)
+        texts = [query, *steps] if len(steps) > 1 else [query]
+        if not self.vectors:
+            return [Piece(text, None, 0) for text in texts]
+        model = self.vectors.model
+        trusts = {text: min(1.0, 2 * model.reads(text)) for text in texts}
+        legible = [text for text in trusts if trusts[text] and text.strip()]
+        encoded = embedder.embed(model, legible) if legible else None
+        vectors = dict(zip(legible, encoded or (), strict=False))
+        return [Piece(text, vectors.get(text), trusts[text] * (text in vectors)) for text in texts]
+
+    def _coarse(self, piece: Piece) -> Matrix:
+        words: Matrix = np.sqrt(self._words.score(piece.text))
+        if not self.vectors or piece.vectors is None:
+            return WORDS_ALONE * words
+        unread = 1 - self.vectors.model.reads(piece.text)
+        return (WORDS + (WORDS_ALONE - WORDS) * unread) * words + piece.trust * self.vectors.coarse(
+            piece.vectors
+        )
+
+    def _lift(self, scores: Matrix) -> dict[int, str]:
+        """Raise the entries linked to the best matches, never above them. Returns why, where it mattered."""
+        before = scores.copy()
+        reasons: dict[int, str] = {}
+        for seed in _best(before, np.arange(len(before)), SEEDS).tolist():
+            if before[seed] < max(STRONG if self.vectors else 0.01, before.max() * 0.7):
+                break
+            for rows, pull, reason in self._neighbours(self.entries[seed]):
+                raised = before[rows] + pull * (before[seed] - before[rows])
+                reasons |= dict.fromkeys(rows[raised > scores[rows] + 0.03].tolist(), reason)
+                scores[rows] = np.maximum(scores[rows], raised)
+        return reasons
+
+    def _neighbours(self, entry: Entry) -> Iterator[tuple[Rows, float, str]]:
+        def spread(rows: list[int], pull: float, reason: str) -> tuple[Rows, float, str]:
+            # What is linked to many things says little about each.
+            return np.array(rows, dtype=np.intp), pull / math.sqrt(max(1, len(rows) / 3)), reason
+
+        own = [self._rows[key] for key in entry.links if key in self._rows]
+        yield spread(own, LINKED, f"used by {entry.name}")
+        yield spread(self._linking.get(entry.key, []), LINKED, f"has {entry.name}")
+        for key in entry.links:
+            if key.startswith("server:"):
+                yield spread(self._linking[key], GROUPED, f"same server as {entry.name}")
+        if entry.kind == "tool":
+            for name, times in self._features.companions(entry.name).items():
+                if (row := self._rows.get(f"tool:{name}")) is not None:
+                    yield spread([row], USED * times / (times + 1), f"used with {entry.name} before")
+
+
+def _shared(scores: Matrix) -> tuple[Matrix, Rows]:
+    """One score for each entry from one for each piece, and the piece that gave it most.
+
+    Each piece has a fixed amount of belief to spread over the entries. So a loud step cannot crowd out a
+    quiet one, and a clause that says nothing spreads its share too thinly to matter.
+    """
+    if len(scores) == 1:
+        return scores[0].copy(), np.zeros(scores.shape[1], dtype=np.intp)
+    odds = np.exp(SHARPNESS * np.minimum(scores, 30).astype(np.float64))
+    shares = np.array([WHOLE] + [1 / (len(scores) - 1)] * (len(scores) - 1)) / (WHOLE + 1)
+    belief = odds * (shares / odds.sum(axis=1))[:, None]
+    final = np.log(belief.sum(axis=0) * odds[0].sum()) / SHARPNESS
+    return final.astype(np.float32), belief.argmax(axis=0)
+
+
+def _best(scores: Matrix, rows: Rows, count: int) -> Rows:
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]
+
+
+def _said(query: str) -> dict[str, str]:
+    """Each term of the query, with the word as the user wrote it."""
+    words = re.findall(r"\w+", f"{query} {glosses(query)}")
+    return {t: word.lower() if word.isascii() else t for word in words for t in terms(word) if len(t) > 1}

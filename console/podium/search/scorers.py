@@ -1,0 +1,151 @@
+"""How well each entry of a catalogue fits one piece of text: by its words, and by its meaning."""
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from podium.core.text import clean
+from podium.memory.items import digest
+from podium.search.embedder import Embedder, Model
+from podium.search.encoders import Matrix, pack, unit
+from podium.search.glossary import glosses
+from podium.search.tokenizer import spaced, terms, weight
+from podium.search.types import Entry
+from podium.search.vector_cache import Features
+
+Rows = NDArray[np.intp]
+DESCRIPTION = 600
+"""Characters of a description that are embedded. What a thing is for comes first, and its options after."""
+TOKENS = 24
+"""How many of an entry's tokens are kept, the most typical of it first."""
+BREADTH = 0.09
+K1, B = 1.2, 0.75
+_LAYOUT = 2
+"""Of the bytes that `_packed` makes. It is part of their key, so another layout is never read."""
+
+
+def bilingual(text: str) -> list[str]:
+    return terms(f"{text} {glosses(text)}")
+
+
+class Words:
+    """BM25."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.terms = [Counter(bilingual(f"{entry.name} {entry.text[:4000]}")) for entry in entries]
+        lengths = [counts.total() for counts in self.terms]
+        self._damping = K1 * (
+            1 - B + B * np.array(lengths, dtype=np.float32) / max(1.0, sum(lengths) / len(lengths))
+        )
+        self._rows: dict[str, list[int]] = defaultdict(list)
+        for row, counts in enumerate(self.terms):
+            for term in counts:
+                self._rows[term].append(row)
+        self._postings: dict[str, tuple[Rows, Matrix]] = {}
+
+    def score(self, text: str) -> Matrix:
+        scores = np.zeros(len(self.terms), dtype=np.float32)
+        for term in self._rows.keys() & bilingual(text):
+            if term not in self._postings:
+                rows = np.array(self._rows[term])
+                counts = np.array([self.terms[row][term] for row in self._rows[term]], dtype=np.float32)
+                rarity = weight(term) * math.log(1 + (len(scores) - len(rows) + 0.5) / (len(rows) + 0.5))
+                self._postings[term] = rows, rarity * counts * (K1 + 1) / (counts + self._damping[rows])
+            rows, worth = self._postings[term]
+            scores[rows] += worth
+        return scores
+
+
+class Vectors:
+    """Each entry's vector, and those of its tokens from the same pass of the model."""
+
+    def __init__(self, entries: Sequence[Entry], model: Model) -> None:
+        self.model = model
+        self._texts = [model.readable(f"{spaced(e.name)}: {clean(e.text[:DESCRIPTION])}") for e in entries]
+        self._keys = [digest(f"{_LAYOUT} {model.key} {text}")[:32] for text in self._texts]
+        self._missing = list(range(len(entries)))
+        self._pooled = np.zeros((len(entries), model.size), dtype=np.float32)
+        depth = TOKENS if model.shows_tokens else 0
+        self._tokens = np.zeros((len(entries), depth, model.size), dtype=np.int8)
+        self._scales = np.zeros((len(entries), depth), dtype=np.float32)
+        self._ids = np.zeros((len(entries), depth), dtype=np.int32)
+        self._typical = np.zeros((len(entries), depth), dtype=np.float32)
+        self._shares = np.zeros((len(entries), depth), dtype=np.float32)
+        self._breadth = np.zeros(len(entries), dtype=np.float32)
+
+    def fill(self, embedder: Embedder, features: Features, seconds: float, stop: Callable[[], bool]) -> int:
+        """Load what was embedded before and embed the rest, for a while. Returns how many are left."""
+        if not self._missing:
+            return 0
+        deadline = time.monotonic() + seconds
+        known = features.load(self._keys[row] for row in self._missing)
+        self._missing = [row for row in self._missing if not self._take(row, known.get(self._keys[row], b""))]
+        while self._missing and time.monotonic() < deadline and not stop():
+            rows = self._missing[:64]
+            encoded = embedder.embed(self.model, [self._texts[row] for row in rows])
+            if not encoded:
+                break
+            made = {
+                self._keys[row]: _packed(vectors, self.model.encoder.tokens(self._texts[row]))
+                for row, vectors in zip(rows, encoded, strict=True)
+            }
+            features.save(made)
+            for row in rows:
+                self._take(row, made[self._keys[row]])
+            del self._missing[:64]
+        self._weigh()
+        return len(self._missing)
+
+    def coarse(self, query: Matrix) -> Matrix:
+        """The closeness of every entry, as a whole, to the query as a whole."""
+        closeness = self._close(self._pooled @ query[0])
+        closeness[self._missing] = 0
+        return closeness
+
+    def fine(self, queries: Sequence[Matrix], rows: Rows) -> list[Matrix]:
+        """For each query, how much of each of these entries it asks for, token by token."""
+        if not self.model.shows_tokens:
+            return [self.coarse(query)[rows] for query in queries]
+        tokens = self._tokens[rows].reshape(-1, self.model.size).astype(np.float32)
+        scales, shares, found = self._scales[rows], self._shares[rows], []
+        for query in queries:
+            best = (query[len(query) > 1 :] @ tokens.T).max(axis=0).reshape(scales.shape) * scales
+            found.append((self._close(best) * shares).sum(axis=1) + self._breadth[rows])
+        return found
+
+    def _weigh(self) -> None:
+        """A token counts by how typical it is of its entry, and how few entries have it."""
+        having = Counter(token for ids in self._ids.tolist() for token in set(ids))
+        counts = np.array([[having[token] for token in ids] for ids in self._ids.tolist()], dtype=np.float32)
+        worth = self._typical * np.log1p(len(counts) / (counts + 0.5))
+        self._shares = worth / np.maximum(worth.sum(axis=1, keepdims=True), 1e-9)
+
+    def _close(self, cosines: Matrix) -> Matrix:
+        return (cosines - self.model.unrelated) / (1 - self.model.unrelated)
+
+    def _take(self, row: int, data: bytes) -> bool:
+        count, odd = divmod(len(data), self.model.size + 4)
+        if odd or not 0 < count <= self._tokens.shape[1] + 1:
+            return False
+        packed = np.frombuffer(data, dtype=np.int8, offset=count * 4).reshape(count, -1)
+        vectors = packed.astype(np.float32)
+        self._pooled[row] = unit(vectors[0])
+        if count > 1:
+            scales = 1 / np.maximum(np.linalg.norm(vectors[1:], axis=1), 1e-9)
+            typical = np.maximum(vectors[1:] @ self._pooled[row] * scales, 0.01)
+            self._tokens[row, : count - 1], self._scales[row, : count - 1] = packed[1:], scales
+            self._typical[row, : count - 1] = typical
+            self._ids[row, : count - 1] = np.frombuffer(data, dtype="<i4", count=count)[1:]
+            # No request asks for all that a long description offers, so it would lose to a terse one.
+            self._breadth[row] = BREADTH * math.log(max(count - 1, 6) / 6)
+        return True
+
+
+def _packed(vectors: Matrix, tokens: list[int]) -> bytes:
+    """An id for each vector that is kept, then those vectors. The first is the whole text's."""
+    kept = [0, *np.argsort(-(vectors[1:] @ vectors[0]))[:TOKENS] + 1]
+    return np.array([0, *tokens], dtype="<i4")[kept].tobytes() + b"".join(pack(vectors[kept]))

@@ -1,0 +1,1 @@
+"""Front ends that offer the team to other programs."""

@@ -1,0 +1,116 @@
+"""What the operator decides about a server: its address, its callers and what they may do."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from podium.core.errors import UsageError
+from podium.core.text import suggest
+from podium.workspace.file_reader import Unreadable, read_text
+from podium.workspace.settings import check_url
+from podium.workspace.workspace import Workspace
+
+TOKEN_VARIABLE = "PODIUM_SERVE_TOKEN"
+LOCAL = "local"
+"""The one caller of a server that has no tokens."""
+_TOKEN = re.compile(r"[!-~]{16,}")
+_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
+
+
+@dataclass(frozen=True)
+class ServeConfig:
+    name: str
+    agent: str | None = None
+    host: str = "127.0.0.1"
+    port: int = 0
+    public_url: str | None = None
+    description: str = ""
+    model: str | None = None
+    assume_yes: bool = False
+    tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By caller."""
+    approvers: frozenset[str] = frozenset()
+    push_hosts: frozenset[str] = frozenset()
+    """Hosts that may be pushed to though their addresses are private."""
+    per_minute: int = 1200
+    max_bytes: int = 10 << 20
+    max_open: int = 100
+    """Unfinished tasks for each caller."""
+
+    def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise UsageError("The card's name is empty. Give one with --name.")
+        if not self.tokens and not is_loopback(self.host):
+            raise UsageError(f"Serving on '{self.host}' lets other machines in, so it needs a token. {_HOW}")
+        if self.public_url:
+            try:
+                check_url(self.public_url)
+            except ValueError as error:
+                raise UsageError(f"--public-url cannot be used. {error}") from error
+            if not self.tokens and not is_loopback(self.public_host):
+                raise UsageError(f"A server that is reached at {self.public_url} needs a token. {_HOW}")
+        callers = list(self.tokens) or [LOCAL]
+        for name in sorted(self.approvers.difference(callers)):
+            raise UsageError(
+                f"--approver names '{name}', which is not a caller.{suggest(name, callers)} "
+                f"The callers: {', '.join(callers)}."
+            )
+
+    @property
+    def public_host(self) -> str:
+        return urlsplit(self.public_url or "").hostname or ""
+
+
+_HOW = f"Set {TOKEN_VARIABLE} to a long random secret, or give --tokens FILE."
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def read_tokens(workspace: Workspace, file: Path | None) -> dict[str, str]:
+    """By caller. Errors never quote a line, which may hold a token."""
+    given = [
+        (variable, variable[len(TOKEN_VARIABLE) + 1 :] or "default", token)
+        for variable, token in workspace.env.items()
+        if variable == TOKEN_VARIABLE or variable.startswith(f"{TOKEN_VARIABLE}_")
+    ]
+    tokens: dict[str, str] = {}
+    for source, caller, written in given + (_from_file(workspace, file) if file else []):
+        name, token = caller.strip().lower(), written.strip()
+        if not _NAME.fullmatch(name) or name == LOCAL:
+            raise UsageError(f"{source}: a caller's name is letters, digits and _.-, and is not '{LOCAL}'.")
+        if not _TOKEN.fullmatch(token):
+            raise UsageError(
+                f"{source}: a token is at least 16 ASCII characters with no spaces. "
+                "Make one with: openssl rand -hex 24"
+            )
+        if name in tokens or token in tokens.values():
+            raise UsageError(f"{source}: that name or token is taken. Give each caller its own.")
+        tokens[name] = token
+    return tokens
+
+
+def _from_file(workspace: Workspace, file: Path) -> list[tuple[str, str, str]]:
+    if file.resolve().is_relative_to(workspace.root):
+        raise UsageError(f"{file} is inside the workspace, where agents could read it. Move it outside.")
+    try:
+        lines = read_text(file).splitlines()
+    except (Unreadable, OSError) as error:
+        raise UsageError(f"Cannot read the tokens in {file}. {error}") from error
+    found = []
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line and not line.startswith("#"):
+            name, equals, token = line.partition("=")
+            if not equals:
+                raise UsageError(f"{file}:{number}: write each caller as NAME=TOKEN.")
+            found.append((f"{file}:{number}", name, token.strip().strip("\"'")))
+    if not found:
+        raise UsageError(f"{file} holds no tokens. Write one NAME=TOKEN a line.")
+    return found

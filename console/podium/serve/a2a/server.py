@@ -1,0 +1,93 @@
+"""Listening, and stopping so that every run can be resumed."""
+
+import asyncio
+import errno
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+import uvicorn
+
+from podium.core.errors import UsageError
+from podium.drivers.base import Driver
+from podium.serve.a2a.config import ServeConfig
+from podium.serve.a2a.handler import Handler
+from podium.serve.a2a.http_app import build_app
+from podium.serve.a2a.push_sender import Pushing
+from podium.serve.a2a.tasks import Tasks
+
+_GRACE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Serving:
+    url: str
+    tasks: Tasks
+    recovered: int
+    """Unfinished runs that were taken up on start."""
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the command's to handle: uvicorn would raise them again before runs are let go."""
+        yield
+
+
+def _listen(config: ServeConfig) -> socket.socket:
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    try:
+        listener = socket.create_server((config.host, config.port), family=family, backlog=1024)
+    except (OSError, TypeError) as error:
+        number = getattr(error, "errno", None) or 0
+        if number == errno.EADDRINUSE:
+            raise UsageError(
+                f"Port {config.port} is already in use. Stop what listens there, or give another --port."
+            ) from error
+        cause = os.strerror(number) if number > 0 else "no such host"
+        raise UsageError(
+            f"Cannot listen on {config.host}:{config.port} ({cause}). Check --host and --port."
+        ) from error
+    # Connections inherit this. Without it, each reply waits about 40 ms between its headers and its body.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@asynccontextmanager
+async def serving(driver: Driver, config: ServeConfig) -> AsyncIterator[Serving]:
+    runtime = driver.runtime
+    runtime.secrets.update(config.tokens.values())
+    if config.agent and not any(member.name == config.agent for member in runtime.registry.members()):
+        raise UsageError(runtime.registry.unknown(config.agent))
+    tasks = Tasks(driver, config)
+    pushing = Pushing(tasks)
+    with _listen(config) as listener:
+        try:
+            await asyncio.to_thread(tasks.notes.load)
+            recovered = await tasks.recover()
+            await pushing.recover()
+            options = uvicorn.Config(
+                build_app(config, runtime, Handler(tasks, pushing)),
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                proxy_headers=False,
+                timeout_graceful_shutdown=_GRACE_SECONDS,
+            )
+            server = _Server(options)
+            host = f"[{config.host}]" if ":" in config.host else config.host
+            url = f"http://{host}:{listener.getsockname()[1]}"
+            running = asyncio.create_task(server.serve([listener]))
+            try:
+                yield Serving(url, tasks, recovered)
+            finally:
+                # Callers are let go first, so that none takes the interruption for a pause.
+                tasks.holding.stop_watching()
+                server.should_exit = True
+                await running
+        finally:
+            await tasks.holding.close()

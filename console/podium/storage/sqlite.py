@@ -1,0 +1,110 @@
+"""A versioned, owner-only SQLite file that threads and processes share."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from podium.core.errors import PodiumError, UsageError
+from podium.storage.paths import private_folder
+
+WAIT = 30.0
+
+
+class Database:
+    """Reads have a connection of their own, so they never queue behind a write that waits for its turn."""
+
+    def __init__(self, path: Path, schema: Sequence[str], version: int, *, wait: float = WAIT) -> None:
+        self.path = path
+        self._schema, self._version, self._wait = schema, version, wait
+        self._locks = {"read": threading.Lock(), "write": threading.Lock()}
+        self._connections: dict[str, sqlite3.Connection] = {}
+
+    @contextmanager
+    def read(self) -> Iterator[sqlite3.Connection]:
+        with self._connection("read") as db, db:
+            db.execute("BEGIN")
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[sqlite3.Connection]:
+        with self._connection("write") as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            yield db
+
+    def scrub(self) -> None:
+        """Leave no trace of deleted rows. `secure_delete` misses copies left by rebalanced pages."""
+        with self._connection("write") as db:
+            db.execute("VACUUM")
+            deadline = time.monotonic() + self._wait
+            while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    raise PodiumError(
+                        f"The text is gone from memory, but a copy stays in {self.path}-wal until the "
+                        "program that is reading it exits."
+                    )
+                time.sleep(0.02)
+
+    def close(self) -> None:
+        for role, lock in self._locks.items():
+            if lock.acquire(timeout=2):
+                if db := self._connections.pop(role, None):
+                    db.close()
+                lock.release()
+
+    @contextmanager
+    def _connection(self, role: str) -> Iterator[sqlite3.Connection]:
+        with self._locks[role]:
+            try:
+                if role not in self._connections:
+                    self._connections[role] = self._open()
+                yield self._connections[role]
+            except (sqlite3.Error, OSError) as error:
+                if _busy(error):
+                    fix = "Another program is writing to it; try again."
+                elif type(error) is sqlite3.DatabaseError:
+                    fix = "Restore the file from a backup, or move it away to start afresh."
+                else:
+                    fix = "Check that its folder is writable and the disk has room."
+                raise PodiumError(f"Cannot use {self.path}: {error}. {fix}") from error
+
+    def _open(self) -> sqlite3.Connection:
+        private_folder(private_folder(self.path.parent.parent) / self.path.parent.name)
+        db = sqlite3.connect(self.path, timeout=self._wait, isolation_level=None, check_same_thread=False)
+        try:
+            db.execute("PRAGMA secure_delete = ON")
+            found = db.execute("PRAGMA user_version").fetchone()[0]
+            if found > self._version:
+                raise UsageError(f"{self.path} was written by a newer Podium. Upgrade Podium to use it.")
+            if not found:
+                self._create(db)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _create(self, db: sqlite3.Connection) -> None:
+        os.chmod(self.path, 0o600)
+        deadline = time.monotonic() + self._wait
+        while True:
+            try:
+                db.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                # SQLite does not apply its busy timeout to this switch.
+                if not _busy(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            if not db.execute("PRAGMA user_version").fetchone()[0]:
+                for statement in self._schema:
+                    db.execute(statement)
+                db.execute(f"PRAGMA user_version = {self._version}")
+
+
+def _busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

@@ -1,0 +1,51 @@
+"""What a transport and the session on top of it share."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from podium.storage.paths import Paths
+from podium.tools.mcp.log import ServerLog
+from podium_servers.config import ServerConfig
+
+MAX_MESSAGE = 64 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    paths: Paths
+    bundled: ServerConfig
+    child_env: Mapping[str, str] = field(repr=False)
+    secrets: Collection[str] = field(repr=False)
+
+
+@dataclass
+class Link:
+    """One attempt to talk to a server."""
+
+    log: ServerLog
+    lost: str | None = None
+    """Why it can no longer carry a request."""
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    stale: asyncio.Event = field(default_factory=asyncio.Event)
+    """The server said that a list changed."""
+    status: int | None = None
+    """The HTTP status that the latest POST got."""
+
+    def lose(self, reason: str) -> None:
+        self.lost = self.lost or reason
+        self.ended.set()
+
+
+@dataclass
+class Exchange:
+    """One request, seen from below the SDK, which hides both the HTTP status and a result it dislikes."""
+
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    status: int | None = None
+    result: dict[str, Any] | None = None
+
+
+current_exchange: ContextVar[Exchange | None] = ContextVar("current_exchange", default=None)

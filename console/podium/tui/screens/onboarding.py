@@ -1,0 +1,89 @@
+"""The questions that come before work: whether to trust the workspace, and which model to use."""
+
+from typing import Any
+
+from textual.app import App
+
+from podium.client.session import Desk
+from podium.core.errors import PodiumError
+from podium.tui import styles
+from podium.tui.dialogs import Choose, Fill, Option
+from podium.tui.screens import text_viewer
+
+_ENDPOINT = {
+    "properties": {
+        "url": {
+            "title": "Address",
+            "default": "http://localhost:11434/v1",
+            "description": "Ollama's is filled in",
+        },
+        "name": {"title": "Model", "description": "as the server names it, such as qwen3:8b"},
+        "key": {"title": "Key variable", "description": "if it wants a key: its name, such as BOX_KEY"},
+    },
+    "required": ["url", "name"],
+}
+_NAMED = {
+    "properties": {"name": {"title": "Model", "description": "such as anthropic/claude-sonnet-4-6"}},
+    "required": ["name"],
+}
+
+
+async def ask_trust(app: App[int], desk: Desk) -> None:
+    shown = desk.workspace
+    parts = [
+        text_viewer.paragraph("This folder's configuration wants to:\n"),
+        *(text_viewer.fields([("•", grant)], "$text-warning") for grant in shown.withheld),
+        text_viewer.paragraph(
+            "\nTrust it only if you know where it came from. If it changes, you are asked again.",
+            styles.MUTED,
+        ),
+    ]
+    options = [
+        Option(False, "Not now", "work without these; /trust asks again", "n"),
+        Option(True, "Trust it", "", "t"),
+    ]
+    if await app.push_screen_wait(Choose("Trust this workspace?", parts, options, unbidden=True)):
+        await desk.trust(shown)
+
+
+async def choose_model(app: App[int], desk: Desk) -> bool:
+    """Whether one was chosen. The first choice is saved as the user's default."""
+    first, found = desk.model is None, desk.offers()
+    options = [Option(offer.model, offer.label, f"{offer.model}, by {offer.variable}") for offer in found]
+    options += [Option(alias, alias, name) for alias, name in desk.workspace.settings.models.items()]
+    options += [
+        Option("local", "Embedded model", "runs here with no key; a download of a few GB"),
+        Option(" endpoint", "Your own endpoint…", "Ollama, llama.cpp, vLLM and the like"),
+        Option(" named", "Another model…", "any name that litellm knows"),
+    ]
+    intro = "Pick the model that the team thinks with." if first else f"The model is now {desk.model}."
+    notes = "Nothing is contacted until you pick. /model changes it later." * first
+    notes += "\nNo provider key was found. To use one, set it in the environment or in .env." * (not found)
+    parts = [
+        text_viewer.paragraph(intro, "bold"),
+        *[text_viewer.paragraph(notes.strip(), styles.MUTED)] * bool(notes),
+    ]
+
+    async def endpoint(values: dict[str, Any]) -> None:
+        name = f"openai/{values['name'].removeprefix('openai/')}"
+        await desk.use_model(name, values["url"], api_key_env=values.get("key"))
+
+    problem: list[text_viewer.Part] = []
+    heading = "Welcome to Podium" if first else "Switch model"
+    while picked := await app.push_screen_wait(Choose(heading, parts + problem, options, unbidden=first)):
+        if picked == " endpoint":
+            form = Fill("Your own endpoint", "Any server that speaks OpenAI's chat API.", _ENDPOINT, endpoint)
+        elif picked == " named":
+            form = Fill(
+                "Another model", "", _NAMED, lambda values: desk.use_model(values["name"], save=first)
+            )
+        else:
+            try:
+                await desk.use_model(picked, save=first)
+            except PodiumError as error:
+                problem = [text_viewer.paragraph(f"✗ {error}", "$text-error")]
+                continue
+            return True
+        if await app.push_screen_wait(form):
+            return True
+    return False

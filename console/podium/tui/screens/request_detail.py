@@ -1,0 +1,133 @@
+"""A request in full, with every way to settle it."""
+
+import json
+from typing import Any
+
+import yaml
+from textual.app import App
+
+from podium.client.session import Desk
+from podium.core.apply import choices
+from podium.core.budget import RUN_WIDE
+from podium.core.errors import UsageError
+from podium.core.events import RequestOpened
+from podium.core.text import visible
+from podium.tui import styles
+from podium.tui.dialogs import Choose, Fill, Option, Revise, Write
+from podium.tui.panes.approvals import KINDS, asker, editable, parts_of
+from podium.tui.screens import text_viewer
+
+
+class _Blocks(yaml.SafeDumper):
+    """Text of several lines is written as those lines, which is what makes a file's content editable."""
+
+
+_Blocks.add_representer(
+    str,
+    lambda dumper, text: dumper.represent_scalar(
+        "tag:yaml.org,2002:str", text, "|" if "\n" in text else None
+    ),
+)
+
+
+class _Plain(yaml.SafeLoader):
+    """A date stays text, as JSON has none."""
+
+
+_Plain.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+
+
+def _options(request: RequestOpened, *, saving: bool) -> list[Option[str]]:
+    if request.kind == "unknown_outcome":
+        return [
+            Option("done", "It took effect", "go on without running it again", "d"),
+            Option("retry", "It did not", "run it again", "r"),
+            Option("fail", "It failed", "tell the agent so", "f"),
+        ]
+    limit = request.kind == "limit"
+    options = [
+        Option("approve", "Go on" if limit else "Approve", "this once" * bool(request.rules), "y,ctrl+y"),
+        Option("reject", "Stop" if limit else "Reject", "", "n,ctrl+n"),
+    ]
+    if "answer" in choices(request):
+        options.append(
+            Option("answer", "Set the limit…" if request.topic in RUN_WIDE else "Give advice…", "", "a")
+        )
+    else:
+        options.append(Option("feedback", "Reject with feedback…", "say why", "f"))
+    if "done" in choices(request):
+        options.append(Option("done", "Accept the result as it is", "", "d"))
+    if editable(request):
+        what = "plan" if request.view == "plan" else "arguments"
+        options.append(Option("edit", f"Edit the {what}…", "then approve", "e"))
+    if request.rules:
+        options.append(Option("run", "Allow for this run", "by the rule above", "r"))
+    if request.rules and saving:
+        options.append(Option("always", "Always allow", "saves the rule above for this workspace", "a"))
+    return options
+
+
+async def review(app: App[int], desk: Desk, request: RequestOpened) -> None:
+    state = desk.run.state
+    heading = styles.dotted((KINDS[request.kind], asker(state, request)))
+    if request.kind == "question":
+        about = visible("\n".join(dict.fromkeys(filter(None, (request.title, request.why, request.body)))))
+        if request.form is None:
+            await app.push_screen_wait(
+                Write(heading, about, lambda t: desk.decide(request, "answer", text=t))
+            )
+        else:
+            form = Fill(heading, about, request.form, lambda v: desk.decide(request, "answer", arguments=v))
+            await app.push_screen_wait(form)
+        return
+    parts = parts_of(state, request)
+    if request.rules:
+        parts.insert(
+            1, text_viewer.fields([("Rule to allow it", visible("\n".join(request.rules)))], styles.KEY)
+        )
+    # A cluster's workers keep their own rules, so none can be saved for them from here.
+    options = _options(request, saving=desk.driver.runs_here)
+    while state.requests.get(request.id) is request:
+        picked = await app.push_screen_wait(Choose(heading, parts, options, tall=True))
+        if picked is None or await _settle(app, desk, request, picked):
+            return
+
+
+async def _settle(app: App[int], desk: Desk, request: RequestOpened, picked: Any) -> bool:
+    """False if the user went back."""
+    if picked == "feedback":
+        about = (
+            "The step does not run, and this is given as the reason."
+            if request.kind == "checkpoint"
+            else "The agent is told that it was not carried out, and is given this."
+        )
+        dialog = Write("Reject with feedback", about, lambda text: desk.decide(request, "reject", text=text))
+    elif picked == "answer":
+        dialog = Write(request.title, request.why, lambda text: desk.decide(request, "answer", text=text))
+    elif picked == "edit":
+        arguments = desk.run.state.calls[request.call or ""].arguments
+        dialog = Revise(
+            f"Edit · {request.title}",
+            "This is YAML. Accepting approves the call as you leave it; deny rules still apply.",
+            lambda text: desk.decide(request, "approve", arguments=_read(text)),
+            yaml.dump(arguments, Dumper=_Blocks, allow_unicode=True, sort_keys=False, width=1_000_000),
+            dict(desk.workspace.child_env),
+        )
+    else:
+        lasting = picked in ("run", "always")
+        await desk.decide(request, "approve" if lasting else picked, allow=picked if lasting else "once")
+        return True
+    return bool(await app.push_screen_wait(dialog))
+
+
+def _read(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(json.dumps(yaml.load(text, _Plain), allow_nan=False))
+    except yaml.MarkedYAMLError as error:
+        where = f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise UsageError(f"{where}{error.problem}. Mend it, or go back with Escape.") from error
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"This cannot be sent as JSON: {error}.") from error
+    if not isinstance(value, dict):
+        raise UsageError("Arguments are `name: value` lines. Mend it, or go back with Escape.")
+    return value

@@ -1,0 +1,106 @@
+"""A page to read over whatever is on screen: a whole call, an agent's card, help."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+
+from podium.tui import markdown as prose
+from podium.tui import styles
+from podium.tui.widgets.key_hints import Hints
+from podium.tui.widgets.virtual_list import Feed
+
+Part = Callable[[int], Sequence[Content]]
+"""Draws a part of a page at a width."""
+
+_LINES_A_PART = 200
+
+
+def title(text: str) -> Part:
+    return lambda width: [styles.BLANK, styles.line(text, "bold $text-primary")]
+
+
+def paragraph(text: str, style: str = "") -> Part:
+    return lambda width: styles.wrap(styles.plain(text, style), width)
+
+
+def markdown(text: str) -> Part:
+    return lambda width: prose.markdown(text, width)
+
+
+def listing(text: str, language: str = "") -> list[Part]:
+    """Cut into parts, so that only those in view are laid out."""
+
+    def part(piece: str) -> Part:
+        if language == "diff":
+            return lambda width: prose.diff(piece, width)
+        return lambda width: prose.code(piece, language, width)
+
+    lines = text.removesuffix("\n").split("\n")
+    return [part("\n".join(lines[at : at + _LINES_A_PART])) for at in range(0, len(lines), _LINES_A_PART)]
+
+
+def fields(pairs: Sequence[tuple[str, str | Content]], style: str = styles.MUTED) -> Part:
+    """Labelled values in two columns. Empty ones are left out."""
+    rows = [(styles.line(k, style), styles.plain(v) if isinstance(v, str) else v) for k, v in pairs if v]
+
+    def draw(width: int) -> list[Content]:
+        size = min(max((label.cell_length for label, _ in rows), default=0), width // 2)
+        wrapped = (
+            (styles.fit(label, size) + "  ", styles.wrap(text, width - size - 2)) for label, text in rows
+        )
+        return [each for label, lines in wrapped for each in styles.hang(label, lines)]
+
+    return draw
+
+
+def height(parts: Sequence[Part], width: int, most: int) -> int:
+    """In lines. Counting stops once it is over `most`."""
+    lines = 0
+    for part in parts:
+        if (lines := lines + len(part(width))) > most:
+            break
+    return lines
+
+
+class Page(Feed[Part], inherit_bindings=False):
+    TAIL = False
+    SELECTS = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        binding for binding in Feed.BINDINGS if isinstance(binding, Binding) and not binding.show
+    ]
+
+    def __init__(self, parts: Sequence[Part] = (), *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.items = parts
+
+    def identify(self, item: Part) -> Part:
+        return item
+
+    def draw(self, item: Part, width: int) -> Sequence[Content]:
+        return item(width)
+
+
+class Reader(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q", "dismiss", "Close"),
+        Binding("c", "copy", "Copy", id="copy"),
+    ]
+
+    def __init__(self, heading: str, parts: Sequence[Part], source: str = "") -> None:
+        """`source` is what is copied; without it, the page as it is drawn."""
+        super().__init__()
+        self._heading, self._source, self.page = heading, source, Page(parts)
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog -tall") as box:
+            box.border_title = styles.line(self._heading)
+            yield self.page
+            yield Hints()
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard(self._source or "\n".join(map(self.page.text_of, self.page.items)))

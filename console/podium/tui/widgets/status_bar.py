@@ -1,0 +1,63 @@
+"""The top line: which run this is, how it stands, and what it has spent."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from textual.content import Content
+from textual.widget import Widget
+
+from podium.core.text import counted
+from podium.tui import styles
+
+if TYPE_CHECKING:
+    from podium.core.state import State
+
+
+def spend(state: State | None, now: float) -> str:
+    """Each figure is followed by its limit, where there is one."""
+    if state is None:
+        return "0 calls · 0 tok"
+    used, limits = state.spend, state.limits
+
+    def of(amount: str, limit: str | None) -> str:
+        return f"{amount}/{limit}" if limit else amount
+
+    near = used.model_calls * 2 >= limits.calls
+    return styles.dotted(
+        (
+            f"{used.model_calls}/{limits.calls} calls" if near else counted(used.model_calls, "call"),
+            of(styles.tokens(used.tokens), styles.tokens(limits.tokens) if limits.tokens else None) + " tok",
+            of(styles.cost(used.cost, used.unpriced), styles.cost(limits.cost) if limits.cost else None)
+            if used.model_calls
+            else "",
+            of(styles.duration(state.clock.at(now)), styles.duration(limits.seconds)),
+        )
+    )
+
+
+class StatusBar(Widget):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "StatusBar { height: 1; background: $panel; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown = ("", "starting…", "", "", "")
+
+    def show(self, status: str, about: str, flags: str, model: str, spent: str) -> None:
+        if (shown := (status, about, flags, model, spent)) != self._shown:
+            self._shown = shown
+            self.refresh()
+
+    def render(self) -> Content:
+        status, about, flags, model, spent = self._shown
+        left = Content.assemble((" Podium ", "bold reverse $primary"), " ")
+        left += styles.badge(status) + "  " if status else ""
+        left += styles.line(flags, "bold $text-warning") + "  " if flags else ""
+        right = Content(f"{spent} ")
+        # Spend never gives way; the model's provider goes first, then the model.
+        for name in (model, model.rpartition("/")[2]):
+            if name and left.cell_length + len(name) + right.cell_length + 14 <= self.size.width:
+                right = Content.assemble(styles.line(name, styles.AGENT), "  ", right)
+                break
+        return styles.spread(left + styles.line(about, styles.MUTED), " " + right, self.size.width)

@@ -1,0 +1,1 @@
+"""Helpers that the bundled servers and the console both use."""

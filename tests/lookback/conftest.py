@@ -1,9 +1,0 @@
-import pytest
-
-from tests.lookback.kit import journal_of
-
-
-@pytest.fixture
-async def journal(place):
-    async with journal_of(place) as opened:
-        yield opened
