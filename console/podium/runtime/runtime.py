@@ -4,9 +4,9 @@ import asyncio
 import importlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from podium.core.errors import UsageError
 from podium.executors.a2a.push_receiver import Receiver
@@ -43,7 +43,15 @@ def _planted(loaded: Workspace) -> bool:
 class Runtime:
     """Made on the event loop. Nothing heavy is loaded, and nothing is started, until it is needed."""
 
-    def __init__(self, workspace: Workspace, *, interactive: bool = False) -> None:
+    def __init__(
+        self, workspace: Workspace, *, interactive: bool = False, tools: Sequence[Callable[..., Any]] = ()
+    ) -> None:
+        """`tools` are plain typed functions, offered as the MCP server `python`."""
+        in_process = {}
+        if tools:
+            from podium.tools import python_tools
+
+            in_process[python_tools.SERVER] = python_tools.build_server(tools)
         self.workspace = workspace
         self.toolbox = ToolEnvironment(workspace)
         self.secrets = set(workspace.secrets)
@@ -58,6 +66,7 @@ class Runtime:
             on_change=self.tell,
             interactive=interactive,
             secrets=self.secrets,
+            in_process=in_process,
         )
         loop = asyncio.get_running_loop()
 

@@ -35,7 +35,7 @@ async def load_client() -> None:
 
 
 class Connection:
-    """`spec` is None for a bundled server. `on_change` is told whether a list changed or only the state."""
+    """`spec` is None for a server in memory. `on_change` gets True if a list changed."""
 
     def __init__(
         self, name: str, spec: ServerSpec | None, around: Surroundings, on_change: Callable[[bool], None]
@@ -47,7 +47,10 @@ class Connection:
         redactor = Redactor(around.secrets, spec)
         self.log = ServerLog(around.paths, name, redactor)
         self._cache = Cache(around.paths, spec, redactor) if spec else None
-        self.known = self._cache.load() if self._cache else Known(_bundled_listing(name))
+        self.bundled = spec is None and name not in around.in_process
+        self.known = self._cache.load() if self._cache else Known()
+        if self.bundled:
+            self.known.listing = _bundled_listing(name)
         self.tools = self._tool_infos()
         self.state: State = "idle"
         self._detail = ""
@@ -64,7 +67,8 @@ class Connection:
         self._retired = False
 
     def status(self) -> ServerStatus:
-        source, transport = (self.spec.source, self.spec.transport) if self.spec else (BUNDLED, "memory")
+        source = self.spec.source if self.spec else BUNDLED if self.bundled else "this program"
+        transport = self.spec.transport if self.spec else "memory"
         names = tuple(tool.name for tool in self.tools)
         return ServerStatus(
             self.name, source, transport, self.state, self._detail, names, tuple(self.log.lines)
@@ -156,7 +160,9 @@ class Connection:
         from podium.tools.mcp import handshake
 
         if self.spec is None:
-            session = await handshake.open_bundled(stack, self.name, self.around, self.log)
+            session = await handshake.open_in_memory(stack, self.name, self.around, self.log)
+            if not self.bundled:
+                await self._relist(session)
         else:
             async with asyncio.timeout(START_SECONDS):
                 legacy = self.known.legacy
@@ -188,9 +194,8 @@ class Connection:
 
     async def _relist(self, session: "Session") -> None:
         known = Known(await session.listing(), session.legacy)
-        if known == self.known or self._cache is None:
-            return
-        await asyncio.to_thread(self._cache.save, known)
+        if self._cache and known != self.known:
+            await asyncio.to_thread(self._cache.save, known)
         changed, self.known = known.listing != self.known.listing, known
         if changed:
             self.tools = self._tool_infos()
@@ -240,7 +245,7 @@ class Connection:
         self._on_change(False)
 
     def _tool_infos(self) -> list[ToolInfo]:
-        return (self.known.listing or Listing()).tool_infos(self.name, bundled=self.spec is None)
+        return (self.known.listing or Listing()).tool_infos(self.name, bundled=self.bundled)
 
 
 async def _finish(owner: "asyncio.Task[None]") -> None:

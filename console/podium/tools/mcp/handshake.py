@@ -1,7 +1,6 @@
 """Opening a session: which transport, which protocol revision, and what to try when the first fails."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -23,16 +22,12 @@ from podium.tools.mcp.types import NotSent
 from podium.workspace.specs import ServerSpec
 from podium_servers import catalogue
 
-# With no handler at all, logging prints the SDK's tracebacks over the console.
-for _logger in ("mcp", "client"):
-    logging.getLogger(_logger).addHandler(logging.NullHandler())
-
 # How a server that speaks only SSE answers a POST to its stream.
 _NOT_STREAMABLE = (400, 404, 405)
 
 
-async def open_bundled(stack: AsyncExitStack, name: str, around: Surroundings, log: ServerLog) -> Session:
-    server = await asyncio.to_thread(catalogue.build, name, around.bundled)
+async def open_in_memory(stack: AsyncExitStack, name: str, around: Surroundings, log: ServerLog) -> Session:
+    server = around.in_process.get(name) or await asyncio.to_thread(catalogue.build, name, around.bundled)
     session = Session(name, server, Link(log), [around.paths.root], None, legacy=False)
     await stack.enter_async_context(session.client)
     return session

@@ -5,7 +5,7 @@ import contextlib
 import importlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import suggest
@@ -30,6 +30,9 @@ from podium.workspace.specs import ServerSpec
 from podium_servers import catalogue
 from podium_servers.config import ServerConfig
 
+if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
+
 CALL_SECONDS = 300.0
 """For a server that sets no `timeout`."""
 PROMPT_DISCOVERY_SECONDS = 20.0
@@ -39,6 +42,7 @@ class McpManager:
     """The lists are ready at once, from the bundled catalogue and the cache; servers start on first need.
 
     `on_change` is called on the event loop when a list or a server's state changes.
+    `in_process` holds further servers, by name, which are connected in memory and outlast `reconfigure`.
     """
 
     def __init__(
@@ -51,7 +55,14 @@ class McpManager:
         on_change: Callable[[], None] | None = None,
         interactive: bool = False,
         secrets: Collection[str] = (),
+        in_process: Mapping[str, "MCPServer"] | None = None,
     ) -> None:
+        for name in in_process or ():
+            if name in specs and not specs[name].disabled:
+                raise UsageError(
+                    f"The MCP server '{name}' in {specs[name].source} has the same name as the server "
+                    "for this program's tools. Rename it there."
+                )
         self.tools: Mapping[str, ToolInfo] = {}
         self.prompts: Mapping[str, PromptInfo] = {}
         self.resources: Mapping[str, ResourceInfo] = {}
@@ -59,7 +70,7 @@ class McpManager:
         self.version = 0
         self._on_change = on_change
         self._interactive = interactive
-        self._around = Surroundings(paths, bundled, dict(child_env), secrets)
+        self._around = Surroundings(paths, bundled, dict(child_env), secrets, in_process or {})
         self._connections: dict[str, Connection] = {}
         self._disabled: dict[str, ServerSpec] = {}
         self._retiring: dict[Connection, asyncio.Task[None]] = {}
@@ -119,7 +130,9 @@ class McpManager:
         info = self._tool(tool)
         connection = self._connections[info.server]
         # The bundled shell enforces its own deadline, and then knows what became of the command.
-        seconds = None if info.bundled and info.server == "shell" else _seconds(connection)
+        # A host program's function has no `timeout` setting, so only the run's limits bound it.
+        untimed = (info.bundled and info.server == "shell") or info.server in self._around.in_process
+        seconds = None if untimed else _seconds(connection)
         async with connection.use() as session:
             return await session.call(
                 info.original,
@@ -232,6 +245,7 @@ class McpManager:
             name: None for name in catalogue.NAMES if name != "database" or around.bundled.database
         }
         wanted |= {name: spec for name, spec in specs.items() if not spec.disabled}
+        wanted |= dict.fromkeys(around.in_process)
         old, self._connections = dict(self._connections), {}
         for name, spec in wanted.items():
             keep = name in old and _unchanged(old[name], spec, around)
@@ -307,7 +321,7 @@ def _unchanged(connection: Connection, spec: ServerSpec | None, around: Surround
     if connection.spec != spec:
         return False
     if spec is None:
-        return connection.around.bundled == around.bundled
+        return not connection.bundled or connection.around.bundled == around.bundled
     return bool(spec.url) or connection.around.child_env == around.child_env
 
 

@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from podium.storage.paths import Paths
 from podium.tools.mcp.log import ServerLog
 from podium_servers.config import ServerConfig
+
+if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
 
 MAX_MESSAGE = 64 * 1024 * 1024
 
@@ -19,6 +22,8 @@ class Surroundings:
     bundled: ServerConfig
     child_env: Mapping[str, str] = field(repr=False)
     secrets: Collection[str] = field(repr=False)
+    in_process: Mapping[str, "MCPServer"] = field(default_factory=dict)
+    """Servers that the host program supplied, by name."""
 
 
 @dataclass
