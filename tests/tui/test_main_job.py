@@ -133,5 +133,12 @@ async def test_a_broken_configuration_ends_with_its_cause_and_the_unsent_prompt(
 def test_the_first_paint_needs_nothing_heavy():
     code = "import sys, podium.tui.launch, podium.tui.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    heavy = {"pydantic", "podium.client.session", "podium.workspace.workspace", "aiosqlite", "httpx", "yaml"}
+    heavy = {
+        "pydantic",
+        "podium.client.conversation",
+        "podium.workspace.workspace",
+        "aiosqlite",
+        "httpx",
+        "yaml",
+    }
     assert not heavy & set(loaded.split())

@@ -14,6 +14,7 @@ from podium.cli.output import note
 from podium.core.errors import UsageError
 
 if TYPE_CHECKING:
+    from podium.client.session import Session
     from podium.drivers.base import Driver
     from podium.journal.base import Journal
     from podium.runtime.runtime import Runtime
@@ -107,6 +108,15 @@ async def journal() -> AsyncIterator["Journal"]:
         yield opened
     finally:
         await opened.close()
+
+
+@asynccontextmanager
+async def session(*, quiet: bool = False) -> AsyncIterator["Session"]:
+    from podium.client.session import Session
+
+    async with await Session.connect(workspace(quiet=quiet)) as opened:
+        opened.subscribe(lambda line: note(line) if line else None)
+        yield opened
 
 
 @asynccontextmanager

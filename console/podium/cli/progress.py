@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from podium.cli.output import note, write
+from podium.client.run import Run
 from podium.core import events as ev
 from podium.core.text import one_line
-from podium.drivers.base import RunHandle
 from podium.reports import summary
 
 _STATUS_SECONDS = 2.0
@@ -23,7 +23,7 @@ def _draw(line: str) -> None:
 
 
 class Progress:
-    def __init__(self, handle: RunHandle) -> None:
+    def __init__(self, handle: Run) -> None:
         self._handle = handle
         self._statuses: dict[str, tuple[str, float]] = {}
         self._drawn = False

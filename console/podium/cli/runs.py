@@ -86,7 +86,7 @@ def run(
     from podium.drivers.base import RunOptions
 
     options = RunOptions(model, _limits(max_calls, max_tokens, max_cost, max_seconds), yes)
-    ask = headless.Ask(text, agent, flow, given)
+    ask = headless.Ask(text, " ".join(word for word in prompt or () if word != "-"), agent, flow, given)
     raise typer.Exit(bootstrap.wait(headless.drive(continue_, ask, options, as_json=as_json)))
 
 

@@ -1,10 +1,12 @@
-"""From what a person typed to the turn that it starts."""
+"""Turns what a person typed into the turn that it starts."""
 
 import asyncio
 import hashlib
 import mimetypes
 import os
 import re
+from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -22,40 +24,79 @@ from podium.workspace.file_reader import Unreadable, read_text
 from podium_servers.errors import Refused
 
 MAX_ATTACHMENT_BYTES = 5 << 20
+_SLASH = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
 _ADDRESS = re.compile(r"\s*@(\S+?)[:,]?(?:\s+|$)")
 _MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]{1,500})"|(\S{1,500}))')
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
-_Content = tuple[str, str | bytes, str]
+Content = tuple[str, str | bytes, str]
 """A label, the content and its media type."""
 
 
-async def message(runtime: Runtime, text: str, *, agent: str | None = None) -> TurnInput:
-    """A leading `@agent` addresses that agent. `@path` and `@server:uri` attach a file or a resource."""
+def split_slash(text: str) -> tuple[str, str] | None:
+    """The name and the arguments of `/NAME ARGUMENTS`. None for any other text, such as a path."""
+    match = _SLASH.fullmatch(text.strip())
+    return (match[1], match[2] or "") if match else None
+
+
+async def parse(
+    runtime: Runtime, text: str, *, agent: str | None = None, typed: str | None = None
+) -> TurnInput:
+    """`/compact`, `/SKILL` and `/SERVER__PROMPT` start those. Anything else is a message."""
+    name, rest = split_slash(text) or ("", "")
+    skills, servers = runtime.workspace.skills, tuple(f"{each.name}__" for each in runtime.hub.statuses())
+    if name == "compact" and not rest:
+        return TurnInput(Turn(compact=True))
+    if name not in skills and (name in runtime.hub.prompts or name.startswith(servers)):
+        found = await prompt(runtime, name, rest)
+    # A near miss is refused by name. Any other word may be a path, as in "/tmp is full".
+    elif name in skills or get_close_matches(name, skills, cutoff=0.75):
+        found = await skill(runtime, name, rest, typed=typed)
+    else:
+        return await message(runtime, text, agent=agent, typed=typed)
+    return TurnInput(found.turn.model_copy(update={"agent": await _member(runtime, agent)}), found.blobs)
+
+
+async def message(
+    runtime: Runtime, text: str, *, agent: str | None = None, typed: str | None = None
+) -> TurnInput:
+    """A leading `@agent` addresses that agent. `@path` and `@server:uri` attach a file or a resource.
+
+    With `typed`, only the mentions in that text attach anything: piped text is data.
+    """
     await runtime.refresh(force=True)
     text, registry = clean(text), runtime.registry
     address = None if agent else _ADDRESS.match(text)
-    if wanted := agent or (address and not _is_file(runtime, address[1]) and address[1]):
-        await registry.search(wanted)
-    if address and registry.candidates(address[1]) and not _is_file(runtime, address[1]):
-        agent, text = address[1], text[address.end() :]
-    elif address and re.fullmatch(r"[\w-]+", address[1]) and not _is_file(runtime, address[1]):
-        raise UsageError(registry.unknown(address[1]))
-    member = registry.pick(agent, State()) if agent else None
-    if agent and member is None:
-        raise UsageError(registry.unknown(agent))
-    contents: list[_Content] = []
-    for name in list(dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(text)))[:200]:
+    if address and not _is_file(runtime, address[1]):
+        await registry.search(address[1])
+        if registry.candidates(address[1]) or re.fullmatch(r"[\w-]+", address[1]):
+            agent, text = address[1], text[address.end() :]
+    member = await _member(runtime, agent)
+    mentions = _MENTION.findall(text if typed is None else clean(typed))
+    contents: list[Content] = []
+    for name in list(dict.fromkeys(quoted or bare for quoted, bare in mentions))[:200]:
         contents += await _mentioned(runtime, name)
-    return _opening(text, contents, member.name if member else None)
+    return _turn_input(text, contents, member)
 
 
-def verbatim(text: str, contents: list[_Content], agent: str | None) -> TurnInput:
-    """For text from another program, in which an at sign attaches nothing."""
-    return _opening(clean(text), contents, agent)
+async def verbatim(runtime: Runtime, text: str, contents: Sequence[Content], agent: str | None) -> TurnInput:
+    """For text from another program, in which an at sign or a slash means nothing."""
+    await runtime.refresh(force=True)
+    return _turn_input(clean(text), contents, await _member(runtime, agent))
 
 
-def _opening(text: str, contents: list[_Content], agent: str | None = None) -> TurnInput:
+async def _member(runtime: Runtime, agent: str | None) -> str | None:
+    """The team member that a name or a capability stands for. None means the orchestrator."""
+    if not agent:
+        return None
+    await runtime.registry.search(agent)
+    member = runtime.registry.pick(agent, State())
+    if member is None:
+        raise UsageError(runtime.registry.unknown(agent))
+    return None if member.name == ORCHESTRATOR else member.name
+
+
+def _turn_input(text: str, contents: Sequence[Content], agent: str | None = None) -> TurnInput:
     attachments = tuple(
         Attachment(
             kind="text" if isinstance(content, str) else "image",
@@ -65,7 +106,7 @@ def _opening(text: str, contents: list[_Content], agent: str | None = None) -> T
         )
         for label, content, media_type in contents
     )
-    turn = Turn(text=text, agent=None if agent == ORCHESTRATOR else agent, attachments=attachments)
+    turn = Turn(text=text, agent=agent, attachments=attachments)
     return TurnInput(turn, [content for _, content, _ in contents])
 
 
@@ -73,8 +114,8 @@ def _is_file(runtime: Runtime, name: str) -> bool:
     return os.path.isfile(runtime.workspace.root / name)
 
 
-async def _mentioned(runtime: Runtime, name: str) -> list[_Content]:
-    """Nothing, if the word is no file or resource: text is full of at signs."""
+async def _mentioned(runtime: Runtime, name: str) -> list[Content]:
+    """The content that `@name` attaches. It is empty if the name is not a file or a resource."""
     bare = name.rstrip(".,;:!?)'\"。，")
     if path := next((each for each in (name, bare) if each and _is_file(runtime, each)), None):
         return [await asyncio.to_thread(_file, runtime, path)]
@@ -86,11 +127,11 @@ async def _mentioned(runtime: Runtime, name: str) -> list[_Content]:
     output = await runtime.hub.read_resource(uri, server)
     if output.is_error:
         raise UsageError(f"Cannot attach @{bare}. {output.text}")
-    images: list[_Content] = [(uri, data, media_type) for media_type, data in output.images]
+    images: list[Content] = [(uri, data, media_type) for media_type, data in output.images]
     return [(uri, output.text, "text/plain"), *images]
 
 
-def _file(runtime: Runtime, name: str) -> _Content:
+def _file(runtime: Runtime, name: str) -> Content:
     from podium_servers.files.confine import locate
 
     try:
@@ -119,7 +160,7 @@ async def flow(runtime: Runtime, name: str | Path, given: Any = None) -> TurnInp
     return TurnInput(Turn(flow=bundle, input=given))
 
 
-async def skill(runtime: Runtime, name: str, text: str = "") -> TurnInput:
+async def skill(runtime: Runtime, name: str, text: str = "", *, typed: str | None = None) -> TurnInput:
     await runtime.refresh()
     skills = {key: each for key, each in runtime.workspace.skills.items() if each.user_invocable}
     if name not in skills:
@@ -127,8 +168,8 @@ async def skill(runtime: Runtime, name: str, text: str = "") -> TurnInput:
             f"There is no skill '{name}' to invoke.{suggest(name, skills)} `podium skills` lists them."
         )
     body = await asyncio.to_thread(skill_text, skills[name], text)
-    asked = await message(runtime, f"/{name} {text}".strip())
-    own = _opening("", [(f"the skill {name}: follow it", body, "text/plain")])
+    asked = await message(runtime, f"/{name} {text}".strip(), typed=typed)
+    own = _turn_input("", [(f"the skill {name}: follow it", body, "text/plain")])
     turn = asked.turn.model_copy(update={"attachments": own.turn.attachments + asked.turn.attachments})
     return TurnInput(turn, [*own.blobs, *asked.blobs])
 

@@ -11,6 +11,7 @@ from podium.core.fold import fold
 from podium.core.schedule import run_status
 from podium.core.state import Call, State, Task
 from podium.core.steps import ORCHESTRATOR
+from podium.core.templates import parse_data
 from podium.core.text import clip, counted, inert, one_line, visible
 from podium.journal.base import Journal
 from podium.journal.run_log import replay
@@ -87,6 +88,7 @@ def as_data(state: State) -> dict[str, Any]:
         "id": state.id,
         "status": run_status(state),
         "answer": state.answer,
+        "data": parse_data(state.answer),
         "title": state.title,
         "model": state.model,
         "interrupted": state.interrupted,

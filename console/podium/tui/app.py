@@ -16,7 +16,7 @@ from podium.tui.base import BaseApp
 from podium.tui.screens.main import LiveScreen
 
 if TYPE_CHECKING:
-    from podium.client.session import Desk
+    from podium.client.conversation import Desk
 
 
 @dataclass(frozen=True)

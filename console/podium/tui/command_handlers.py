@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING
 
 from podium.client import turn_input
-from podium.client.session import Desk
+from podium.client.conversation import Desk
 from podium.core import commands
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError

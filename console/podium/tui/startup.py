@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from podium.client import turn_input
-from podium.client.session import Desk
+from podium.client.conversation import Desk
 from podium.core.errors import PodiumError
 from podium.core.text import counted
 from podium.drivers.base import RunOptions

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from podium.client.session import Desk
+from podium.client.conversation import Desk
 from podium.core import commands
 from podium.drivers.base import RunOptions
 from podium.journal.run_log import RunLog

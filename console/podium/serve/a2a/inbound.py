@@ -186,4 +186,4 @@ async def opening(inbound: Inbound, config: ServeConfig, runtime: Runtime) -> Tu
         agent, text = address[1], text[address.end() :]
     if inbound.files and not text.strip():
         text = "See the attached files."
-    return turn_input.verbatim(text, inbound.files, agent)
+    return await turn_input.verbatim(runtime, text, inbound.files, agent)

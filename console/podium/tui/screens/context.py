@@ -2,7 +2,7 @@
 
 from textual.content import Content
 
-from podium.client.session import Context
+from podium.client.conversation import Context
 from podium.core.text import counted
 from podium.tui import styles
 from podium.tui.screens import text_viewer

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input
 
-from podium.client.session import Desk
+from podium.client.conversation import Desk
 from podium.core.errors import PodiumError
 from podium.memory.items import Item
 from podium.tui import styles

@@ -4,7 +4,7 @@ from typing import Any
 
 from textual.app import App
 
-from podium.client.session import Desk
+from podium.client.conversation import Desk
 from podium.core.errors import PodiumError
 from podium.tui import styles
 from podium.tui.dialogs import Choose, Fill, Option

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 from textual.app import App
 
-from podium.client.session import Desk
+from podium.client.conversation import Desk
 from podium.core.apply import choices
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from podium.client.session import Desk
+from podium.client.conversation import Desk
 from podium.core.text import counted
 from podium.tools.mcp.types import ServerStatus
 from podium.tui import styles

@@ -25,7 +25,7 @@ from podium.tui.widgets.key_hints import Hints
 from podium.tui.widgets.virtual_list import Feed
 
 if TYPE_CHECKING:
-    from podium.client.session import Desk
+    from podium.client.conversation import Desk
     from podium.journal.base import Journal
     from podium.journal.run_log import Preview
 

@@ -1,0 +1,39 @@
+"""Refusing a turn before it starts, if the agents that it needs have no usable model."""
+
+from podium.agent.task_context import NO_MODEL
+from podium.core.errors import UsageError
+from podium.core.events import Turn
+from podium.core.steps import ORCHESTRATOR
+from podium.models.types import ModelError
+from podium.runtime.flow_validation import needs_model
+from podium.runtime.runtime import Runtime
+
+
+def lacks_model(runtime: Runtime, turn: Turn, model: str | None) -> bool:
+    """Whether the turn would reach a local agent that has no model."""
+    if model or runtime.workspace.model:
+        return False
+    if turn.flow:
+        return needs_model(turn.flow, runtime)
+    members = runtime.registry.candidates(turn.agent or ORCHESTRATOR)
+    return not any(member.model or member.remote for member in members)
+
+
+def require_model(runtime: Runtime, turn: Turn, model: str | None) -> None:
+    if lacks_model(runtime, turn, model):
+        raise UsageError(NO_MODEL)
+
+
+async def check_first_model(runtime: Runtime, turn: Turn, model: str | None) -> None:
+    """Check the model that the turn will call first, unless its agent has a fallback."""
+    agent = runtime.workspace.agents.get(turn.agent or ORCHESTRATOR) if turn.text.strip() else None
+    if agent and not agent.fallback and (name := agent.model or model or runtime.workspace.model):
+        await check_model(runtime, name)
+
+
+async def check_model(runtime: Runtime, name: str) -> None:
+    """Raise `UsageError` for a mistyped provider or a missing key. It sends no request."""
+    try:
+        await runtime.models.check(name)
+    except ModelError as error:
+        raise UsageError(str(error)) from error

@@ -1,0 +1,38 @@
+"""The options of a run, under the names that the Python API and the command line share."""
+
+import sys
+from typing import Any, TypedDict
+
+from podium.core.budget import RUN_WIDE
+from podium.core.errors import UsageError
+from podium.core.text import suggest
+from podium.drivers.base import RunOptions
+
+__all__ = ["Options", "RunOptions", "run_options"]
+
+
+class Options(TypedDict, total=False):
+    """Each means what the option of `podium run` with the same name means. None leaves the default."""
+
+    model: str | None
+    yes: bool
+    max_calls: int | None
+    max_tokens: int | None
+    max_cost: float | None
+    max_seconds: float | None
+
+
+def run_options(options: Options) -> RunOptions:
+    """Check the options, and convert them to the form that a driver takes."""
+    given: dict[str, Any] = dict(options)
+    for name in given.keys() - Options.__annotations__.keys():
+        raise UsageError(f"There is no option '{name}'.{suggest(name, Options.__annotations__)}")
+    if not isinstance(given.get("yes", False), bool):
+        raise UsageError(f"yes must be True or False, not {given['yes']!r}.")
+    if not isinstance(given.get("model"), str | None):
+        raise UsageError(f"model must be a model's name, not {given['model']!r}.")
+    limits = {topic: value for topic in RUN_WIDE if (value := given.get(f"max_{topic}")) is not None}
+    for topic, value in limits.items():
+        if not isinstance(value, int | float) or not 0 <= value <= sys.float_info.max:
+            raise UsageError(f"The limit on {topic} must be a finite number from 0. Give another.")
+    return RunOptions(given.get("model"), limits, given.get("yes", False))
