@@ -87,7 +87,7 @@ async def _think(ctx: TaskContext, model: str) -> None:
                 raise
             guess = min(compaction.estimate(request), info.window) * 2 // 3
             named = error.window or info.window
-            ctx.runtime.windows[model] = named if named < info.window else guess
+            ctx.models.windows[model] = named if named < info.window else guess
         except Unexplained:
             if await _call_shorter(ctx, request, info):
                 return
@@ -102,7 +102,7 @@ async def _call_shorter(ctx: TaskContext, request: ModelRequest, info: ModelInfo
         window = (fixed + conversation) * 4 // 3
         with suppress(Unexplained, ContextOverflow):
             await _call(ctx, request, replace(info, window=window))
-            ctx.runtime.windows[request.model] = window
+            ctx.models.windows[request.model] = window
             await _warn(
                 ctx,
                 f"{request.model} refused a long request and took a shorter one, so its window is taken to "
@@ -119,8 +119,8 @@ async def _warn(ctx: TaskContext, text: str) -> None:
 
 
 async def _info(ctx: TaskContext, model: str) -> ModelInfo:
-    info = await ctx.runtime.models.info(model, _watcher(ctx, shown=True))
-    return replace(info, window=ctx.runtime.windows.get(model, info.window))
+    info = await ctx.models.info(model, _watcher(ctx, shown=True))
+    return replace(info, window=ctx.models.windows.get(model, info.window))
 
 
 async def _expanded(ctx: TaskContext, messages: list[Message]) -> list[Message]:
@@ -159,7 +159,7 @@ async def compact(ctx: TaskContext, keep_tokens: int, model: str | None = None) 
                 return await _call(ctx, request, own, summarising=text)
             except ContextOverflow as error:
                 if error.window and error.window < own.window:
-                    ctx.runtime.windows[name] = error.window
+                    ctx.models.windows[name] = error.window
                     raise _Narrower from error
                 raise
 
@@ -201,7 +201,7 @@ async def _call(
     bound, last = exchange.request.max_tokens, request.model == _chain(ctx)[-1]
     sent = replace(compaction.fit(request, info), max_tokens=bound, last_resort=last)
     try:
-        reply = await ctx.runtime.models.complete(sent, _watcher(ctx, summarising is None))
+        reply = await ctx.models.complete(sent, _watcher(ctx, summarising is None))
     except ModelError as error:
         await segment.append(ev.ModelFailed(id=name, task=task.id, error=str(error), code=error.code))
         raise
@@ -253,7 +253,7 @@ def _prompt_tokens(ctx: TaskContext, request: ModelRequest, info: ModelInfo, mea
 
 
 def _named(ctx: TaskContext, call: ToolCall, name: str) -> ToolCall:
-    tool = ctx.runtime.hub.tools.get(call.name)
+    tool = ctx.hub.tools.get(call.name)
     schema = (
         BUILTIN_TOOLS[call.name].SPEC.parameters
         if call.name in BUILTIN_TOOLS

@@ -35,18 +35,18 @@ _DATA = (
 
 def _core_tools(ctx: TaskContext, usable: frozenset[str]) -> list[str]:
     """Those that the agent names one by one; otherwise files and shell."""
-    tools = ctx.runtime.hub.tools
+    tools = ctx.hub.tools
     named = [name for rule in ctx.agent.tools or () if (name := rule.partition("(")[0]) in usable]
     default = (name for name in tools if name in usable and (name.startswith("files__") or name == SHELL))
     return list(dict.fromkeys(named or default))
 
 
 async def route(ctx: TaskContext, model: ModelInfo) -> ev.TaskRouted:
-    runtime, task, thread = ctx.runtime, ctx.task, ctx.thread
+    task, thread = ctx.task, ctx.thread
     recalling = asyncio.ensure_future(_recall(ctx, model))
     try:
-        await runtime.hub.discover(_DISCOVERY_SECONDS)
-        inventory = runtime.inventory
+        await ctx.hub.discover(_DISCOVERY_SECONDS)
+        inventory = ctx.inventory
         usable = inventory.usable(ctx.grants)
         core = _core_tools(ctx, usable)
 
@@ -62,7 +62,7 @@ async def route(ctx: TaskContext, model: ModelInfo) -> ev.TaskRouted:
         colleagues = (
             [] if ctx.leads else inventory.colleagues(ctx.agent.name, task.prompt, limits.pop("agent", 0))
         )
-        found = await runtime.catalogue.search(inventory.entries, task.prompt, limits, allowed=allowed)
+        found = await ctx.search.search(inventory.entries, task.prompt, limits, allowed=allowed)
         recalled = await recalling
     finally:
         recalling.cancel()
@@ -95,12 +95,12 @@ def _is_web(entry: Entry) -> bool:
 
 
 async def _recall(ctx: TaskContext, model: ModelInfo) -> list[Item]:
-    settings, thread = ctx.runtime.workspace.settings.memory, ctx.thread
+    settings, thread = ctx.workspace.settings.memory, ctx.thread
     if not settings.enabled or ctx.task.role in ("review", "debug"):
         return []
     budget = min(settings.budget, 150) if model.small else settings.budget
     # A fork has left behind what its source went on to do, and has the rest in its own history.
-    items = await ctx.runtime.memory.recall(
+    items = await ctx.memory.recall(
         ctx.task.prompt,
         budget_tokens=budget,
         exclude_run=ctx.state.id,
@@ -125,19 +125,18 @@ def _own_tools(ctx: TaskContext, model: ModelInfo, listed: list[str], partial: b
 
 def _system(ctx: TaskContext, listed: list[str]) -> dict[str, str]:
     """In order of how seldom each part changes, so that a provider's cache holds."""
-    runtime = ctx.runtime
     parts = {
         "prompt": f"{ctx.agent.prompt}\n\n{_DATA}".strip(),
-        "AGENTS.md": runtime.workspace.instructions,
+        "AGENTS.md": ctx.workspace.instructions,
     }
     for kind, heading in _HEADINGS.items():
         lines = [
-            f"- {_label(ctx, key)}: {one_line(runtime.inventory.about[key], 220)}"
+            f"- {_label(ctx, key)}: {one_line(ctx.inventory.about[key], 220)}"
             for key in listed
             if key.startswith(f"{kind}:")
         ]
         parts[f"{kind}s"] = "\n".join([f"{heading}:", *lines]) if lines else ""
-    resources = [runtime.hub.resources[uri] for uri in ReadResource(ctx).readable()[:8]]
+    resources = [ctx.hub.resources[uri] for uri in ReadResource(ctx).readable()[:8]]
     lines = [
         f"- {one_line(each.uri, 200)}: {one_line(each.description or each.name, 80)}" for each in resources
     ]
@@ -147,12 +146,12 @@ def _system(ctx: TaskContext, listed: list[str]) -> dict[str, str]:
 
 def _label(ctx: TaskContext, key: str) -> str:
     kind, _, name = key.partition(":")
-    prompt = ctx.runtime.hub.prompts.get(name) if kind == "prompt" else None
+    prompt = ctx.hub.prompts.get(name) if kind == "prompt" else None
     return f"{name}({', '.join(each.name for each in prompt.arguments)})" if prompt else name
 
 
 async def _short_system(ctx: TaskContext) -> dict[str, str]:
-    workspace = ctx.runtime.workspace
+    workspace = ctx.workspace
     names = await asyncio.to_thread(_top_level, workspace.root)
     return {
         "prompt": clip(ctx.agent.short_prompt, 600),
@@ -168,7 +167,7 @@ def _top_level(root: Path) -> list[str]:
 
 def tool_specs(ctx: TaskContext) -> list[ToolSpec]:
     """The thread's tools that still exist and are still permitted. Providers refuse very long lists."""
-    tools, usable = ctx.runtime.hub.tools, ctx.runtime.inventory.usable(ctx.grants)
+    tools, usable = ctx.hub.tools, ctx.inventory.usable(ctx.grants)
     names = [name for name in ctx.thread.tools if name in BUILTIN_TOOLS or name in usable]
     if len(names) > _MOST_TOOLS:
         fresh = {*(ctx.task.route.tools if ctx.task.route else ()), *names[-_MOST_TOOLS // 2 :]}

@@ -1,4 +1,4 @@
-"""One local agent at work on one task."""
+"""What the agent loop may use while one local agent works on one task."""
 
 from dataclasses import dataclass
 
@@ -6,23 +6,75 @@ from podium.core.events import Grant
 from podium.core.state import State, Task, Thread
 from podium.core.steps import ORCHESTRATOR
 from podium.journal.segment import Segment
+from podium.memory.service import Memory
+from podium.models.client import Models
 from podium.runtime.runtime import Runtime
+from podium.search.capability_search import Catalogue
+from podium.team.inventory import Inventory
+from podium.team.registry import Registry
+from podium.tools.environment import ToolEnvironment
+from podium.tools.mcp.manager import McpManager
 from podium.workspace.specs import AgentSpec
+from podium.workspace.workspace import Workspace
 
 
 class Pause(Exception):
-    """Ends a segment with its task unfinished."""
+    """Ends a segment with its task unfinished: waiting `on` a request, or stopped by an `error`."""
 
     def __init__(self, *, on: str | None = None, error: str | None = None) -> None:
         self.on, self.error = on, error
 
 
+def local_agent(runtime: Runtime, task: Task) -> AgentSpec:
+    """The agent that the task was given to. Pauses the task if that agent has been removed."""
+    if agent := runtime.workspace.agents.get(task.doer):
+        return agent
+    raise Pause(error=f"{runtime.registry.unknown(task.doer)} Add it, then resume.")
+
+
 @dataclass(frozen=True)
 class TaskContext:
+    """The services are properties because a reload of the configuration may replace them mid-task."""
+
     segment: Segment
     runtime: Runtime
     agent: AgentSpec
     assume_yes: bool
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.runtime.workspace
+
+    @property
+    def models(self) -> Models:
+        return self.runtime.models
+
+    @property
+    def hub(self) -> McpManager:
+        return self.runtime.hub
+
+    @property
+    def toolbox(self) -> ToolEnvironment:
+        return self.runtime.toolbox
+
+    @property
+    def memory(self) -> Memory:
+        return self.runtime.memory
+
+    @property
+    def search(self) -> Catalogue:
+        return self.runtime.catalogue
+
+    @property
+    def registry(self) -> Registry:
+        return self.runtime.registry
+
+    @property
+    def inventory(self) -> Inventory:
+        return self.runtime.inventory
+
+    async def refresh(self, force: bool = False) -> None:
+        await self.runtime.refresh(force)
 
     @property
     def state(self) -> State:
@@ -50,7 +102,7 @@ class TaskContext:
 
     @property
     def model(self) -> str:
-        name = self.agent.model or self.state.model or self.runtime.workspace.model
+        name = self.agent.model or self.state.model or self.workspace.model
         if not name:
             raise Pause(error=NO_MODEL)
         return name

@@ -73,7 +73,6 @@ def serve(
 
 async def _serve(configure: "Callable[[Workspace], ServeConfig]") -> None:
     import asyncio
-    import os
     import signal
 
     stopped = asyncio.Event()
@@ -83,7 +82,6 @@ async def _serve(configure: "Callable[[Workspace], ServeConfig]") -> None:
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with bootstrap.driver() as driver:
         config = configure(driver.runtime.workspace)
-        os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
         from podium.agent.task_context import NO_MODEL
         from podium.serve.a2a.server import serving
 

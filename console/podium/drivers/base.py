@@ -13,7 +13,6 @@ from podium.journal.base import Journal
 from podium.journal.run_log import Listener, Preview, RunLog
 from podium.runtime.runtime import Runtime
 from podium.team.registry import Member
-from podium.telemetry import recorder
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Driver(ABC):
     def __init__(self, journal: Journal, runtime: Runtime) -> None:
         self.journal, self.runtime = journal, runtime
         self.workers: Sequence[Member] = ()
-        """In a cluster, for display. `services` tells its listeners when they change."""
+        """In a cluster, for display. The runtime tells its listeners when they change."""
 
     @abstractmethod
     async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle: ...
@@ -124,5 +123,5 @@ class Driver(ABC):
         """Append to a run that is at rest. Raises if it is working, or open in another process."""
 
     async def close(self) -> None:
-        await asyncio.gather(self.runtime.close(), recorder.close(self.runtime))
+        await self.runtime.close()
         await self.journal.close()

@@ -14,10 +14,10 @@ from podium.drivers import command_handling
 from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
 from podium.drivers.ownership import Claim, claim, relay
 from podium.executors.perform import perform
+from podium.executors.table import Executors
 from podium.journal.base import OwnedJournal
 from podium.journal.run_log import RunLog
 from podium.runtime.runtime import Runtime
-from podium.telemetry import recorder
 from podium_servers.shared.process_ledger import reap
 
 _COMMAND_POLL_SECONDS = 0.25
@@ -26,8 +26,8 @@ _COMMAND_POLL_SECONDS = 0.25
 class SegmentRunner:
     """Keeps the running segments equal to what the scheduler lists."""
 
-    def __init__(self, log: RunLog, runtime: Runtime, *, assume_yes: bool) -> None:
-        self._log, self._runtime, self._assume_yes = log, runtime, assume_yes
+    def __init__(self, log: RunLog, executors: Executors, *, assume_yes: bool) -> None:
+        self._log, self._executors, self._assume_yes = log, executors, assume_yes
         self._jobs: dict[Work, asyncio.Task[None]] = {}
         self._unsubscribe = log.subscribe(lambda events: self._align() if events or log.failure else None)
         self._stopping = False
@@ -53,7 +53,7 @@ class SegmentRunner:
     async def _run(self, work: Work) -> None:
         # The log's failure is reported through the handle.
         with suppress(PodiumError):
-            await perform(self._log, work, self._runtime, assume_yes=self._assume_yes)
+            await perform(self._log, work, self._executors, assume_yes=self._assume_yes)
 
     def _ended(self, work: Work, _: asyncio.Task[None]) -> None:
         """A callback, since a job that is cancelled before its first step runs none of its own code."""
@@ -86,7 +86,7 @@ class LocalRun(RunHandle):
     def _drive(self, claimed: Claim) -> None:
         self._claim = claimed
         self._driver.runtime.hub.start()
-        self._runner = SegmentRunner(self.log, self._driver.runtime, assume_yes=self._assume_yes)
+        self._runner = SegmentRunner(self.log, self._driver.executors, assume_yes=self._assume_yes)
 
     @property
     def following(self) -> str | None:
@@ -152,14 +152,12 @@ class LocalRun(RunHandle):
 class LocalDriver(Driver):
     def __init__(self, journal: OwnedJournal, runtime: Runtime) -> None:
         super().__init__(journal, runtime)
-        self.store = journal
+        self.store, self.executors = journal, Executors(runtime)
         self.handles: set[LocalRun] = set()
         self._children = runtime.workspace.paths.folder("children")
 
     def _log(self, run: str, epoch: int | None = None) -> RunLog:
-        log = RunLog(self.store, run, epoch=epoch, secrets=self.runtime.secrets)
-        recorder.watch(log, self.runtime)
-        return log
+        return self.runtime.run_log(self.store, run, epoch)
 
     async def claim(self, log: RunLog) -> Claim | None:
         return await claim(self.store, log, self._children)
@@ -215,7 +213,7 @@ class LocalDriver(Driver):
         if state.began and state.began.workspace == str(self.runtime.workspace.root):
             steps = (step for step in next_steps(state) if isinstance(step, Work))
             due = [work for work in steps if withdrawing(state, state.tasks[work.task])]
-            await asyncio.gather(*(perform(log, work, self.runtime, assume_yes=False) for work in due))
+            await asyncio.gather(*(perform(log, work, self.executors, assume_yes=False) for work in due))
 
     async def deliver(self, log: RunLog, command: commands.Command, *, owned: bool) -> None:
         if not owned:
@@ -248,4 +246,5 @@ class LocalDriver(Driver):
 
     async def close(self) -> None:
         await asyncio.gather(*(handle.close() for handle in list(self.handles)))
+        await self.executors.close()
         await super().close()

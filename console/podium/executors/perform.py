@@ -1,4 +1,4 @@
-"""`perform`: one segment of work on one task. It is safe to call twice."""
+"""Runs one segment: a task's work until it ends or must wait."""
 
 import asyncio
 import logging
@@ -7,16 +7,15 @@ import time
 from collections.abc import Awaitable
 from contextlib import suppress
 
-from podium.agent.loop import run_agent, run_tool
-from podium.agent.task_context import Pause, TaskContext
+from podium.agent.task_context import Pause
+from podium.agent.task_memory import remember_task
 from podium.core import budget, remote
 from podium.core import events as ev
 from podium.core.attempt_outcome import conclusion
 from podium.core.errors import PodiumError
-from podium.core.messages import Message
 from podium.core.schedule import Work, next_steps, resting, withdrawing
 from podium.core.state import State, Task
-from podium.core.text import clip
+from podium.executors.table import Executors, executor_name
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment, Superseded, WorkerInfo
 from podium.journal.waiting import uninterrupted
@@ -27,16 +26,17 @@ _TICK_SECONDS = 0.25
 
 
 async def perform(
-    log: RunLog, work: Work, runtime: Runtime, *, assume_yes: bool, worker: WorkerInfo | None = None
+    log: RunLog, work: Work, executors: Executors, *, assume_yes: bool, worker: WorkerInfo | None = None
 ) -> None:
-    """Cancel it to stop the segment: it settles its calls, then pauses the task.
+    """Record the segment's start, run the task's executor, and record the end. Safe to call twice.
 
-    If a segment is marked as running, this takes over from it, and that one can record no more.
-    A worker never takes over: it may have been frozen since it was given the work.
+    Cancel it to stop the segment: it settles its calls, then pauses the task. If the journal shows another
+    segment as running, this one takes over and the other can write no more. A cluster worker never takes
+    over, as it may have been suspended since it was given the work.
     """
-    segment = Segment(log, work.task, -1, worker)
+    runtime, segment = executors.runtime, Segment(log, work.task, -1, worker)
     if resting(log.state, segment.task):
-        await _rest(log, segment.task)
+        await _back_off(log, segment.task)
         return
 
     def begin(state: State) -> list[ev.Event]:
@@ -58,21 +58,18 @@ async def perform(
     try:
         fault = None
         try:
-            await _take_stock(segment.task, runtime)
-            await _warm(log.state, segment.task, runtime)
+            await _refresh_team(segment.task, runtime)
+            await _warm(log.state, segment.task, executors)
         except Exception as error:
-            # Only a segment can record it. Unrecorded, the work would be listed again without end.
+            # Raised once the segment has begun. If it went unrecorded, the work would be listed forever.
             fault = error
         if await log.record(begin):
             if fault:
                 raise fault
             with runtime.registry.working(segment.task.doer, log):
-                ending = await _in_time(segment, _attempt(segment, runtime, assume_yes)) or ending
+                ending = await _with_timeout(segment, _attempt(segment, executors, assume_yes)) or ending
         elif withdrawing(log.state, segment.task):
-            await runtime.load_a2a("remote_executor")
-            from podium.executors.a2a.remote_executor import withdraw
-
-            await withdraw(log, segment.task, runtime)
+            await (await executors.get(executor_name(segment.task))).withdraw(log, segment.task)
     except Pause as pause:
         ending = ev.TaskPaused(task=work.task, on=pause.on, error=pause.error)
     except Superseded:
@@ -88,8 +85,8 @@ async def perform(
             await uninterrupted(_end(segment, runtime, ending))
 
 
-async def _rest(log: RunLog, task: Task) -> None:
-    """The scheduler then lists the work again, once there is a slot for it."""
+async def _back_off(log: RunLog, task: Task) -> None:
+    """Wait until a retry is due. The scheduler then lists the work again when a slot is free."""
     try:
         while resting(log.state, task) and (left := task.due - time.time()) > 0:
             log.preview(task.id).status = f"Trying '{task.step}' again in {math.ceil(left)} s."
@@ -99,46 +96,36 @@ async def _rest(log: RunLog, task: Task) -> None:
         log.previews.pop(task.id, None)
 
 
-async def _take_stock(task: Task, runtime: Runtime) -> None:
-    """Since the run began, rules may have changed, and the agent been added, moved or drained."""
+async def _refresh_team(task: Task, runtime: Runtime) -> None:
+    """Reload rules and agents, which may have changed since the run began."""
     await runtime.refresh(force=bool(task.agent and not runtime.registry.candidates(task.agent)))
     if task.agent:
         await runtime.registry.search(task.agent)
 
 
-async def _warm(state: State, task: Task, runtime: Runtime) -> None:
-    """Podium's own imports take seconds, which must not come out of a step's timeout."""
+async def _warm(state: State, task: Task, executors: Executors) -> None:
+    """Do slow imports before a step's timeout starts to count."""
     if not any(each.spec.timeout for each in state.lineage(task)):
         return
+    runtime = executors.runtime
     if task.kind == "agent":
-        await runtime.local_agents()
+        await executors.get("local")
     await runtime.hub.warm()
     if (tool := runtime.hub.tools.get(task.spec.tool or "")) and tool.bundled:
-        # The call meets the same failure, and records it.
+        # The call itself will fail in the same way, and record it.
         with suppress(PodiumError):
             await runtime.hub.connect(tool.name)
 
 
-async def _attempt(segment: Segment, runtime: Runtime, assume_yes: bool) -> ev.TaskAnswered | None:
-    task = segment.task
-    if task.kind == "tool":
-        return await run_tool(segment, runtime, assume_yes=assume_yes)
-    if task.remote:
-        await runtime.load_a2a("remote_executor")
-        from podium.executors.a2a.remote_executor import run_remote
-
-        return await run_remote(segment, runtime, assume_yes=assume_yes)
-    agent = runtime.workspace.agents.get(task.doer)
-    if agent is None:
-        raise Pause(error=f"{runtime.registry.unknown(task.doer)} Add it, then resume.")
-    work = TaskContext(segment, runtime, agent, assume_yes)
-    if task.parent is None:
-        return await run_agent(work)
-    return await (await runtime.local_agents()).send(work, run_agent)
+async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> ev.TaskAnswered | None:
+    executor = await executors.get(executor_name(segment.task))
+    return await executor.run(segment, assume_yes=assume_yes)
 
 
-async def _in_time(segment: Segment, attempt: Awaitable[ev.TaskAnswered | None]) -> ev.TaskAnswered | None:
-    """Stops the attempt when its time, or the run's, is up. Clocks stand still for a person."""
+async def _with_timeout(
+    segment: Segment, attempt: Awaitable[ev.TaskAnswered | None]
+) -> ev.TaskAnswered | None:
+    """Cancel the attempt at the task's or the run's time limit. Waiting for a person does not count."""
     state, job = segment.state, asyncio.ensure_future(attempt)
     try:
         while not job.done():
@@ -174,31 +161,4 @@ async def _end(segment: Segment, runtime: Runtime, ending: ev.Event) -> None:
             runtime.registry.attempted(task.doer, ok, seconds)
         for each in segment.state.lineage(task):
             if each.end == "completed" and each.kind == "agent" and each.role in ("turn", "step", "delegate"):
-                await _remember(segment.state, each, runtime)
-
-
-async def _remember(state: State, task: Task, runtime: Runtime) -> None:
-    # One caller's task must not be recalled into another's.
-    if state.began and state.began.caller:
-        return
-    # A task that only used memory is not stored: forgetting the fact could not find the copy.
-    messages = state.threads[task.thread].messages[task.opening :]
-    if not runtime.workspace.settings.memory.enabled or _only_memory(messages):
-        return
-    asked = task.prompt.partition("\n\n<step_result")[0]
-    text = f"Task: {clip(asked, 300)}\nResult: {clip(task.result, 700)}"
-    calls = (state.calls[call.id] for message in messages for call in message.calls)
-    tools = list(dict.fromkeys(call.tool for call in calls if call.status == "done" and "__" in call.tool))
-    try:
-        source = f"{task.doer} in run {state.id}"
-        await runtime.memory.add(text, kind="task", source=source, run=state.id, key=f"{state.id}/{task.id}")
-        if len(tools) > 1:
-            await runtime.catalogue.used_together(tools)
-    except PodiumError as error:
-        runtime.tell(f"The task was not added to memory. {error}")
-
-
-def _only_memory(messages: list[Message]) -> bool:
-    tools = {call.name for message in messages for call in message.calls}
-    recalled = any(each.kind == "memory" for message in messages for each in message.attachments)
-    return (recalled or bool(tools)) and tools <= {"remember", "recall"}
+                await remember_task(segment.state, each, runtime)

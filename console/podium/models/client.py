@@ -39,6 +39,8 @@ class Models:
         self._config = config
         self._router = EndpointResolver(config)
         self._infos: dict[str, ModelInfo] = {}
+        self.windows: dict[str, int] = {}
+        """By model, context windows that a provider showed to be smaller than `info` says."""
         self._routes: dict[str, Endpoint] = {}
         self._ready: set[tuple[bool, str]] = set()
         self._reading = asyncio.Lock()

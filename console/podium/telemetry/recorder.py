@@ -1,48 +1,50 @@
-"""Logs and traces, derived from a run's events. Nothing that was said, sent or returned goes into them."""
+"""Turns a run's events into log lines and trace spans. They hold no prompts, arguments or results."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
-from weakref import WeakKeyDictionary
+from collections.abc import Sequence
+from functools import partial
 
 from podium.core import events as ev
 from podium.journal.run_log import RunLog
-from podium.runtime.runtime import Runtime
 from podium.telemetry.otlp import Exporter, destination
 from podium.telemetry.spans import Span, Spans
+from podium.workspace.workspace import Workspace
 
 _log = logging.getLogger("podium.trace")
-_exporters: WeakKeyDictionary[Runtime, Exporter | None] = WeakKeyDictionary()
 
 
-def watch(log: RunLog, runtime: Runtime) -> Callable[[], None]:
-    """Report the work that ends in events written through `log`, so that many processes report it once."""
-    if runtime not in _exporters:
-        found = destination(runtime.workspace)
-        _exporters[runtime] = Exporter(found) if found else None
-    exporter, spans = _exporters[runtime], Spans(log.state)
+class Recorder:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._exporter: Exporter | None = None
+        self._started = False
 
-    def report(events: Sequence[ev.Event]) -> None:
+    def watch(self, log: RunLog) -> None:
+        """Report the events written through `log`, and no others, so that each is reported by one process."""
+        if not self._started:
+            found = destination(self._workspace)
+            self._started, self._exporter = True, Exporter(found) if found else None
+        log.subscribe(partial(self._report, log, Spans(log.state)))
+
+    def _report(self, log: RunLog, spans: Spans, events: Sequence[ev.Event]) -> None:
         own = [event for event in events if event.seq in log.authored]
         try:
             for span in spans.ended(own) if own else ():
                 _write(span)
-                if exporter:
-                    exporter.add(span)
+                if self._exporter:
+                    self._exporter.add(span)
             if any(isinstance(event, ev.RunInterrupted) for event in own):
                 fields = {"kind": "run", "run": log.run, "trace_id": log.state.trace, "error": "interrupted"}
                 _log.warning("run interrupted", extra={"fields": fields})
         except Exception:
-            # The run's other listeners come after this one.
+            # The run's other listeners must still be called.
             _log.exception("Could not trace run %s", log.run)
 
-    return log.subscribe(report)
-
-
-async def close(runtime: Runtime) -> None:
-    """Give the collector a moment to take the last spans."""
-    if exporter := _exporters.pop(runtime, None):
-        await asyncio.to_thread(exporter.close)
+    async def close(self) -> None:
+        """Wait briefly for the collector to take the last spans."""
+        if self._exporter:
+            await asyncio.to_thread(self._exporter.close)
 
 
 def _write(span: Span) -> None:

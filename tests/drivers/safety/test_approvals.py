@@ -213,7 +213,7 @@ def test_a_refused_command_with_yes_approves_nothing(place, model, launcher):
 
 
 async def test_a_rule_that_arrives_while_a_tool_step_waits_still_wins(place, open_team, monkeypatch):
-    monkeypatch.setattr("podium.runtime.runtime._REFRESH_SECONDS", 0)
+    monkeypatch.setattr("podium.runtime.reloader._REFRESH_SECONDS", 0)
     team = await open_team()
     await team.flow({"step": "s", "tool": "files__write", "arguments": {"path": "a", "content": "A"}})
     place.write("podium.toml", '[permissions]\ndeny = ["files__write(a)"]')

@@ -8,8 +8,6 @@ import pytest
 from podium.client.conversation import Desk
 from podium.core import commands
 from podium.drivers.base import RunOptions
-from podium.journal.run_log import RunLog
-from podium.telemetry import recorder
 from podium.telemetry.log_file import start_logging
 from podium.telemetry.otlp import destination
 from podium.workspace.workspace import Workspace
@@ -73,8 +71,7 @@ async def test_failed_rejected_and_cancelled_work_is_logged_once_with_a_code(pla
     await eventually(lambda: len(endpoint.requests) == 3)
     await team.send(commands.Cancel())
     release.set()
-    reader = RunLog(team.driver.journal, team.run.id)
-    recorder.watch(reader, team.driver.runtime)
+    reader = team.driver.runtime.run_log(team.driver.journal, team.run.id)
     await reader.catch_up()
     assert sorted((line["kind"], line["error"] or "") for line in lines()) == [
         *(("model", code) for code in ("", "401", "cancelled")),

@@ -17,12 +17,11 @@ from podium.drivers.temporal import task_queues
 from podium.drivers.temporal.connections import Link
 from podium.drivers.temporal.workflow import PERFORM, PLAN, Job, Progress
 from podium.executors.perform import perform
+from podium.executors.table import Executors
 from podium.journal.postgres.workers import Streamed, WorkerCard
 from podium.journal.run_log import RunLog
 from podium.journal.segment import WorkerInfo
 from podium.journal.waiting import uninterrupted, until
-from podium.runtime.runtime import Runtime
-from podium.telemetry import recorder
 
 _log = logging.getLogger(__name__)
 _KEPT_LOGS = 256
@@ -31,8 +30,11 @@ _LINGER_SECONDS = 0.5
 
 
 class Activities:
-    def __init__(self, link: Link, runtime: Runtime, post: WorkerInfo, slots: int, heartbeat: float) -> None:
-        self._link, self._runtime, self._post, self._heartbeat = link, runtime, post, heartbeat
+    def __init__(
+        self, link: Link, executors: Executors, post: WorkerInfo, slots: int, heartbeat: float
+    ) -> None:
+        self._link, self._post, self._heartbeat = link, post, heartbeat
+        self._executors, self._runtime = executors, executors.runtime
         self._slots = asyncio.Semaphore(slots)
         self._logs: dict[str, RunLog] = {}
         self._users: Counter[RunLog] = Counter()
@@ -48,8 +50,7 @@ class Activities:
         # A caller that chooses ids may have deleted a run and begun another under the same one.
         began = log and (log.state.forked or log.state.began)
         if log is None or log.failure or (began and began.time != info.started):
-            log = RunLog(self._link.journal, run, secrets=self._runtime.secrets)
-            recorder.watch(log, self._runtime)
+            log = self._runtime.run_log(self._link.journal, run)
         self._logs[run] = log
         if len(self._logs) > _KEPT_LOGS:
             del self._logs[next(iter(self._logs))]
@@ -115,7 +116,7 @@ class Activities:
             await self._runtime.refresh()
             work = Work(job.task, job.segment)
             segment = asyncio.create_task(
-                perform(log, work, self._runtime, assume_yes=False, worker=self._post)
+                perform(log, work, self._executors, assume_yes=False, worker=self._post)
             )
 
             def mind(events: Sequence[ev.Event]) -> None:

@@ -23,7 +23,6 @@ from podium.journal.run_log import Decider, Preview, RunLog
 from podium.journal.waiting import until
 from podium.runtime.runtime import Runtime
 from podium.team.registry import Member
-from podium.telemetry import recorder
 from podium.workspace.workspace import Workspace
 
 _ROSTER_SECONDS = 2.0
@@ -198,9 +197,7 @@ class TemporalDriver(Driver):
                     await handle.pen.mind_workers()
 
     def new_log(self, run: str) -> RunLog:
-        log = RunLog(self.journal, run, secrets=self.runtime.secrets)
-        recorder.watch(log, self.runtime)
-        return log
+        return self.runtime.run_log(self.journal, run)
 
     async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle:
         run = options.run or command_handling.new_run_id()

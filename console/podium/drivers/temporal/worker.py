@@ -19,10 +19,10 @@ from podium.core.text import clean, counted, one_line
 from podium.drivers.temporal.activities import Activities
 from podium.drivers.temporal.connections import Link
 from podium.drivers.temporal.workflow import RunWorkflow
+from podium.executors.table import Executors
 from podium.journal.postgres.workers import WorkerCard
 from podium.journal.segment import WorkerInfo
 from podium.runtime.runtime import Runtime
-from podium.telemetry import recorder
 from podium_servers.shared.process_ledger import reap
 
 _BEAT_SECONDS = 2.0
@@ -48,7 +48,8 @@ class Worker:
         site = SHARED if options.shared else options.site or f"{host}:{runtime.workspace.root}"
         name = options.name or f"{host}-{os.getpid()}"
         self.post = WorkerInfo(one_line(clean(name), 80), one_line(clean(site), 400), self._chosen())
-        self.activities = Activities(link, runtime, self.post, options.slots, options.heartbeat)
+        self._executors = Executors(runtime)
+        self.activities = Activities(link, self._executors, self.post, options.slots, options.heartbeat)
         self._leave = asyncio.Event()
         self._jobs: set[asyncio.Task[None]] = set()
         self._fault: BaseException | None = None
@@ -128,7 +129,7 @@ class Worker:
             await asyncio.gather(*duties, return_exceptions=True)
             with suppress(PodiumError):
                 await link.board.withdraw(self.post.name)
-            await recorder.close(runtime)
+            await self._executors.close()
         if error := self._fault:
             raise PodiumError(f"The worker stopped: {one_line(str(error), 300)}. Start it again.") from error
 
@@ -161,7 +162,7 @@ class Worker:
         runtime = self._runtime
         runtime.hub.start()
         await runtime.hub.warm()
-        await runtime.local_agents()
+        await self._executors.get("local")
         try:
             await runtime.warm(runtime.workspace.model)
         except PodiumError as error:

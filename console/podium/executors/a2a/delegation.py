@@ -20,6 +20,7 @@ from podium.core.state import Call
 from podium.core.tracing import traceparent
 from podium.executors.a2a import input_requests, task_stream
 from podium.executors.a2a.client import Declined, NotLanded, PeerError, reach
+from podium.executors.a2a.push_receiver import Receiver
 from podium.executors.a2a.task_state import Reading
 from podium.executors.a2a.task_stream import Follower, is_gone
 from podium.journal.segment import Segment
@@ -45,8 +46,8 @@ def homes(runtime: Runtime, name: str, url: str) -> list[Replica]:
 
 
 class Delegation:
-    def __init__(self, segment: Segment, runtime: Runtime) -> None:
-        self._segment, self._runtime = segment, runtime
+    def __init__(self, segment: Segment, runtime: Runtime, pushes: Receiver) -> None:
+        self._segment, self._runtime, self._pushes = segment, runtime, pushes
         self._state, self._task = segment.state, segment.task
 
     def _replicas(self) -> list[Replica]:
@@ -130,7 +131,7 @@ class Delegation:
         context = context if any(each.shown == home for each in self._replicas()) else ""
         async with (
             reach(runtime, replica, traceparent(self._state, call.id)) as peer,
-            task_stream.following(segment, runtime, peer, Reading()) as follower,
+            task_stream.following(segment, self._pushes, peer, Reading()) as follower,
         ):
             try:
                 await segment.append(ev.CallStarted(call=call.id, safety="effect"))
@@ -170,7 +171,7 @@ class Delegation:
             try:
                 async with (
                     reach(runtime, replica, traceparent(self._state, call.id)) as peer,
-                    task_stream.following(segment, runtime, peer, reading) as follower,
+                    task_stream.following(segment, self._pushes, peer, reading) as follower,
                 ):
                     reading.snapshot(await peer.fetch(reading.task))
                     await follower.note()

@@ -1,4 +1,4 @@
-"""The loop for a task whose agent is remote. Like the local one, it keeps nothing between entries."""
+"""Runs a task on a remote agent over A2A. Each message to it is a call through the gate."""
 
 import asyncio
 import re
@@ -16,7 +16,9 @@ from podium.core.text import clip
 from podium.core.tracing import traceparent
 from podium.executors.a2a.client import PeerError, reach
 from podium.executors.a2a.delegation import Delegation, closed, homes
+from podium.executors.a2a.push_receiver import Receiver
 from podium.executors.a2a.task_state import Reading
+from podium.executors.base import Executor, is_final
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment
 from podium.runtime.runtime import Runtime
@@ -34,22 +36,55 @@ def tool_name(agent: str) -> str:
     return "a2a__" + re.sub(r"[^\w-]", "_", agent)
 
 
-async def run_remote(segment: Segment, runtime: Runtime, *, assume_yes: bool) -> ev.TaskAnswered | None:
-    state, task, tool = segment.state, segment.task, Delegation(segment, runtime)
-    while not task.requests:
-        call = remote.delegation(state, task)
-        if call is None or remote.has_more(state, task) or call.agent != task.agent:
-            await segment.record(lambda now: _request(now, task, runtime))
-        elif call.finish:
-            moved_on = runtime.registry.assign(task, state)
-            return None if moved_on and moved_on.name != task.agent else await _outcome(segment, call)
-        elif remote.is_open(task):
-            await tool.reattach(call)
-        elif movable(state, task):
-            await Gate(segment, runtime.toolbox.policy, assume_yes=assume_yes).advance(call, tool)
-        else:
-            break
-    return None
+class RemoteExecutor(Executor):
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self._pushes = Receiver()
+
+    async def run(self, segment: Segment, *, assume_yes: bool) -> ev.TaskAnswered | None:
+        runtime, state, task = self.runtime, segment.state, segment.task
+        tool = Delegation(segment, runtime, self._pushes)
+        while not task.requests:
+            call = remote.delegation(state, task)
+            if call is None or remote.has_more(state, task) or call.agent != task.agent:
+                await segment.record(lambda now: _request(now, task, runtime))
+            elif call.finish:
+                moved_on = runtime.registry.assign(task, state)
+                return None if moved_on and moved_on.name != task.agent else await _outcome(segment, call)
+            elif remote.is_open(task):
+                await tool.reattach(call)
+            elif movable(state, task):
+                await Gate(segment, runtime.toolbox.policy, assume_yes=assume_yes).advance(call, tool)
+            else:
+                break
+        return None
+
+    async def withdraw(self, log: RunLog, task: Task) -> None:
+        call, reading = log.state.calls[task.facts["call"]], Reading(task.facts["a2a_task"])
+        fault = "it did not stop in time"
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CANCEL_SECONDS):
+                fault = await _cancel(log.state, call, self.runtime, reading)
+
+        def decide(state: State) -> list[ev.Event]:
+            if not remote.is_open(task) or task.working or task.facts["call"] != call.id:
+                return []
+            cause = f"{call.agent} was asked to cancel its task {reading.task}, but {fault}."
+            if reading.completed:
+                return [closed(call), results.finished(log, call.id, ToolOutput(reading.answer()))]
+            if reading.ended:
+                text = f"{call.agent} stopped before it finished, so the work may be partly done."
+                return [closed(call), ev.CallFinished(call=call.id, status="cancelled", result=text)]
+            if any(each.stop and each.stop.then != "retry" for each in state.lineage(task)):
+                text = f"{cause} It may still be at work."
+                unknown = ev.CallFinished(call=call.id, status="unknown", result=text)
+                return [closed(call), unknown, ev.Notice(text=text, level="warning", task=task.id)]
+            return [closed(call), doubt(call, cause)]
+
+        await log.record(decide)
+
+    async def close(self) -> None:
+        self._pushes.close()
 
 
 def _request(state: State, task: Task, runtime: Runtime) -> list[ev.Event]:
@@ -74,7 +109,7 @@ async def _outcome(segment: Segment, call: Call) -> ev.TaskAnswered:
     assert call.finish is not None
     task, ok = segment.task, call.status == "done"
     text = clip(await results.whole(segment.log, call.finish), MAX_STEP_RESULT_CHARS)
-    final = call.status in ("rejected", "denied") or (call.reply is not None and call.reply.choice == "fail")
+    final = is_final(call)
     if task.role == "review":
         verdict = parse_data(text) if ok else None
         if isinstance(verdict, dict) and isinstance(verdict.get("accept"), bool):
@@ -83,32 +118,6 @@ async def _outcome(segment: Segment, call: Call) -> ev.TaskAnswered:
         else:
             ok, final, text = False, True, f"{task.doer} gave no verdict: {text}"
     return ev.TaskAnswered(task=task.id, ok=ok, result=text, final=final)
-
-
-async def withdraw(log: RunLog, task: Task, runtime: Runtime) -> None:
-    """Cancel the remote task of work that was stopped or ran out of time, and record what came of it."""
-    call, reading = log.state.calls[task.facts["call"]], Reading(task.facts["a2a_task"])
-    fault = "it did not stop in time"
-    with suppress(TimeoutError):
-        async with asyncio.timeout(CANCEL_SECONDS):
-            fault = await _cancel(log.state, call, runtime, reading)
-
-    def decide(state: State) -> list[ev.Event]:
-        if not remote.is_open(task) or task.working or task.facts["call"] != call.id:
-            return []
-        cause = f"{call.agent} was asked to cancel its task {reading.task}, but {fault}."
-        if reading.completed:
-            return [closed(call), results.finished(log, call.id, ToolOutput(reading.answer()))]
-        if reading.ended:
-            text = f"{call.agent} stopped before it finished, so the work may be partly done."
-            return [closed(call), ev.CallFinished(call=call.id, status="cancelled", result=text)]
-        if any(each.stop and each.stop.then != "retry" for each in state.lineage(task)):
-            text = f"{cause} It may still be at work."
-            unknown = ev.CallFinished(call=call.id, status="unknown", result=text)
-            return [closed(call), unknown, ev.Notice(text=text, level="warning", task=task.id)]
-        return [closed(call), doubt(call, cause)]
-
-    await log.record(decide)
 
 
 async def _cancel(state: State, call: Call, runtime: Runtime, reading: Reading) -> str:

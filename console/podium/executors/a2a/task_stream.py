@@ -10,10 +10,10 @@ from a2a.types import a2a_pb2 as a2a
 from podium.core import events as ev
 from podium.core.text import one_line
 from podium.executors.a2a.client import Declined, Lost, Misaddressed, Peer, PeerError, Unsupported
+from podium.executors.a2a.push_receiver import Receiver
 from podium.executors.a2a.task_state import Reading, readable
 from podium.journal.segment import Segment
 from podium.journal.waiting import uninterrupted
-from podium.runtime.runtime import Runtime
 
 FIRST_WORD_SECONDS = 900.0
 """Some agents say nothing, not even a task id, until they have finished."""
@@ -157,11 +157,11 @@ class Follower:
 
 @asynccontextmanager
 async def following(
-    segment: Segment, runtime: Runtime, peer: Peer, reading: Reading
+    segment: Segment, pushes: Receiver, peer: Peer, reading: Reading
 ) -> AsyncIterator[Follower]:
     follower, spec = Follower(segment, peer, reading), peer.replica.spec
     url = spec.push_url if spec and peer.card.offers("pushNotifications") else None
-    async with runtime.pushes.expecting(url, follower.bell) as token:
+    async with pushes.expecting(url, follower.bell) as token:
         if token:
             follower.push = a2a.TaskPushNotificationConfig(id="podium", url=url, token=token)
         yield follower

@@ -1,0 +1,34 @@
+"""Stores completed tasks in memory, for later runs to recall."""
+
+from podium.core.errors import PodiumError
+from podium.core.messages import Message
+from podium.core.state import State, Task
+from podium.core.text import clip
+from podium.runtime.runtime import Runtime
+
+
+async def remember_task(state: State, task: Task, runtime: Runtime) -> None:
+    # A task sent by one A2A caller must not be recalled for another.
+    if state.began and state.began.caller:
+        return
+    # A task that only used memory is not stored: forgetting the fact would leave this copy.
+    messages = state.threads[task.thread].messages[task.opening :]
+    if not runtime.workspace.settings.memory.enabled or _only_memory(messages):
+        return
+    asked = task.prompt.partition("\n\n<step_result")[0]
+    text = f"Task: {clip(asked, 300)}\nResult: {clip(task.result, 700)}"
+    calls = (state.calls[call.id] for message in messages for call in message.calls)
+    tools = list(dict.fromkeys(call.tool for call in calls if call.status == "done" and "__" in call.tool))
+    try:
+        source = f"{task.doer} in run {state.id}"
+        await runtime.memory.add(text, kind="task", source=source, run=state.id, key=f"{state.id}/{task.id}")
+        if len(tools) > 1:
+            await runtime.catalogue.used_together(tools)
+    except PodiumError as error:
+        runtime.tell(f"The task was not added to memory. {error}")
+
+
+def _only_memory(messages: list[Message]) -> bool:
+    tools = {call.name for message in messages for call in message.calls}
+    recalled = any(each.kind == "memory" for message in messages for each in message.attachments)
+    return (recalled or bool(tools)) and tools <= {"remember", "recall"}
