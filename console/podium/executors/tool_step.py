@@ -3,7 +3,7 @@
 from podium.core import events as ev
 from podium.core.calls import movable, next_call_id
 from podium.core.limits import MAX_STEP_RESULT_CHARS
-from podium.executors.base import Executor
+from podium.executors.base import Executor, is_final
 from podium.journal.segment import Segment
 from podium.models.arguments import coerce
 from podium.tools import results
@@ -35,8 +35,5 @@ class ToolStepExecutor(Executor):
         if call.finish is None:
             return None
         text = await results.whole(segment.log, call.finish)
-        final = call.status in ("rejected", "denied") or (
-            call.reply is not None and call.reply.choice == "fail"
-        )
         result = text if len(text) <= MAX_STEP_RESULT_CHARS else call.finish.result
-        return ev.TaskAnswered(task=task.id, ok=call.status == "done", result=result, final=final)
+        return ev.TaskAnswered(task=task.id, ok=call.status == "done", result=result, final=is_final(call))
