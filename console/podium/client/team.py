@@ -1,0 +1,21 @@
+"""Who is on a session's team."""
+
+from podium.client.session import Session
+from podium.team.registry import Member
+
+__all__ = ["Member", "check_remotes", "members"]
+
+
+def members(session: Session) -> list[Member]:
+    """The agents that can be given work, with their health and load."""
+    return session.runtime.registry.members()
+
+
+async def check_remotes(session: Session, *, every: bool) -> list[str]:
+    """Contact `every` remote agent, or only those not seen yet. Returns a warning for each problem."""
+    registry = session.runtime.registry
+    await (registry.monitor.check(registry.monitor.all()) if every else registry.introduce())
+    return [str(replica.seen.error) for replica in registry.monitor.all() if replica.health == "down"] + [
+        f"the remote agent '{name}' has a local agent's name. Rename it."
+        for name in session.workspace.remotes.keys() - registry.remotes.keys()
+    ]
