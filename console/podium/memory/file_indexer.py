@@ -1,6 +1,5 @@
 """Project files as passages: which files to read, and where to cut them."""
 
-import codecs
 import os
 import re
 from collections import Counter
@@ -13,6 +12,7 @@ from podium.core.text import clean, redact
 from podium.memory.items import IndexReport, Progress
 from podium.memory.store import Store
 from podium_servers.shared.gitignore import inherited
+from podium_servers.shared.text_encoding import decode
 
 MAX_BYTES = 2_000_000
 PASSAGE = 800
@@ -139,13 +139,10 @@ def _why_skipped(path: Path) -> str:
 
 def _read(path: Path) -> str | None:
     try:
-        data = path.read_bytes()
+        found = decode(path.read_bytes())
     except OSError:
         return None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    text = data.decode("utf-8-sig", "replace")
-    return None if "\0" in text or text.count("\ufffd") > len(text) / 10 else text
+    return None if found.is_binary or found.is_garbled else found.text
 
 
 def _walk(top: Path, root: Path) -> Iterator[Path]:

@@ -1,6 +1,5 @@
 """Files as people save them: any line ending, a byte-order mark, UTF-16."""
 
-import json
 import os
 import stat
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from podium.core.errors import UsageError
 from podium.workspace.specs import Problem
+from podium_servers.shared.text_encoding import decode
 
 MAX_FILE_BYTES = 4_000_000
 MAX_FOLDERS = 5_000
@@ -42,22 +42,16 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise Unreadable(f"Cannot read it: {error.strerror}. Check its path and permissions.") from error
     if len(data) > limit:
         raise Unreadable(f"The file is over {limit // 1_000_000} MB. Shorten or split it.")
-    return normalise(_decode(data))
+    found = decode(data)
+    if found.is_binary:
+        raise Unreadable("This is binary data, not text. Save the file as UTF-8 text.")
+    if found.is_garbled:
+        raise Unreadable("This text is in an encoding that Podium cannot identify. Save the file as UTF-8.")
+    return normalise(found.text)
 
 
 def normalise(text: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(data: bytes) -> str:
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Unreadable("This is not UTF-8 text. Save the file as UTF-8.", line) from error
-    if "\0" in text:
-        raise Unreadable("This is binary data, not text. Save the file as UTF-8 text.")
-    return text
 
 
 def _stamp(path: str) -> tuple[int, ...]:

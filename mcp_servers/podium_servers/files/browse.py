@@ -13,7 +13,7 @@ from pathspec import GitIgnoreSpec
 from podium_servers.errors import Refused
 from podium_servers.files import disk
 from podium_servers.files.confine import Bounds, Located, is_secret
-from podium_servers.files.text import Document, legible, lines
+from podium_servers.files.text import Document, lines
 from podium_servers.files.walk import walk
 from podium_servers.result import Result
 
@@ -28,7 +28,7 @@ _PASSED_OVER = "[Files that a permission rule keeps from being read were not sea
 def _document(target: Located) -> Document:
     if (data := disk.load(target.real, target.shown)) is None:
         raise Refused(f"{target.shown} does not exist. List its folder to see what does.")
-    return Document.decode(data, target.shown)
+    return Document.load(data, target.shown)
 
 
 def read(target: Located, offset: int, limit: int) -> Result:
@@ -48,9 +48,11 @@ def read(target: Located, offset: int, limit: int) -> Result:
             cuts.append(f"[Line cut at {MAX_PAGE_CHARS:,} characters. Use the shell for the rest of it.]")
     if (last := first + len(page)) < len(every):
         cuts.append(f"[Lines {first + 1}-{last} of {len(every)}. Read on with offset={last + 1}.]")
-    foreign = "[This file is not UTF-8. Bytes that could not be decoded are shown as \ufffd.]"
-    text = legible("".join(page))
-    return Result("\n".join([text, *[foreign] * document.foreign, *cuts]), text, "\n".join(cuts))
+    guessed = (
+        "[This file is not UTF-8. It is shown as Windows-1252, so characters outside ASCII may be wrong.]"
+    )
+    text = "".join(page)
+    return Result("\n".join([text, *[guessed] * (not document.is_unicode), *cuts]), text, "\n".join(cuts))
 
 
 def _alternatives(glob: str) -> list[str]:
@@ -133,7 +135,7 @@ def _matching_lines(pattern: regex.Pattern[str], text: str, deadline: float) -> 
         number += text.count("\n", counted, begin)
         low = begin if end - begin <= MAX_MATCH_CHARS else max(begin, match.start() - MAX_MATCH_CHARS // 3)
         high = min(end, low + MAX_MATCH_CHARS)
-        yield number, "…" * (low > begin) + legible(text[low:high]) + "…" * (high < end)
+        yield number, "…" * (low > begin) + text[low:high] + "…" * (high < end)
         counted, position = begin, end + 1
 
 

@@ -65,7 +65,7 @@ def _work_out(
         raise Refused(f"{shown}/ names a folder. Give a file's path; its folders are made as needed.")
     if current is not None and not (os.access(target.real, os.W_OK) and target.real.stat().st_mode & 0o222):
         raise Refused(f"{shown} is read-only. Ask the user, or make it writable first.")
-    document = Document() if current is None else Document.decode(current, shown)
+    document = Document() if current is None else Document.load(current, shown)
     if tool == "write":
         text = document.rewritten(_string(arguments, "content"), shown)
     elif current is None:

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
-from podium_servers.files.text import legible, lines
+from podium_servers.files.text import lines
 
 MAX_DIFF_CHARS = 200_000
 _MAX_COMPARED = 3_000 * 3_000
@@ -62,4 +62,4 @@ def unified(shown: str, before: str | None, after: str) -> str:
     diff = f"--- {source}\n+++ b/{shown}\n" + "".join(_hunks(old, new))
     if (more := len(diff) - MAX_DIFF_CHARS) > 0:
         diff = f"{diff[:MAX_DIFF_CHARS]}\n[Diff cut: {more:,} more characters are not shown.]\n"
-    return legible(diff)
+    return diff

@@ -1,46 +1,20 @@
-"""Bytes to text and back, without changing a byte that an edit did not touch."""
+"""Edits to a text file that keep its encoding, its line endings and every byte outside the change."""
 
-import codecs
 import re
 from bisect import bisect_left
 from dataclasses import dataclass
 
 from podium_servers.errors import Refused
-
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_UNDECODED = re.compile("[\udc80-\udcff]")
+from podium_servers.shared.text_encoding import Decoded, decode
 
 
 @dataclass(frozen=True)
-class Document:
-    text: str = ""
-    mark: bytes = b""
-    encoding: str = "utf-8"
-    foreign: bool = False
-    """In an encoding that we cannot name; its odd bytes are carried in `text` as surrogates."""
-
+class Document(Decoded):
     @classmethod
-    def decode(cls, data: bytes, shown: str) -> "Document":
-        mark, encoding = next((pair for pair in _MARKS if data.startswith(pair[0])), (b"", "utf-8"))
-        if encoding == "utf-8" and b"\0" in data:
+    def load(cls, data: bytes, shown: str) -> "Document":
+        if (found := decode(data)).is_binary:
             raise Refused(f"{shown} is a binary file, not text.")
-        body = data[len(mark) :]
-        try:
-            return cls(body.decode(encoding), mark, encoding)
-        except UnicodeDecodeError:
-            if encoding != "utf-8":
-                raise Refused(f"{shown} is a binary file, or damaged {encoding} text.") from None
-            return cls(body.decode(errors="surrogateescape"), mark, foreign=True)
-
-    def encode(self, text: str) -> bytes:
-        return self.mark + text.encode(self.encoding, "surrogateescape")
+        return cls(**vars(found))
 
     @property
     def newline(self) -> str:
@@ -48,7 +22,7 @@ class Document:
 
     def rewritten(self, content: str, shown: str) -> str:
         self._accept(content, shown)
-        content = content.removeprefix("\ufeff") if self.mark else content
+        content = content.removeprefix("\ufeff") if self.has_mark else content
         return _flat(content).replace("\n", "\r\n") if self.newline == "\r\n" else content
 
     def edited(self, old: str, new: str, everywhere: bool, shown: str) -> str:
@@ -73,7 +47,7 @@ class Document:
         while at >= 0:
             start, end = (index + bisect_left(dropped, index) for index in (at, at + len(old)))
             # In Shift JIS, GBK and Big5 the second byte of a character can look like ASCII.
-            if self.foreign and start and old[0] >= "0" and not self.text[start - 1].isascii():
+            if not self.is_unicode and start and old[0] >= "0" and not self.text[start - 1].isascii():
                 raise _not_utf8(shown)
             replaced = self.text[start:end]
             newline = "\r\n" if "\r\n" in replaced else "\n" if "\n" in replaced else usual
@@ -82,7 +56,7 @@ class Document:
         return "".join(pieces) + self.text[done:]
 
     def _accept(self, text: str, shown: str) -> None:
-        if self.foreign and not text.isascii():
+        if not self.is_unicode and not text.isascii():
             raise _not_utf8(shown)
         if re.search("[\0\ud800-\udfff]", text):
             raise Refused("The text holds NUL or invalid Unicode. Use the shell to write binary data.")
@@ -97,10 +71,6 @@ def _not_utf8(shown: str) -> Refused:
 
 def _flat(text: str) -> str:
     return text.replace("\r\n", "\n")
-
-
-def legible(text: str) -> str:
-    return _UNDECODED.sub("\ufffd", text)
 
 
 def lines(text: str) -> list[str]:

@@ -4,9 +4,10 @@ import codecs
 import contextlib
 
 import trafilatura
-from trafilatura.utils import decode_file
+from charset_normalizer.utils import any_specified_encoding
 
 from podium_servers.errors import Refused
+from podium_servers.shared.text_encoding import decode
 from podium_servers.web.download import MAX_BYTES, Page
 
 MAX_EXTRACTED_CHARS = 2_000_000
@@ -17,16 +18,14 @@ _AS_BROWSERS = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gb18030", "
 
 
 def _decode(page: Page) -> str:
-    if page.charset:
-        with contextlib.suppress(LookupError, ValueError):
-            name = codecs.lookup(page.charset).name
-            return page.body.decode(_AS_BROWSERS.get(name, name), "replace").removeprefix("\ufeff")
-    # trafilatura would unpack a compressed file, so it gets only what is free of NUL.
-    if b"\0" in page.body:
+    """Use the encoding that the response or the page declares, as a browser does."""
+    in_markup = any_specified_encoding(page.body) if page.media_type.endswith(("html", "xml")) else None
+    with contextlib.suppress(LookupError, ValueError):
+        name = codecs.lookup(page.charset or in_markup or "").name
+        return page.body.decode(_AS_BROWSERS.get(name, name), "replace").removeprefix("\ufeff")
+    if (found := decode(page.body)).is_binary:
         raise Refused(f"{page.url} is binary data, which cannot be read as text.")
-    with contextlib.suppress(UnicodeDecodeError):
-        return page.body.decode("utf-8-sig")
-    return decode_file(page.body)
+    return found.text
 
 
 def readable(page: Page) -> str:

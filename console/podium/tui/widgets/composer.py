@@ -19,6 +19,7 @@ from textual.widgets import TextArea
 from podium.core.errors import UsageError
 from podium.core.text import inert
 from podium.tui.completion import Candidate, Completions, rank, word_at
+from podium_servers.shared.text_encoding import decode
 
 _MAX_LINES = 8
 
@@ -242,4 +243,4 @@ async def edit_outside(app: App[Any], text: str, env: Mapping[str, str], suffix:
         if outcome or not path.exists():
             cause = f"it exited with {outcome}" if isinstance(outcome, int) else str(outcome)
             raise UsageError(f"The editor '{named}' failed: {cause}. The text is unchanged. Check $EDITOR.")
-        return path.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n")
+        return decode(path.read_bytes()).text.replace("\r\n", "\n").rstrip("\n")

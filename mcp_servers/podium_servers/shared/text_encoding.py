@@ -1,0 +1,48 @@
+"""The one place where a file's bytes become text."""
+
+import math
+from dataclasses import dataclass
+
+# In order of preference. UTF-16 and UTF-32 match only after a byte order mark, and Latin-1 matches anything.
+# More code pages would not help: in a short text the library cannot tell them from Windows-1252.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
+_MAX_CHAOS = 0.5
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Text and how it was stored: `encode(text)` gives back exactly the bytes that were decoded."""
+
+    text: str = ""
+    encoding: str = "utf_8"
+    has_mark: bool = False
+    chaos: float = 0.0
+    """How little the text looks like writing, by charset-normalizer's measure."""
+
+    @property
+    def is_unicode(self) -> bool:
+        return self.encoding.startswith("utf")
+
+    @property
+    def is_binary(self) -> bool:
+        return "\0" in self.text
+
+    @property
+    def is_garbled(self) -> bool:
+        """Probably in another code page, such as GBK, so that only its ASCII characters are right."""
+        return not self.is_unicode and self.chaos > _MAX_CHAOS
+
+    def encode(self, text: str) -> bytes:
+        return ("\ufeff" * self.has_mark + text).encode(self.encoding)
+
+
+def decode(data: bytes) -> Decoded:
+    """Read UTF-8, UTF-16 or UTF-32 with a byte order mark, or Windows-1252. Never raises."""
+    if data.isascii():  # Keeps the library's import out of launch.
+        return Decoded(data.decode())
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
+    byte_order = ("_le" if data[0] == 0xFF else "_be") if match.encoding in _ENCODINGS[:2] else ""
+    return Decoded(str(match), match.encoding + byte_order, match.bom, match.chaos)
