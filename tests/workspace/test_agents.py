@@ -133,7 +133,6 @@ def test_the_other_settings(site):
         ("---\ntools: Read\ntools: Bash\n---\nBody", "also set on line 2"),
         ("---\ndisallowedTools: Wirte\n---\nBody", "Did you mean 'Write'?"),
         ("---\ndescription: 整理日志\n---\n".encode("gbk"), "Save the file as UTF-8"),
-        ("---\ndescription: Čte záznamy\n---\n".encode("cp1250"), "Save the file as UTF-8"),
         (b"GIF89a\0\0\0", "binary"),
     ],
 )
@@ -181,3 +180,10 @@ def test_any_header_keeps_a_final_limit_or_is_refused(noise):
         assert error.line
     else:
         assert entries["tools"].items() == ["Grep"]
+
+
+def test_windows_1252_is_read_and_the_guess_is_reported(site):
+    site.write(".podium/agents/old.md", "---\ndescription: Prüft Größen\n---\nGo".encode("cp1252"))
+    site.write(".podium/agents/czech.md", "---\ndescription: Čte záznamy\n---\nGo".encode("cp1250"))
+    assert site.load().agents["old"].description == "Prüft Größen"
+    assert "czech.md: This is not UTF-8, so it was read as Windows-1252. Save the file" in site.problems()

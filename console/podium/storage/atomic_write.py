@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from podium.core.errors import UsageError
+from podium.core.text import clean
 from podium.storage.paths import Paths
+from podium_servers.shared.text_encoding import Decoded, decode
 
 LOCK_SECONDS = 10
 
@@ -32,25 +34,29 @@ def locked(paths: Paths, path: Path) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str, *, private: bool) -> None:
-    """Lands by rename. An existing file keeps its permissions and line endings, and a link stays one."""
+    """Replace atomically. A file keeps its permissions, encoding and line endings, and links stay."""
     target = Path(os.path.realpath(path))
     mode = 0o600 if private else 0o644
+    stored = Decoded()
     try:
         target.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
         if target.exists():
             mode = stat.S_IMODE(target.stat().st_mode)
-            if b"\r\n" in target.read_bytes():
+            stored = decode(target.read_bytes())
+            if "\r\n" in stored.text:
                 text = text.replace("\n", "\r\n")
         handle, draft = tempfile.mkstemp(dir=target.parent, prefix=".podium-")
         try:
             with os.fdopen(handle, "wb") as file:
-                file.write(text.encode(errors="replace"))
+                file.write(stored.encode(clean(text)))
                 file.flush()
                 os.fsync(file.fileno())
             os.chmod(draft, mode)
             os.replace(draft, target)
         finally:
             Path(draft).unlink(missing_ok=True)
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{path} cannot hold the new text. Save it as UTF-8 and try again.") from error
     except OSError as error:
         raise UsageError(
             f"Cannot write {path}: {error.strerror}. Check its folder and permissions."

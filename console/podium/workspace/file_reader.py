@@ -7,7 +7,7 @@ from pathlib import Path
 
 from podium.core.errors import UsageError
 from podium.workspace.specs import Problem
-from podium_servers.shared.text_encoding import decode
+from podium_servers.shared.text_encoding import Decoded, decode
 
 MAX_FILE_BYTES = 4_000_000
 MAX_FOLDERS = 5_000
@@ -30,6 +30,10 @@ class Unreadable(Exception):
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """The file's text, with LF line endings and no byte-order mark."""
+    return normalise(_load(path, limit).text)
+
+
+def _load(path: Path, limit: int = MAX_FILE_BYTES) -> Decoded:
     try:
         # Opening a pipe would wait for ever.
         if not stat.S_ISREG(path.stat().st_mode):
@@ -47,7 +51,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise Unreadable("This is binary data, not text. Save the file as UTF-8 text.")
     if found.is_garbled:
         raise Unreadable("This text is in an encoding that Podium cannot identify. Save the file as UTF-8.")
-    return normalise(found.text)
+    return found
 
 
 def normalise(text: str) -> str:
@@ -89,7 +93,13 @@ class Reader:
             target = path.resolve()
             if target.suffix.lower() not in (".md", ".markdown", ".mdc"):
                 raise Unreadable(f"This links to {target}, which is not Markdown. Link to a .md file.")
-        return read_text(path)
+        return self.text(path)
+
+    def text(self, path: Path) -> str:
+        """Like `read_text`, and reports a file whose encoding had to be guessed."""
+        if not (found := _load(path)).is_unicode:
+            self.report(path, "This is not UTF-8, so it was read as Windows-1252. Save the file as UTF-8.")
+        return normalise(found.text)
 
     def walk(self, top: Path) -> Iterator[Path]:
         """The files under `top`, in a stable order. Follows links, and enters each real folder once."""

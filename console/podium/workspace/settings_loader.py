@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from podium.core.errors import UsageError
 from podium.workspace import tool_aliases
 from podium.workspace.environment import loads_embedder, loads_weights
-from podium.workspace.file_reader import Reader, Unreadable, read_text
+from podium.workspace.file_reader import Reader, Unreadable
 from podium.workspace.settings import Settings
 from podium.workspace.specs import Problem
 from podium.workspace.validation_errors import explain, nearest
@@ -37,7 +37,7 @@ def load_config(reader: Reader, path: Path, home: Path | None) -> Table:
         return {}
     source = reader.label(path)
     try:
-        text = read_text(path)
+        text = reader.text(path)
     except Unreadable as error:
         raise error.fatal(source) from error
     table = check_config(text, source)
