@@ -18,9 +18,9 @@ import tempfile
 from pathlib import Path
 
 from podium.memory.service import Memory
-from podium.search.capability_search import Catalogue, Entry
 from podium.search.encoders import pooled
 from podium.search.tokenizer import spaced
+from podium.search.types import Entry
 from podium.storage.paths import Paths
 
 Case = tuple[str, set[str]]
@@ -88,7 +88,7 @@ async def measure(entries: list[Entry], suites: dict[str, list[Case]], home: Pat
     print(f"{'':18}{'requests':>9}{'keywords':>16}{'vectors':>16}{'Podium':>16}")
     for title, cases in suites.items():
         searched = []
-        for catalogue in (Catalogue(plain), Catalogue(memory)):
+        for catalogue in (plain.capability_search(), memory.capability_search()):
             hits = [await catalogue.search(entries, text, {"tool": 10}, rank=True) for text, _ in cases]
             searched.append([[hit.entry.name for hit in found["tool"]] for found in hits])
         cosines = pooled(model.encoder.encode([text for text, _ in cases])) @ tools.T

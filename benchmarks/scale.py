@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from podium.cli.gc_tuning import collect_less_often
+from podium.cli.process_tuning import tune_process
 from podium.core import commands
 from podium.core.events import Turn
 from tests.support.endpoint import Endpoint, call, say
@@ -117,7 +117,7 @@ async def measured(env: dict[str, str], kind: str, size: int) -> Cost:
 
 
 def in_process(env: dict[str, str], kind: str, size: int) -> Cost:
-    collect_less_often()
+    tune_process()
     return asyncio.run(measured(env, kind, size))
 
 

@@ -22,10 +22,10 @@ import chromadb
 import numpy as np
 
 from podium.memory.service import Memory
-from podium.memory.vector_store import Shelf
-from podium.search.capability_search import Catalogue, Entry
+from podium.memory.vector_store import VectorStore
 from podium.search.embedder import Model
 from podium.search.encoders import Matrix, pooled, unit
+from podium.search.types import Entry
 from podium.storage.paths import Paths
 
 VERBS = ["list", "create", "delete", "update", "search", "export", "archive", "approve", "compare", "share"]
@@ -101,7 +101,7 @@ async def tools(memory: Memory, model: Model, count: int, folder: Path) -> None:
         for number, (verb, thing, place) in zip(range(count), itertools.cycle(PARTS))
     ]
     theirs = bare(model, pooled(model.encoder.encode([entry.text for entry in entries])), folder)
-    catalogue = Catalogue(memory)
+    catalogue = memory.capability_search()
     for steps in (1, 3):
         title = f"{count:,} tools, {steps}-step request"
         await compare(title, lambda q: catalogue.search(entries, q, {"tool": 10}, rank=True), theirs, steps)
@@ -114,7 +114,7 @@ async def memories(memory: Memory, model: Model, count: int, folder: Path) -> No
         numbers = range(start, min(count, start + 5000))
         notes = [(n, f"Note {n}: {request(rng, 2)} was done on day {n % 365}") for n in numbers]
         memory.store.put_file(f"notes-{start}.md", "generated", notes)
-    shelf, noise, blocks = Shelf.find(memory.store, model.key), np.random.default_rng(0), []
+    shelf, noise, blocks = VectorStore.find(memory.store, model.key), np.random.default_rng(0), []
     waiting, newest = shelf.unembedded()
     for start in range(0, count, 5000):
         items = memory.store.numbered(waiting[start : start + 5000])

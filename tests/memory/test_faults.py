@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from podium.core.errors import PodiumError
-from podium.memory.vector_store import Shelf
+from podium.memory.vector_store import VectorStore
 from podium.search import embedder_download
 from podium.search.embedder import DEFAULT
 from podium.search.encoders import pooled
@@ -82,7 +82,7 @@ async def test_chroma_answers_and_a_second_console_carries_on(open_memory, home,
     await first.search("pet name")
     await first.catch_up()
     with monkeypatch.context() as patch:
-        patch.setattr(Shelf, "scan", lambda *_: [])
+        patch.setattr(VectorStore, "scan", lambda *_: [])
         assert await best(first.recall, "pet name") == DOG
 
     await second.add(TEA)
@@ -206,7 +206,7 @@ async def test_rebuilding_without_the_embedder_keeps_the_vectors(memory, open_me
     await memory.recall("pet name")
     with pytest.raises(PodiumError, match="vectors are kept"):
         await open_memory(embedder="./missing").rebuild()
-    assert Shelf.find(memory.store, model.key).count(0, 5) == 1
+    assert VectorStore.find(memory.store, model.key).count(0, 5) == 1
 
 
 async def test_a_hub_out_of_reach_is_named(open_memory, tmp_path, port):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.memory import keyword_search, service
-from podium.memory.vector_store import Shelf
+from podium.memory.vector_store import VectorStore
 from podium.search.tokenizer import clauses, terms
 
 FACTS = {
@@ -27,7 +27,7 @@ FACTS = {
 PROCESS = """
 import asyncio, json, sys
 from pathlib import Path
-from podium.search.capability_search import Catalogue, Entry
+from podium.search.types import Entry
 from podium.memory.service import Memory
 from podium.storage.paths import Paths
 
@@ -92,7 +92,7 @@ async def test_a_run_does_not_embed_items_that_it_cannot_recall(memory, model):
     await memory.recall("pet name")
     await memory.add("Asked about the pet", kind="task", run="r1")
     assert await memory.recall("pet name", exclude_run="r1")
-    assert len(Shelf.find(memory.store, model.key).unembedded()[0]) == 1
+    assert len(VectorStore.find(memory.store, model.key).unembedded()[0]) == 1
 
 
 async def test_common_words_still_find_an_item_together(plain, monkeypatch):
@@ -109,7 +109,7 @@ async def test_an_empty_memory_and_a_small_catalogue_load_nothing_heavy(plain):
         plain,
         "result = await memory.recall('anything')",
         "await memory.catch_up()",
-        "await Catalogue(memory).search([Entry('tool', 'a', 'b')], 'anything', {'tool': 10})",
+        "await memory.capability_search().search([Entry('tool', 'a', 'b')], 'anything', {'tool': 10})",
         "await memory.add('a fact')",
     )
     assert result == []

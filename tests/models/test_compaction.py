@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from podium.core.messages import Message, ToolCall
 from podium.models.compaction import choose_cut, count, estimate, fit, room, shorten, size, summarise
-from podium.models.types import ContextOverflow, ModelInfo, ModelRequest
+from podium.models.errors import ContextOverflow
+from podium.models.types import ModelInfo, ModelRequest
 from tests.support.endpoint import refuse
 
 SMALL = ModelInfo("m", window=2000)

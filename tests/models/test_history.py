@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from podium.core.messages import Image, Message, ToolCall
 from podium.models.adapters import openai_request
-from podium.models.endpoints import Options, Route
+from podium.models.endpoints import Endpoint, Options
 from podium.models.types import ModelInfo, ModelRequest
 from tests.support import endpoint_anthropic, endpoint_gemini, endpoint_openai, endpoint_responses
 from tests.support.endpoint import MODELS, Seen, calls, say
@@ -138,8 +138,8 @@ MESSAGES = st.one_of(
 
 
 def written(messages, provider="openai", **more):
-    route = Route(ModelInfo("m", vision=True), Options(), provider, "m", direct=True, **more)
-    return openai_request.body(ModelRequest("m", "System", messages), route)
+    endpoint = Endpoint(ModelInfo("m", vision=True), Options(), provider, "m", api="openai_chat", **more)
+    return openai_request.body(ModelRequest("m", "System", messages), endpoint)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

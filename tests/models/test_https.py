@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from podium.models.types import ModelError
+from podium.models.errors import ModelError
 from tests.models.test_replies import both_adapters, everywhere
 
 ADDRESSES = {

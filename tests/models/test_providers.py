@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from podium.models.types import ContextOverflow, ModelError, Unexplained
+from podium.models.errors import ContextOverflow, ModelError, Unexplained
 from tests.support.endpoint import KEY, Reply, refuse, say
 
 both_adapters = pytest.mark.parametrize("via", ["direct", "litellm"])

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from podium.models.adapters.openai_tool_calls import CUT_OFF
-from podium.models.types import ContextOverflow, LongWait, ModelError
+from podium.models.errors import ContextOverflow, LongWait, ModelError
+from podium.models.reply_builder import CUT_OFF
 from tests.support.endpoint import KEY, Reply, call, calls, refuse, say
 
 

@@ -33,7 +33,7 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
 def json_option(name: str, text: str | None, example: str) -> Any:
     if text is None:
         return None
-    from podium.models.adapters.openai_tool_calls import read_json
+    from podium.core.text import read_json
 
     try:
         return read_json(text)

@@ -6,14 +6,14 @@ import sys
 
 from podium import __version__
 from podium.cli import bootstrap, output, quick
-from podium.cli.gc_tuning import collect_less_often
+from podium.cli.process_tuning import tune_process
 from podium.core.errors import PodiumError
 
 _TYPER_INTERRUPTED = 130
 
 
 def dispatch() -> None:
-    collect_less_often()
+    tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

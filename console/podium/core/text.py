@@ -1,7 +1,9 @@
 """Making outside text safe to store and to show."""
 
 import difflib
+import hashlib
 import json
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -78,3 +80,32 @@ def as_data(tag: str, text: str, **attributes: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()
+
+
+def read_json(text: str) -> Any:
+    """Parse JSON, allowing raw newlines in strings. Raises `ValueError` for NaN or very deep nesting."""
+    try:
+        value = json.loads(text, strict=False, parse_constant=_finite, parse_float=_finite)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    level = [value]
+    for _ in range(100):
+        level = [
+            item
+            for outer in level
+            if isinstance(outer, dict | list)
+            for item in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+        if not level:
+            return clean_data(value)
+    raise ValueError("nested too deeply")
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a JSON number")
+    return number

@@ -1,4 +1,4 @@
-"""Keeps a shelf's Chroma collection up to date and sound, and finds nearest neighbours with or without it."""
+"""Keeps a vector_store's Chroma collection up to date and sound, and finds nearest neighbours with or without it."""
 
 import shutil
 import threading
@@ -9,10 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from podium.core.text import one_line
+from podium.core.text import digest, one_line
 from podium.memory.chroma_client import Chroma, ChromaError
-from podium.memory.items import digest
-from podium.memory.vector_store import Shelf
+from podium.memory.vector_store import VectorStore
 from podium.search.encoders import Matrix
 from podium.storage.paths import private_folder
 
@@ -24,7 +23,7 @@ LINGER = 20.0
 RETRY = 60.0
 
 
-class Index:
+class ChromaIndex:
     def __init__(self, folder: Path, env: Mapping[str, str], report: Callable[[str], None]) -> None:
         url = env.get("PODIUM_CHROMA_URL", "").strip().rstrip("/")
         self.url = f"http://{url}" if url and "://" not in url else url
@@ -39,32 +38,34 @@ class Index:
         self._retry = 0.0
         self._searches = 0
 
-    def nearest(self, shelf: Shelf, vector: Matrix, limit: int) -> list[int]:
+    def nearest(self, vector_store: VectorStore, vector: Matrix, limit: int) -> list[int]:
         """Never opens Chroma or waits long for it: what it cannot answer now is scanned."""
         found, covered = [], 0
         if self._sound and self._lock.acquire(timeout=0.2):
             try:
-                if self._chroma and self._sound and self._chroma.name == shelf.name:
-                    stored = shelf.stored(self._place)
+                if self._chroma and self._sound and self._chroma.name == vector_store.name:
+                    stored = vector_store.stored(self._place)
                     found, covered = self._chroma.nearest(vector, limit, deadline=5), stored
             except ChromaError as error:
                 self._fail(error)
             finally:
                 self._lock.release()
         self._searches += 1
-        return found + shelf.scan(vector, limit, covered)
+        return found + vector_store.scan(vector, limit, covered)
 
-    def due(self, shelf: Shelf) -> bool:
+    def due(self, vector_store: VectorStore) -> bool:
         """Whether opening Chroma would repay its cost, for a process that may be short-lived."""
-        stored = shelf.stored(self._place)
-        if self._damaged or not stored or shelf.count(stored, BACKLOG) == BACKLOG:
+        stored = vector_store.stored(self._place)
+        if self._damaged or not stored or vector_store.count(stored, BACKLOG) == BACKLOG:
             return True
-        return not self._sound and self._searches > 1 and shelf.count(0, LARGE) == LARGE
+        return not self._sound and self._searches > 1 and vector_store.count(0, LARGE) == LARGE
 
-    def behind(self, shelf: Shelf) -> bool:
-        return self._damaged or bool(shelf.count(shelf.stored(self._place), 1) or shelf.removed())
+    def behind(self, vector_store: VectorStore) -> bool:
+        return self._damaged or bool(
+            vector_store.count(vector_store.stored(self._place), 1) or vector_store.removed()
+        )
 
-    def sync(self, shelf: Shelf, *, keep: bool = False) -> bool:
+    def sync(self, vector_store: VectorStore, *, keep: bool = False) -> bool:
         """Bring Chroma up to date, rebuilding it if it is damaged. False if it cannot be had now."""
         if time.monotonic() < self._retry or not self._lock.acquire(timeout=RETRY):
             return False
@@ -73,7 +74,7 @@ class Index:
                 if self._closed:
                     break
                 try:
-                    return self._sync(shelf)
+                    return self._sync(vector_store)
                 except (ChromaError, OSError) as error:
                     self._fail(error)
             self._retry = time.monotonic() + RETRY
@@ -81,12 +82,12 @@ class Index:
             return False
         finally:
             try:
-                self._rest(shelf, keep)
+                self._rest(vector_store, keep)
             finally:
                 self._lock.release()
 
     def sweep(self, used: set[str]) -> None:
-        """Delete the local collections that no shelf uses and no process has open."""
+        """Delete the local collections that no vector_store uses and no process has open."""
         self._release()
         self._retry = 0.0
         for path in self._folder.glob("podium-*"):
@@ -105,13 +106,13 @@ class Index:
             chroma.kill()
             self._release(wait=3)
 
-    def _sync(self, shelf: Shelf) -> bool:
-        if self._chroma and self._chroma.name != shelf.name:
+    def _sync(self, vector_store: VectorStore) -> bool:
+        if self._chroma and self._chroma.name != vector_store.name:
             self._shut()
-        if self._sound and not self.behind(shelf):
+        if self._sound and not self.behind(vector_store):
             return True
         # A server takes many clients, but one at a time moves the mark of what it holds.
-        turn = FileLock(private_folder(self._folder) / f"{shelf.name}.sync", mode=0o600)
+        turn = FileLock(private_folder(self._folder) / f"{vector_store.name}.sync", mode=0o600)
         try:
             turn.acquire(timeout=0)
         except Timeout:
@@ -119,32 +120,34 @@ class Index:
         try:
             if not self._chroma:
                 wipe = self._damaged
-                self._chroma = Chroma(self._folder, shelf.name)
+                self._chroma = Chroma(self._folder, vector_store.name)
                 if not self._chroma.open(self.url, self._token, wipe=wipe):
                     self._shut()
                     return False
                 if wipe:
-                    shelf.mark_stored(self._place, 0)
+                    vector_store.mark_stored(self._place, 0)
                     self._report("The memory index was damaged, and is being rebuilt. Nothing is lost.")
                 self._damaged = False
-            return self._fill(shelf, self._chroma)
+            return self._fill(vector_store, self._chroma)
         finally:
             turn.release()
 
-    def _fill(self, shelf: Shelf, chroma: Chroma) -> bool:
-        stored = shelf.stored(self._place)
-        while block := shelf.block(stored):
+    def _fill(self, vector_store: VectorStore, chroma: Chroma) -> bool:
+        stored = vector_store.stored(self._place)
+        while block := vector_store.block(stored):
             if self._closed:
                 return False
             stored, seqs, vectors = block
             chroma.put(seqs, vectors)
-            shelf.mark_stored(self._place, stored)
-        while seqs := shelf.removed():
+            vector_store.mark_stored(self._place, stored)
+        while seqs := vector_store.removed():
             chroma.delete(seqs)
-            shelf.mark_removed(seqs)
+            vector_store.mark_removed(seqs)
         if not self._sound:
-            count, sample = chroma.count(), shelf.block(0, 1)
-            if count != shelf.expected(stored) or (count and sample and not chroma.nearest(sample[2], 1)):
+            count, sample = chroma.count(), vector_store.block(0, 1)
+            if count != vector_store.expected(stored) or (
+                count and sample and not chroma.nearest(sample[2], 1)
+            ):
                 raise ChromaError("it does not hold what was stored")
         self._sound, self.problem = True, ""
         return True
@@ -157,11 +160,11 @@ class Index:
         self.problem = f"Chroma is unavailable ({cause}). Memory still works, more slowly when large. {fix}."
         self._shut()
 
-    def _rest(self, shelf: Shelf, keep: bool) -> None:
-        """Give Chroma's lock and memory back: at once if the shelf is small and nobody is searching it."""
+    def _rest(self, vector_store: VectorStore, keep: bool) -> None:
+        """Give Chroma's lock and memory back: at once if the vector_store is small and nobody is searching it."""
         if not self._chroma:
             return
-        large = shelf.count(0, LARGE) == LARGE
+        large = vector_store.count(0, LARGE) == LARGE
         if self._timer:
             self._timer.cancel()
         if self._closed or not (keep or large):

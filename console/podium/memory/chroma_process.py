@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock, Timeout
 
 
-class Host:
+class ChromaProcess:
     def open(self, name: str, url: str, token: str, wipe: bool) -> bool:
         """False if another process has the files."""
         if not url:
@@ -71,7 +71,7 @@ def main() -> None:
     os.umask(0o077)
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    host = Host()
+    host = ChromaProcess()
     for line in sys.stdin:
         method, arguments = json.loads(line)
         try:

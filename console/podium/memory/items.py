@@ -1,6 +1,5 @@
 """What memory holds."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -44,7 +43,3 @@ class IndexReport:
     """Passages added."""
     reasons: dict[str, str] = field(default_factory=dict, compare=False)
     """Why each skipped file was skipped."""
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()

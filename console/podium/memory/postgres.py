@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from podium.core.errors import PodiumError
+from podium.core.text import digest
 from podium.journal.factory import Cluster, load_extra
-from podium.memory.items import IndexReport, Item, Kind, Progress, digest
+from podium.memory.items import IndexReport, Item, Kind, Progress
 from podium.memory.replica import Change, Replica
 from podium.memory.service import RECALL_DEADLINE, Memory
 from podium.workspace.workspace import Workspace
@@ -50,7 +51,7 @@ class SharedMemory(Memory):
 
     async def refresh(self) -> None:
         await self._sync()
-        if self._meaning:
+        if self._semantic:
             await self.catch_up()
 
     async def _sync(self) -> None:

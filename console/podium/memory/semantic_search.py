@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from podium.core.errors import PodiumError
-from podium.memory.chroma_index import Index
+from podium.memory.chroma_index import ChromaIndex
 from podium.memory.items import Progress
 from podium.memory.keyword_search import Matches
 from podium.memory.store import Store
-from podium.memory.vector_store import Shelf
+from podium.memory.vector_store import VectorStore
 from podium.search.embedder import BRIEF, PATIENT, Embedder, Model
 from podium.search.encoders import pooled
 
@@ -24,11 +24,11 @@ class Neighbours:
     cosines: dict[int, float]
 
 
-class Meaning:
+class SemanticSearch:
     def __init__(
         self, store: Store, embedder: Embedder, env: Mapping[str, str], report: Callable[[str], None]
     ) -> None:
-        self.index = Index(store.db.path.parent / "chroma", env, report)
+        self.index = ChromaIndex(store.db.path.parent / "chroma", env, report)
         self._store, self._embedder, self._report = store, embedder, report
         self._embedding, self._starting = threading.Lock(), threading.Lock()
         self._advanced = threading.Condition()
@@ -42,30 +42,30 @@ class Meaning:
         if not model or not (encoded := self._embedder.embed(model, [query])):
             return None
         vector = encoded[0][0]
-        shelf = Shelf.find(self._store, model.key)
-        if not matches.skip.issuperset(shelf.unembedded()[0]):
-            self._await_embedding(model, shelf, GRACE * (5 if patient else 1))
+        vector_store = VectorStore.find(self._store, model.key)
+        if not matches.skip.issuperset(vector_store.unembedded()[0]):
+            self._await_embedding(model, vector_store, GRACE * (5 if patient else 1))
         if patient:
-            self._start("sync", lambda: self.index.sync(shelf, keep=True))[0].join(GRACE * 5)
-        seqs = set(self.index.nearest(shelf, vector, limit + len(matches.skip))) - matches.skip
-        if not patient and self.index.due(shelf):
-            self._start("sync", lambda: self.index.sync(shelf))
-        return Neighbours(model, shelf.cosines(vector, {*seqs, *matches.seqs}))
+            self._start("sync", lambda: self.index.sync(vector_store, keep=True))[0].join(GRACE * 5)
+        seqs = set(self.index.nearest(vector_store, vector, limit + len(matches.skip))) - matches.skip
+        if not patient and self.index.due(vector_store):
+            self._start("sync", lambda: self.index.sync(vector_store))
+        return Neighbours(model, vector_store.cosines(vector, {*seqs, *matches.seqs}))
 
     def catch_up(self, progress: Progress | None = None) -> None:
         if model := self._embedder.load(PATIENT):
-            shelf = Shelf.find(self._store, model.key)
-            self._embed(model, shelf, progress)
-            if self.index.behind(shelf) or self.index.due(shelf):
-                self.index.sync(shelf)
+            vector_store = VectorStore.find(self._store, model.key)
+            self._embed(model, vector_store, progress)
+            if self.index.behind(vector_store) or self.index.due(vector_store):
+                self.index.sync(vector_store)
 
     def check(self, model: Model) -> str:
         """What is wrong with the index, after an attempt to repair it."""
-        self.index.sync(Shelf.find(self._store, model.key))
+        self.index.sync(VectorStore.find(self._store, model.key))
         return self.index.problem
 
     def drop(self) -> None:
-        self.index.sweep(Shelf.drop_all(self._store))
+        self.index.sweep(VectorStore.drop_all(self._store))
 
     def close(self) -> None:
         self._closed = True
@@ -74,9 +74,9 @@ class Meaning:
             thread.join(3)
         self.index.close()
 
-    def _await_embedding(self, model: Model, shelf: Shelf, grace: float) -> None:
+    def _await_embedding(self, model: Model, vector_store: VectorStore, grace: float) -> None:
         before = self._batches
-        thread, began = self._start("embed", lambda: self._embed(model, shelf))
+        thread, began = self._start("embed", lambda: self._embed(model, vector_store))
         thread.join(max(0.0, began + grace - time.monotonic()))
         # However slow the machine, the newest facts are worth waiting for. One batch may predate them.
         deadline = time.monotonic() + BRIEF
@@ -84,9 +84,9 @@ class Meaning:
             while thread.is_alive() and self._batches < before + 2 and time.monotonic() < deadline:
                 self._advanced.wait(0.02)
 
-    def _embed(self, model: Model, shelf: Shelf, progress: Progress | None = None) -> None:
+    def _embed(self, model: Model, vector_store: VectorStore, progress: Progress | None = None) -> None:
         with self._embedding:
-            waiting, newest = shelf.unembedded()
+            waiting, newest = vector_store.unembedded()
             done = 0
             while waiting:
                 size = model.encoder.batch
@@ -95,10 +95,10 @@ class Meaning:
                     vectors = self._embedder.embed(model, [item.text for item in items.values()])
                     if vectors is None:
                         return
-                    shelf.put(list(items), pooled(vectors))
+                    vector_store.put(list(items), pooled(vectors))
                 done += len(waiting[-size:])
                 del waiting[-size:]
-                later, newest = shelf.unembedded(newest)
+                later, newest = vector_store.unembedded(newest)
                 waiting += later
                 with self._advanced:
                     self._batches += 1
@@ -108,7 +108,7 @@ class Meaning:
                 if self._closed:
                     return
             if done:
-                shelf.mark_embedded(newest)
+                vector_store.mark_embedded(newest)
 
     def _start(self, job: str, work: Callable[[], object]) -> tuple[threading.Thread, float]:
         """Run the job in the background unless it is running. Returns its thread and when it began."""

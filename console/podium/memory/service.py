@@ -16,11 +16,13 @@ from podium.core.text import clean, clip, one_line, redact
 from podium.memory import keyword_search
 from podium.memory.items import IndexReport, Item, Kind, Progress, Scope
 from podium.memory.store import Store
+from podium.search.capability_search import CapabilitySearch
 from podium.search.embedder import BRIEF, DEFAULT, PATIENT, Embedder
+from podium.search.vector_cache import VectorCache
 from podium.storage.paths import Paths
 
 if TYPE_CHECKING:
-    from podium.memory.semantic_search import Meaning, Neighbours
+    from podium.memory.semantic_search import Neighbours, SemanticSearch
 
 __all__ = ["IndexReport", "Item", "Memory"]
 
@@ -53,13 +55,19 @@ class Memory:
         self.paths = paths
         self.store = store or Store(paths.data / "memory" / "memory.db", paths.root)
         self.embedder = Embedder(env.get("PODIUM_EMBEDDER") or embedder or DEFAULT, paths, env, self.report)
-        self.databases = [self.store.db]
+        self._databases = [self.store.db]
         self.closed = False
         self._env, self._report = env, report
         self._reported: set[str] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._meaning: Meaning | None = None
+        self._semantic: SemanticSearch | None = None
         self._lock = threading.Lock()
+
+    def capability_search(self) -> CapabilitySearch:
+        """A search over tools, agents and skills that shares this memory's embedder and is closed with it."""
+        cache = VectorCache(self.store.db.path.with_name("catalogue.db"), self.store.space, self.report)
+        self._databases.append(cache.db)
+        return CapabilitySearch(self.embedder, cache, self.off_loop)
 
     async def add(
         self,
@@ -75,7 +83,7 @@ class Memory:
         _check("kind", kind, get_args(Kind))
         _check("scope", scope, get_args(Scope))
         item = Item("", _text(redact(text, self._secrets)), clean(source), kind, scope, run, time.time())
-        return await self._mending(self.store.add, item, replaces, key)
+        return await self._with_index_repair(self.store.add, item, replaces, key)
 
     async def search(self, query: str, *, limit: int = 10) -> builtins.list[Item]:
         found = await self._ranked(query, max(CANDIDATES, limit), patient=True)
@@ -115,13 +123,13 @@ class Memory:
         return await self.off_loop(self.store.get, id)
 
     async def edit(self, id: str, text: str) -> Item:
-        return await self._mending(self.store.edit, id, _text(redact(text, self._secrets)))
+        return await self._with_index_repair(self.store.edit, id, _text(redact(text, self._secrets)))
 
     async def forget(self, id: str) -> Item:
-        return await self._mending(self.store.forget, id)
+        return await self._with_index_repair(self.store.forget, id)
 
     async def forget_run(self, run: str) -> builtins.list[Item]:
-        return await self._mending(self.store.forget_run, run)
+        return await self._with_index_repair(self.store.forget_run, run)
 
     async def index(
         self, path: str | Path, progress: Progress | None = None, deny: Collection[str] = ()
@@ -136,7 +144,7 @@ class Memory:
             self._catch_up(progress)
             return report
 
-        return await self._mending(work)
+        return await self._with_index_repair(work)
 
     async def rebuild(self, progress: Progress | None = None) -> int:
         """Make this workspace's indexes again from the text. Returns how many items it has."""
@@ -172,9 +180,9 @@ class Memory:
 
     async def close(self) -> None:
         def work() -> None:
-            if self._meaning:
-                self._meaning.close()
-            for database in self.databases:
+            if self._semantic:
+                self._semantic.close()
+            for database in self._databases:
                 database.close()
 
         self.closed = True
@@ -191,7 +199,7 @@ class Memory:
             self._reported.add(line)
             self._on_loop(self._report, line)
 
-    async def _mending(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def _with_index_repair(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """For work that uses the keyword index, which can be made again if it turns out to be damaged."""
         try:
             return await self.off_loop(work, *args, **kwargs)
@@ -213,7 +221,9 @@ class Memory:
         patient: bool,
     ) -> builtins.list[Item]:
         query = clean(clip(query, MAX_QUERY)).strip()
-        matches = await self._mending(self._match, query, limit, but_run, but_tasks) if query else None
+        matches = (
+            await self._with_index_repair(self._match, query, limit, but_run, but_tasks) if query else None
+        )
         if matches is None:
             return []
         near = None
@@ -251,14 +261,16 @@ class Memory:
             scored.append(replace(item, score=round(score, 3)))
         return sorted(scored, key=lambda item: (-item.score, -item.time))
 
-    def _vectors(self) -> "Meaning":
-        from podium.memory.semantic_search import Meaning
+    def _vectors(self) -> "SemanticSearch":
+        from podium.memory.semantic_search import SemanticSearch
 
         with self._lock:
             if self.closed:
                 raise PodiumError("Memory is closed.")
-            self._meaning = self._meaning or Meaning(self.store, self.embedder, self._env, self.report)
-            return self._meaning
+            self._semantic = self._semantic or SemanticSearch(
+                self.store, self.embedder, self._env, self.report
+            )
+            return self._semantic
 
     def _catch_up(self, progress: Progress | None) -> None:
         if not self.embedder.off and not self.store.is_empty():

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from podium.core.errors import UsageError
-from podium.core.text import one_line
-from podium.memory.items import Item, Kind, Scope, digest
+from podium.core.text import digest, one_line
+from podium.memory.items import Item, Kind, Scope
 from podium.memory.schema import SCHEMA, USER, VERSION
 from podium.search.tokenizer import terms
 from podium.storage.sqlite import Database

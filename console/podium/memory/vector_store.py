@@ -18,14 +18,14 @@ BLOCK = 2000
 
 
 @dataclass(frozen=True)
-class Shelf:
+class VectorStore:
     store: Store
     number: int
     name: str
     """Of its Chroma collection. Random, so that homes which share a server never meet."""
 
     @classmethod
-    def find(cls, store: Store, model: str) -> "Shelf":
+    def find(cls, store: Store, model: str) -> "VectorStore":
         query = "SELECT shelf, name FROM shelves WHERE space = ? AND model = ?"
         with store.db.read() as db:
             row = db.execute(query, (store.space, model)).fetchone()

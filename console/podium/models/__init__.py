@@ -1,1 +1,1 @@
-"""The model port and its adapters."""
+"""Calling language models: endpoints, adapters, retries, prices and compaction."""

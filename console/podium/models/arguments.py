@@ -1,14 +1,26 @@
-"""Mending the slips that models make in tool arguments, where the schema leaves no doubt."""
+"""Parses tool arguments, and fixes common mistakes in them where the schema leaves no doubt."""
 
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from podium.models.adapters.openai_tool_calls import read_json
+from podium.core.text import read_json
 
 Schema = dict[str, Any]
 _ANYTHING = frozenset({"object", "array", "string", "number", "boolean", "null"})
 _NAMES = {dict: "object", list: "array", str: "string", type(None): "null"}
+
+
+def parse_arguments(text: str) -> dict[str, Any] | None:
+    """A call's arguments, or None if the text is not one JSON object."""
+    try:
+        value = read_json(text)
+        if isinstance(value, str):
+            # Some servers encode the arguments twice.
+            value = read_json(value or "null")
+    except ValueError:
+        return None
+    return {} if value is None else value if isinstance(value, dict) else None
 
 
 def coerce(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
@@ -16,14 +28,14 @@ def coerce(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
 
     Whatever is still wrong is left for validation to report.
     """
-    return dict(_Mender(schema).mend(arguments, [schema]))
+    return dict(_Fixer(schema).fix(arguments, [schema]))
 
 
-class _Mender:
+class _Fixer:
     def __init__(self, root: Schema) -> None:
         self._root = root
 
-    def mend(self, value: Any, choices: list[Any]) -> Any:
+    def fix(self, value: Any, choices: list[Any]) -> Any:
         """`choices` are the schemas that may apply to `value`."""
         if not choices:
             return value
@@ -33,14 +45,14 @@ class _Mender:
             return value
         parts = [part for choice in choices for part in self._parts(choice, set())]
         if isinstance(value, list):
-            return [self.mend(item, list(_item(parts, index))) for index, item in enumerate(value)]
+            return [self.fix(item, list(_item(parts, index))) for index, item in enumerate(value)]
         required = [name for p in parts if isinstance(p.get("required"), list) for name in p["required"]]
-        mended = {}
+        fixed = {}
         for name, item in value.items():
             inner = list(_property(parts, name))
             if item is not None or name in required or not inner or "null" in self._allowed(inner):
-                mended[name] = self.mend(item, inner)
-        return mended
+                fixed[name] = self.fix(item, inner)
+        return fixed
 
     def _allowed(self, choices: list[Any]) -> frozenset[str]:
         return frozenset().union(*(self._types(choice, frozenset()) for choice in choices))

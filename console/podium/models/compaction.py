@@ -8,7 +8,8 @@ from itertools import takewhile
 from podium.core.messages import Message
 from podium.core.record import once_each
 from podium.core.text import clip
-from podium.models.types import ModelError, ModelInfo, ModelRequest
+from podium.models.errors import ModelError
+from podium.models.types import ModelInfo, ModelRequest
 
 Ask = Callable[[str, str], Awaitable[str]]
 

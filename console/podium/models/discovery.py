@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from podium.models.endpoints import EndpointResolver, is_embedded
+from podium.models.errors import ModelError
 from podium.models.providers import PROVIDERS, first_set
-from podium.models.types import ModelConfig, ModelError
+from podium.models.types import ModelConfig
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ def offers(env: Mapping[str, str]) -> list[Offer]:
 
 def check(name: str, config: ModelConfig) -> str | None:
     """Why `name` cannot work as configured, with the fix; None if only a request could tell."""
-    router = EndpointResolver(config)
+    resolver = EndpointResolver(config)
     try:
-        if not is_embedded(router.resolve(name)):
-            router.route(name)
+        if not is_embedded(resolver.resolve(name)):
+            resolver.endpoint(name)
             return None
-        router.options(name)
+        resolver.options(name)
     except ModelError as error:
         return str(error)
     if importlib.util.find_spec("xllamacpp") is None:

@@ -8,9 +8,10 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from podium.core.record import Record
 from podium.core.text import one_line, suggest
-from podium.models.pricing import Catalogue, Entry
+from podium.models.errors import ModelError
+from podium.models.pricing import ModelEntry, ModelIndex
 from podium.models.providers import PROVIDERS, Provider, cloud_settings, first_set, provider
-from podium.models.types import DEFAULT_WINDOW, ModelConfig, ModelError, ModelInfo
+from podium.models.types import DEFAULT_WINDOW, ModelConfig, ModelInfo
 
 _FAMILIES = {"claude-": "anthropic", "gpt-": "openai", "gemini-": "gemini"}
 # From GPT-5.6 on, OpenAI's own chat completions refuse tools while the model reasons.
@@ -60,7 +61,8 @@ class Endpoint:
     provider: str
     model: str
     """Its name at the provider."""
-    direct: bool
+    api: str
+    """The wire format: a key of `adapters.ADAPTERS`."""
     base_url: str = field(default="", repr=False)
     key: str = field(default="", repr=False)
     key_variable: str = ""
@@ -91,10 +93,10 @@ def is_embedded(name: str) -> bool:
 class EndpointResolver:
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
-        self._catalogue = Catalogue(config.cache)
+        self._index = ModelIndex(config.cache)
 
     def resolve(self, name: str) -> str:
-        """Follow aliases. A circle of them stops where it closes, and `route` reports it."""
+        """Follow aliases. A circle of them stops where it closes, and `endpoint` reports it."""
         return self._chain(name)[-1]
 
     def _chain(self, name: str) -> list[str]:
@@ -134,7 +136,7 @@ class EndpointResolver:
             options,
             provider="llama.cpp",
             model=info.name,
-            direct=True,
+            api="openai_chat",
             base_url=base_url,
             key=key,
             self_hosted=True,
@@ -149,13 +151,13 @@ class EndpointResolver:
         options, full = self.options(name), self.resolve(name)
         return options.adjust(_info(full, self._entry(*self._split(full, options))))
 
-    def route(self, name: str) -> Endpoint:
+    def endpoint(self, name: str) -> Endpoint:
         env, options, full = self._config.env, self.options(name), self.resolve(name)
         prefix, model = self._split(full, options)
         if not prefix or not model:
             raise ModelError(self._unknown(name, full))
         source, entry = (
-            provider(prefix, self._catalogue.providers.get(prefix, "")),
+            provider(prefix, self._index.providers.get(prefix, "")),
             self._entry(prefix, model),
         )
         base_url, base_variable = self._base(full, source, options)
@@ -172,7 +174,7 @@ class EndpointResolver:
             options,
             prefix,
             model,
-            direct,
+            "openai_chat" if direct else "litellm",
             base_url,
             key,
             key_variable,
@@ -191,7 +193,7 @@ class EndpointResolver:
         """The provider, empty if there is none, and the model's name there."""
         env = self._config.env
         prefix, slash, rest = name.partition("/")
-        if slash and (prefix in PROVIDERS or prefix in self._catalogue.providers):
+        if slash and (prefix in PROVIDERS or prefix in self._index.providers):
             return prefix, rest
         if options.base_url:
             return "openai", name
@@ -199,14 +201,14 @@ class EndpointResolver:
             return "", name
         if name.startswith("gemini-") and first_set(PROVIDERS["gemini"].keys, env):
             return "gemini", name
-        if entry := self._catalogue.find(name):
+        if entry := self._index.find(name):
             return entry.provider, name
         if first_set(PROVIDERS["openai"].bases, env):
             return "openai", name
         return next((owner for start, owner in _FAMILIES.items() if name.startswith(start)), ""), name
 
-    def _entry(self, prefix: str, model: str) -> Entry | None:
-        find = self._catalogue.find
+    def _entry(self, prefix: str, model: str) -> ModelEntry | None:
+        find = self._index.find
         prefix, model = prefix.replace("ollama_chat", "ollama"), model.removeprefix("responses/")
         if entry := find(f"{prefix}/{model}"):
             return entry
@@ -259,9 +261,9 @@ class EndpointResolver:
         if rest:
             if base := first_set(PROVIDERS["openai"].bases, self._config.env):
                 example = f"For the server at {base}, write openai/{prefix}/{rest}."
-            hint = suggest(prefix, {*PROVIDERS, *self._catalogue.providers, "local"})
+            hint = suggest(prefix, {*PROVIDERS, *self._index.providers, "local"})
             return f"Unknown provider '{prefix}' in the model '{prefix}/{rest}'.{hint} {example}"
-        bare = [known for known in self._catalogue.names() if "/" not in known]
+        bare = [known for known in self._index.names() if "/" not in known]
         return f"Unknown model '{one_line(full)}'.{suggest(prefix, [*aliases, *bare, 'local'])} {example}"
 
 
@@ -287,7 +289,7 @@ def _is_url(url: str) -> bool:
         return False
 
 
-def _info(name: str, entry: Entry | None) -> ModelInfo:
+def _info(name: str, entry: ModelEntry | None) -> ModelInfo:
     if entry is None:
         return ModelInfo(name)
     info = ModelInfo(name, entry.window or DEFAULT_WINDOW, entry.max_output, entry.tools, entry.vision)

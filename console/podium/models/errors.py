@@ -1,4 +1,4 @@
-"""What went wrong with a request, whether to try again, and how to say so."""
+"""The model errors, and how a failed request is classified for retrying."""
 
 import json
 import math
@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
-from podium.core.text import one_line
-from podium.models.endpoints import Endpoint
-from podium.models.types import ContextOverflow, LongWait, ModelError, Unexplained
+from podium.core.errors import PodiumError
 
 LONGEST_WAIT = 60
 """Seconds. Asked to wait longer, a run pauses."""
@@ -32,7 +30,30 @@ _BAD_KEY = re.compile(
 )
 _RETRY_DELAY = re.compile(r'retryDelay\W+([\d.]+)s"')
 _QUOTED = r"""["']: ?(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')"""
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
+
+
+class ModelError(PodiumError):
+    """One line that names the cause and the fix, and never holds a key."""
+
+    code = "model_error"
+    """The kind of failure, for logs and traces."""
+
+
+class ContextOverflow(ModelError):
+    """The request does not fit the model's window."""
+
+    def __init__(self, text: str, window: int | None = None) -> None:
+        super().__init__(text)
+        self.window = window
+        """The window, if the provider named it."""
+
+
+class Unexplained(ModelError):
+    """The provider refuses the request, for no cause that Podium knows."""
+
+
+class LongWait(ModelError):
+    """The provider asks for a longer wait than a run should sit through."""
 
 
 class Kind(Enum):
@@ -51,7 +72,7 @@ class Kind(Enum):
     REFUSED = auto()
 
 
-_RETRIES = {
+RETRIES = {
     Kind.UNREACHABLE: 2,
     Kind.SILENT: 2,
     Kind.CUT: math.inf,
@@ -61,6 +82,8 @@ _RETRIES = {
 
 
 class Fault(Exception):
+    """One failed attempt, as an adapter raises it. The last one is turned into a `ModelError`."""
+
     def __init__(self, kind: Kind, detail: str = "", status: int = 0, wait: float | None = None) -> None:
         super().__init__(kind.name)
         self.kind, self.detail, self.status, self.wait = kind, detail, status, wait
@@ -70,7 +93,7 @@ class Fault(Exception):
     @property
     def retries(self) -> float:
         """How many further attempts could help, at most."""
-        return 0 if (self.wait or 0) > LONGEST_WAIT else _RETRIES.get(self.kind, 0)
+        return 0 if (self.wait or 0) > LONGEST_WAIT else RETRIES.get(self.kind, 0)
 
     @property
     def headline(self) -> str:
@@ -156,72 +179,3 @@ def _wait(headers: Mapping[str, str], body: str) -> float | None:
         date = parsedate_tz(value)
         seconds = mktime_tz(date) - time.time() if date else math.nan
     return max(seconds, 0) if math.isfinite(seconds) else None
-
-
-def explain(fault: Fault, route: Endpoint, env: Mapping[str, str]) -> ModelError:
-    name, address = route.info.name, route.address
-    said = one_line(_redact(fault.detail, route, env), 300).rstrip(".")
-    why = f" ({said})" if said else ""
-    check_address = f"Check {route.base_variable}" if route.base_variable else "Check your network"
-    if (fault.wait or 0) > LONGEST_WAIT and fault.kind in _RETRIES:
-        return LongWait(
-            f"{name} {fault.headline} and asks for a wait of {_span(fault.wait or 0)}{why}. "
-            "Resume the run then, or with another model."
-        )
-    match fault.kind:
-        case Kind.OVERFLOW:
-            return ContextOverflow(
-                f"The request is too long for {name}{why}. Compact the conversation, or set its window.",
-                fault.window,
-            )
-        case Kind.UNREACHABLE if route.self_hosted or route.base_variable:
-            text = f"Cannot connect to {address} for {name}{why}. Start the server, or correct "
-            text += f"{route.base_variable or 'its address'}."
-        case Kind.UNREACHABLE:
-            text = f"Cannot connect to {address} for {name}{why}. Check your network and proxy."
-        case Kind.UNTRUSTED:
-            text = f"The certificate of {address} is not trusted{why}. {check_address}, or set SSL_CERT_FILE "
-            text += "to a PEM file that holds its authority."
-        case Kind.NOT_TLS:
-            text = f"{address} does not speak HTTPS. {check_address}: it may need http://."
-        case Kind.CUT if route.base_url.startswith("http:") and re.search("reset|was lost", said):
-            text = f"{name} {fault.headline}{why}. Check the server's log, and whether it needs https://."
-        case Kind.KEY if route.key:
-            text = f"{address} refused the API key for {name}{why}. Check {route.key_variable}."
-        case Kind.KEY:
-            option = "api_key_env in its [model_options] to the variable that holds the key"
-            text = f"{address} wants an API key for {name}{why}. Set {route.key_variable or option}."
-        case Kind.QUOTA:
-            text = f"The account behind {name} is out of credit{why}. Add credit, or use another model."
-        case Kind.MISSING | Kind.REFUSED if re.search(r"support.{0,20}(tool|function)|tool.choice", said):
-            text = f"{name} refused the tools{why}. Set native_tools = false for it."
-        case Kind.MISSING:
-            text = f"{address} does not serve the model '{route.model}'{why}. Check the model's name"
-            text += f" and {route.base_variable}." if route.base_variable else "."
-        case Kind.SILENT:
-            text = f"{name} timed out: {said}. Try again, or raise that option."
-        case Kind.GARBLED:
-            text = f"{address} did not answer as a model endpoint does{why}. {check_address}."
-        case Kind.REFUSED if "verified to stream" in said:
-            text = f"{name} refused to stream{why}. Set stream = false for it."
-        case Kind.REFUSED if re.search(r"max_(completion_)?tokens", said):
-            text = f"{name} refused the length asked for{why}. Set max_output for it."
-        case Kind.REFUSED:
-            text = f"{name} refused the request{why}. Check the model's name and options, or use another."
-            return Unexplained(text) if fault.status else ModelError(text)
-        case _:
-            text = f"{name} {fault.headline}{why}. Try again later, or use another model."
-    return ModelError(text)
-
-
-def _redact(text: str, route: Endpoint, env: Mapping[str, str]) -> str:
-    # Providers and proxies echo the key that they refuse.
-    secrets = {value.strip() for name, value in env.items() if _SECRET_NAME.search(name)}
-    for secret in sorted({route.key, *secrets}, key=len, reverse=True):
-        if len(secret) >= (4 if secret == route.key else 8):
-            text = text.replace(secret, "[key]")
-    return re.sub(r"(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s]+", "[key]", text)
-
-
-def _span(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} hours" if seconds >= 5400 else f"{math.ceil(seconds / 60)} minutes"

@@ -39,7 +39,7 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ModelEntry:
     name: str
     provider: str
     window: int | None = None
@@ -53,18 +53,18 @@ class Entry:
     """False for a model served only by OpenAI's Responses API."""
 
 
-class Catalogue:
+class ModelIndex:
     def __init__(self, cache: Path) -> None:
         self._path = cache / "model-index.tsv"
 
-    def find(self, name: str) -> Entry | None:
+    def find(self, name: str) -> ModelEntry | None:
         row = self._row(name)
         if isinstance(row, str):
             name, row = row, self._row(row)
         if not name or not isinstance(row, dict):
             return None
         row["rates"] = tuple(Rate(*rate) for rate in row["rates"])
-        return Entry(name, **row)
+        return ModelEntry(name, **row)
 
     def names(self) -> list[str]:
         return [line.partition("\t")[0] for line in self._index.split("\n")[2:-2]]

@@ -1,70 +1,69 @@
-"""One request to one model: its deadlines, and the only layer of retries."""
+"""Sends one request with deadlines and retries. No other layer retries."""
 
 import asyncio
 import contextlib
 import itertools
 import math
 import random
-from collections.abc import AsyncGenerator, Callable
-from typing import Any
+from collections.abc import AsyncGenerator
 
-from podium.models.adapters import openai_request
-from podium.models.adapters.openai_stream import MAX_REPLY_CHARS, Draft
+from podium.models.adapters.base import ModelAdapter
+from podium.models.deltas import Delta, KeepAlive
 from podium.models.endpoints import Endpoint
 from podium.models.errors import LONGEST_WAIT, Fault, Kind
+from podium.models.reply_builder import MAX_REPLY_CHARS, ReplyBuilder
 from podium.models.types import ModelReply, ModelRequest, Watcher
-
-Adapter = Callable[[Endpoint, dict[str, Any]], AsyncGenerator[Any]]
 
 
 async def send(
-    request: ModelRequest, route: Endpoint, adapter: Adapter, watcher: Watcher, retries: int
+    request: ModelRequest, endpoint: Endpoint, adapter: ModelAdapter, watcher: Watcher, retries: int
 ) -> ModelReply:
-    """Raises the last `Fault` once trying again is no use."""
+    """Return the reply, or raise the last `Fault` when no retry is left."""
     attempts = itertools.count(1)
     while True:
-        attempt, draft = next(attempts), Draft(watcher.text)
+        attempt, reply = next(attempts), ReplyBuilder(watcher.text)
         try:
-            # Written anew each time, because litellm changes what it is given.
-            await _receive(adapter(route, openai_request.body(request, route)), route, draft)
-            return draft.reply(request, route)
+            await _receive(adapter.stream(request, endpoint), endpoint, reply)
+            return reply.build(request, endpoint.info)
         except Fault as fault:
             allowed = min(retries, fault.retries)
-            if draft.previewed and watcher.restart:
+            if reply.text and watcher.text and watcher.restart:
                 watcher.restart()
             if attempt > allowed:
                 raise
             # Jitter keeps parallel agents from coming back all at once.
-            backoff = route.options.retry_seconds * 2 ** (attempt - 1) * random.uniform(1, 1.25)
+            backoff = endpoint.options.retry_seconds * 2 ** (attempt - 1) * random.uniform(1, 1.25)
             wait = min(backoff, LONGEST_WAIT) if fault.wait is None else fault.wait
             await _count_down(
-                wait, f"{route.info.name} {fault.headline}. Retry {attempt} of {allowed}", watcher
+                wait, f"{endpoint.info.name} {fault.headline}. Retry {attempt} of {allowed}", watcher
             )
 
 
-async def _receive(chunks: AsyncGenerator[Any], route: Endpoint, draft: Draft) -> None:
+async def _receive(deltas: AsyncGenerator[Delta], endpoint: Endpoint, reply: ReplyBuilder) -> None:
     loop = asyncio.get_running_loop()
     try:
-        async with contextlib.aclosing(chunks), asyncio.timeout(route.first_chunk_seconds) as deadline:
-            async for chunk in chunks:
-                before = draft.size
-                draft.add(chunk)
-                if draft.size > MAX_REPLY_CHARS:
-                    draft.finish = "length"
+        async with contextlib.aclosing(deltas), asyncio.timeout(endpoint.first_chunk_seconds) as deadline:
+            async for delta in deltas:
+                before = reply.size
+                reply.add(delta)
+                if reply.size > MAX_REPLY_CHARS:
+                    reply.stop = "length"
                     return
-                # Only content counts: a stalled server may go on sending empty chunks.
-                if draft.size > before:
-                    deadline.reschedule(loop.time() + route.idle_seconds)
-        if not draft.finish:
+                # Empty deltas do not count: a stalled server may go on sending them.
+                if reply.size > before:
+                    deadline.reschedule(loop.time() + endpoint.idle_seconds)
+                elif isinstance(delta, KeepAlive):
+                    deadline.reschedule(max(deadline.when() or 0, loop.time() + endpoint.idle_seconds))
+        if not reply.stop:
             raise Fault(Kind.CUT, "the stream ended early")
     except TimeoutError:
-        if not draft.finish:
-            option = "idle_seconds" if draft.size else "first_chunk_seconds"
-            raise Fault(Kind.SILENT, f"nothing came for {getattr(route, option):g} s ({option})") from None
+        if not reply.stop:
+            option = "idle_seconds" if reply.size else "first_chunk_seconds"
+            raise Fault(Kind.SILENT, f"nothing came for {getattr(endpoint, option):g} s ({option})") from None
     except Fault as fault:
         # A finished reply only lost its usage. One cut inside a call's arguments would likely be cut there
         # again, so it goes back to the model, which is asked for a shorter call.
-        if fault.kind is not Kind.CUT or not (draft.finish or draft.fragments.unfinished):
+        if fault.kind is not Kind.CUT or not (reply.stop or reply.inside_call):
             raise
 
 

@@ -1,11 +1,10 @@
-"""What the rest of Podium knows about models: requests, replies, limits and errors."""
+"""What the rest of Podium knows about models: requests, replies and limits."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from podium.core.errors import PodiumError
 from podium.core.messages import Message, ToolSpec, Usage
 from podium.models.pricing import Rate
 
@@ -78,27 +77,3 @@ class ModelConfig:
     options: Mapping[str, Mapping[str, Any]]
     """By model name or alias. Prices here are dollars for a million tokens."""
     cache: Path
-
-
-class ModelError(PodiumError):
-    """One line that names the cause and the fix, and never holds a key."""
-
-    code = "model_error"
-    """The kind of failure, for logs and traces."""
-
-
-class ContextOverflow(ModelError):
-    """The request does not fit the model's window."""
-
-    def __init__(self, text: str, window: int | None = None) -> None:
-        super().__init__(text)
-        self.window = window
-        """The window, if the provider named it."""
-
-
-class Unexplained(ModelError):
-    """The provider refuses the request, for no cause that Podium knows."""
-
-
-class LongWait(ModelError):
-    """The provider asks for a longer wait than a run should sit through."""

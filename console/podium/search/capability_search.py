@@ -3,19 +3,16 @@
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from podium.core.text import clean
-from podium.memory.service import Memory
-from podium.search.embedder import BRIEF
+from podium.search.embedder import BRIEF, Embedder
 from podium.search.types import Entry, EntryKind, Hit
-from podium.search.vector_cache import Features
+from podium.search.vector_cache import VectorCache
 
 if TYPE_CHECKING:
     from podium.search.ranking import Ranker
-
-__all__ = ["Catalogue", "Entry", "EntryKind", "Hit"]
 
 MAX_QUERY = 800
 MAX_TOGETHER = 12
@@ -23,12 +20,13 @@ FIRST_FILL, LATER_FILL = 20.0, 1.0
 """Seconds that a search spends embedding new entries. Those left over are matched by keyword meanwhile."""
 
 
-class Catalogue:
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        path = memory.store.db.path.with_name("catalogue.db")
-        self._features = Features(path, memory.store.space, memory.report)
-        memory.databases.append(self._features.db)
+class CapabilitySearch:
+    """`off_loop(function, *args)` runs blocking work on a thread."""
+
+    def __init__(
+        self, embedder: Embedder, cache: VectorCache, off_loop: Callable[..., Awaitable[Any]]
+    ) -> None:
+        self._embedder, self._cache, self._off_loop = embedder, cache, off_loop
         self._entries: Sequence[Entry] = ()
         self._kinds: dict[str, list[int]] = {}
         self._ranker: Ranker | None = None
@@ -68,14 +66,14 @@ class Catalogue:
             if len(query) > MAX_QUERY:
                 # What is asked stands before or after what is pasted.
                 query = f"{query[: MAX_QUERY * 5 // 8]}\n{query[-MAX_QUERY * 3 // 8 :]}"
-            found |= await self._memory.off_loop(self._rank, entries, clean(query), wanted, rank)
+            found |= await self._off_loop(self._rank, entries, clean(query), wanted, rank)
         return found
 
     async def used_together(self, tools: Sequence[str]) -> None:
         """Record that one task used these tools, so that a match on one brings the others nearer."""
         names = list(dict.fromkeys(map(clean, tools)))[:MAX_TOGETHER]
         if len(names) > 1:
-            await self._memory.off_loop(self._features.used_together, names)
+            await self._off_loop(self._cache.used_together, names)
 
     def _rank(
         self,
@@ -85,21 +83,21 @@ class Catalogue:
         patient: bool,
     ) -> dict[EntryKind, list[Hit]]:
         from podium.search.ranking import Ranker
-        from podium.search.scorers import Vectors
+        from podium.search.scorers import VectorScorer
 
-        embedder = self._memory.embedder
+        embedder = self._embedder
         model = embedder.load(BRIEF * 4 if patient else BRIEF)
         with self._lock:
             ranker = self._ranker
             if not ranker or (ranker.entries is not entries and ranker.entries != entries):
-                ranker = self._ranker = Ranker(entries, self._features)
+                ranker = self._ranker = Ranker(entries, self._cache)
             ranker.entries = entries
             if not model:
                 ranker.vectors = None
             elif not ranker.vectors or ranker.vectors.model is not model:
-                ranker.vectors = Vectors(entries, model)
+                ranker.vectors = VectorScorer(entries, model)
             if ranker.vectors:
                 seconds = math.inf if patient else self._patience
-                left = ranker.vectors.fill(embedder, self._features, seconds, lambda: self._memory.closed)
+                left = ranker.vectors.fill(embedder, self._cache, seconds)
                 self._patience = LATER_FILL if left else FIRST_FILL
             return ranker.rank(query, wanted, embedder)

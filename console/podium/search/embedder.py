@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from podium.core.text import one_line
-from podium.memory.items import digest
+from podium.core.text import digest, one_line
 from podium.search import embedder_download
 from podium.search.glossary import in_english, legible_share
 from podium.storage.paths import Paths
@@ -78,7 +77,7 @@ class Embedder:
         self._lock = threading.Lock()
         self._download: threading.Thread | None = None
         self._asked = self._retry = 0.0
-        self._closed = False
+        self.closed = False
 
     def load(self, patience: float = BRIEF) -> Model | None:
         """Blocks while the model loads, and for a download until it is `patience` seconds old."""
@@ -103,7 +102,7 @@ class Embedder:
             return None
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
 
     @property
     def awaits_download(self) -> bool:
@@ -151,11 +150,11 @@ class Embedder:
         with suppress(OSError):
             if patience <= BRIEF and time.time() - slow.stat().st_mtime < PATIENT:
                 return False
-        while download.is_alive() and not self._closed and time.monotonic() < self._asked + patience:
+        while download.is_alive() and not self.closed and time.monotonic() < self._asked + patience:
             download.join(0.05)
         if embedder_download.cached(repo, self._env):
             return True
-        if not self._closed:
+        if not self.closed:
             slow.touch(0o600)
         return False
 

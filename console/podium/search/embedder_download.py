@@ -1,8 +1,9 @@
 """Finding an ONNX embedder in a folder or the Hugging Face cache, and downloading it there."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
+
+from podium.workspace.library_imports import importing
 
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 
@@ -28,13 +29,14 @@ def cached(repo: str, env: Mapping[str, str]) -> Path | None:
 
 
 def download(repo: str, env: Mapping[str, str]) -> None:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
-    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
-    from huggingface_hub.utils import disable_progress_bars
+    with importing("huggingface_hub"):
+        from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+        from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
+        from huggingface_hub.utils import tqdm
 
-    # Its bars and warnings would paint over the console.
-    disable_progress_bars()
-    logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
+    class NoBar(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: object, **options: object) -> None:
+            super().__init__(*args, **options | {"disable": True})
 
     try:
         # One try, as a download would retry for over 20 s to learn that there is no network.
@@ -47,7 +49,9 @@ def download(repo: str, env: Mapping[str, str]) -> None:
 
     def fetch(name: str) -> bool:
         try:
-            hf_hub_download(repo, name, cache_dir=cache_folder(env), endpoint=env.get("HF_ENDPOINT"))
+            hf_hub_download(
+                repo, name, cache_dir=cache_folder(env), endpoint=env.get("HF_ENDPOINT"), tqdm_class=NoBar
+            )
         except RemoteEntryNotFoundError:
             return False
         except LocalEntryNotFoundError as error:

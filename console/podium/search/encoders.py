@@ -1,27 +1,24 @@
 """The models that turn text into unit vectors: ONNX on this machine, or any that litellm reaches."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
-
 from podium.search.tokenizer import terms
+from podium.workspace.library_imports import import_litellm, importing
+
+with importing("numpy"):
+    import numpy as np
+    from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from tokenizers import Encoding
 
 Matrix = NDArray[np.float32]
 MAX_TOKENS = 256
-
-# Our matrices are small: on a busy machine, BLAS threads spend far longer spinning than multiplying.
-threadpool_limits(1, "blas")
 
 
 class Encoder(Protocol):
@@ -39,11 +36,12 @@ class OnnxEncoder:
     batch = 16
 
     def __init__(self, folder: Path, model: Path) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
         from tokenizers import Tokenizer
 
-        onnxruntime.disable_telemetry_events()
+        with importing("onnxruntime", ORT_DISABLE_TELEMETRY="1"):
+            import onnxruntime
+
+            onnxruntime.disable_telemetry_events()
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
@@ -89,13 +87,7 @@ class LitellmEncoder:
     batch = 64
 
     def __init__(self, model: str, env: Mapping[str, str]) -> None:
-        # Without these, importing litellm goes online and loads a .env.
-        os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-        import litellm
-
-        litellm.suppress_debug_info = True
+        litellm = import_litellm()
         self._embedding = litellm.embedding
         try:
             provider = litellm.get_llm_provider(model)[1].upper()

@@ -12,10 +12,10 @@ from podium.core.text import one_line
 from podium.search.embedder import Embedder
 from podium.search.encoders import Matrix
 from podium.search.glossary import glosses
-from podium.search.scorers import Rows, Vectors, Words
+from podium.search.scorers import KeywordScorer, Rows, VectorScorer
 from podium.search.tokenizer import clauses, terms
 from podium.search.types import NO_MATCH, Entry, EntryKind, Hit
-from podium.search.vector_cache import Features
+from podium.search.vector_cache import VectorCache
 
 # A score is in units of the cosine of whole texts.
 FINE = 1.15
@@ -36,7 +36,7 @@ LINKED, GROUPED, USED = 0.5, 0.15, 0.8
 
 
 @dataclass(frozen=True)
-class Piece:
+class QueryPart:
     """The request, or one clause of it."""
 
     text: str
@@ -46,11 +46,11 @@ class Piece:
 
 
 class Ranker:
-    def __init__(self, entries: Sequence[Entry], features: Features) -> None:
+    def __init__(self, entries: Sequence[Entry], cache: VectorCache) -> None:
         self.entries = entries
-        self.vectors: Vectors | None = None
-        self._features = features
-        self._words = Words(entries)
+        self.vectors: VectorScorer | None = None
+        self._cache = cache
+        self._words = KeywordScorer(entries)
         self._rows = {entry.key: row for row, entry in enumerate(entries)}
         self._linking: dict[str, list[int]] = defaultdict(list)
         for row, entry in enumerate(entries):
@@ -62,15 +62,15 @@ class Ranker:
     ) -> dict[EntryKind, list[Hit]]:
         """For each kind, the best `limit` of its `rows`."""
         pools = {kind: (np.array(rows, dtype=np.intp), limit) for kind, (rows, limit) in wanted.items()}
-        pieces = self._pieces(query, embedder)
-        scores = np.stack([self._coarse(piece) for piece in pieces])
-        read = {at: piece.vectors for at, piece in enumerate(pieces) if piece.vectors is not None}
+        parts = self._parts(query, embedder)
+        scores = np.stack([self._coarse(part) for part in parts])
+        read = {at: part.vectors for at, part in enumerate(parts) if part.vectors is not None}
         if self.vectors and read:
             rough = _shared(scores)[0]
             lists = [_best(rough, rows, limit * SHORTLIST + 8) for rows, limit in pools.values()]
             shortlist = np.unique(np.concatenate([*lists, _best(rough, np.arange(len(rough)), SEEDS)]))
             for at, fine in zip(read, self.vectors.fine(list(read.values()), shortlist), strict=True):
-                scores[at, shortlist] += FINE * pieces[at].trust * np.maximum(fine, 0)
+                scores[at, shortlist] += FINE * parts[at].trust * np.maximum(fine, 0)
         final, leading = _shared(scores)
         lifted = self._lift(final)
         said = _said(query)
@@ -79,33 +79,31 @@ class Ranker:
             shared = [word for term, word in said.items() if term in self._words.terms[row]][:4]
             reasons = ["meaning"] if read and final[row] >= STRONG / 2 else []
             reasons += [f"words: {', '.join(shared)}"] if shared else []
-            reasons += (
-                [f"for “{one_line(pieces[leading[row]].text, 40)}”"] if leading[row] and reasons else []
-            )
+            reasons += [f"for “{one_line(parts[leading[row]].text, 40)}”"] if leading[row] and reasons else []
             reasons += [lifted[row]] if row in lifted else []
             return Hit(self.entries[row], round(float(final[row]), 3), "; ".join(reasons) or NO_MATCH)
 
         return {kind: [hit(row) for row in _best(final, *pool).tolist()] for kind, pool in pools.items()}
 
-    def _pieces(self, query: str, embedder: Embedder) -> list[Piece]:
+    def _parts(self, query: str, embedder: Embedder) -> list[QueryPart]:
         steps = clauses(query, CLAUSES)
         texts = [query, *steps] if len(steps) > 1 else [query]
         if not self.vectors:
-            return [Piece(text, None, 0) for text in texts]
+            return [QueryPart(text, None, 0) for text in texts]
         model = self.vectors.model
         trusts = {text: min(1.0, 2 * model.reads(text)) for text in texts}
         legible = [text for text in trusts if trusts[text] and text.strip()]
         encoded = embedder.embed(model, legible) if legible else None
         vectors = dict(zip(legible, encoded or (), strict=False))
-        return [Piece(text, vectors.get(text), trusts[text] * (text in vectors)) for text in texts]
+        return [QueryPart(text, vectors.get(text), trusts[text] * (text in vectors)) for text in texts]
 
-    def _coarse(self, piece: Piece) -> Matrix:
-        words: Matrix = np.sqrt(self._words.score(piece.text))
-        if not self.vectors or piece.vectors is None:
+    def _coarse(self, part: QueryPart) -> Matrix:
+        words: Matrix = np.sqrt(self._words.score(part.text))
+        if not self.vectors or part.vectors is None:
             return WORDS_ALONE * words
-        unread = 1 - self.vectors.model.reads(piece.text)
-        return (WORDS + (WORDS_ALONE - WORDS) * unread) * words + piece.trust * self.vectors.coarse(
-            piece.vectors
+        unread = 1 - self.vectors.model.reads(part.text)
+        return (WORDS + (WORDS_ALONE - WORDS) * unread) * words + part.trust * self.vectors.coarse(
+            part.vectors
         )
 
     def _lift(self, scores: Matrix) -> dict[int, str]:
@@ -133,15 +131,15 @@ class Ranker:
             if key.startswith("server:"):
                 yield spread(self._linking[key], GROUPED, f"same server as {entry.name}")
         if entry.kind == "tool":
-            for name, times in self._features.companions(entry.name).items():
+            for name, times in self._cache.companions(entry.name).items():
                 if (row := self._rows.get(f"tool:{name}")) is not None:
                     yield spread([row], USED * times / (times + 1), f"used with {entry.name} before")
 
 
 def _shared(scores: Matrix) -> tuple[Matrix, Rows]:
-    """One score for each entry from one for each piece, and the piece that gave it most.
+    """One score for each entry from one for each part, and the part that gave it most.
 
-    Each piece has a fixed amount of belief to spread over the entries. So a loud step cannot crowd out a
+    Each part has a fixed amount of belief to spread over the entries. So a loud step cannot crowd out a
     quiet one, and a clause that says nothing spreads its share too thinly to matter.
     """
     if len(scores) == 1:

@@ -1,21 +1,20 @@
-"""How well each entry of a catalogue fits one piece of text: by its words, and by its meaning."""
+"""How well each entry of a catalogue fits one part of text: by its words, and by its meaning."""
 
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from podium.core.text import clean
-from podium.memory.items import digest
+from podium.core.text import clean, digest
 from podium.search.embedder import Embedder, Model
 from podium.search.encoders import Matrix, pack, unit
 from podium.search.glossary import glosses
 from podium.search.tokenizer import spaced, terms, weight
 from podium.search.types import Entry
-from podium.search.vector_cache import Features
+from podium.search.vector_cache import VectorCache
 
 Rows = NDArray[np.intp]
 DESCRIPTION = 600
@@ -32,7 +31,7 @@ def bilingual(text: str) -> list[str]:
     return terms(f"{text} {glosses(text)}")
 
 
-class Words:
+class KeywordScorer:
     """BM25."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
@@ -60,7 +59,7 @@ class Words:
         return scores
 
 
-class Vectors:
+class VectorScorer:
     """Each entry's vector, and those of its tokens from the same pass of the model."""
 
     def __init__(self, entries: Sequence[Entry], model: Model) -> None:
@@ -77,14 +76,14 @@ class Vectors:
         self._shares = np.zeros((len(entries), depth), dtype=np.float32)
         self._breadth = np.zeros(len(entries), dtype=np.float32)
 
-    def fill(self, embedder: Embedder, features: Features, seconds: float, stop: Callable[[], bool]) -> int:
+    def fill(self, embedder: Embedder, cache: VectorCache, seconds: float) -> int:
         """Load what was embedded before and embed the rest, for a while. Returns how many are left."""
         if not self._missing:
             return 0
         deadline = time.monotonic() + seconds
-        known = features.load(self._keys[row] for row in self._missing)
+        known = cache.load(self._keys[row] for row in self._missing)
         self._missing = [row for row in self._missing if not self._take(row, known.get(self._keys[row], b""))]
-        while self._missing and time.monotonic() < deadline and not stop():
+        while self._missing and time.monotonic() < deadline and not embedder.closed:
             rows = self._missing[:64]
             encoded = embedder.embed(self.model, [self._texts[row] for row in rows])
             if not encoded:
@@ -93,7 +92,7 @@ class Vectors:
                 self._keys[row]: _packed(vectors, self.model.encoder.tokens(self._texts[row]))
                 for row, vectors in zip(rows, encoded, strict=True)
             }
-            features.save(made)
+            cache.save(made)
             for row in rows:
                 self._take(row, made[self._keys[row]])
             del self._missing[:64]

@@ -20,7 +20,7 @@ SCHEMA = (
 KEPT = 20_000
 
 
-class Features:
+class VectorCache:
     """All of it can be done without, so a failure is reported and the search goes on."""
 
     def __init__(self, path: Path, space: str, report: Callable[[str], None]) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from podium.models.embedded.convert import convert
 from podium.models.embedded.download import choose_gguf
-from podium.models.types import ModelError
+from podium.models.errors import ModelError
 from tests.models.embedded.tiny import make_model
 
 

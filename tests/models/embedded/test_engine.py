@@ -14,7 +14,8 @@ from podium.models.client import Models
 from podium.models.embedded.convert import convert
 from podium.models.embedded.engine import Embedded
 from podium.models.embedded.installed import DEFAULT, FALLBACK
-from podium.models.types import ModelConfig, ModelError, ModelRequest, Watcher
+from podium.models.errors import ModelError
+from podium.models.types import ModelConfig, ModelRequest, Watcher
 from tests.models.embedded.tiny import Hub, make_model
 
 CACHE = Path(__file__).parents[3] / ".cache" / "podium"

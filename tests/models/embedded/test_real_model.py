@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from podium.models.embedded.engine import child_environment
-from podium.models.embedded.installed import FALLBACK, Shelf
+from podium.models.embedded.installed import FALLBACK, InstalledModels
 from podium.models.embedded.prepare import prepare
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -20,9 +20,9 @@ CACHE = Path(__file__).parents[3] / ".cache" / "podium"
 @pytest.fixture
 def podium(tmp_path, monkeypatch):
     # As after a fallback, so that `local` is the same model on a machine that could fetch the default.
-    shelf = Shelf(CACHE)
-    prepare(FALLBACK, shelf, print)
-    shelf.fell_back.touch()
+    installed = InstalledModels(CACHE)
+    prepare(FALLBACK, installed, print)
+    installed.fell_back.touch()
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     Path("notes.txt").write_text("The launch is on 14 March.\nThe budget owner is Priya.\n")

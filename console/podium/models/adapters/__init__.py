@@ -1,1 +1,7 @@
 """One adapter for each wire format."""
+
+ADAPTERS = {
+    "openai_chat": "podium.models.adapters.openai_chat:OpenAIChatAdapter",
+    "litellm": "podium.models.adapters.litellm_bridge:LitellmAdapter",
+}
+"""The `ModelAdapter` for each `Endpoint.api`. Its module is imported on first use, off the event loop."""

@@ -6,21 +6,20 @@ tasks and clients bound to that loop. Kept apart, none of that reaches the conso
 
 import asyncio
 import contextlib
-import gc
-import importlib
 import json
-import logging
-import os
 import sys
 import threading
-import warnings
 from collections.abc import AsyncGenerator, Callable, Iterator
 from functools import cache
 from typing import Any
 
+from podium.models.adapters import openai_request, openai_stream
+from podium.models.adapters.base import ModelAdapter
+from podium.models.deltas import Delta
 from podium.models.endpoints import Endpoint
-from podium.models.errors import Fault, Kind, from_connecting, from_event, from_status
-from podium.models.types import ModelError
+from podium.models.errors import Fault, Kind, ModelError, from_connecting, from_event, from_status
+from podium.models.types import ModelRequest
+from podium.workspace.library_imports import import_litellm
 
 _IMPORT_SECONDS = 300
 _END = object()
@@ -48,42 +47,31 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 @cache
 def _litellm() -> Any:
-    # Without these it fetches data from the internet, and loads a .env that Podium may not trust.
-    os.environ.update(
-        LITELLM_OFFLINE_MODE="true", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION"
-    )
-    # The import makes a million objects that live for good: collecting among them only stalls other threads.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        litellm: Any = importlib.import_module("litellm")
-    finally:
-        gc.freeze()
-        if collecting:
-            gc.enable()
-    litellm.suppress_debug_info = True
-    litellm.drop_params = True
+    litellm = import_litellm()
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
-    for name in ("LiteLLM", "LiteLLM EndpointResolver", "LiteLLM Proxy"):
-        logging.getLogger(name).disabled = True
-    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
     return litellm
 
 
-async def load() -> None:
-    async def there() -> None:
-        _litellm()
+class LitellmAdapter(ModelAdapter):
+    async def prepare(self, endpoint: Endpoint) -> None:
+        async def load() -> None:
+            _litellm()
 
-    try:
-        future = asyncio.run_coroutine_threadsafe(there(), _loop())
-        await asyncio.wait_for(asyncio.wrap_future(future), _IMPORT_SECONDS)
-    except (ImportError, TimeoutError) as error:
-        raise ModelError(
-            f"litellm could not be loaded ({error or 'timed out'}). Reinstall Podium."
-        ) from error
+        try:
+            future = asyncio.run_coroutine_threadsafe(load(), _loop())
+            await asyncio.wait_for(asyncio.wrap_future(future), _IMPORT_SECONDS)
+        except (ImportError, TimeoutError) as error:
+            cause = str(error) or "timed out"
+            raise ModelError(f"litellm could not be loaded ({cause}). Reinstall Podium.") from error
+
+    def stream(self, request: ModelRequest, endpoint: Endpoint) -> AsyncGenerator[Delta]:
+        return openai_stream.decode(_chunks(endpoint, openai_request.body(request, endpoint)), endpoint)
+
+    async def close(self) -> None:
+        """litellm's loop and clients are shared by the whole process, and stay open."""
 
 
-async def chunks(route: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
+async def _chunks(endpoint: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
     here = asyncio.get_running_loop()
     queue: asyncio.Queue[Any] = asyncio.Queue()
 
@@ -92,7 +80,7 @@ async def chunks(route: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
             here.call_soon_threadsafe(queue.put_nowait, item)
 
     future = asyncio.run_coroutine_threadsafe(
-        _call(_arguments(route, body), route.certificates, post), _loop()
+        _call(_arguments(endpoint, body), endpoint.certificates, post), _loop()
     )
     try:
         while (item := await queue.get()) is not _END:
@@ -103,21 +91,23 @@ async def chunks(route: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
         future.cancel()
 
 
-def _arguments(route: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
-    # litellm's own Ollama routes use another API, and ask the server about the model first.
-    provider = "openai" if route.self_hosted else route.provider
+def _arguments(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
+    # litellm's own Ollama providers use another API, and ask the server about the model first.
+    provider = "openai" if endpoint.self_hosted else endpoint.provider
     arguments = (
-        body | route.settings | {"model": f"{provider}/{route.model}", "num_retries": 0, "max_retries": 0}
+        body
+        | endpoint.settings
+        | {"model": f"{provider}/{endpoint.model}", "num_retries": 0, "max_retries": 0, "drop_params": True}
     )
     # Podium's deadlines decide; this only outlasts them.
-    arguments["timeout"] = max(route.first_chunk_seconds, route.idle_seconds) + 60
-    if route.base_variable or route.self_hosted:
+    arguments["timeout"] = max(endpoint.first_chunk_seconds, endpoint.idle_seconds) + 60
+    if endpoint.base_variable or endpoint.self_hosted:
         # With no key given, litellm would send this address whichever one is in the environment.
-        arguments |= {"api_base": route.base_url, "api_key": route.key or "none"}
-        if provider == "openai" and not route.model.startswith("responses/"):
+        arguments |= {"api_base": endpoint.base_url, "api_key": endpoint.key or "none"}
+        if provider == "openai" and not endpoint.model.startswith("responses/"):
             arguments["_skip_responses_api_bridge"] = True
-    elif route.key:
-        arguments["api_key"] = route.key
+    elif endpoint.key:
+        arguments["api_key"] = endpoint.key
     return arguments
 
 

@@ -1,4 +1,4 @@
-"""The small adapter: OpenAI-compatible chat completions over httpx, without litellm's import time."""
+"""The adapter for OpenAI-compatible chat completions over httpx, without litellm's import time."""
 
 import asyncio
 import base64
@@ -16,9 +16,13 @@ from typing import Any
 import httpx
 from pydantic_core import to_json
 
-from podium.models.adapters.openai_stream import MAX_REPLY_CHARS
+from podium.models.adapters import openai_request, openai_stream
+from podium.models.adapters.base import ModelAdapter
+from podium.models.deltas import Delta
 from podium.models.endpoints import Endpoint
 from podium.models.errors import Fault, Kind, from_connecting, from_status
+from podium.models.reply_builder import MAX_REPLY_CHARS
+from podium.models.types import ModelRequest
 
 _CONNECT_SECONDS = 15
 _MAX_BODY_BYTES = 8 * MAX_REPLY_CHARS
@@ -26,16 +30,15 @@ _OPTIONAL = re.compile(r"\b(stream_options|temperature|max_completion_tokens)\b"
 _DONE = {"choices": [{"finish_reason": "stop"}]}
 
 
-def prepare(route: Endpoint) -> None:
-    """Do, off the event loop, the loading that a first request would do on it."""
+def _preload(endpoint: Endpoint) -> None:
     for module in ("httpcore", "anyio._backends._asyncio"):
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
-    _tls(_secure(route), route.certificates)
+    _tls(_secure(endpoint), endpoint.certificates)
 
 
-def _secure(route: Endpoint) -> bool:
-    return route.base_url.lower().startswith("https:")
+def _secure(endpoint: Endpoint) -> bool:
+    return endpoint.base_url.lower().startswith("https:")
 
 
 @cache
@@ -55,20 +58,26 @@ def _proxy(scheme: str, host: str) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
-class Direct:
+class OpenAIChatAdapter(ModelAdapter):
     def __init__(self) -> None:
         # httpx's own pool rescans every connection at each request, which is quadratic in a wide plan.
         # So each transport here holds one connection, and there is no cap on their number.
         self._idle: dict[str, list[httpx.AsyncHTTPTransport]] = defaultdict(list)
         self._unwanted: dict[str, set[str]] = defaultdict(set)
 
-    async def chunks(self, route: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
-        idle, unwanted = self._idle[route.base_url], self._unwanted[route.info.name]
-        transport = idle.pop() if idle else _transport(route)
+    async def prepare(self, endpoint: Endpoint) -> None:
+        await asyncio.to_thread(_preload, endpoint)
+
+    def stream(self, request: ModelRequest, endpoint: Endpoint) -> AsyncGenerator[Delta]:
+        return openai_stream.decode(self._post(endpoint, openai_request.body(request, endpoint)), endpoint)
+
+    async def _post(self, endpoint: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
+        idle, unwanted = self._idle[endpoint.base_url], self._unwanted[endpoint.info.name]
+        transport = idle.pop() if idle else _transport(endpoint)
         try:
             while True:
                 sent = _without(body, unwanted)
-                response = await transport.handle_async_request(_request(route, sent))
+                response = await transport.handle_async_request(_request(endpoint, sent))
                 async with contextlib.aclosing(response):
                     if response.status_code == 200:
                         async for chunk in _chunks(response):
@@ -94,11 +103,11 @@ class Direct:
                 await transports.pop().aclose()
 
 
-def _transport(route: Endpoint) -> httpx.AsyncHTTPTransport:
+def _transport(endpoint: Endpoint) -> httpx.AsyncHTTPTransport:
     try:
-        url = httpx.URL(route.base_url)
+        url = httpx.URL(endpoint.base_url)
         return httpx.AsyncHTTPTransport(
-            verify=_tls(_secure(route), route.certificates),
+            verify=_tls(_secure(endpoint), endpoint.certificates),
             proxy=_proxy(url.scheme, url.host),
             limits=httpx.Limits(keepalive_expiry=30),
         )
@@ -112,11 +121,11 @@ def _without(body: dict[str, Any], unwanted: set[str]) -> dict[str, Any]:
     return {renamed.get(key, key): value for key, value in body.items() if key not in dropped}
 
 
-def _request(route: Endpoint, body: dict[str, Any]) -> httpx.Request:
-    base = httpx.URL(route.base_url)
+def _request(endpoint: Endpoint, body: dict[str, Any]) -> httpx.Request:
+    base = httpx.URL(endpoint.base_url)
     headers = {"Content-Type": "application/json", "User-Agent": "podium"}
-    if route.key:
-        headers["Authorization"] = f"Bearer {route.key}"
+    if endpoint.key:
+        headers["Authorization"] = f"Bearer {endpoint.key}"
     elif base.username:
         headers["Authorization"] = (
             "Basic " + base64.b64encode(f"{base.username}:{base.password}".encode()).decode()

@@ -1,59 +1,53 @@
-"""One reply, put together from OpenAI-shaped chunks. Both adapters feed it."""
+"""Decodes OpenAI-shaped chunks, from the chat API or from litellm, into deltas."""
 
+import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
-from podium.core.messages import Message, Usage
-from podium.core.text import clean, clean_data
-from podium.models.adapters.openai_tool_calls import Fragments
-from podium.models.compaction import count, estimate
+from podium.models.adapters.openai_tool_calls import ToolCallFragments
+from podium.models.deltas import Delta, ProviderItems, ReasoningDelta, Stop, TextDelta, TokenUsage
 from podium.models.endpoints import Endpoint
 from podium.models.errors import Fault, Kind, from_event
-from podium.models.types import ModelReply, ModelRequest
 
-MAX_REPLY_CHARS = 4_000_000
-# vLLM's and DeepSeek's words for a reply that the server gave up on. Both then close the stream tidily.
+# vLLM's and DeepSeek's words for a reply that the server gave up on. Both then close the stream normally.
 _ABANDONED = ("abort", "insufficient_system_resource")
+_CUT_SHORT = {"length": Stop("length"), "content_filter": Stop("filtered")}
 
 
-class Draft:
-    def __init__(self, preview: Callable[[str], None] | None = None) -> None:
-        self.size = 0
-        """Characters so far, of text, reasoning and calls."""
-        self.finish = ""
-        """Why the model stopped. Empty until it says."""
-        self.previewed = False
-        self.fragments = Fragments()
-        self._preview = preview
-        self._text: list[str] = []
+async def decode(chunks: AsyncGenerator[Any], endpoint: Endpoint) -> AsyncGenerator[Delta]:
+    """A chunk may also be a whole reply."""
+    decoder = _Decoder(billed=endpoint.provider == "openrouter")
+    async with contextlib.aclosing(chunks):
+        async for chunk in chunks:
+            try:
+                deltas = list(decoder.read(chunk))
+            except (AttributeError, KeyError, TypeError):
+                raise Fault(Kind.GARBLED, json.dumps(chunk, default=str)) from None
+            for delta in deltas:
+                yield delta
+
+
+class _Decoder:
+    def __init__(self, *, billed: bool) -> None:
+        self._billed = billed
+        self._fragments = ToolCallFragments()
         self._reasoning: dict[str, list[str]] = defaultdict(list)
         self._blocks: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._signatures: list[str] = []
         self._usage: dict[str, Any] = {}
+        self._stopped = self._unsent = False
 
-    def add(self, chunk: Any) -> None:
-        """Take a streamed chunk, or a whole reply."""
-        try:
-            text = self._read(chunk)
-        except (AttributeError, KeyError, TypeError):
-            raise Fault(Kind.GARBLED, json.dumps(chunk, default=str)) from None
-        if text:
-            self._text.append(text)
-            self.size += len(text)
-            if self._preview:
-                self.previewed = True
-                self._preview(clean(text))
-
-    def _read(self, chunk: dict[str, Any]) -> str:
+    def read(self, chunk: dict[str, Any]) -> Iterator[Delta]:
         if chunk.get("error") or chunk.get("object") == "error":
             raise from_event(chunk.get("error") or chunk)
-        # A count of zero means "not counted", but a cost of zero is a price.
-        usage = (chunk.get("usage") or {}).items()
-        self._usage |= {key: value for key, value in usage if value or (key, value) == ("cost", 0)}
+        if usage := chunk.get("usage"):
+            # A count of zero means "not counted", but a cost of zero is a price.
+            self._usage |= {key: n for key, n in usage.items() if n or (key, n) == ("cost", 0)}
+            yield _usage(self._usage, billed=self._billed)
         if not chunk.get("choices"):
-            return ""
+            return
         choice = chunk["choices"][0]
         if choice.get("error") or choice.get("finish_reason") == "error":
             raise from_event(choice.get("error") or "the provider ended the reply with an error")
@@ -61,32 +55,37 @@ class Draft:
             raise Fault(Kind.SERVER, f"the server ended the reply early: {reason}")
         whole = not choice.get("delta") and bool(choice.get("message"))
         delta = choice["message"] if whole else choice.get("delta") or {}
-        self.finish = choice.get("finish_reason") or self.finish or ("stop" if whole else "")
+        stop = reason or (whole and not self._stopped)
+        self._stopped |= bool(stop)
+        thoughts = self._read_reasoning(delta)
+        content = delta.get("content") or delta.get("refusal") or ""
+        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        fragments = delta.get("tool_calls") or ()
+        # Not for each piece of reasoning, as joining all the pieces every time is quadratic.
+        if self._unsent and (text or fragments or self._stopped):
+            self._unsent = False
+            yield ProviderItems(self._provider())
+        yield from map(ReasoningDelta, thoughts)
+        yield from filter(None, (self._fragments.add(fragment, whole=whole) for fragment in fragments))
+        if text:
+            yield TextDelta(text)
+        if stop:
+            yield _CUT_SHORT.get(reason) or Stop("end")
+
+    def _read_reasoning(self, delta: dict[str, Any]) -> list[str]:
+        pieces = []
         for key in ("reasoning_content", "reasoning"):
             if (piece := delta.get(key)) and isinstance(piece, str):
                 self._reasoning[key].append(piece)
-                self.size += len(piece)
+                pieces.append(piece)
         for key in ("thinking_blocks", "reasoning_details", "reasoning_items"):
             for block in delta.get(key) or ():
                 self._blocks[key].append(dict(block.items()))
-        self._signatures += (delta.get("provider_specific_fields") or {}).get("thought_signatures") or ()
-        for fragment in delta.get("tool_calls") or ():
-            self.size += self.fragments.add(fragment, whole=whole)
-        content = delta.get("content") or delta.get("refusal") or ""
-        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-
-    def reply(self, request: ModelRequest, route: Endpoint) -> ModelReply:
-        cut = self.finish in ("", "length", "content_filter")
-        message = Message(
-            role="assistant",
-            content=clean("".join(self._text)),
-            calls=self.fragments.calls(cut=cut),
-            model=route.info.name,
-            provider=clean_data(self._provider()),
-        )
-        if self.finish == "content_filter" and not message.calls:
-            raise Fault(Kind.REFUSED, "the provider's content filter withheld the reply")
-        return ModelReply(message, self._spent(request, route, message), truncated=cut)
+                self._unsent = True
+        signatures = (delta.get("provider_specific_fields") or {}).get("thought_signatures") or ()
+        self._signatures += signatures
+        self._unsent |= bool(pieces or signatures)
+        return pieces
 
     def _provider(self) -> dict[str, Any]:
         kept: dict[str, Any] = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
@@ -100,27 +99,18 @@ class Draft:
             kept["provider_specific_fields"] = {"thought_signatures": self._signatures}
         return kept
 
-    def _spent(self, request: ModelRequest, route: Endpoint, message: Message) -> Usage:
-        usage, info = self._usage, route.info
-        details = usage.get("prompt_tokens_details")
-        usage = usage | details if isinstance(details, dict) else usage
-        read = _tokens(usage, "prompt_tokens") or estimate(request)
-        written = _tokens(usage, "completion_tokens") or (
-            count(message.content) + (self.size - len(message.content) + 2) // 3
-        )
-        cached = min(read, _tokens(usage, "cached_tokens", "prompt_cache_hit_tokens"))
-        stored = min(read - cached, _tokens(usage, "cache_creation_input_tokens", "cache_write_tokens"))
-        cost = None
-        if route.provider == "openrouter" and isinstance(usage.get("cost"), int | float):
-            cost = float(usage["cost"]) + _upstream_cost(usage)
-        elif rate := info.rate(read):
-            cost = (
-                (read - cached - stored) * rate.read
-                + cached * (rate.read if rate.cache_read is None else rate.cache_read)
-                + stored * (rate.cache_write or rate.read)
-                + written * rate.write
-            )
-        return Usage(tokens_in=read, tokens_out=written, tokens_cached=cached, cost=cost)
+
+def _usage(usage: dict[str, Any], *, billed: bool) -> TokenUsage:
+    details = usage.get("prompt_tokens_details")
+    usage = usage | details if isinstance(details, dict) else usage
+    cost = usage.get("cost") if billed else None
+    return TokenUsage(
+        _tokens(usage, "prompt_tokens"),
+        _tokens(usage, "completion_tokens"),
+        _tokens(usage, "cached_tokens", "prompt_cache_hit_tokens"),
+        _tokens(usage, "cache_creation_input_tokens", "cache_write_tokens"),
+        float(cost) + _upstream_cost(usage) if isinstance(cost, int | float) else None,
+    )
 
 
 def _tokens(usage: dict[str, Any], *keys: str) -> int:
@@ -161,5 +151,5 @@ def _details(fragments: list[dict[str, Any]]) -> list[dict[str, Any]]:
             text = f"{last[key] or ''}{fragment.get(key) or ''}"
             last |= {name: value for name, value in fragment.items() if value} | {key: text}
         else:
-            blocks.append(fragment)
+            blocks.append(dict(fragment))
     return blocks

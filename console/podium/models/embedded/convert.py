@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from podium.models.embedded.download import WEIGHTS
 from podium.models.embedded.progress import Bar, Say
-from podium.models.types import ModelError
+from podium.models.errors import ModelError
 
 Floats = NDArray[np.float32]
 STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}

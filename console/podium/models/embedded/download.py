@@ -7,7 +7,7 @@ from typing import Any
 
 from podium.core.text import one_line
 from podium.models.embedded.progress import Bar, Say
-from podium.models.types import ModelError
+from podium.models.errors import ModelError
 
 REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w.-]+))?")
 PREFERRED = ("Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0")

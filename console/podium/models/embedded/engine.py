@@ -13,8 +13,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from podium.core.text import one_line
-from podium.models.embedded.installed import SMALL_OUTPUT, Shelf, source_of
-from podium.models.types import ModelError, ModelInfo, Watcher
+from podium.models.embedded.installed import SMALL_OUTPUT, InstalledModels, source_of
+from podium.models.errors import ModelError
+from podium.models.types import ModelInfo, Watcher
 
 WINDOW = 16_384
 UNPREPARED_WINDOW = 8_192
@@ -36,7 +37,7 @@ def child_environment() -> dict[str, str]:
     return {**inherited, "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
-class Child:
+class ServerProcess:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self.process = process
         self.key = secrets.token_hex(24)
@@ -87,14 +88,14 @@ class Child:
 class Embedded:
     def __init__(self, cache: Path, env: Mapping[str, str]) -> None:
         self._cache, self._env = cache, env
-        self._shelf = Shelf(cache)
-        self._children: dict[str, Child] = {}
+        self._installed = InstalledModels(cache)
+        self._children: dict[str, ServerProcess] = {}
         self._starting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def info(self, name: str) -> ModelInfo:
         """Until a model has been prepared once, the answer is one that suits any model."""
         limit = self._number("PODIUM_LOCAL_WINDOW", WINDOW, least=512)
-        ready = self._shelf.find(source_of(name))
+        ready = self._installed.find(source_of(name))
         window = min(limit, ready.context if ready else UNPREPARED_WINDOW)
         return ModelInfo(
             name=name,
@@ -119,7 +120,7 @@ class Embedded:
         children, self._children = self._children, {}
         await asyncio.gather(*(child.stop() for child in children.values()))
 
-    async def _start(self, source: str, watcher: Watcher) -> Child:
+    async def _start(self, source: str, watcher: Watcher) -> ServerProcess:
         if not all(importlib.util.find_spec(module) for module in ("xllamacpp", "gguf")):
             raise ModelError(
                 "The embedded model is not installed. Install Podium with its `local` extra, podium[local] "
@@ -141,7 +142,7 @@ class Embedded:
             env=child_environment(),
             process_group=0,
         )
-        child = self._children[source] = Child(process)
+        child = self._children[source] = ServerProcess(process)
         try:
             await child.start(order, watcher)
         except BaseException as error:

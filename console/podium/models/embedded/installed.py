@@ -1,4 +1,4 @@
-"""The models that are ready on this machine. Reading the shelf contacts nothing and imports nothing heavy."""
+"""The models that are ready on this machine. Reading the installed contacts nothing and imports nothing heavy."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ SMALL_OUTPUT = 1024
 
 
 @dataclass(frozen=True)
-class Ready:
+class InstalledModel:
     """A GGUF file, and what its header says."""
 
     path: str
@@ -53,7 +53,7 @@ def stamp(source: str, model: Path) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-class Shelf:
+class InstalledModels:
     def __init__(self, cache: Path) -> None:
         # The format's version is in the folder's name, so releases that share a cache never misread it.
         self.folder = cache / "models" / "v1"
@@ -64,17 +64,17 @@ class Shelf:
         digest = hashlib.sha256(source.encode(errors="replace")).hexdigest()[:12]
         return self.folder / f"{label}-{digest}{suffix}"
 
-    def find(self, source: str) -> Ready | None:
+    def find(self, source: str) -> InstalledModel | None:
         """None when the model is missing, changed or badly recorded: it is then prepared again."""
         if not source:
             return self.find(DEFAULT) or (self.find(FALLBACK) if self.fell_back.exists() else None)
         try:
-            ready = Ready(**json.loads(self.file(source, ".json").read_bytes()))
+            ready = InstalledModel(**json.loads(self.file(source, ".json").read_bytes()))
             return ready if ready.stamp == stamp(source, Path(ready.path)) else None
         except (OSError, ValueError, TypeError):
             return None
 
-    def keep(self, source: str, ready: Ready) -> None:
+    def keep(self, source: str, ready: InstalledModel) -> None:
         draft = self.file(source, ".json.part")
         draft.touch(0o600)
         draft.write_text(json.dumps(asdict(ready)))

@@ -1,4 +1,4 @@
-"""From a model's name to a GGUF file on the shelf: fetched and converted once, under a lock."""
+"""From a model's name to a GGUF file on the installed: fetched and converted once, under a lock."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,39 +7,39 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from podium.models.embedded import download
-from podium.models.embedded.installed import DEFAULT, FALLBACK, Ready, Shelf, stamp
+from podium.models.embedded.installed import DEFAULT, FALLBACK, InstalledModel, InstalledModels, stamp
 from podium.models.embedded.progress import REPEAT_SECONDS, Say
-from podium.models.types import ModelError
+from podium.models.errors import ModelError
 
 
-def prepare(source: str, shelf: Shelf, say: Say) -> tuple[str, Ready]:
+def prepare(source: str, installed: InstalledModels, say: Say) -> tuple[str, InstalledModel]:
     """The source that is used, which for the default is one of two, and its file."""
     if source:
-        return source, _prepare(source, shelf, say)
-    if ready := shelf.find(DEFAULT):
+        return source, _prepare(source, installed, say)
+    if ready := installed.find(DEFAULT):
         return DEFAULT, ready
-    if ready := shelf.find(""):
+    if ready := installed.find(""):
         say(f"Using {FALLBACK}. To try the stronger default again, run once with --model local/{DEFAULT}")
         return FALLBACK, ready
     try:
-        return DEFAULT, _prepare(DEFAULT, shelf, say)
+        return DEFAULT, _prepare(DEFAULT, installed, say)
     except download.Unavailable as error:
         say(f"{error.problem} Falling back to the smaller {FALLBACK}.")
-    ready = _prepare(FALLBACK, shelf, say)
-    shelf.fell_back.touch(0o600)
+    ready = _prepare(FALLBACK, installed, say)
+    installed.fell_back.touch(0o600)
     return FALLBACK, ready
 
 
-def _prepare(source: str, shelf: Shelf, say: Say) -> Ready:
-    if ready := shelf.find(source):
+def _prepare(source: str, installed: InstalledModels, say: Say) -> InstalledModel:
+    if ready := installed.find(source):
         return ready
-    for folder in (shelf.folder.parent.parent, shelf.folder.parent, shelf.folder):
+    for folder in (installed.folder.parent.parent, installed.folder.parent, installed.folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    with _locked(shelf.file(source, ".lock"), Path(source).name, say):
-        if ready := shelf.find(source):
+    with _locked(installed.file(source, ".lock"), Path(source).name, say):
+        if ready := installed.find(source):
             return ready
-        ready = _inspect(source, _obtain(source, shelf.file(source, ".gguf"), say))
-        shelf.keep(source, ready)
+        ready = _inspect(source, _obtain(source, installed.file(source, ".gguf"), say))
+        installed.keep(source, ready)
         return ready
 
 
@@ -100,7 +100,7 @@ def _has_gguf(files: Sequence[str]) -> bool:
     return any(file.endswith(".gguf") for file in files)
 
 
-def _inspect(source: str, shards: Sequence[Path]) -> Ready:
+def _inspect(source: str, shards: Sequence[Path]) -> InstalledModel:
     import gguf
 
     try:
@@ -112,7 +112,7 @@ def _inspect(source: str, shards: Sequence[Path]) -> Ready:
             f"{shards[0]} is not a whole GGUF model. Download it again; for safetensors, name the folder."
         ) from error
     template = fields.get("tokenizer.chat_template")
-    return Ready(
+    return InstalledModel(
         path=str(shards[0]),
         context=int(context),
         parameters=sum(int(tensor.n_elements) for reader in readers for tensor in reader.tensors),

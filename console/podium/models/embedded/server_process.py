@@ -11,15 +11,15 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from podium.models.embedded.installed import Ready, Shelf
+from podium.models.embedded.installed import InstalledModel, InstalledModels
 from podium.models.embedded.prepare import prepare
-from podium.models.types import ModelError
+from podium.models.errors import ModelError
 
 PROMPT_CACHE_MIB = 1024
 WARNINGS_AND_ERRORS = 2
 
 
-def serve(ready: Ready, order: dict[str, Any]) -> Any:
+def serve(ready: InstalledModel, order: dict[str, Any]) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -64,7 +64,9 @@ def main() -> None:
     watch = threading.Thread(target=_exit_with_parent, daemon=True)
     watch.start()
     try:
-        source, ready = prepare(order["source"], Shelf(Path(order["cache"])), lambda line: tell(status=line))
+        source, ready = prepare(
+            order["source"], InstalledModels(Path(order["cache"])), lambda line: tell(status=line)
+        )
     except ModelError as error:
         return tell(error=str(error))
     except OSError as error:

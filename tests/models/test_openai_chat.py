@@ -7,8 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.models import retry
-from podium.models.adapters.openai_tool_calls import Fragments
-from podium.models.types import LongWait, ModelError
+from podium.models.adapters.openai_tool_calls import ToolCallFragments
+from podium.models.deltas import Stop
+from podium.models.errors import LongWait, ModelError
+from podium.models.reply_builder import ReplyBuilder
+from podium.models.types import ModelInfo, ModelRequest
 from tests.support import endpoint_openai
 from tests.support.endpoint import Reply, calls, refuse, say
 
@@ -103,7 +106,10 @@ VALUES = st.dictionaries(TEXTS, TEXTS | st.dictionaries(TEXTS, TEXTS, max_size=1
     st.integers(0, 7),
 )
 def test_calls_survive_any_fragmenting(wanted, numbering, chunk):
-    fragments = Fragments()
+    fragments, builder = ToolCallFragments(), ReplyBuilder()
     for fragment in endpoint_openai.fragments(calls(*wanted, numbering=numbering, chunk=chunk)):
-        fragments.add(fragment)
-    assert [(call.name, call.arguments, call.wire_id) for call in fragments.calls(cut=False)] == wanted
+        if delta := fragments.add(fragment):
+            builder.add(delta)
+    builder.add(Stop("end"))
+    reply = builder.build(ModelRequest("m", "", []), ModelInfo("m"))
+    assert [(call.name, call.arguments, call.wire_id) for call in reply.message.calls] == wanted

@@ -7,13 +7,13 @@ import pytest
 
 from podium.models.discovery import check, offers
 from podium.models.endpoints import EndpointResolver
-from podium.models.pricing import Catalogue
+from podium.models.pricing import ModelIndex
 from podium.models.providers import PROVIDERS
 from podium.models.types import ModelConfig, ModelInfo
 from tests.support.endpoint import KEY, Endpoint, Reply, say
 
 KEYS = {provider.keys[0]: KEY for provider in PROVIDERS.values()}
-BUILTIN_TOOLS = "http://127.0.0.1:9/v1"
+LOCAL_URL = "http://127.0.0.1:9/v1"
 
 
 @pytest.fixture
@@ -26,42 +26,42 @@ def config(index_cache):
 @pytest.mark.parametrize(
     ("name", "env", "expected"),
     [
-        ("gpt-4.1", KEYS, (True, "gpt-4.1", "https://api.openai.com/v1")),
-        ("openai/gpt-6.2-sol", KEYS, (False, "gpt-6.2-sol", "https://api.openai.com/v1")),
-        ("gpt-5.5-pro", KEYS, (False, "gpt-5.5-pro", "https://api.openai.com/v1")),
-        ("openai/gpt-6.2-sol", {"OPENAI_BASE_URL": BUILTIN_TOOLS}, (True, "gpt-6.2-sol", BUILTIN_TOOLS)),
-        ("mine", {"OPENAI_API_BASE": BUILTIN_TOOLS + "/"}, (True, "mine", BUILTIN_TOOLS)),
+        ("gpt-4.1", KEYS, ("openai_chat", "gpt-4.1", "https://api.openai.com/v1")),
+        ("openai/gpt-6.2-sol", KEYS, ("litellm", "gpt-6.2-sol", "https://api.openai.com/v1")),
+        ("gpt-5.5-pro", KEYS, ("litellm", "gpt-5.5-pro", "https://api.openai.com/v1")),
+        ("openai/gpt-6.2-sol", {"OPENAI_BASE_URL": LOCAL_URL}, ("openai_chat", "gpt-6.2-sol", LOCAL_URL)),
+        ("mine", {"OPENAI_API_BASE": LOCAL_URL + "/"}, ("openai_chat", "mine", LOCAL_URL)),
         (
             "openai/a/b",
-            {"OPENAI_BASE_URL": BUILTIN_TOOLS, "PODIUM_FORCE_LITELLM": "1"},
-            (False, "a/b", BUILTIN_TOOLS),
+            {"OPENAI_BASE_URL": LOCAL_URL, "PODIUM_FORCE_LITELLM": "1"},
+            ("litellm", "a/b", LOCAL_URL),
         ),
-        ("ollama_chat/qwen3:4b", {}, (True, "qwen3:4b", "http://localhost:11434/v1")),
-        ("ollama/x", {"OLLAMA_API_BASE": "http://127.0.0.1:9"}, (True, "x", BUILTIN_TOOLS)),
-        ("hosted_vllm/org/x", {"HOSTED_VLLM_API_BASE": BUILTIN_TOOLS}, (True, "org/x", BUILTIN_TOOLS)),
-        ("openrouter/org/x", KEYS, (True, "org/x", "https://openrouter.ai/api/v1")),
-        ("claude-sonnet-4-6", KEYS | {"OPENAI_BASE_URL": BUILTIN_TOOLS}, (False, "claude-sonnet-4-6", "")),
-        ("bedrock/some.model", {}, (False, "some.model", "")),
+        ("ollama_chat/qwen3:4b", {}, ("openai_chat", "qwen3:4b", "http://localhost:11434/v1")),
+        ("ollama/x", {"OLLAMA_API_BASE": "http://127.0.0.1:9"}, ("openai_chat", "x", LOCAL_URL)),
+        ("hosted_vllm/org/x", {"HOSTED_VLLM_API_BASE": LOCAL_URL}, ("openai_chat", "org/x", LOCAL_URL)),
+        ("openrouter/org/x", KEYS, ("openai_chat", "org/x", "https://openrouter.ai/api/v1")),
+        ("claude-sonnet-4-6", KEYS | {"OPENAI_BASE_URL": LOCAL_URL}, ("litellm", "claude-sonnet-4-6", "")),
+        ("bedrock/some.model", {}, ("litellm", "some.model", "")),
     ],
 )
 def test_routing(config, name, env, expected):
-    route = EndpointResolver(config(env)).route(name)
-    assert (route.direct, route.model, route.base_url) == expected
-    assert KEY not in repr(route)
+    endpoint = EndpointResolver(config(env)).endpoint(name)
+    assert (endpoint.api, endpoint.model, endpoint.base_url) == expected
+    assert KEY not in repr(endpoint)
 
 
 def test_options_follow_an_alias_and_keep_the_providers_key_at_home(config):
-    options = {"fast": {"base_url": BUILTIN_TOOLS, "window": 4096, "price_in": 2, "price_out": 4}}
-    router = EndpointResolver(config(aliases={"quick": "fast", "fast": "some-org/x"}, options=options))
+    options = {"fast": {"base_url": LOCAL_URL, "window": 4096, "price_in": 2, "price_out": 4}}
+    resolver = EndpointResolver(config(aliases={"quick": "fast", "fast": "some-org/x"}, options=options))
     for name in ("quick", "fast", "some-org/x"):
-        route = router.route(name)
-        assert (route.direct, route.model, route.base_url, route.key) == (
-            True,
+        endpoint = resolver.endpoint(name)
+        assert (endpoint.api, endpoint.model, endpoint.base_url, endpoint.key) == (
+            "openai_chat",
             "some-org/x",
-            BUILTIN_TOOLS,
+            LOCAL_URL,
             "",
         )
-        assert route.info == ModelInfo("some-org/x", 4096, price_in=2e-6, price_out=4e-6)
+        assert endpoint.info == ModelInfo("some-org/x", 4096, price_in=2e-6, price_out=4e-6)
 
 
 def test_a_fine_tune_is_priced_as_fine_tunes_of_its_base_are(config):
@@ -82,7 +82,7 @@ def test_an_unknown_model_gets_the_defaults(config):
     [
         ("anthropic/claude-sonnet-4-6", {"env": {"ANTHROPIC_API_KEY": " "}}, "Set ANTHROPIC_API_KEY"),
         ("antropic/x", {}, "Did you mean 'anthropic'?"),
-        ("Qwen/Qwen3", {"env": {"OPENAI_BASE_URL": BUILTIN_TOOLS}}, "write openai/Qwen/Qwen3"),
+        ("Qwen/Qwen3", {"env": {"OPENAI_BASE_URL": LOCAL_URL}}, "write openai/Qwen/Qwen3"),
         ("fsat", {"aliases": {"fast": "gpt-4.1"}}, "Did you mean 'fast'?"),
         ("openai/", {}, "Unknown model"),
         ("", {}, "Unknown model"),
@@ -91,7 +91,7 @@ def test_an_unknown_model_gets_the_defaults(config):
         ("openai/x", {"env": {"OPENAI_BASE_URL": "localhost:8000"}}, "OPENAI_BASE_URL is not a URL"),
         ("openai/x", {"env": {"OPENAI_BASE_URL": "http://host:port"}}, "OPENAI_BASE_URL is not a URL"),
         ("openai/x", {"env": {"OPENAI_API_KEY": "“sk-quoted”"}}, "Copy the key again"),
-        ("x", {"options": {"x": {"base_url": BUILTIN_TOOLS, "api_key_env": "MY_KEY"}}}, "Set MY_KEY"),
+        ("x", {"options": {"x": {"base_url": LOCAL_URL, "api_key_env": "MY_KEY"}}}, "Set MY_KEY"),
         ("gpt-4.1", {"options": {"gpt-4.1": {"windw": 1}}}, "Did you mean 'window'?"),
         ("local", {"options": {"local": {"window": -1}}}, "'window'"),
     ],
@@ -112,13 +112,13 @@ def test_every_offer_is_a_priced_model_with_tools(config):
 
 
 def test_the_index_survives_damage_and_an_unwritable_cache(tmp_path):
-    expected = Catalogue(tmp_path).find("gpt-4.1")
+    expected = ModelIndex(tmp_path).find("gpt-4.1")
     [index] = tmp_path.iterdir()
     whole = index.read_bytes()
     index.write_bytes(whole[:3000])
-    assert Catalogue(tmp_path).find("gpt-4.1") == expected
+    assert ModelIndex(tmp_path).find("gpt-4.1") == expected
     assert index.read_bytes() == whole
-    assert Catalogue(index / "below-a-file").find("gpt-4.1") == expected
+    assert ModelIndex(index / "below-a-file").find("gpt-4.1") == expected
     assert expected.window > 1_000_000
 
 
@@ -155,17 +155,26 @@ async def test_openrouter_reports_its_own_cost(rig):
 
 
 PROGRAM = """
-import asyncio, json, os, pathlib, sys
+import asyncio, gc, json, logging, os, pathlib, sys
 from podium.core.messages import Message
 from podium.models.client import Models
 from podium.models.types import ModelConfig, ModelRequest
 
+def process():
+    loggers = [logging.getLogger(name) for name in ("", "asyncio", "httpx", "uvicorn.error")]
+    logs = [(log.level, log.disabled, list(log.handlers), list(log.filters)) for log in loggers]
+    return dict(os.environ), gc.get_freeze_count(), logs, sys.modules.get("httpx._main", 1) is None
+
 async def main(env):
+    before = process()
     models = Models(ModelConfig(env, {}, {}, pathlib.Path(sys.argv[2])))
     await models.warm(env["PODIUM_MODEL"])
     await models.info("claude-sonnet-4-6")
     reply = await models.complete(ModelRequest(env["PODIUM_MODEL"], "", [Message(role="user", content="Hi")]))
     await models.close()
+    assert process() == before, (process(), before)
+    if "litellm" in sys.modules:
+        assert sys.modules["litellm.litellm_core_utils.offline_mode"].is_offline_mode()
     print(reply.message.content, "litellm" in sys.modules, "sk-" in str(os.environ))
 
 asyncio.run(main(json.loads(sys.argv[1])))
@@ -173,7 +182,7 @@ asyncio.run(main(json.loads(sys.argv[1])))
 
 
 @pytest.mark.parametrize("format", ["openai", pytest.param("anthropic", marks=pytest.mark.slow)])
-def test_a_fresh_process_loads_only_what_it_needs_and_exits_quietly(format, index_cache, tmp_path):
+def test_a_fresh_process_loads_only_what_it_needs_and_is_left_unchanged(format, index_cache, tmp_path):
     (tmp_path / ".env").write_text("OTHER_API_KEY=sk-untrusted\n")
     with Endpoint(["Hello"]) as endpoint:
         command = [sys.executable, "-c", PROGRAM, json.dumps(endpoint.env(format)), str(index_cache)]

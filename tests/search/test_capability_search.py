@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from podium.search.capability_search import Catalogue, Entry
 from podium.search.encoders import OnnxEncoder
+from podium.search.types import Entry
 
 TOOLS = {
     "sky__forecast": "Temperature and rain for the coming days in a city",
@@ -38,7 +38,7 @@ async def names(catalogue, query, limit=1, kind="tool", entries=ENTRIES, **optio
 
 @pytest.fixture
 def catalogue(memory):
-    return Catalogue(memory)
+    return memory.capability_search()
 
 
 async def test_meaning_identifiers_and_chinese_are_matched(catalogue):
@@ -54,7 +54,7 @@ async def test_meaning_identifiers_and_chinese_are_matched(catalogue):
 
 @pytest.mark.parametrize("embedder", [None, "none"])
 async def test_chinese_and_english_find_each_other(open_memory, embedder):
-    catalogue = Catalogue(open_memory(embedder=embedder))
+    catalogue = open_memory(embedder=embedder).capability_search()
     assert await names(catalogue, "where is my parcel?") == ["cn__kuaidi"]
     assert set(await names(catalogue, "兑换货币，然后发邮件", 2)) == {"bank__convert", "mail__send"}
     (hit,) = (await catalogue.search(ENTRIES, "气温", {"tool": 1}))["tool"]
@@ -74,9 +74,9 @@ async def test_links_lift_an_agent_and_say_why(catalogue):
 
 
 async def test_tools_used_together_are_remembered_for_that_workspace(open_memory):
-    await Catalogue(open_memory()).used_together(["sky__forecast", "ops__zq", "gone__tool"])
-    assert await names(Catalogue(open_memory()), "rain forecast", 2) == ["sky__forecast", "ops__zq"]
-    assert "ops__zq" not in await names(Catalogue(open_memory("two")), "rain forecast", 2)
+    await open_memory().capability_search().used_together(["sky__forecast", "ops__zq", "gone__tool"])
+    assert await names(open_memory().capability_search(), "rain forecast", 2) == ["sky__forecast", "ops__zq"]
+    assert "ops__zq" not in await names(open_memory("two").capability_search(), "rain forecast", 2)
 
 
 async def test_nothing_forbidden_is_returned_however_it_is_linked(catalogue):
@@ -94,18 +94,18 @@ async def test_a_kind_that_fits_is_whole_unless_ranking_is_asked_for(catalogue):
 
 
 async def test_keywords_alone_work(plain):
-    catalogue = Catalogue(plain)
+    catalogue = plain.capability_search()
     assert set(await names(catalogue, "exchange currencies; 开发票", 2)) == {"bank__convert", "cn__fapiao"}
 
 
 async def test_only_a_changed_entry_is_embedded_again(open_memory, monkeypatch):
-    await names(Catalogue(open_memory()), "rain")
+    await names(open_memory().capability_search(), "rain")
     later = open_memory()
     later.embedder.load()
     seen, encode = [], OnnxEncoder.encode
     monkeypatch.setattr(OnnxEncoder, "encode", lambda self, texts: seen.extend(texts) or encode(self, texts))
     changed = (*ENTRIES[1:], Entry("tool", "sky__forecast", "Snow depth"))
-    assert await names(Catalogue(later), "skiing", entries=changed) == ["sky__forecast"]
+    assert await names(later.capability_search(), "skiing", entries=changed) == ["sky__forecast"]
     assert seen == ["sky forecast: Snow depth", "skiing"]
 
 
@@ -123,4 +123,4 @@ async def test_version_one_is_read(plain, home):
     with closing(sqlite3.connect(home / "memory" / "catalogue.db")) as db, db:
         db.executescript((Path(__file__).parents[1] / "golden" / "catalogue-v1.sql").read_text())
         db.execute("UPDATE together SET space = ?", (plain.store.space,))
-    assert await names(Catalogue(plain), "forecast", 2) == ["sky__forecast", "ops__zq"]
+    assert await names(plain.capability_search(), "forecast", 2) == ["sky__forecast", "ops__zq"]

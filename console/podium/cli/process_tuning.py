@@ -1,0 +1,51 @@
+"""Process-wide settings that make the `podium` command faster or quieter. The Python API applies none."""
+
+import gc
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import cast
+
+from podium.workspace.library_imports import TUNING
+
+
+def tune_process() -> None:
+    # A full collection walks every loaded library and stops all work for 100 ms or more, and by default comes
+    # several times in one wide plan. The younger generations stay small, so that they never delay a key.
+    gc.set_threshold(1_000, 5, 400)
+    # Half of httpx's import time is its optional command line (click, rich, pygments).
+    # A None here makes that import fail, as it does where the extra is not installed.
+    sys.modules.setdefault("httpx._main", cast(ModuleType, None))
+    TUNING.update(litellm=_litellm, numpy=_numpy, huggingface_hub=_huggingface_hub)
+
+
+@contextmanager
+def _litellm() -> Iterator[None]:
+    # The import makes a million objects that live for good: collecting among them only stalls other threads.
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+
+
+@contextmanager
+def _numpy() -> Iterator[None]:
+    from threadpoolctl import threadpool_limits
+
+    yield
+    # Our matrices are small: on a busy machine, BLAS threads spend far longer spinning than multiplying.
+    threadpool_limits(1, "blas")
+
+
+@contextmanager
+def _huggingface_hub() -> Iterator[None]:
+    import logging
+
+    yield
+    # Its warnings would paint over the console.
+    logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
