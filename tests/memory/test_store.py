@@ -133,3 +133,13 @@ async def test_one_workspace_cannot_replace_what_all_of_them_see(plain):
         await plain.add("I prefer spaces", replaces=shared.id)
     await plain.add("I prefer spaces", scope="user", replaces=shared.id)
     assert [item.text for item in await plain.list()] == ["I prefer spaces"]
+
+
+async def test_an_index_from_an_older_tokenizer_is_filled_again(plain):
+    await plain.add("Leave a comment when using feature flags")
+    with plain.store.db.write() as db:
+        db.execute("UPDATE words SET terms = 'leav com using featur flag'")
+        db.execute("PRAGMA application_id = 0")
+    assert len(await plain.search("use comments")) == 1
+    with plain.store.db.read() as db:
+        assert db.execute("PRAGMA application_id").fetchone()[0]

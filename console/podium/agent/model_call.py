@@ -21,15 +21,8 @@ from podium.core.state import State
 from podium.core.text import as_data, clip
 from podium.models import compaction
 from podium.models.arguments import coerce
-from podium.models.types import (
-    ContextOverflow,
-    ModelError,
-    ModelInfo,
-    ModelReply,
-    ModelRequest,
-    Unexplained,
-    Watcher,
-)
+from podium.models.errors import ContextOverflow, ModelError, Unexplained
+from podium.models.types import ModelInfo, ModelReply, ModelRequest, Watcher
 
 T = TypeVar("T")
 

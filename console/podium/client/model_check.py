@@ -4,7 +4,7 @@ from podium.agent.task_context import NO_MODEL
 from podium.core.errors import UsageError
 from podium.core.events import Turn
 from podium.core.steps import ORCHESTRATOR
-from podium.models.types import ModelError
+from podium.models.errors import ModelError
 from podium.runtime.flow_validation import needs_model
 from podium.runtime.runtime import Runtime
 

@@ -1,4 +1,4 @@
-"""Keeps a vector_store's Chroma collection up to date and sound, and finds nearest neighbours with or without it."""
+"""Keeps a Chroma collection in step with a `VectorStore`, and finds nearest neighbours with or without it."""
 
 import shutil
 import threading
@@ -87,7 +87,7 @@ class ChromaIndex:
                 self._lock.release()
 
     def sweep(self, used: set[str]) -> None:
-        """Delete the local collections that no vector_store uses and no process has open."""
+        """Delete the local collections that no `VectorStore` uses and no process has open."""
         self._release()
         self._retry = 0.0
         for path in self._folder.glob("podium-*"):
@@ -161,7 +161,7 @@ class ChromaIndex:
         self._shut()
 
     def _rest(self, vector_store: VectorStore, keep: bool) -> None:
-        """Give Chroma's lock and memory back: at once if the vector_store is small and nobody is searching it."""
+        """Close Chroma after a delay, or at once if the collection is small and nobody is searching it."""
         if not self._chroma:
             return
         large = vector_store.count(0, LARGE) == LARGE

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from podium.memory.schema import SCHEMA, VERSION
-from podium.memory.store import Store
-from podium.search.tokenizer import terms
+from podium.memory.store import Store, index_words
 from podium.storage.sqlite import Database
 
 Change = tuple[str, str, str | None]
@@ -122,6 +121,5 @@ def _write(db: sqlite3.Connection, table: str, key: str, body: str | None) -> bo
         sql = f"INSERT INTO {table} ({', '.join((*names, *columns))}) VALUES ({marks})"
         seq = db.execute(sql, (*keys, *values)).lastrowid
         if table == "items":
-            words = (seq, " ".join(terms(row["text"])), row["space"])
-            db.execute("INSERT INTO words (rowid, terms, space) VALUES (?, ?, ?)", words)
+            index_words(db, seq, row["text"], row["space"])
     return table == "items" and old is not None

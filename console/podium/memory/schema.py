@@ -1,10 +1,16 @@
 """The tables of memory.db."""
 
+from podium.search.tokenizer import TERMS_VERSION
+
 VERSION = 1
 USER = "user"
 """The space of items that every workspace sees. A workspace's own is a hash of its path."""
 
+MARK_TERMS = f"PRAGMA application_id = {TERMS_VERSION}"
+"""Records which tokenizer filled `words`. That table is derived, so the file's version does not cover it."""
+
 SCHEMA = (
+    MARK_TERMS,
     # A row's text never changes: an edit makes a new row under the same id. So `seq` names one text for good.
     """CREATE TABLE items (
         seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, space TEXT NOT NULL,

@@ -243,6 +243,7 @@ class Memory:
     ) -> keyword_search.Matches | None:
         if self.store.is_empty(but_run):
             return None
+        self.store.upgrade_words()
         skip = self.store.of_run(but_run).union(*(self.store.of_run(run, "task") for run in but_tasks))
         return keyword_search.match(self.store, query, limit, skip)
 

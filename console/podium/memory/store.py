@@ -12,8 +12,8 @@ from typing import Any
 from podium.core.errors import UsageError
 from podium.core.text import digest, one_line
 from podium.memory.items import Item, Kind, Scope
-from podium.memory.schema import SCHEMA, USER, VERSION
-from podium.search.tokenizer import terms
+from podium.memory.schema import MARK_TERMS, SCHEMA, USER, VERSION
+from podium.search.tokenizer import TERMS_VERSION, terms
 from podium.storage.sqlite import Database
 
 _COLUMNS = "id, text, source, kind, space, run, time, hashes"
@@ -147,6 +147,14 @@ class Store:
                 db.execute("DELETE FROM files WHERE space = ? AND path = ?", (self.space, path))
         return added
 
+    def upgrade_words(self) -> None:
+        """Fill the keyword index again if another version of the tokenizer filled it."""
+        with self.db.read() as db:
+            if db.execute("PRAGMA application_id").fetchone()[0] == TERMS_VERSION:
+                return
+        with self.db.write() as db:
+            _retokenize(db)
+
     def rebuild_words(self) -> None:
         with self.db.write() as db:
             try:
@@ -155,6 +163,7 @@ class Store:
                 # FTS5 cannot open with its list of segments, record 10, damaged. Zeros are an empty list.
                 db.execute("INSERT OR REPLACE INTO words_data VALUES (10, zeroblob(7))")
                 db.execute("INSERT INTO words (words) VALUES ('rebuild')")
+            _retokenize(db)
 
     def _merge(self, db: sqlite3.Connection, item: Item) -> Item:
         """Store the item, as the newer wording of its duplicate if it has one."""
@@ -180,10 +189,7 @@ class Store:
             f"INSERT INTO items ({_COLUMNS}, file, likeness) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (*row, file, self._likeness(item)),
         ).lastrowid
-        db.execute(
-            "INSERT INTO words (rowid, terms, space) VALUES (?, ?, ?)",
-            (seq, " ".join(terms(item.text)), space),
-        )
+        index_words(db, seq, item.text, space)
         return item
 
     def _likeness(self, item: Item) -> str:
@@ -206,6 +212,19 @@ class Store:
             # A deleted row's words stay in the full-text index until its segments are merged.
             db.execute("INSERT INTO words (words) VALUES ('optimize')")
         self.db.scrub()
+
+
+def _retokenize(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM words")
+    for seq, text, space in db.execute("SELECT seq, text, space FROM items"):
+        index_words(db, seq, text, space)
+    db.execute(MARK_TERMS)
+
+
+def index_words(db: sqlite3.Connection, seq: int | None, text: str, space: str) -> None:
+    db.execute(
+        "INSERT INTO words (rowid, terms, space) VALUES (?, ?, ?)", (seq, " ".join(terms(text)), space)
+    )
 
 
 def _select(db: sqlite3.Connection, where: str, *values: object) -> list[Item]:

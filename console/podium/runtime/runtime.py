@@ -11,7 +11,6 @@ from podium.models.client import Models
 from podium.models.types import ModelConfig
 from podium.runtime.notices import Notices
 from podium.runtime.reloader import ConfigReloader
-from podium.search.capability_search import Catalogue
 from podium.team.inventory import Inventory
 from podium.team.registry import Registry
 from podium.telemetry import log_file
@@ -64,7 +63,7 @@ class Runtime:
                 loop.call_soon_threadsafe(self.tell, line)
 
         self.memory = open_memory(workspace, report, self.secrets)
-        self.catalogue = Catalogue(self.memory)
+        self.catalogue = self.memory.capability_search()
         self.registry = Registry(workspace, self.tell)
         self._recorder = Recorder(workspace)
         self._reloader = ConfigReloader(self.tell)

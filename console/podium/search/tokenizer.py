@@ -5,6 +5,11 @@ import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 
+from Stemmer import Stemmer
+
+TERMS_VERSION = 1
+"""Raise this whenever `terms` changes its output, so that stored keyword indexes are rebuilt."""
+
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: no spaces, or particles written onto the word.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
@@ -17,7 +22,6 @@ _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
 PARTICLE = re.compile(
     "我们|你们|他们|什么|怎么样?|如何|哪[个些里]|一[个下些]|这个|那个|帮我|可以|[的了是吗呢吧啊把我你和与のはをがにで]"
 )
-_ENDING = re.compile(r"(?:ations?|ments?|ions?|ings?|ie[sd]|ers?|ors?|ed|es|ly|(?<![su])s|e|y)$")
 _BREAK = re.compile(
     r"[.?!,](?=\s)|[;\n。？！；，]|然后|接着|之后|最后|并且|同时|以及"
     r"|\b(?:and|then|after that|afterwards|finally|also|plus)\b",
@@ -87,10 +91,5 @@ def _stem(word: str) -> str:
         if "\u0370" <= word[:1] < "\u0530":
             # Greek and Cyrillic words inflect at the end.
             return word[:5]
-    if not word.isalpha():
-        return word
-    for _ in range(2):
-        word = word[:3] + _ENDING.sub("", word[3:])
-    if len(word) > 3 and word[-1] == word[-2]:
-        word = word[:-1]
-    return word[:-2] if len(word) > 6 and word.endswith("at") else word
+    # A stemmer must not be shared between threads, and a new one without a cache is cheap.
+    return str(Stemmer("english", 0).stemWord(word)) if word.isalpha() else word

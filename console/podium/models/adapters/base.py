@@ -11,8 +11,8 @@ from podium.models.types import ModelRequest
 class ModelAdapter(Protocol):
     """Translates between Podium's types and one API. To add one, add a file here and a row to `ADAPTERS`.
 
-    `Models` builds one instance, with no arguments, for all concurrent requests. Retries, deadlines, previews,
-    argument parsing and costs are not its job: `retry.py` and `reply_builder.py` do them from the deltas.
+    `Models` builds one instance, with no arguments, for all concurrent requests. Retries, deadlines,
+    previews, argument parsing and costs are done from the deltas, by `retry.py` and `reply_builder.py`.
     """
 
     async def prepare(self, endpoint: Endpoint) -> None:

@@ -1,4 +1,4 @@
-"""The models that are ready on this machine. Reading the installed contacts nothing and imports nothing heavy."""
+"""The record of prepared models on this machine. Reading it contacts nothing and imports nothing heavy."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""From a model's name to a GGUF file on the installed: fetched and converted once, under a lock."""
+"""Downloads a model and converts it to GGUF, once, under a lock."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
