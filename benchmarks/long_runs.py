@@ -53,11 +53,11 @@ def loop(run: str, events: int) -> Story:
 
 
 async def store(journal: SqliteJournal, story: Story, events: int) -> tuple[int, int]:
-    """With the waypoints that a live run writes as it goes. Returns the bytes of events and of waypoints."""
+    """With the snapshots that a live run writes as it goes. Returns the bytes of events and of snapshots."""
     rows, state = story.rows[:events], State()
-    waypoints = fold_rows(rows, state)
-    await journal.create(Batch(rows, describe(state), story.blobs, waypoints=waypoints))
-    return sum(len(line) for _, line in rows), sum(map(len, waypoints.values()))
+    snapshots = fold_rows(rows, state)
+    await journal.create(Batch(rows, describe(state), story.blobs, snapshots=snapshots))
+    return sum(len(line) for _, line in rows), sum(map(len, snapshots.values()))
 
 
 async def timed(work: Awaitable[object]) -> float:
@@ -117,7 +117,7 @@ async def replaying(journal: SqliteJournal, shape: Callable[[str, int], Story], 
     await compare(f"Open replay, to its paint ({name})", opening, 9)
     await compare(f"Seek to a random event, to its paint ({name})", seeking, 3)
     await compare(f"The state alone at a random event ({name})", state_alone, 3)
-    return f"Waypoints add {cached / stored:.0%} to the {stored / 1e6:.0f} MB of the {name}'s events."
+    return f"Snapshots add {cached / stored:.0%} to the {stored / 1e6:.0f} MB of the {name}'s events."
 
 
 async def listing(folder: Path, count: int) -> None:

@@ -78,7 +78,8 @@ class ScratchWorkspace:
         self.trust()
 
     def trust(self):
-        trust(Workspace.load(self.root, self.env))
+        workspace = Workspace.load(self.root, self.env)
+        trust(workspace.paths, workspace.fingerprint)
 
     # Through the real command.
 

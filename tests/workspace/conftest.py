@@ -24,7 +24,7 @@ class Site:
         return Workspace.load(self.root, self.env | env)
 
     def trusted(self, **env):
-        trust(self.load(**env))
+        trust(self.load(**env).paths, self.load(**env).fingerprint)
         return self.load(**env)
 
     def problems(self):

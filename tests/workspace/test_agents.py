@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from podium.workspace import frontmatter, tool_aliases
 from podium.workspace.agents import ANTHROPIC_MODELS
-from podium.workspace.file_reader import Unreadable
+from podium.workspace.problems import Unreadable
 
 READ_ONLY = ("files__read", "files__search")
 

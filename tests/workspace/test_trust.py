@@ -46,11 +46,12 @@ def test_nothing_risky_applies_until_it_is_trusted(site, name, text):
     before = site.load()
     assert effect(before) == nothing
     assert not before.trusted and len(before.withheld) == 1
-    assert trust(before) == before.withheld and before.changed()
+    trust(before.paths, before.fingerprint)
+    assert before.grants == before.withheld and before.changed()
     after = site.load()
     assert effect(after) != nothing
     assert after.trusted and after.withheld == [] and after.grants == before.withheld
-    distrust(after)
+    distrust(after.paths)
     assert effect(site.load()) == nothing
 
 
@@ -85,7 +86,7 @@ def test_trust_covers_what_was_shown_and_not_a_later_edit(site):
     site.write(".mcp.json", SERVER % "shown")
     shown = site.load()
     site.write(".mcp.json", SERVER % "swapped")
-    trust(shown)
+    trust(shown.paths, shown.fingerprint)
     assert not site.load().trusted
 
 

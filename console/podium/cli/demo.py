@@ -37,7 +37,8 @@ def prepare(folder: Path) -> None:
     servers = json.loads(config.read_text())
     servers["mcpServers"]["orders"]["command"] = sys.executable
     config.write_text(json.dumps(servers, indent=2))
-    trust(Workspace.load(folder))
+    workspace = Workspace.load(folder)
+    trust(workspace.paths, workspace.fingerprint)
 
 
 @app.command()

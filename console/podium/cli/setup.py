@@ -17,9 +17,11 @@ def trust(revoke: Annotated[bool, typer.Option("--revoke", help="Withdraw trust.
 
     workspace = bootstrap.workspace(quiet=True)
     if revoke:
-        trusting.distrust(workspace)
+        trusting.distrust(workspace.paths)
         output.result(f"{workspace.root} is no longer trusted.")
-    elif grants := trusting.trust(workspace):
+        return
+    trusting.trust(workspace.paths, workspace.fingerprint)
+    if grants := workspace.grants:
         output.result("\n  ".join([f"Trusted {workspace.root}. It may now:", *grants]))
     else:
         output.result(f"Nothing in {workspace.root} needs trust.")

@@ -23,12 +23,11 @@ from podium.runtime.runtime import model_config
 from podium.telemetry.log_file import start_logging
 from podium.workspace import config_writer, trust
 from podium.workspace.workspace import Workspace
-from podium_servers.shared.gitignore import EXCLUDE, Ignores
+from podium_servers.shared.gitignore import EXCLUDE, SKIPPED_FOLDERS, Ignores
 
 MAX_FILES = 20_000
 """Completion offers this many of the workspace's files, the shallowest first."""
 _HISTORY_RUNS, _HISTORY_EVENTS = 30, 3000
-_BULKY = {"node_modules", "__pycache__"}
 
 
 @dataclass(frozen=True)
@@ -193,7 +192,7 @@ class Desk:
 
     async def trust(self, shown: Workspace) -> None:
         """Trusts the settings that the user saw, whatever the files say by now."""
-        await asyncio.to_thread(trust.trust, shown)
+        await asyncio.to_thread(trust.trust, shown.paths, shown.fingerprint)
         await self.runtime.refresh(force=True)
 
     async def save_flow(self, name: str) -> Path:
@@ -289,7 +288,7 @@ def _files(root: Path) -> list[str]:
             continue
         for name, is_folder in entries:
             path = folder + name + "/" * is_folder
-            if name[0] == "." or name in _BULKY or rules.ignores(path):
+            if name[0] == "." or name in SKIPPED_FOLDERS or rules.ignores(path):
                 continue
             if is_folder:
                 folders.append((path, rules))

@@ -39,7 +39,7 @@ async def fork(
     log = RunLog(journal, command_handling.new_run_id(), secrets=runtime.secrets)
     stored = await journal.read(run, 0, at + 1)
     say = commands.Say(turn=opening.turn) if opening else None
-    rows, waypoints = await asyncio.to_thread(_copy, log, run, stored, at, say, model)
+    rows, snapshots = await asyncio.to_thread(_copy, log, run, stored, at, say, model)
 
     keys = {key for _, line in rows for key in _BLOB_KEY.findall(line)}
     blobs = {key: data for key, data in (await journal.blobs(run)).items() if key in keys}
@@ -47,7 +47,7 @@ async def fork(
         key = log.put_blob(content)
         blobs[key] = await log.blob(key) or b""
     await asyncio.to_thread(lambda: runtime.toolbox.snapshots.share(run, log.run))
-    await journal.create(Batch(rows, describe(log.state), blobs, True, waypoints))
+    await journal.create(Batch(rows, describe(log.state), blobs, True, snapshots))
     return log.run
 
 
@@ -63,7 +63,7 @@ def _copy(
     elif at == 1 and not say:
         raise UsageError("Nothing had been asked by event 1. Give a message, or fork at a later event.")
     rows = [(event.seq, codec.encode(_adopted(event, log.run))) for event in events[:at]]
-    waypoints = fold_rows(rows, state)
+    snapshots = fold_rows(rows, state)
 
     def add(more: Iterable[ev.Event]) -> None:
         for event in more:
@@ -89,7 +89,7 @@ def _copy(
         settle()
     if run_status(state) == "running":
         add(apply(state, commands.Interrupt(reason=_FORKED)))
-    return rows, waypoints
+    return rows, snapshots
 
 
 def _adopted(event: ev.Event, run: str) -> ev.Event:

@@ -20,7 +20,8 @@ from podium.core.text import clean, clean_data, suggest
 from podium.drivers.base import TurnInput
 from podium.runtime.flow_validation import load_flow, require_input
 from podium.runtime.runtime import Runtime
-from podium.workspace.file_reader import Unreadable, read_text
+from podium.workspace.file_reader import read_text
+from podium.workspace.problems import Unreadable
 from podium_servers.errors import Refused
 
 MAX_ATTACHMENT_BYTES = 5 << 20

@@ -54,7 +54,7 @@ class Batch:
     blobs: Mapping[str, bytes] = field(default_factory=dict)
     durable: bool = False
     """It must survive a power cut, not only a crash."""
-    waypoints: Mapping[int, bytes] = field(default_factory=dict)
+    snapshots: Mapping[int, bytes] = field(default_factory=dict)
     """By seq. A cache for seeking, which a journal is free to drop."""
 
 

@@ -2,11 +2,9 @@
 
 import asyncio
 import hashlib
-import json
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from podium.core import codec
 from podium.core import events as ev
@@ -15,20 +13,13 @@ from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.core.text import clean, redact
 from podium.journal.base import Batch, Damaged, Journal, Row, RunInfo
-from podium.journal.state_snapshots import Pacer
+from podium.journal.redaction import redact_json
+from podium.journal.state_snapshots import Snapshotter
 
 Decider = Callable[[State], Sequence[ev.Event]]
 Listener = Callable[[Sequence[ev.Event]], None]
 
 _PREVIEW_SECONDS = 0.05
-_NAMES = frozenset(
-    {"type", "run", "workspace", "id", "call", "blob", "system", "snapshot", "before", "after"}
-    | {"main", "flow", "agent", "tool", "model"}
-)
-"""Fields by which Podium finds things again."""
-_FREE_FORM = frozenset(
-    {"arguments", "input", "items", "provider", "facts", "form", "continuation", "for_each"}
-)
 
 
 @dataclass(slots=True)
@@ -102,7 +93,7 @@ class RunLog:
         self._staged: dict[str, bytes] = {}
         self._systems: dict[str, str] = {}
         self._kept: set[str] = set()
-        self._pacer = Pacer() if hasattr(journal, "index") else None
+        self._snapshotter = Snapshotter() if hasattr(journal, "index") else None
         self._flash: asyncio.TimerHandle | None = None
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
@@ -143,23 +134,7 @@ class RunLog:
         return redact(text, self.secrets)
 
     def redact_json(self, line: str) -> str:
-        """Only what was said is redacted: a weak password may also be a folder's name, or a number."""
-        if self.redact(line) == line:
-            return line
-
-        def said(value: Any, free: bool) -> Any:
-            if isinstance(value, dict):
-                if free:
-                    return {self.redact(key): said(item, True) for key, item in value.items()}
-                return {
-                    key: item if key in _NAMES and isinstance(item, str) else said(item, key in _FREE_FORM)
-                    for key, item in value.items()
-                }
-            if isinstance(value, list):
-                return [said(item, free) for item in value]
-            return self.redact(value) if isinstance(value, str) else value
-
-        return json.dumps(said(json.loads(line), False), ensure_ascii=False, separators=(",", ":"))
+        return redact_json(line, self.secrets)
 
     def put_blob(self, content: str | bytes) -> str:
         """Store a blob with the next append, and return its key."""
@@ -233,8 +208,8 @@ class RunLog:
                 if any(not isinstance(event, _INERT) for event in decided) or not decided:
                     rows += self._settle(committed)
             durable = any(self._is_durable(event) for event in committed)
-            waypoints = self._pacer.due(self.state) if self._pacer and rows else {}
-            return Batch(rows, describe(self.state), staged, durable, waypoints)
+            snapshots = self._snapshotter.due(self.state) if self._snapshotter and rows else {}
+            return Batch(rows, describe(self.state), staged, durable, snapshots)
 
         staged = dict(self._staged)
         await self.journal.append(self.run, self.epoch, self.state.seq, build)

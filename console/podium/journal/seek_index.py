@@ -1,4 +1,4 @@
-"""Finding a place in a run without reading it: its waypoints, and the events that replay jumps between."""
+"""Finding a place in a run without reading it: its snapshots, and the events that replay jumps between."""
 
 import re
 from bisect import bisect_right
@@ -41,33 +41,33 @@ def among(rows: Iterable[Row]) -> list[tuple[Kind, int]]:
 class Index(Protocol):
     """A journal may offer one as `index`. For one that does not, `ScannedIndex` stands in."""
 
-    async def waypoint(self, run: str, upto: int) -> tuple[int, bytes] | None:
+    async def snapshot(self, run: str, upto: int) -> tuple[int, bytes] | None:
         """The latest at or before `upto`."""
 
-    async def keep(self, run: str, waypoints: Mapping[int, bytes]) -> None: ...
+    async def keep(self, run: str, snapshots: Mapping[int, bytes]) -> None: ...
 
     async def nearest(self, run: str, kind: Kind, seq: int, direction: int) -> int | None:
-        """The first landmark after `seq`; with a negative `direction`, the last before it."""
+        """The first marker after `seq`; with a negative `direction`, the last before it."""
 
     async def occupied(self, run: str, kind: Kind, bounds: Sequence[int]) -> set[int]:
-        """Each `i` for which a landmark is past `bounds[i]` and not past `bounds[i + 1]`."""
+        """Each `i` for which a marker is past `bounds[i]` and not past `bounds[i + 1]`."""
 
 
 class SqliteIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def waypoint(self, run: str, upto: int) -> tuple[int, bytes] | None:
+    async def snapshot(self, run: str, upto: int) -> tuple[int, bytes] | None:
         sql = "SELECT seq, data FROM waypoints WHERE run = ? AND seq <= ? ORDER BY seq DESC LIMIT 1"
         return next(iter(await self._database.rows(sql, (run, upto))), None)
 
-    async def keep(self, run: str, waypoints: Mapping[int, bytes]) -> None:
+    async def keep(self, run: str, snapshots: Mapping[int, bytes]) -> None:
         async with self._database.writing() as connection:
             # The run may have been deleted while it was on show.
             if await connection.execute_fetchall("SELECT 1 FROM runs WHERE id = ?", (run,)):
                 sql = "DELETE FROM waypoints WHERE run = ? AND seq BETWEEN ? AND ?"
-                await connection.execute(sql, (run, min(waypoints), max(waypoints)))
-                await insert(connection, run, (), waypoints)
+                await connection.execute(sql, (run, min(snapshots), max(snapshots)))
+                await insert(connection, run, (), snapshots)
 
     async def nearest(self, run: str, kind: Kind, seq: int, direction: int) -> int | None:
         pick, side = ("min", ">") if direction > 0 else ("max", "<")
@@ -85,14 +85,14 @@ class SqliteIndex:
 
 
 async def insert(
-    connection: aiosqlite.Connection, run: str, rows: Iterable[Row], waypoints: Mapping[int, bytes]
+    connection: aiosqlite.Connection, run: str, rows: Iterable[Row], snapshots: Mapping[int, bytes]
 ) -> None:
     if found := among(rows):
         await connection.executemany(
             "INSERT INTO landmarks VALUES (?, ?, ?)", [(run, *each) for each in found]
         )
-    if waypoints:
-        kept = [(run, *each) for each in waypoints.items()]
+    if snapshots:
+        kept = [(run, *each) for each in snapshots.items()]
         await connection.executemany("INSERT OR REPLACE INTO waypoints VALUES (?, ?, ?)", kept)
 
 
@@ -102,21 +102,21 @@ class ScannedIndex:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._read = 0
-        self._waypoints: dict[int, bytes] = {}
-        self._landmarks: dict[Kind, list[int]] = {kind: [] for kind in KINDS}
+        self._snapshots: dict[int, bytes] = {}
+        self._markers: dict[Kind, list[int]] = {kind: [] for kind in KINDS}
 
-    async def waypoint(self, run: str, upto: int) -> tuple[int, bytes] | None:
-        return max((each for each in self._waypoints.items() if each[0] <= upto), default=None)
+    async def snapshot(self, run: str, upto: int) -> tuple[int, bytes] | None:
+        return max((each for each in self._snapshots.items() if each[0] <= upto), default=None)
 
-    async def keep(self, run: str, waypoints: Mapping[int, bytes]) -> None:
-        self._waypoints |= waypoints
+    async def keep(self, run: str, snapshots: Mapping[int, bytes]) -> None:
+        self._snapshots |= snapshots
 
     async def _of(self, run: str, kind: Kind) -> list[int]:
         while rows := await self._journal.read(run, self._read, self._read + _PAGE):
             for found, seq in among(row for row in rows if row[0] > self._read):
-                self._landmarks[found].append(seq)
+                self._markers[found].append(seq)
             self._read = max(self._read, rows[-1][0])
-        return self._landmarks[kind]
+        return self._markers[kind]
 
     async def nearest(self, run: str, kind: Kind, seq: int, direction: int) -> int | None:
         known = await self._of(run, kind)

@@ -18,13 +18,13 @@ _PAGE = 400
 
 
 def fold_rows(
-    rows: Iterable[Row], state: State, pacer: state_snapshots.Pacer | None = None
+    rows: Iterable[Row], state: State, snapshotter: state_snapshots.Snapshotter | None = None
 ) -> dict[int, bytes]:
-    """Fold stored rows into `state`, and return the waypoints that fell due."""
-    pacer, due = pacer or state_snapshots.Pacer(), dict[int, bytes]()
+    """Fold stored rows into `state`, and return the snapshots that fell due."""
+    snapshotter, due = snapshotter or state_snapshots.Snapshotter(), dict[int, bytes]()
     for row in rows:
         replay((row,), state)
-        due |= pacer.due(state)
+        due |= snapshotter.due(state)
     return due
 
 
@@ -35,7 +35,7 @@ class Seeker:
         self.state = State(id=run)
         """Changed in place when moving on; replaced when going back or jumping."""
         self.trimmed = False
-        """The state came from a waypoint, so it lacks what is long past."""
+        """The state came from a snapshot, so it lacks what is long past."""
         self.event: Event | None = None
         """The latest that the state holds."""
         self._whole = State(id=run)
@@ -47,7 +47,7 @@ class Seeker:
             state, trimmed = self.state, self.trimmed
             if seq < state.seq:
                 state, trimmed = State(id=self.run), False
-            near = await self.index.waypoint(self.run, seq) if seq > state.seq + 1 else None
+            near = await self.index.snapshot(self.run, seq) if seq > state.seq + 1 else None
             if near and near[0] > state.seq and (found := state_snapshots.decode(near[1])):
                 state, trimmed = found, True
             try:
@@ -62,12 +62,12 @@ class Seeker:
 
     async def _advance(self, state: State, seq: int) -> None:
         far = seq - state.seq > state_snapshots.FIRST
-        pacer, made = state_snapshots.Pacer(state.seq), dict[int, bytes]()
-        # From one event back, so that the event itself is known when a waypoint falls right on it.
+        snapshotter, made = state_snapshots.Snapshotter(state.seq), dict[int, bytes]()
+        # From one event back, so that the event itself is known when a snapshot falls right on it.
         while rows := await self.journal.read(self.run, max(state.seq - 1, 0), min(seq, state.seq + _PAGE)):
             fresh = [row for row in rows if row[0] > state.seq]
             if far:
-                made |= fold_rows(fresh, state, pacer)
+                made |= fold_rows(fresh, state, snapshotter)
             else:
                 replay(fresh, state)
             if state.seq == seq or not fresh:

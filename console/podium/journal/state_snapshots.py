@@ -1,4 +1,4 @@
-"""Waypoints: small copies of a long run's state, from which replay folds on in place of the start.
+"""Snapshots: small copies of a long run's state, from which replay folds on in place of the start.
 
 They are a cache. One that is missing, damaged or from another release is ignored and made again.
 """
@@ -18,10 +18,10 @@ from podium.core.record import Record
 from podium.core.state import MAIN_THREAD, State, Task, Thread
 
 FIRST = 1_000
-"""A run up to this long is folded whole, and has no waypoints."""
+"""A run up to this long is folded whole, and has no snapshots."""
 _LEAST_GAP = 48
 _BYTES_AN_EVENT = 400
-"""A larger waypoint is followed by a longer gap, so that their cost stays in proportion to the run."""
+"""A larger snapshot is followed by a longer gap, so that their cost stays in proportion to the run."""
 _EARLIER_TASKS, _PARTS, _ENTRIES, _CALLS, _EXCHANGES = 12, 20, 32, 20, 4
 _FORMAT = 1
 _CLASSES = {name: kind for name, kind in vars(model).items() if isinstance(kind, type) and is_dataclass(kind)}
@@ -152,8 +152,8 @@ def decode(data: bytes) -> State | None:
     return state if isinstance(state, State) else None
 
 
-class Pacer:
-    """Says when a state that is being folded is due a waypoint."""
+class Snapshotter:
+    """Says when a state that is being folded is due a snapshot."""
 
     def __init__(self, after: int = 0) -> None:
         self._next = max(FIRST, after + _LEAST_GAP)

@@ -19,7 +19,7 @@ from podium.core.text import REDACTED, clean_data
 from podium.journal.base import Batch, Damaged, Journal, Row
 from podium.journal.run_log import describe
 from podium.journal.seeking import fold_rows
-from podium.journal.state_snapshots import Pacer
+from podium.journal.state_snapshots import Snapshotter
 from podium.reports import summary
 
 FORMAT, VERSION = "podium-run", 1
@@ -61,9 +61,9 @@ async def import_run(journal: Journal, workspace: str, data: bytes) -> str:
     document = _parse(data)
     run = document["run"] if await _is_free(journal, document["run"]) else secrets.token_hex(5)
     blobs = {key: _blob(key, value) for key, value in document["blobs"].items()}
-    state, rows, waypoints = fold_events(document["events"], document["run"], run)
+    state, rows, snapshots = fold_events(document["events"], document["run"], run)
     info = replace(describe(state), workspace=workspace, started=time.time(), caller=None, imported=True)
-    await journal.create(Batch(rows, info, blobs, True, waypoints))
+    await journal.create(Batch(rows, info, blobs, True, snapshots))
     return run
 
 
@@ -121,9 +121,9 @@ def _blob(key: str, value: Any) -> bytes:
 
 
 def fold_events(events: list[Any], source: str, run: str) -> tuple[State, list[Row], dict[int, bytes]]:
-    state, pacer = State(id=run), Pacer()
+    state, snapshotter = State(id=run), Snapshotter()
     rows: list[Row] = []
-    waypoints: dict[int, bytes] = {}
+    snapshots: dict[int, bytes] = {}
     for seq, data in enumerate(events, 1):
         try:
             event = codec.from_data(data)
@@ -137,7 +137,7 @@ def fold_events(events: list[Any], source: str, run: str) -> tuple[State, list[R
             rows.append((seq, codec.encode(event.model_copy(update={"run": run}))))
             if not _fits(state, event):
                 raise ValueError(seq)
-            waypoints |= fold_rows(rows[-1:], state, pacer)
+            snapshots |= fold_rows(rows[-1:], state, snapshotter)
         except (Damaged, ValueError, ArithmeticError, RecursionError) as error:
             raise BadExport(f"event {seq} does not follow from those before it") from error
     try:
@@ -145,7 +145,7 @@ def fold_events(events: list[Any], source: str, run: str) -> tuple[State, list[R
         summary.as_text(state)
     except (LookupError, ValueError, AssertionError, AttributeError, RecursionError) as error:
         raise BadExport("its events do not add up to a run") from error
-    return state, rows, waypoints
+    return state, rows, snapshots
 
 
 def _fits(state: State, event: ev.Event) -> bool:

@@ -15,12 +15,13 @@ from podium.storage.paths import private_folder
 from podium.undo import scan
 from podium.undo.plan import Step
 from podium.undo.store import ABSENT, FILE, FOLDER, LINK, Entry, Store
+from podium_servers.shared.gitignore import CACHES
 
 
 def set_aside(
-    root: Path, steps: dict[str, Step], shelf: Path, limit: int, keys: Sequence[bytes]
+    root: Path, steps: dict[str, Step], backups: Path, limit: int, keys: Sequence[bytes]
 ) -> Path | None:
-    """Copies the files that are about to be deleted or overwritten into a new folder under `shelf`.
+    """Copies the files that are about to be deleted or overwritten into a new folder under `backups`.
 
     A call may have moved or packed into one of them something that no snapshot holds, such as ignored data.
     """
@@ -33,13 +34,13 @@ def set_aside(
             if any(key in data for key in keys):
                 continue
             if folder is None:
-                folder = Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-"), private_folder(shelf)))
+                folder = Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-"), private_folder(backups)))
             (folder / path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / path).touch(mode=0o600)
             (folder / path).write_bytes(data)
     except OSError as error:
         raise UsageError(
-            f"Cannot keep a copy of {path!r} in {shelf}: {error.strerror or error}. Nothing was changed. "
+            f"Cannot keep a copy of {path!r} in {backups}: {error.strerror or error}. Nothing was changed. "
             "Fix that and undo again."
         ) from error
     return folder
@@ -134,7 +135,7 @@ def _clear(root: Path, path: PurePosixPath, step: Step) -> None:
 
 def _clear_caches(root: Path, path: PurePosixPath) -> None:
     with _enter(root, path) as folder:
-        for name in scan.CACHES.intersection(os.listdir(folder)):
+        for name in CACHES.intersection(os.listdir(folder)):
             if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
                 shutil.rmtree(name, dir_fd=folder)
             else:

@@ -20,7 +20,7 @@ from podium.undo.store import (
     Tree,
     digest,
 )
-from podium_servers.shared.gitignore import EXCLUDE, Ignores
+from podium_servers.shared.gitignore import CACHES, DEPENDENCIES, EXCLUDE, VERSION_CONTROL, Ignores
 
 # A file changed this close to a snapshot may change again with the same times. FAT ticks every two seconds.
 TICK_NS = 2_000_000_000
@@ -29,12 +29,6 @@ _MAX_DEPTH = 100
 _IGNORED = "ignored by git"
 _UNREADABLE = "unreadable"
 _SECRET = "holds secrets"
-_DEPENDENCIES = frozenset(
-    {"node_modules", "bower_components", ".venv", "venv", ".tox", ".nox", ".gradle", ".terraform"}
-)
-_VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".jj"})
-# Not even reported: they change with every test run, and are made again.
-CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"})
 
 
 class TooLarge(PodiumError):
@@ -118,7 +112,7 @@ def _describe(full: str, status: os.stat_result, limit: int) -> Entry:
 def _private(path: str, is_folder: bool) -> str:
     """Why a path is never stored, not even on request."""
     name = path.rpartition("/")[2].lower()
-    if name in _VERSION_CONTROL:
+    if name in VERSION_CONTROL:
         return "version control state"
     # One further down is not this workspace's, so nothing keeps a command from deleting it.
     if path.lower() == ".podium":
@@ -200,6 +194,7 @@ class Scan:
         listing = _Listing(Tree({}, _key(ignores)), earlier)
         same_rules = before.ignores == listing.tree.ignores
         for item in items:
+            # Caches are not even reported: every test run changes them.
             if item.name in CACHES or item.path in self._hidden:
                 continue
             self._check_time()
@@ -230,7 +225,7 @@ class Scan:
             reason = ""
         elif same_rules and known[:2] == (SKIPPED_FOLDER if is_folder else SKIPPED, _IGNORED):
             reason = _IGNORED
-        elif is_folder and item.name in _DEPENDENCIES:
+        elif is_folder and item.name in DEPENDENCIES:
             reason = "dependencies"
         elif is_folder and path.count("/") > _MAX_DEPTH:
             reason = "nested too deeply"

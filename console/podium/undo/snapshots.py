@@ -97,7 +97,7 @@ class Snapshots:
                         f"{path!r} changed after the diff was shown, so nothing was changed. Undo again."
                     )
             kept = set_aside(
-                self._root, fresh.steps, self._shelf(run), self._bounds.file_bytes, self._secrets
+                self._root, fresh.steps, self._backup_folder(run), self._bounds.file_bytes, self._secrets
             )
             restore(self._root, fresh.steps, store)
         return kept
@@ -110,7 +110,7 @@ class Snapshots:
 
     def drop(self, run: str) -> None:
         """Erase what only this run used, in whichever workspace it ran."""
-        shutil.rmtree(self._shelf(run), ignore_errors=True)
+        shutil.rmtree(self._backup_folder(run), ignore_errors=True)
         while file := self._file_of(run):
             with self._store(file) as store:
                 store.drop(run)
@@ -118,7 +118,7 @@ class Snapshots:
             with self._lock:
                 vacuum(file)
 
-    def _shelf(self, run: str) -> Path:
+    def _backup_folder(self, run: str) -> Path:
         return self._paths.folder("undone") / run
 
     def _own_file(self) -> Path:

@@ -11,8 +11,9 @@ from podium.storage.paths import Paths
 from podium.workspace import frontmatter, tool_aliases
 from podium.workspace.discovery import bundled_folder, collect
 from podium.workspace.environment import loads_weights
-from podium.workspace.file_reader import Reader, Unreadable
+from podium.workspace.file_reader import Reader
 from podium.workspace.frontmatter import Entry
+from podium.workspace.problems import Unreadable
 from podium.workspace.specs import BUNDLED, AgentSpec
 
 ANTHROPIC_MODELS = {

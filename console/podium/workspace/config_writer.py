@@ -14,12 +14,13 @@ from podium.core.steps import Flow
 from podium.core.text import suggest
 from podium.storage.atomic_write import locked, write_text
 from podium.workspace import frontmatter, mcp_config, settings_loader
-from podium.workspace.file_reader import Reader, Unreadable, normalise, read_text
+from podium.workspace.file_reader import Reader, normalise, read_text
+from podium.workspace.problems import Unreadable
 from podium.workspace.skills import parse_skill
 from podium.workspace.tool_aliases import BUNDLED_TOOLS
 from podium.workspace.trust import trust, update_decisions
 from podium.workspace.workspace import Workspace
-from podium.workspace.yaml_json import ScratchWorkspace, parse_json
+from podium.workspace.yaml_json import KeyPath, parse_json
 
 
 def save_rule(workspace: Workspace, rule: str | rules.Rule) -> None:
@@ -189,7 +190,7 @@ def _edit_servers(workspace: Workspace, path: Path, change: Callable[[list[dict[
         try:
             document = parse_json(text)
             top = document.value = document.value or {}
-            places: list[ScratchWorkspace] = mcp_config.server_tables(document, workspace.root)
+            places: list[KeyPath] = mcp_config.server_tables(document, workspace.root)
         except Unreadable as error:
             raise error.fatal(str(path)) from error
         if document.has_comments:
@@ -276,7 +277,7 @@ def _keeping_trust(workspace: Workspace) -> Iterator[None]:
     trusted = workspace.reload().trusted
     yield
     if trusted and not (after := workspace.reload()).trusted:
-        trust(after)
+        trust(after.paths, after.fingerprint)
 
 
 def _existing(path: Path) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from podium.workspace.file_reader import Reader, Unreadable
+from podium.workspace.file_reader import Reader
+from podium.workspace.problems import Unreadable
 from podium.workspace.specs import BUNDLED, AgentSpec, SkillSpec
 
 Spec = TypeVar("Spec", AgentSpec, SkillSpec)

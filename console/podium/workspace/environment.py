@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from podium.workspace.file_reader import Reader, Unreadable, read_text
+from podium.workspace.file_reader import Reader, read_text
+from podium.workspace.problems import Unreadable
 
 MIN_SECRET_CHARS = 8
 _KEY_LIKE = re.compile(

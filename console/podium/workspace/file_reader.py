@@ -5,27 +5,13 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from podium.core.errors import UsageError
-from podium.workspace.specs import Problem
+from podium.workspace.problems import Problem, Unreadable
+from podium_servers.shared.gitignore import SKIPPED_FOLDERS
 from podium_servers.shared.text_encoding import Decoded, decode
 
 MAX_FILE_BYTES = 4_000_000
 MAX_FOLDERS = 5_000
-_SKIPPED_FOLDERS = frozenset({".git", ".venv", "node_modules", "__pycache__", "__MACOSX"})
-
-
-class Unreadable(Exception):
-    """What is wrong with a file, and how to mend it. The caller knows which file."""
-
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line
-
-    def problem(self, source: str) -> Problem:
-        return Problem(source, str(self), self.line)
-
-    def fatal(self, source: str) -> UsageError:
-        return UsageError(str(self.problem(source)))
+_SKIPPED_FOLDERS = SKIPPED_FOLDERS - {"venv"}  # A skill may be named venv.
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:

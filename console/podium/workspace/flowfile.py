@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from podium.core import graph, templates
 from podium.core.limits import MAX_FLOW_STEPS
 from podium.core.steps import Flow, StepSpec
-from podium.workspace.file_reader import Unreadable, read_text
-from podium.workspace.specs import Problem
+from podium.workspace.file_reader import read_text
+from podium.workspace.problems import Problem, Unreadable
 from podium.workspace.validation_errors import explain, nearest
-from podium.workspace.yaml_json import Document, ScratchWorkspace, parse_json, parse_yaml
+from podium.workspace.yaml_json import Document, KeyPath, parse_json, parse_yaml
 
 SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".json5")
 MAX_SHOWN = 10
@@ -94,7 +94,7 @@ def _tidy(document: Document, stem: str) -> dict[str, Any]:
         value = text(value, *place)
         return value.strip() if isinstance(value, str) else value
 
-    def step(raw: Any, place: ScratchWorkspace) -> Any:
+    def step(raw: Any, place: KeyPath) -> Any:
         if not isinstance(raw, dict):
             return raw
         spec = {key.strip(): value for key, value in raw.items() if value is not None}

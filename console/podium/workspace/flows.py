@@ -11,7 +11,7 @@ from podium.core.steps import Flow, FlowBundle
 from podium.core.text import suggest
 from podium.workspace.file_reader import Reader
 from podium.workspace.flowfile import SUFFIXES, Refused, Source, declared_name, load_flow, schema
-from podium.workspace.specs import Problem
+from podium.workspace.problems import Problem
 
 __all__ = ["FlowLibrary", "locate", "schema"]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from podium.core.text import inert
-from podium.workspace.file_reader import Unreadable
+from podium.workspace.problems import Unreadable
 
 _OPEN = re.compile(r"(?:\s|<!--(?:(?!-->).)*-->)*+(?:-{3,}|[—–][—–-]*)[^\S\n]*(?:yaml)?\n", re.DOTALL)
 _CLOSE = re.compile(r"^(?P<indent>[^\S\n]*)(?:-{3,}|[—–][—–-]*|\.\.\.)[^\S\n]*$", re.MULTILINE)

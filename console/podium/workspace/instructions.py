@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from podium.workspace.file_reader import Reader, Unreadable
+from podium.workspace.file_reader import Reader
+from podium.workspace.problems import Unreadable
 
 BUDGET_CHARS = 32_000
 NEAREST_CHARS = 128_000

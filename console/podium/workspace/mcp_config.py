@@ -13,15 +13,16 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from podium.workspace import environment
-from podium.workspace.file_reader import Reader, Unreadable, read_text
+from podium.workspace.file_reader import Reader, read_text
+from podium.workspace.problems import Unreadable
 from podium.workspace.settings import check_url
 from podium.workspace.specs import ServerSpec, Transport
 from podium.workspace.validation_errors import nearest
-from podium.workspace.yaml_json import Document, ScratchWorkspace, parse_json
+from podium.workspace.yaml_json import Document, KeyPath, parse_json
 
 WORKSPACE_FILES = (".vscode/mcp.json", ".cursor/mcp.json", ".mcp.json", ".podium/mcp.json")
 """A later file's server replaces an earlier one's of the same name."""
-_TABLES: tuple[ScratchWorkspace, ...] = (("mcp", "servers"), ("servers",), ("mcpServers",))
+_TABLES: tuple[KeyPath, ...] = (("mcp", "servers"), ("servers",), ("mcpServers",))
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _KEYS = (
     "type", "transport", "command", "args", "env", "envFile", "cwd", *_URL_KEYS,
@@ -94,13 +95,13 @@ def declared_in(reader: Reader, path: Path, *, other_settings: bool = False) -> 
                 )
 
 
-def dig(value: Any, place: ScratchWorkspace) -> Any:
+def dig(value: Any, place: KeyPath) -> Any:
     for key in place:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def server_tables(document: Document, root: Path, other_settings: bool = False) -> list[ScratchWorkspace]:
+def server_tables(document: Document, root: Path, other_settings: bool = False) -> list[KeyPath]:
     top = document.value
     if not isinstance(top, dict):
         raise Unreadable('Write the file as {"mcpServers": {"name": {"command": ...}}}.', 1)

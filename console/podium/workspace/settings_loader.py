@@ -12,11 +12,11 @@ from pydantic import BaseModel, ValidationError
 from podium.core.errors import UsageError
 from podium.workspace import tool_aliases
 from podium.workspace.environment import loads_embedder, loads_weights
-from podium.workspace.file_reader import Reader, Unreadable
+from podium.workspace.file_reader import Reader
+from podium.workspace.problems import Problem, Unreadable
 from podium.workspace.settings import Settings
-from podium.workspace.specs import Problem
 from podium.workspace.validation_errors import explain, nearest
-from podium.workspace.yaml_json import ScratchWorkspace, line_of, typing_hint
+from podium.workspace.yaml_json import KeyPath, line_of, typing_hint
 
 Table = dict[str, Any]
 RULE_LISTS = ("allow", "ask", "deny", "idempotent")
@@ -117,7 +117,7 @@ def _mistake(text: str, source: str, error: Any) -> Problem:
     return Problem(source, f"'{'.'.join(place)}' is not a setting.{hint}", line)
 
 
-def _fields(place: ScratchWorkspace) -> dict[str, Any]:
+def _fields(place: KeyPath) -> dict[str, Any]:
     """The keys that are valid in the table at `place`."""
     kind: Any = Settings
     for part in place:
@@ -131,10 +131,10 @@ def _keys(kind: Any) -> dict[str, Any]:
     return {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
 
 
-def _line(text: str, place: ScratchWorkspace, item: Any = None) -> int:
+def _line(text: str, place: KeyPath, item: Any = None) -> int:
     """Where `place` is set, or `item` within its list. tomllib keeps no positions."""
     lines = text.split("\n")
-    table: ScratchWorkspace = ()
+    table: KeyPath = ()
     best, depth = 1, 0
     for number, line in enumerate(lines, 1):
         if match := _STATEMENT.match(line):

@@ -6,7 +6,8 @@ from podium.core.text import inert, one_line
 from podium.storage.paths import Paths
 from podium.workspace import frontmatter
 from podium.workspace.discovery import bundled_folder, collect
-from podium.workspace.file_reader import Reader, Unreadable
+from podium.workspace.file_reader import Reader
+from podium.workspace.problems import Unreadable
 from podium.workspace.specs import SkillSpec
 
 MAX_DESCRIPTION = 1024

@@ -1,4 +1,4 @@
-"""What the loaders make of a workspace's files: agents, skills, servers, remote agents and problems."""
+"""What the loaders make of a workspace's files: agents, skills, servers and remote agents."""
 
 import os
 from collections.abc import Mapping
@@ -14,19 +14,6 @@ BUNDLED = "bundled"
 MAX_SKILL_FILES = 200
 
 Transport = Literal["stdio", "http", "sse", "auto"]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Something that was skipped or changed on loading. The message gives the cause and the fix."""
-
-    source: str
-    message: str
-    line: int | None = None
-
-    def __str__(self) -> str:
-        where = self.source if self.line is None else f"{self.source}:{self.line}"
-        return f"{where}: {self.message}"
 
 
 @dataclass(frozen=True)
@@ -64,8 +51,8 @@ class SkillSpec:
     """The main file's name, as it is cased on disk."""
 
     def body(self) -> str:
-        from podium.workspace.file_reader import Unreadable
         from podium.workspace.frontmatter import split
+        from podium.workspace.problems import Unreadable
 
         try:
             return split(self.read(self.entry))[1]
@@ -87,7 +74,8 @@ class SkillSpec:
         return [name for name in found if name != self.entry][:MAX_SKILL_FILES]
 
     def read(self, file: str) -> str:
-        from podium.workspace.file_reader import Unreadable, read_text
+        from podium.workspace.file_reader import read_text
+        from podium.workspace.problems import Unreadable
 
         home = self.folder.resolve()
         path = home / file.strip().replace("\\", "/").replace("\0", "")

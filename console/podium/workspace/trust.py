@@ -6,18 +6,16 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from podium.core.errors import UsageError
 from podium.core.text import clean
 from podium.storage.atomic_write import locked, write_text
 from podium.storage.paths import Paths, private_folder
-from podium.workspace.file_reader import Unreadable, read_text
+from podium.workspace.file_reader import read_text
 from podium.workspace.frontmatter import slug
+from podium.workspace.problems import Unreadable
 from podium.workspace.settings_loader import parse_toml
-
-if TYPE_CHECKING:
-    from podium.workspace.workspace import Workspace
 
 VERSION = 1
 
@@ -78,11 +76,10 @@ def update_decisions(paths: Paths, change: Callable[[Decisions], Decisions]) -> 
         write_text(path, tomlkit.dumps(document), private=True)
 
 
-def trust(workspace: "Workspace") -> list[str]:
-    """Trusts the settings as this workspace loaded them, and returns what they grant. Load it again after."""
-    update_decisions(workspace.paths, lambda old: replace(old, trusted=workspace.fingerprint))
-    return list(workspace.grants)
+def trust(paths: Paths, fingerprint: str) -> None:
+    """Trust the settings that have this fingerprint. Reload the workspace afterwards."""
+    update_decisions(paths, lambda old: replace(old, trusted=fingerprint))
 
 
-def distrust(workspace: "Workspace") -> None:
-    update_decisions(workspace.paths, lambda old: replace(old, trusted=""))
+def distrust(paths: Paths) -> None:
+    trust(paths, "")

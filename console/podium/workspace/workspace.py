@@ -12,10 +12,11 @@ from podium.core.text import visible
 from podium.storage.paths import Paths
 from podium.workspace import environment, instructions, mcp_config, settings_loader
 from podium.workspace.agents import load_agents, split_agents
-from podium.workspace.file_reader import Reader, Unreadable
+from podium.workspace.file_reader import Reader
+from podium.workspace.problems import Problem, Unreadable
 from podium.workspace.settings import Settings
 from podium.workspace.skills import load_skills
-from podium.workspace.specs import Problem, RemoteSpec, ServerSpec
+from podium.workspace.specs import RemoteSpec, ServerSpec
 from podium.workspace.trust import fingerprint, read_decisions, record_path
 
 if TYPE_CHECKING:

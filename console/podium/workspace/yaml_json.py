@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from podium.core.text import clean_data
-from podium.workspace.file_reader import Unreadable
+from podium.workspace.problems import Unreadable
 
-ScratchWorkspace = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 MAX_DEPTH = 60
 MAX_VALUES = 200_000
 
@@ -27,12 +27,12 @@ _BARE_TEMPLATE = re.compile(r"(?:^\s*-|:)\s+\{[{%]")
 class Document:
     value: Any
     text: str
-    yaml_lines: dict[ScratchWorkspace, int] | None = None
-    typed_as: dict[ScratchWorkspace, str] = field(default_factory=dict)
+    yaml_lines: dict[KeyPath, int] | None = None
+    typed_as: dict[KeyPath, str] = field(default_factory=dict)
     """The spelling of numbers and booleans, for places where `1.10` is a name."""
 
     @cached_property
-    def _lines(self) -> dict[ScratchWorkspace, int]:
+    def _lines(self) -> dict[KeyPath, int]:
         return _json_lines(self.text)[0] if self.yaml_lines is None else self.yaml_lines
 
     @property
@@ -100,9 +100,9 @@ def _refuse_lone_backslash(text: str) -> None:
             raise Unreadable("This text has a lone backslash. Write it as \\\\ or use /.", line)
 
 
-def _json_lines(text: str) -> tuple[dict[ScratchWorkspace, int], tuple[str, int] | None]:
+def _json_lines(text: str) -> tuple[dict[KeyPath, int], tuple[str, int] | None]:
     """The line of each key and item, and the first repeated key."""
-    lines: dict[ScratchWorkspace, int] = {}
+    lines: dict[KeyPath, int] = {}
     repeated = None
     place: list[str | int] = []
     line, position, at_start = 1, 0, False
@@ -163,8 +163,8 @@ class _Builder:
 
     def __init__(self, events: Iterator[Any], text: str, typed: bool) -> None:
         self.events, self.text, self.typed = events, text, typed
-        self.lines: dict[ScratchWorkspace, int] = {}
-        self.typed_as: dict[ScratchWorkspace, str] = {}
+        self.lines: dict[KeyPath, int] = {}
+        self.typed_as: dict[KeyPath, str] = {}
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.count = 0
 
@@ -179,7 +179,7 @@ class _Builder:
                 value = found if value is None else value
         return value
 
-    def _node(self, event: Any, place: ScratchWorkspace) -> Any:
+    def _node(self, event: Any, place: KeyPath) -> Any:
         kind, line, before = _kind(event), event.start_mark.line + 1, self.count
         self.lines.setdefault(place, line)
         self.count += 1
@@ -207,7 +207,7 @@ class _Builder:
             self.anchors[event.anchor] = value, self.count - before
         return value
 
-    def _scalar(self, event: Any, place: ScratchWorkspace) -> Any:
+    def _scalar(self, event: Any, place: KeyPath) -> Any:
         text: str = event.value
         if event.style or event.tag or not self.typed:
             return text
@@ -230,7 +230,7 @@ class _Builder:
                 raise Unreadable("The YAML is nested too deeply. Simplify it.", start.start_mark.line + 1)
         return self.text[start.start_mark.index : event.end_mark.index]
 
-    def _mapping(self, place: ScratchWorkspace) -> dict[str, Any]:
+    def _mapping(self, place: KeyPath) -> dict[str, Any]:
         found: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while _kind(event := next(self.events)) != "MappingEnd":

@@ -12,6 +12,13 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 EXCLUDE = ".git/info/exclude"
+VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".jj"})
+DEPENDENCIES = frozenset(
+    {"node_modules", "bower_components", ".venv", "venv", ".tox", ".nox", ".gradle", ".terraform"}
+)
+CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"})
+SKIPPED_FOLDERS = VERSION_CONTROL | DEPENDENCIES | CACHES | {"__MACOSX"}
+"""Folders that tools generate. Podium does not look in them, whether or not git ignores them."""
 _MAX_BYTES = 2**20
 
 

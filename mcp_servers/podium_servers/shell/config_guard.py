@@ -20,7 +20,7 @@ from typing import NamedTuple
 _WATCHER = 'read -r _ || { sleep 0.2; exec "$@"; }'
 
 
-class Spot(NamedTuple):
+class GuardedPath(NamedTuple):
     path: str
     link: str | None
     """Where the link there pointed; None if nothing was there."""
@@ -34,60 +34,62 @@ class Spot(NamedTuple):
             return bool(self.link) or (self.protected and os.path.lexists(self.path))
 
 
-def survey(roots: Iterable[Path], protected: Iterable[Path]) -> list[Spot]:
+def survey(roots: Iterable[Path], protected: Iterable[Path]) -> list[GuardedPath]:
     """The places that no mount can hold, parents first."""
     tops, paths = set(roots), set(protected)
-    spots = []
+    guarded = []
     for path in sorted({step for leaf in paths for step in (leaf, *leaf.parents)}):
         if tops.isdisjoint(path.parents) or os.path.realpath(path.parent) != str(path.parent):
             continue
         if os.path.islink(path):
-            spots.append(Spot(str(path), os.readlink(path), True))
+            guarded.append(GuardedPath(str(path), os.readlink(path), True))
         elif not os.path.lexists(path):
-            spots.append(Spot(str(path), None, path in paths))
-    return spots
+            guarded.append(GuardedPath(str(path), None, path in paths))
+    return guarded
 
 
-def sweep(spots: list[Spot], shelf: str | None) -> list[str]:
-    """Moves what appeared into a new folder under `shelf`. Never deletes: the user may have made it."""
+def restore(guarded: list[GuardedPath], quarantine: str | None) -> list[str]:
+    """Moves what appeared into a new folder under `quarantine`. Never deletes: the user may have made it."""
     report = []
-    for path, link, protected in spots:
-        if not Spot(path, link, protected).disturbed():
+    for path, link, protected in guarded:
+        if not GuardedPath(path, link, protected).disturbed():
             continue
         if os.path.realpath(parent := os.path.dirname(path)) != parent:
             continue
         try:
             if os.path.lexists(path):
-                report.append(f"[{path} is protected. What was put there is now in {_shelve(path, shelf)}.]")
+                report.append(
+                    f"[{path} is protected. What was put there is now in {_move_aside(path, quarantine)}.]"
+                )
             if link:
                 os.symlink(link, path)
                 report.append(f"[{path} is protected. The link was put back.]")
         except OSError as error:
             report.append(f"[{path} is protected, and could not be put back as it was: {error}.]")
-    for spot in reversed(spots if report else []):
-        if not spot.protected:
+    for entry in reversed(guarded if report else []):
+        if not entry.protected:
             with contextlib.suppress(OSError):
-                os.rmdir(spot.path)
+                os.rmdir(entry.path)
     return report
 
 
-def _shelve(path: str, shelf: str | None) -> str:
+def _move_aside(path: str, quarantine: str | None) -> str:
     # The rename disarms it at once, even if the copy to another filesystem then fails.
     disarmed = f"{path}.set-aside-{os.urandom(4).hex()}"
     os.rename(path, disarmed)
-    if shelf:
-        os.makedirs(shelf, mode=0o700, exist_ok=True)
-    folder = tempfile.mkdtemp(prefix="podium-set-aside-", dir=shelf)
+    if quarantine:
+        os.makedirs(quarantine, mode=0o700, exist_ok=True)
+    folder = tempfile.mkdtemp(prefix="podium-set-aside-", dir=quarantine)
     shutil.move(disarmed, os.path.join(folder, os.path.basename(path)))
     return folder
 
 
 @contextlib.contextmanager
-def watched(spots: list[Spot], shelf: str | None) -> Iterator[None]:
-    """Has the sweep made by another process, should this one be killed inside the block."""
-    script = [sys.executable, "-I", "-S", __file__, json.dumps([spots, shelf])]
+def watched(guarded: list[GuardedPath], quarantine: str | None) -> Iterator[None]:
+    """Has another process call `restore` if this one is killed inside the block."""
+    script = [sys.executable, "-I", "-S", __file__, json.dumps([guarded, quarantine])]
     watcher = subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHER, "podium-sweep", *script],
+        ["/bin/sh", "-c", _WATCHER, "podium-config-guard", *script],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -102,5 +104,5 @@ def watched(spots: list[Spot], shelf: str | None) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    _spots, _shelf = json.loads(sys.argv[1])
-    sweep([Spot(*spot) for spot in _spots], _shelf)
+    _guarded, _quarantine = json.loads(sys.argv[1])
+    restore([GuardedPath(*entry) for entry in _guarded], _quarantine)

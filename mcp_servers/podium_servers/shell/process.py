@@ -65,7 +65,7 @@ class Command:
         self._stop, self._output = threading.Event(), _Output(WHOLE_KEPT_BYTES if whole else KEPT_BYTES)
         # One pipe keeps the exact order of the two streams, so they are parted only for a program.
         self._stdout = _Output(WHOLE_KEPT_BYTES) if whole else None
-        self._spots: list[config_guard.Spot] = []
+        self._guarded: list[config_guard.GuardedPath] = []
         self.outcome: Future[Outcome] = Future()
         # A running future cannot be cancelled by one of those who wait for it.
         self.outcome.set_running_or_notify_cancel()
@@ -96,15 +96,17 @@ class Command:
         named = [bounds.root / path for path in (Path(".git"), *config.protected)]
         with _surveying:
             # What a command that is still running has put there must not pass for the user's.
-            earlier = [spot for other in list(_running) if other._config == config for spot in other._spots]
+            earlier = [
+                entry for other in list(_running) if other._config == config for entry in other._guarded
+            ]
             found = [*config_guard.survey(bounds.roots, [*named, *bounds.protected]), *earlier]
-            self._spots = spots = sorted({spot.path: spot for spot in found}.values())
-        shelf = str(config.ledger / "set-aside") if config.ledger else None
-        with config_guard.watched(spots, shelf) if spots else contextlib.nullcontext():
+            self._guarded = guarded = sorted({entry.path: entry for entry in found}.values())
+        quarantine = str(config.ledger / "set-aside") if config.ledger else None
+        with config_guard.watched(guarded, quarantine) if guarded else contextlib.nullcontext():
             try:
                 failure = self._run(sandbox.wrap(config, argv))
             finally:
-                moved = config_guard.sweep(spots, shelf)
+                moved = config_guard.restore(guarded, quarantine)
         if not moved:
             return failure
         self._output.add("\n".join(["", *moved]).encode(errors="replace"))
@@ -173,8 +175,8 @@ class Command:
 
 
 def configuration_disturbed() -> bool:
-    """Whether a running command may have put something at a protected path, to be swept away when it ends."""
-    return any(spot.disturbed() for command in list(_running) for spot in command._spots)
+    """Whether a running command may have put something at a protected path, to be removed when it ends."""
+    return any(entry.disturbed() for command in list(_running) for entry in command._guarded)
 
 
 @atexit.register

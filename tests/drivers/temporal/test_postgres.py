@@ -99,14 +99,14 @@ async def test_one_process_owns_a_run_and_a_later_one_fences_it(connect):
         await log.append(ev.Notice(text="stale"))
 
 
-async def test_seeking_uses_waypoints_and_finds_the_same_landmarks_as_a_scan(connect):
+async def test_seeking_uses_snapshots_and_finds_the_same_markers_as_a_scan(connect):
     log = await begun(journal := await connect())
     for _ in range(12):
         await log.append(*(ev.Notice(text="x", level="info" if n else "error") for n in range(100)))
     seeker = Seeker(journal, "run1")
     assert (await seeker.seek(1150)).seq == 1150 and seeker.trimmed
     await journal.index.keep("run1", {1001: b"anew"})
-    assert await journal.index.waypoint("run1", 1010) == (1001, b"anew")
+    assert await journal.index.snapshot("run1", 1010) == (1001, b"anew")
     for index in (journal.index, ScannedIndex(journal)):
         assert [await index.nearest("run1", "error", 102, way) for way in (-1, 1)] == [2, 202]
         assert await index.occupied("run1", "error", [0, 2, 101, 102, 150]) == {0, 2}

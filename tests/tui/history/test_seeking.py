@@ -104,12 +104,12 @@ def test_seeking_equals_folding_from_the_start(seed, places):
         asyncio.run(check(folder))
 
 
-def test_a_waypoint_stays_small_however_long_the_run():
+def test_a_snapshot_stays_small_however_long_the_run():
     story, sizes = Story().flow(step("again", next="again", max_visits=1000)), []
     for _ in range(2):
         for _ in range(150):
             story.end(story.state.root.graph.current["again"])
-        sizes += map(len, state_snapshots.Pacer().due(story.state).values())
+        sizes += map(len, state_snapshots.Snapshotter().due(story.state).values())
     assert sizes[1] < sizes[0] * 1.2
 
 
@@ -129,7 +129,7 @@ def stored(place, sql):
     return rows
 
 
-async def test_a_long_run_writes_its_own_waypoints_and_they_go_with_it(place, journal):
+async def test_a_long_run_writes_its_own_snapshots_and_they_go_with_it(place, journal):
     log = await long_run(journal)
     seeker = Seeker(journal, log.run)
     assert (await seeker.seek(1150)).entries[-1].text == "note 11.47"
@@ -139,7 +139,7 @@ async def test_a_long_run_writes_its_own_waypoints_and_they_go_with_it(place, jo
 
 
 @pytest.mark.parametrize("fault", ["damaged", "from another release"])
-async def test_an_unusable_waypoint_is_made_again(place, journal, monkeypatch, fault):
+async def test_an_unusable_snapshot_is_made_again(place, journal, monkeypatch, fault):
     log = await long_run(journal)
     if fault == "damaged":
         stored(place, "UPDATE waypoints SET data = x'00ff'")
@@ -151,7 +151,7 @@ async def test_an_unusable_waypoint_is_made_again(place, journal, monkeypatch, f
     assert second.trimmed
 
 
-async def test_a_journal_without_an_index_finds_the_same_landmarks(journal):
+async def test_a_journal_without_an_index_finds_the_same_markers(journal):
     story = await diamond().say('"ok":false and "level":"error" are only words').store(journal)
     scanned, bounds = ScannedIndex(journal), range(0, 80, 7)
     for kind in KINDS:

@@ -243,4 +243,4 @@ async def _store(connection: Connection, batch: Batch) -> None:
         *(_storable(info.title), info.status, _storable(info.model), info.updated, info.events),
         *(info.model_calls, info.tokens, info.cost),
     )
-    await insert(connection, info.id, batch.rows, batch.waypoints)
+    await insert(connection, info.id, batch.rows, batch.snapshots)

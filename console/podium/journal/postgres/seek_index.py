@@ -1,4 +1,4 @@
-"""Waypoints and landmarks in Postgres, so that seeking in a long run does not read it through."""
+"""Snapshots and markers in Postgres, so that seeking in a long run does not read it through."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,18 +11,18 @@ class PostgresIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def waypoint(self, run: str, upto: int) -> tuple[int, bytes] | None:
+    async def snapshot(self, run: str, upto: int) -> tuple[int, bytes] | None:
         sql = "SELECT seq, data FROM waypoints WHERE run = $1 AND seq <= $2 ORDER BY seq DESC LIMIT 1"
         return next(((seq, data) for seq, data in await self._database.rows(sql, run, upto)), None)
 
-    async def keep(self, run: str, waypoints: Mapping[int, bytes]) -> None:
+    async def keep(self, run: str, snapshots: Mapping[int, bytes]) -> None:
         async def work(connection: Connection) -> None:
             async with connection.transaction():
                 # The run may have been deleted while it was on show.
                 if await connection.fetchval("SELECT 1 FROM runs WHERE id = $1 FOR KEY SHARE", run):
                     sql = "DELETE FROM waypoints WHERE run = $1 AND seq BETWEEN $2 AND $3"
-                    await connection.execute(sql, run, min(waypoints), max(waypoints))
-                    await insert(connection, run, (), waypoints)
+                    await connection.execute(sql, run, min(snapshots), max(snapshots))
+                    await insert(connection, run, (), snapshots)
 
         await self._database.run(work)
 
@@ -41,13 +41,13 @@ class PostgresIndex:
 
 
 async def insert(
-    connection: Connection, run: str, rows: Iterable[Row], waypoints: Mapping[int, bytes]
+    connection: Connection, run: str, rows: Iterable[Row], snapshots: Mapping[int, bytes]
 ) -> None:
     if found := among(rows):
         sql = "INSERT INTO landmarks SELECT $1, * FROM unnest($2::text[], $3::bigint[])"
         await connection.execute(sql, run, *zip(*found, strict=True))
-    if waypoints:
+    if snapshots:
         sql = (
             "INSERT INTO waypoints SELECT $1, * FROM unnest($2::bigint[], $3::bytea[]) ON CONFLICT DO NOTHING"
         )
-        await connection.execute(sql, run, list(waypoints), list(waypoints.values()))
+        await connection.execute(sql, run, list(snapshots), list(snapshots.values()))

@@ -212,4 +212,4 @@ async def _insert(connection: aiosqlite.Connection, batch: Batch) -> None:
         await connection.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
     rows = [(run, seq, body, zlib.crc32(body.encode())) for seq, body in batch.rows]
     await connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
-    await seek_index.insert(connection, run, batch.rows, batch.waypoints)
+    await seek_index.insert(connection, run, batch.rows, batch.snapshots)

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from podium.core.errors import UsageError
 from podium.core.text import suggest
-from podium.workspace.file_reader import Unreadable, read_text
+from podium.workspace.file_reader import read_text
+from podium.workspace.problems import Unreadable
 from podium.workspace.settings import check_url
 from podium.workspace.workspace import Workspace
 

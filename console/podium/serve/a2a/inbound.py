@@ -5,7 +5,6 @@ import json
 import math
 import mimetypes
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +20,7 @@ from podium.drivers.base import TurnInput
 from podium.runtime.flow_validation import load_flow
 from podium.runtime.runtime import Runtime
 from podium.serve.a2a.config import ServeConfig
+from podium_servers.shared.text_encoding import decode
 
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 INPUT_MODES = ("text/plain", "text/markdown", "text/csv", "text/html", "application/json", *_IMAGES)
@@ -148,9 +148,9 @@ def _file(label: str, part: a2a.Part) -> tuple[str, str | bytes, str]:
     if (media_type := stated or mimetypes.guess_type(label)[0]) in _IMAGES:
         return label, part.raw, media_type
     # Judged by content, as source code and data come under countless media types.
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := part.raw.decode("utf-8-sig")):
-            return label, text, "text/plain"
+    found = decode(part.raw)
+    if not found.is_binary and not found.is_garbled:
+        return label, found.text, "text/plain"
     raise ContentTypeNotSupportedError(
         f"{label} cannot be read. Send UTF-8 text, or a PNG, JPEG, GIF or WebP."
     )

@@ -3,15 +3,13 @@
 import contextlib
 import hashlib
 import json
-import os
-import tempfile
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from podium.core.errors import PodiumError
 from podium.core.text import clean_data
+from podium.storage.atomic_write import write_text
 from podium.storage.paths import Paths
 from podium.tools.mcp.names import safe_name
 from podium.tools.mcp.redaction import Redactor
@@ -110,13 +108,8 @@ class Cache:
     def save(self, known: Known) -> None:
         stored = {"version": VERSION, "spec": self.key, **self._redactor.data(asdict(known))}
         with contextlib.suppress(OSError, PodiumError):
-            handle, name = tempfile.mkstemp(dir=self._paths.folder("mcp"))
-            try:
-                with os.fdopen(handle, "w") as file:
-                    json.dump(stored, file)
-                os.replace(name, self.path)
-            finally:
-                Path(name).unlink(missing_ok=True)
+            self._paths.folder("mcp")
+            write_text(self.path, json.dumps(stored), private=True)
 
 
 def _digest(value: Any) -> str:

@@ -37,7 +37,7 @@ class Timeline(Widget):
         super().__init__()
         self.at = self.total = 1
         self.marks: Mapping[Kind, set[int]] = {}
-        """The cells that hold each kind of landmark."""
+        """The cells that hold each kind of marker."""
         self._said, self._elapsed, self._playing = "", "", False
 
     @property
@@ -57,7 +57,7 @@ class Timeline(Widget):
         here = next((cell for cell, bound in enumerate(bounds[1:]) if bound >= self.at), len(bounds) - 2)
         cells = [("━", "$primary") if cell < here else ("─", styles.FAINT) for cell in range(len(bounds) - 1)]
         for kind, sign in reversed(_SIGNS.items()):
-            # Landmarks that fill the bar would only hide it.
+            # Markers that fill the bar would only hide it.
             marked = self.marks.get(kind, set())
             for cell in marked if len(marked) * 2 < len(cells) else ():
                 cells[min(cell, len(cells) - 1)] = sign
