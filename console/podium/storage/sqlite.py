@@ -1,11 +1,11 @@
-"""A versioned, owner-only SQLite file that threads and processes share."""
+"""Opens and upgrades Podium's SQLite files: the journal, memory, caches and undo snapshots."""
 
-import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from podium.core.errors import PodiumError, UsageError
@@ -14,8 +14,45 @@ from podium.storage.paths import private_folder
 WAIT = 30.0
 
 
+def connect(path: Path, wait: float = WAIT) -> sqlite3.Connection:
+    """Open an owner-only database, in autocommit mode, that overwrites what it deletes."""
+    # Closing any descriptor of an existing database would drop this process's SQLite locks on it.
+    with suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)
+    db = sqlite3.connect(path, timeout=wait, isolation_level=None, check_same_thread=False)
+    db.execute("PRAGMA secure_delete = ON")
+    return db
+
+
+def check_version(db: sqlite3.Connection, path: Path, newest: int) -> int:
+    """Return the file's format version, which is 0 for a new file. Refuses one above `newest`."""
+    if (version := int(db.execute("PRAGMA user_version").fetchone()[0])) > newest:
+        raise UsageError(f"{path} was written by a newer Podium. Upgrade Podium to use it.")
+    return version
+
+
+def migrate(db: sqlite3.Connection, steps: Sequence[Sequence[str]], wait: float = WAIT) -> None:
+    """Switch to write-ahead logging, and run the steps from the file's version on in one transaction."""
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # SQLite does not apply its busy timeout to this switch.
+            if not _busy(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        for statement in chain.from_iterable(steps[version:]):
+            db.execute(statement)
+        db.execute(f"PRAGMA user_version = {max(version, len(steps))}")
+
+
 class Database:
-    """Reads have a connection of their own, so they never queue behind a write that waits for its turn."""
+    """A file that threads share. Reads use a second connection, so a blocked write never delays them."""
 
     def __init__(self, path: Path, schema: Sequence[str], version: int, *, wait: float = WAIT) -> None:
         self.path = path
@@ -73,37 +110,14 @@ class Database:
 
     def _open(self) -> sqlite3.Connection:
         private_folder(private_folder(self.path.parent.parent) / self.path.parent.name)
-        db = sqlite3.connect(self.path, timeout=self._wait, isolation_level=None, check_same_thread=False)
+        db = connect(self.path, self._wait)
         try:
-            db.execute("PRAGMA secure_delete = ON")
-            found = db.execute("PRAGMA user_version").fetchone()[0]
-            if found > self._version:
-                raise UsageError(f"{self.path} was written by a newer Podium. Upgrade Podium to use it.")
-            if not found:
-                self._create(db)
+            if not check_version(db, self.path, self._version):
+                migrate(db, [self._schema, *[()] * (self._version - 1)], self._wait)
         except BaseException:
             db.close()
             raise
         return db
-
-    def _create(self, db: sqlite3.Connection) -> None:
-        os.chmod(self.path, 0o600)
-        deadline = time.monotonic() + self._wait
-        while True:
-            try:
-                db.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                # SQLite does not apply its busy timeout to this switch.
-                if not _busy(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-        with db:
-            db.execute("BEGIN IMMEDIATE")
-            if not db.execute("PRAGMA user_version").fetchone()[0]:
-                for statement in self._schema:
-                    db.execute(statement)
-                db.execute(f"PRAGMA user_version = {self._version}")
 
 
 def _busy(error: Exception) -> bool:

@@ -9,11 +9,12 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from podium.core.errors import PodiumError, UsageError
+from podium.storage.sqlite import check_version, connect
 
 VERSION = 1
 LOCK_SECONDS = 60
@@ -75,17 +76,11 @@ def digest(data: bytes) -> str:
 @contextmanager
 def transaction(file: Path) -> Iterator["Store"]:
     try:
-        with suppress(FileExistsError):
-            file.touch(mode=0o600, exist_ok=False)
-        with closing(sqlite3.connect(file, timeout=LOCK_SECONDS, isolation_level=None)) as db:
-            db.execute("PRAGMA secure_delete = ON")
+        with closing(connect(file, LOCK_SECONDS)) as db:
             if not file.stat().st_size:
                 db.execute("PRAGMA auto_vacuum = FULL")
             db.execute("BEGIN IMMEDIATE")
-            version = db.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
-                raise UsageError(f"{file} was written by a newer Podium. Upgrade Podium to use it.")
-            for statement in () if version else _SCHEMA:
+            for statement in () if check_version(db, file, VERSION) else _SCHEMA:
                 db.execute(statement)
             yield Store(db)
             db.execute("COMMIT")
@@ -101,9 +96,9 @@ def transaction(file: Path) -> Iterator["Store"]:
 
 def vacuum(file: Path) -> None:
     try:
-        with closing(sqlite3.connect(file, timeout=LOCK_SECONDS, isolation_level=None)) as db:
+        with closing(connect(file, LOCK_SECONDS)) as db:
             db.execute("VACUUM")
-    except sqlite3.Error as error:
+    except (sqlite3.Error, OSError) as error:
         raise PodiumError(f"Cannot clear deleted text from {file}: {error}. Free some disk space.") from error
 
 

@@ -1,10 +1,9 @@
 """One connection to the SQLite journal: opening it safely, transactions, and errors to act on."""
 
 import asyncio
-import os
 import sqlite3
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,45 +12,50 @@ import aiosqlite
 from podium.core.errors import PodiumError, UsageError
 from podium.journal.base import Damaged, WriteFailed, mentions
 from podium.journal.sqlite.schema import APPLICATION_ID, MIGRATIONS, VERSION
+from podium.storage.sqlite import connect, migrate
 
-_BUSY_SECONDS = 30
 _CHECKED_BYTES = 4 << 20
 """A journal up to this size is checked whole before the first write. In a larger one, reads find damage."""
 
 
 class Database:
-    def __init__(self, path: Path, connection: aiosqlite.Connection) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self._connection = connection
+        self._connection = aiosqlite.Connection(self._connect, iter_chunk_size=64)
         self._lock = asyncio.Lock()
         self._durable: bool | None = None
         self._refused = False
 
     @classmethod
     async def open(cls, path: Path) -> "Database":
+        database = cls(path)
+        await database._connection
+        return database
+
+    def _connect(self) -> sqlite3.Connection:
+        """Open the file and upgrade it. Runs in aiosqlite's thread."""
         try:
-            # Closing any descriptor of an existing database would drop this process's SQLite locks on it.
-            with suppress(FileExistsError):
-                os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-            connection = await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+            db = connect(self.path)
         except (OSError, sqlite3.Error) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             raise UsageError(
-                f"Cannot open the journal {path}: {reason}. Check PODIUM_HOME and its disk."
+                f"Cannot open the journal {self.path}: {reason}. Check PODIUM_HOME and its disk."
             ) from error
-        database = cls(path, connection)
         try:
-            await database._prepare()
-        except BaseException:
-            await database.close()
-            raise
-        return database
+            self._upgrade(db)
+        except Exception as error:
+            failure = self._explain(error) if isinstance(error, sqlite3.Error) else error
+            with self._reader():
+                db.close()
+            raise failure from None
+        db.create_function("mentions", 2, mentions, deterministic=True)
+        return db
 
-    async def _prepare(self) -> None:
-        ((application, version, tables),) = await self.rows(
+    def _upgrade(self, db: sqlite3.Connection) -> None:
+        application, version, tables = db.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"
-        )
+        ).fetchone()
         if version > VERSION:
             self._refused = True
             raise Damaged(
@@ -60,26 +64,9 @@ class Database:
             )
         if tables and application != APPLICATION_ID:
             raise self.damaged("it is some other program's database")
-        await self._connection.create_function("mentions", 2, mentions, deterministic=True)
         if version < VERSION:
-            await self._upgrade()
-
-    async def _upgrade(self) -> None:
-        for attempt in range(100, -1, -1):
-            try:
-                await self._connection.execute_fetchall("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.Error as error:
-                # This pragma ignores the busy timeout when two first runs start together.
-                if "locked" not in str(error) or not attempt:
-                    raise self._explain(error) from error
-                await asyncio.sleep(0.05)
-        async with self.writing() as connection:
-            ((version,),) = await connection.execute_fetchall("PRAGMA user_version")
-            for statement in (statement for step in MIGRATIONS[version:] for statement in step):
-                await connection.execute(statement)
-            await connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            await connection.execute(f"PRAGMA user_version = {max(version, VERSION)}")
+            db.execute("PRAGMA synchronous = NORMAL")
+            migrate(db, MIGRATIONS)
 
     async def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         async with self._lock:
@@ -110,7 +97,6 @@ class Database:
                 raise self._explain(error) from error
 
     async def _check(self) -> None:
-        await self._connection.execute_fetchall("PRAGMA secure_delete = ON")
         if self.path.stat().st_size <= _CHECKED_BYTES:
             ((verdict,),) = await self._connection.execute_fetchall("PRAGMA quick_check(1)")
             if verdict != "ok":
@@ -135,7 +121,7 @@ class Database:
         fix = (
             "Close the program that holds it"
             if code == sqlite3.SQLITE_BUSY
-            else "Free disk space or mend its access"
+            else "Free disk space or fix its permissions"
         )
         return WriteFailed(
             f"Cannot write the journal {self.path}: {error}. Work stopped before its next effect. "
@@ -144,18 +130,16 @@ class Database:
 
     async def close(self) -> None:
         async with self._lock:
-            reader = await asyncio.to_thread(self._reader) if self._refused else None
-            with suppress(sqlite3.Error):
+            reader = await asyncio.to_thread(self._reader) if self._refused else ExitStack()
+            with reader, suppress(sqlite3.Error):
                 await self._connection.close()
-            if reader:
-                reader.close()
 
-    def _reader(self) -> sqlite3.Connection | None:
-        """The last connection to close folds the write-ahead log into the file, unless it is read-only."""
-        try:
-            reader = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
-        except sqlite3.Error:
-            return None
-        with suppress(sqlite3.Error):
-            reader.execute("PRAGMA user_version")
-        return reader
+    def _reader(self) -> ExitStack:
+        """Hold a refused file open read-only, so that closing it does not checkpoint its log into it."""
+        stack = ExitStack()
+        if self._refused:
+            with suppress(sqlite3.Error):
+                reader = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
+                stack.callback(reader.close)
+                reader.execute("PRAGMA user_version")
+        return stack

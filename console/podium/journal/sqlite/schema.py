@@ -1,9 +1,13 @@
-"""The SQLite journal's format, and its upgrades."""
+"""The SQLite journal's format, and its upgrades.
+
+The table `waypoints` holds state snapshots, and `landmarks` holds the seek index's markers.
+"""
 
 APPLICATION_ID = 0x506F6469
 
 MIGRATIONS: list[list[str]] = [
     [
+        f"PRAGMA application_id = {APPLICATION_ID}",
         """CREATE TABLE runs (
             id TEXT PRIMARY KEY, workspace TEXT NOT NULL, title TEXT NOT NULL, status TEXT NOT NULL,
             model TEXT, started REAL NOT NULL, updated REAL NOT NULL, events INTEGER NOT NULL,
