@@ -1,4 +1,4 @@
-"""What a bundled server is told about its surroundings."""
+"""The configuration of the bundled servers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class ServerConfig:
     sandbox: bool = True
     network: bool = False
     ledger: Path | None = None
-    """The folder where running commands are recorded, for `children.reap`."""
+    """The folder where running commands are recorded, for `process_ledger.reap`."""
     shell_timeout: float = 600
     database: Path | None = None
     search_url: str | None = None

@@ -1,4 +1,4 @@
-"""What a tool answers, when its text says more than a program should take for data."""
+"""A tool's result, with the raw data kept apart from notes meant for a model."""
 
 from dataclasses import dataclass
 
@@ -9,5 +9,5 @@ class Result:
     output: str | None = None
     """The data alone, without notes or diagnostics. None if the text is just that."""
     cut: str = ""
-    """The words in `text` which say that something was left out."""
+    """The note in `text` that says that something was left out."""
     failed: bool = False

@@ -1,4 +1,4 @@
-"""The little that all four servers need from the MCP SDK."""
+"""The MCP SDK helpers that the four servers share."""
 
 import functools
 from collections.abc import Awaitable, Callable
@@ -44,12 +44,12 @@ def tool(
 
 
 def _valid(text: str) -> str:
-    """File names can hold lone surrogates, which JSON on the wire cannot."""
+    """Replace lone surrogates, which file names can hold and JSON cannot."""
     return text.encode(errors="replace").decode()
 
 
 def for_program(context: Context) -> bool:
-    """Whether a program, and no model, is to read the result."""
+    """Whether the result is for a program rather than a model."""
     return meta(context, "podium/whole") is True
 
 

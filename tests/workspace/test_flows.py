@@ -123,7 +123,7 @@ def test_sub_flows_by_name_and_path_are_bundled_and_located(site, monkeypatch):
     assert flows.locate(bundle, "refund", 2, "agent") == ".podium/flows/a.json:4"
     assert flows.locate(bundle.model_copy(), "refund", 2, "agent") == "flow 'refund', step 3"
     monkeypatch.chdir(site.root)
-    assert flows.locate("ops/main.yaml", "part", 0, "flow") == "ops/parts/x.yml:4"
+    assert flows.locate(site.load().flow("ops/main.yaml"), "part", 0, "flow") == "ops/parts/x.yml:4"
 
 
 def test_the_published_schema_is_current_and_checks_flows():

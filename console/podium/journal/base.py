@@ -1,4 +1,4 @@
-"""What a journal stores and answers. It handles events as lines of JSON, and loads nothing heavy."""
+"""The journal interface. It handles events as lines of JSON, and imports nothing heavy."""
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ class Fenced(WriteFailed):
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:
-    """A run's line in listings, kept beside its events so that listing folds nothing."""
+    """A run's summary, stored beside its events so that listing runs needs no fold."""
 
     id: str
     workspace: str
@@ -78,7 +78,7 @@ class Journal(Protocol):
     async def info(self, run: str) -> RunInfo: ...
 
     async def driven(self, run: str) -> bool:
-        """Whether something is there to carry the run on."""
+        """Whether a process or a cluster is driving the run."""
 
     async def find(self, workspace: str, reference: str) -> str:
         """The id that an id, a unique prefix or `last` stands for."""
@@ -100,7 +100,7 @@ class Journal(Protocol):
     async def blobs(self, run: str) -> dict[str, bytes]: ...
 
     async def erase_blobs(self, keys: Collection[str]) -> None:
-        """From every run, leaving no trace of their content."""
+        """Erase these blobs from every run, leaving no trace of their content."""
 
     async def delete(self, run: str) -> None: ...
 
@@ -119,7 +119,7 @@ class OwnedJournal(Journal, Protocol):
         """The process that holds the lock, if one does."""
 
     async def next_epoch(self, run: str) -> int:
-        """Fence off every earlier owner. Call it with the run's lock held."""
+        """Start a new epoch, so that earlier owners can no longer append. Hold the run's lock."""
 
     async def submit(self, run: str, command: str, body: str) -> None: ...
 
@@ -131,7 +131,7 @@ class OwnedJournal(Journal, Protocol):
 
 
 def pick(reference: str, matches: Sequence[str]) -> str:
-    """The one run among `matches`, or an error that says how to name it."""
+    """Return the one run that `reference` names, or raise an error that says how to name it."""
     if reference in matches or len(matches) == 1:
         return reference if reference in matches else matches[0]
     if matches:
@@ -142,7 +142,7 @@ def pick(reference: str, matches: Sequence[str]) -> str:
 
 
 def mentions(line: str, word: str) -> bool:
-    """Whether an event's own text, as against its keys and ids, holds a case-folded word."""
+    """Whether an event's text, ignoring its keys and ids, contains a case-folded word."""
 
     def texts(value: Any, wanted: bool) -> Iterator[str]:
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Choosing the journal."""
+"""Opens the SQLite or the Postgres journal, as the environment says."""
 
 import asyncio
 import importlib
@@ -24,11 +24,11 @@ class Cluster:
     database: str = field(repr=False)
     chroma: str = field(repr=False)
     project: str
-    """What a workspace is called on every machine, wherever its folder is."""
+    """The workspace's project name, which is the same on every machine."""
 
     @classmethod
     def find(cls, root: Path, env: Mapping[str, str]) -> "Cluster | None":
-        """None outside cluster mode. Postgres alone, or a Chroma server alone, is no cluster."""
+        """The cluster's addresses, or None. Postgres or Chroma alone does not make a cluster."""
         temporal, database, chroma = values = [env.get(name, "").strip() for name in VARIABLES]
         missing = [name for name, value in zip(VARIABLES, values, strict=True) if not value]
         if not temporal and len(missing) > 1:
@@ -45,7 +45,7 @@ class Cluster:
 
 
 async def load_extra(module: str, *needs: str) -> ModuleType:
-    """One of our modules that stands on the optional packages `needs`, imported off the event loop."""
+    """Import a module that needs the optional packages `needs`, off the event loop."""
     if missing := [name for name in needs if importlib.util.find_spec(name) is None]:
         raise UsageError(
             f"Postgres and Temporal need an optional extra ({', '.join(missing)} is not installed). "

@@ -1,4 +1,4 @@
-"""One run's events and their fold, kept together."""
+"""`RunLog` appends a run's events to the journal and keeps its state up to date."""
 
 import asyncio
 import hashlib
@@ -86,7 +86,7 @@ class RunLog:
         self.previews: dict[str, Preview] = {}
         self.failure: Exception | None = None
         self.authored: set[int] = set()
-        """While listeners hear of a group: the seqs of its events that were written here, not read."""
+        """During a notification, the seqs of the events that this process wrote."""
         self._listeners: list[Listener] = []
         self._queue: list[_Pending] = []
         self._writer: asyncio.Task[None] | None = None
@@ -106,7 +106,7 @@ class RunLog:
             listener(events)
 
     def preview(self, task: str) -> Preview:
-        """The task's preview, to be changed. Listeners hear of it shortly, once for many changes."""
+        """Return the task's preview for editing. Listeners are notified shortly, in one batch."""
         if self._flash is None:
             self._flash = asyncio.get_running_loop().call_later(_PREVIEW_SECONDS, self._show_previews)
         return self.previews.setdefault(task, Preview())
@@ -116,7 +116,7 @@ class RunLog:
         self.notify()
 
     def apply_rows(self, rows: list[Row]) -> None:
-        """Take in rows that were read from the journal."""
+        """Fold rows that were read from the journal, and notify listeners."""
         if events := self._take([row for row in rows if row[0] > self.state.seq]):
             self.notify(events)
 
@@ -146,7 +146,7 @@ class RunLog:
         return key
 
     async def system(self, key: str) -> str:
-        """A system message. Many requests share each, and unlike a memory it is never erased."""
+        """Load a system message. It is cached, as many requests share it and it is never erased."""
         if key not in self._systems:
             self._systems[key] = (await self.blob(key) or b"").decode()
         return self._systems[key]
@@ -258,4 +258,4 @@ _INERT = (
     ev.CallFinished,
     ev.Notice,
 )
-"""Events inside a segment, from which nothing follows until it ends."""
+"""Events that the scheduler need not react to until their segment ends."""

@@ -1,4 +1,4 @@
-"""Finding a place in a run without reading it: its snapshots, and the events that replay jumps between."""
+"""The index for seeking in a run: state snapshots, and markers on events that replay jumps to."""
 
 import re
 from bisect import bisect_right
@@ -39,10 +39,10 @@ def among(rows: Iterable[Row]) -> list[tuple[Kind, int]]:
 
 
 class Index(Protocol):
-    """A journal may offer one as `index`. For one that does not, `ScannedIndex` stands in."""
+    """A journal's optional `index`. `ScannedIndex` is used for a journal without one."""
 
     async def snapshot(self, run: str, upto: int) -> tuple[int, bytes] | None:
-        """The latest at or before `upto`."""
+        """The latest snapshot at or before `upto`."""
 
     async def keep(self, run: str, snapshots: Mapping[int, bytes]) -> None: ...
 
@@ -97,7 +97,7 @@ async def insert(
 
 
 class ScannedIndex:
-    """For one run, in memory: the run is read through once."""
+    """An in-memory index of one run, built by reading the run once."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal

@@ -35,9 +35,9 @@ class Seeker:
         self.state = State(id=run)
         """Changed in place when moving on; replaced when going back or jumping."""
         self.trimmed = False
-        """The state came from a snapshot, so it lacks what is long past."""
+        """The state came from a snapshot, so it lacks older history."""
         self.event: Event | None = None
-        """The latest that the state holds."""
+        """The last event folded into `state`."""
         self._whole = State(id=run)
         self._busy = asyncio.Lock()
 

@@ -1,4 +1,4 @@
-"""A stretch of work on one task, and its right to write."""
+"""A segment is one task's work until it ends or must wait. Only the latest may append."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ _STALE_SECONDS = 2.0
 
 
 class Superseded(Exception):
-    """The segment is over, or a later one has the task. It must do nothing more."""
+    """The segment has ended or been replaced, and must stop."""
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ class Segment:
 
     @property
     def expired(self) -> bool:
-        """Its task is out of time. The scheduler may see that, and stop it, before its own timer does."""
+        """The task has timed out. The scheduler may stop it before its own timer does."""
         return budget.task_left(self.state, self.task, time.time()) <= 0
 
     @property
@@ -84,7 +84,7 @@ class Segment:
         return events
 
     def check_site(self, tool: str) -> None:
-        """Ends the segment if the tool needs files that are elsewhere. The next one runs there."""
+        """End the segment if the tool's files are on another worker, so that it continues there."""
         if file_affinity.misplaced(self.state, self.task, tool):
             raise Superseded
 

@@ -1,4 +1,4 @@
-"""Snapshots: small copies of a long run's state, from which replay folds on in place of the start.
+"""Snapshots: trimmed copies of a long run's state, so that replay need not fold from the start.
 
 They are a cache. One that is missing, damaged or from another release is ignored and made again.
 """
@@ -73,7 +73,7 @@ def _wrote(state: State, task: Task, path: str) -> bool:
 
 
 def _kept(state: State, task: Task, *, whole: bool) -> Iterator[Task]:
-    """Work that a call awaits is kept whole, as cancelling it reports every part."""
+    """Yield the task and the descendants to keep. All are kept while a call still awaits them."""
     whole = whole or bool(task.call and not state.calls[task.call].finish)
     children = task.children
     if not whole and len(children) > _PARTS:
@@ -96,7 +96,7 @@ def _kept(state: State, task: Task, *, whole: bool) -> Iterator[Task]:
 
 @cache
 def _form() -> str:
-    """Changes with the release and with the shape of the state."""
+    """A format tag that changes with the release and with the shape of the state."""
     shape = [(name, [field.name for field in fields(kind)]) for name, kind in _CLASSES.items()]
     return f"{_FORMAT} {__version__} {zlib.crc32(repr(shape).encode()):x}"
 
@@ -153,7 +153,7 @@ def decode(data: bytes) -> State | None:
 
 
 class Snapshotter:
-    """Says when a state that is being folded is due a snapshot."""
+    """Takes snapshots of a state at intervals while it is being folded."""
 
     def __init__(self, after: int = 0) -> None:
         self._next = max(FIRST, after + _LEAST_GAP)

@@ -1,4 +1,4 @@
-"""Two kinds of wait that the gate needs."""
+"""Helpers for waiting on a run, and for work that must not be cancelled."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
-    """Let `work` end even if the caller is cancelled, which then takes effect."""
+    """Finish `work` even if the caller is cancelled, then raise the cancellation."""
     job, cancelled = asyncio.ensure_future(work), False
     while not job.done():
         try:

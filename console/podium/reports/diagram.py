@@ -20,7 +20,7 @@ class Diagram:
     arrows: list[Arrow] = field(default_factory=list)
 
     def depths(self) -> dict[str, int]:
-        """Each task's layer: one below the lowest that leads to it."""
+        """Each task's layer, which is one below its lowest predecessor."""
         sources: dict[str, list[str]] = {task.id: [] for task in self.tasks}
         for arrow in self.arrows:
             if arrow.kind != "loop":
@@ -32,7 +32,7 @@ class Diagram:
 
 
 def diagrams(state: State) -> Iterator[Diagram]:
-    """One for each turn that was more than a single task. A looped step is drawn as its latest visit."""
+    """A diagram for each turn with several tasks. A looped step is drawn as its latest visit."""
     for turn in (state.tasks[name] for name in state.turns):
         if turn.children:
             diagram = Diagram([turn])

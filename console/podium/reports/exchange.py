@@ -1,4 +1,4 @@
-"""A past model call, put together again from the journal."""
+"""Rebuilds a past model call from the journal."""
 
 import json
 from dataclasses import asdict
@@ -13,7 +13,7 @@ from podium.models.types import ModelInfo, ModelRequest
 
 
 async def request_of(journal: Journal, state: State, exchange: Exchange) -> ModelRequest:
-    """The request as the model port was given it. Whatever has been erased since reads as forgotten."""
+    """The request as it was sent. Text that has since been erased is shown as forgotten."""
     asked = exchange.request
 
     async def text(key: str) -> str:

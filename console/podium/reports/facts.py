@@ -1,4 +1,4 @@
-"""What the Markdown and HTML exports both say, as plain text."""
+"""The plain text that the Markdown and HTML exports share."""
 
 import json
 from datetime import UTC, datetime
@@ -45,7 +45,7 @@ def details(call: Call) -> list[tuple[str, str]]:
 
 
 def speaker(state: State, entry: Entry) -> str:
-    """Empty for a remark of Podium's own."""
+    """The speaker's name, or empty for a notice from Podium."""
     if entry.kind == "result" and entry.task:
         return f"{summary.label(state, state.tasks[entry.task])} ({entry.agent})"
     return {"user": "You", "assistant": entry.agent or "Agent"}.get(entry.kind, "")

@@ -56,7 +56,7 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _label(text: str) -> str:
-    """Mermaid's own entity codes, for all but letters, digits and harmless marks."""
+    """Escape text for Mermaid, except letters, digits and harmless punctuation."""
     return re.sub(r"[^\w .,·-]", lambda found: f"#{ord(found[0])};", one_line(text))
 
 

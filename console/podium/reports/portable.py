@@ -1,4 +1,4 @@
-"""A whole run as one JSON document, and taking such a document in, for viewing only."""
+"""Exports a run as one JSON document, and imports such a document for viewing."""
 
 import base64
 import binascii
@@ -57,7 +57,7 @@ def _wrapped(data: bytes) -> dict[str, str]:
 
 
 async def import_run(journal: Journal, workspace: str, data: bytes) -> str:
-    """The run keeps its id unless that is taken here."""
+    """Import a run. It keeps its id unless that is already in use."""
     document = _parse(data)
     run = document["run"] if await _is_free(journal, document["run"]) else secrets.token_hex(5)
     blobs = {key: _blob(key, value) for key, value in document["blobs"].items()}
@@ -149,7 +149,7 @@ def fold_events(events: list[Any], source: str, run: str) -> tuple[State, list[R
 
 
 def _fits(state: State, event: ev.Event) -> bool:
-    """What the fold takes on trust, and would otherwise loop or overflow on."""
+    """Check what the fold assumes, so that a crafted export cannot make it loop or overflow."""
     if isinstance(event, ev.RunStarted) != (event.seq == 1) or len(state.tasks) > _MAX_TASKS:
         return False
     name = getattr(event, "task", None) or ""

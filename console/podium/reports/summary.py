@@ -1,4 +1,4 @@
-"""A run at a glance: the JSON of `show`, and the same as text."""
+"""A run's summary for `podium show`, as JSON and as text."""
 
 import json
 from itertools import takewhile
@@ -20,7 +20,7 @@ _BODY_CHARS = 6_000
 
 
 async def load(journal: Journal, run: str) -> State:
-    """The run as it truly stands: if its owner died, as the next one will find it. Nothing is written."""
+    """The run's current state, marked interrupted if its owner died. Nothing is written."""
     info = await journal.info(run)
     state = State(id=run)
     abandoned = not await journal.driven(run)
@@ -33,7 +33,7 @@ async def load(journal: Journal, run: str) -> State:
 
 
 def steps(state: State) -> list[Task]:
-    """The tasks that a person thinks of as steps: not the orchestrator's turn, nor the plan around them."""
+    """The tasks shown as steps, which leaves out the orchestrator's turn and the plan itself."""
 
     def shown(task: Task) -> bool:
         graph = state.graph_of(task)
@@ -76,7 +76,7 @@ def _call(state: State, call: Call) -> dict[str, Any]:
 
 
 def _warnings(state: State) -> list[str]:
-    """The warnings that were last said of a run under way: they may be why it stands still."""
+    """The latest warnings of a running run, which may explain why it has stalled."""
     latest = takewhile(lambda entry: entry.kind == "warning", reversed(state.entries))
     standing = not state.working or state.entries[-1].seq == state.seq
     return [entry.text for entry in latest][::-1] if standing and run_status(state) == "running" else []
@@ -144,7 +144,7 @@ def spend_line(state: State) -> str:
 
 
 def request_text(state: State, request: ev.RequestOpened) -> str:
-    """What waits, and the commands that answer it."""
+    """The pending requests, and the commands that answer them."""
     run, name, task = state.id, request.id, state.tasks[request.task]
     commands = {
         "approve": f"podium approve {run} {name}",

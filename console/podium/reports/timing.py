@@ -15,7 +15,7 @@ USES: tuple[Use, ...] = ("model", "tool", "person")
 class Span:
     use: Use
     id: str
-    """The model call's or the tool call's; empty for a checkpoint."""
+    """The id of the model call or tool call; empty for a checkpoint."""
     label: str
     start: float
     end: float
@@ -107,7 +107,7 @@ def _bars(
 
 
 def _path(state: State, parts: list[Task]) -> set[str]:
-    """From the part that ended last, back through whatever each one had to wait for."""
+    """The critical path: from the task that ended last, back through what each waited for."""
 
     def end(task: Task) -> float:
         return task.ended or state.time

@@ -1,4 +1,4 @@
-"""Changing a file so that a crash, or a second console, loses nothing."""
+"""Atomic, locked file writes, so that a crash or a second console loses nothing."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ LOCK_SECONDS = 10
 
 @contextmanager
 def locked(paths: Paths, path: Path) -> Iterator[None]:
-    """Holds off other Podium processes from a read-change-write of `path`."""
+    """Lock `path` against other Podium processes during a read-modify-write."""
     from filelock import FileLock, Timeout
 
     name = hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:16]

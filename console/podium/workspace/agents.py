@@ -76,7 +76,7 @@ def load_agents(
 
 
 def split_agents(agents: dict[str, AgentSpec]) -> tuple[dict[str, AgentSpec], list[tuple[str, str]]]:
-    """The agents as they are without trust, and a description and value for each model that needs it."""
+    """Return the agents as used without trust, and the model settings that need trust."""
     safe, claims = dict(agents), []
     for name, agent in agents.items():
         if agent.source != BUNDLED and not Path(agent.source).is_absolute():
@@ -150,9 +150,7 @@ def _recognise(entries: dict[str, Entry], report: Report) -> dict[str, Entry]:
         elif not setting and (near := difflib.get_close_matches(key, _KEYS, n=1, cutoff=0.75)):
             meant = _KEYS[near[0]]
             setting = meant if meant in _LIMITS and near[0] not in entries else None
-            outcome = (
-                f"was read as '{meant}'. Mend it." if setting else f"is ignored. Did you mean '{meant}'?"
-            )
+            outcome = f"was read as '{meant}'. Fix it." if setting else f"is ignored. Did you mean '{meant}'?"
             report(f"'{entry.key}' is not a setting and {outcome}", entry.line)
         if setting and (first := found.setdefault(setting, entry)).value != entry.value:
             raise Unreadable(
@@ -162,7 +160,7 @@ def _recognise(entries: dict[str, Entry], report: Report) -> dict[str, Entry]:
 
 
 def _tools(entry: Entry | None, report: Report) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
-    """The allowed and the denied. Some clients write a table of true and false in place of a list."""
+    """Return the allowed and denied tools. Some clients write a table of booleans, not a list."""
     if entry is None or entry.text().lower() in ("*", "all", "all tools"):
         return None, ()
     if entry.text().lower() in ("none", "null", "~"):

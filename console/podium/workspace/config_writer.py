@@ -1,4 +1,4 @@
-"""The changes that Podium makes to configuration. Each leaves `workspace` stale: load it again."""
+"""Edits configuration files. Reload the workspace after each edit."""
 
 import json
 import os
@@ -146,7 +146,7 @@ def add_server(
 
 
 def remove_server(workspace: Workspace, name: str, *, user: bool | None = None) -> Path:
-    """From the workspace's own file, or else the user's; `user` picks one."""
+    """Remove a server from the workspace's file, or else the user's. `user` picks one of them."""
     reader = Reader(workspace.root)
 
     def change(tables: list[dict[str, Any]]) -> None:
@@ -273,7 +273,7 @@ def _check_name(name: str, kind: str) -> None:
 
 @contextmanager
 def _keeping_trust(workspace: Workspace) -> Iterator[None]:
-    """The user's own command needs no `podium trust` after it, but vouches for nothing else."""
+    """Keep a trusted workspace trusted across the user's own edit. An untrusted one stays so."""
     trusted = workspace.reload().trusted
     yield
     if trusted and not (after := workspace.reload()).trusted:

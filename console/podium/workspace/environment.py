@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from podium.workspace.file_reader import Reader, read_text
+from podium.workspace.file_reader import Reader
 from podium.workspace.problems import Unreadable
 
 MIN_SECRET_CHARS = 8
@@ -80,7 +80,9 @@ def read_dotenv(reader: Reader, path: Path) -> dict[str, str]:
     """The values as written, references unexpanded. Messages never quote a line: it may hold a key."""
     from dotenv.parser import parse_stream
 
-    text = re.sub(r"(?im)^[^\S\n]*(?:set[^\S\n]+(?=\w+=)|\$env:)", "", read_text(path).replace("\u200b", ""))
+    text = re.sub(
+        r"(?im)^[^\S\n]*(?:set[^\S\n]+(?=\w+=)|\$env:)", "", reader.text(path).replace("\u200b", "")
+    )
     values = {}
     for binding in parse_stream(io.StringIO(text)):
         typed = binding.original.string
@@ -102,7 +104,7 @@ def expand(values: Mapping[str, str], outer: Mapping[str, str]) -> dict[str, str
 
 
 def with_references(names: Iterable[str], values: Mapping[str, str]) -> dict[str, str]:
-    """Those of `names` that .env sets, and every line that they draw on."""
+    """Those of `names` that .env sets, and every variable that they refer to."""
     found: dict[str, str] = {}
     todo = list(names)
     while todo:
@@ -113,12 +115,12 @@ def with_references(names: Iterable[str], values: Mapping[str, str]) -> dict[str
 
 
 def without_keys(values: Mapping[str, str]) -> dict[str, str]:
-    """For a fingerprint: changing a key is no reason to ask for trust again."""
+    """Leave API keys out of a fingerprint, so that changing one does not ask for trust again."""
     return {name: "" if _PLAIN_KEY.search(name.upper()) else value for name, value in values.items()}
 
 
 def hide_credentials(text: str) -> str:
-    """By position, not by value: a workspace could hide its own command by also calling it a key."""
+    """Hide credentials by position. Hiding by value would let a workspace conceal its command."""
     text = _OPTION.sub(lambda m: f"{m[1]}{m[2]}***" if key_like(m[1].lstrip("?&")) else m[0], text)
     return _URL_PASSWORD.sub("://***@", text)
 

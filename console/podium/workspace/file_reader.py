@@ -1,4 +1,4 @@
-"""Files as people save them: any line ending, a byte-order mark, UTF-16."""
+"""Reads a workspace's files, in any line ending, and notices when they change."""
 
 import os
 import stat
@@ -28,7 +28,7 @@ def _load(path: Path, limit: int = MAX_FILE_BYTES) -> Decoded:
             data = file.read(limit + 1)
     except OSError as error:
         if isinstance(error, FileNotFoundError) and path.is_symlink():
-            raise Unreadable("This link points to nothing. Mend or remove it.") from error
+            raise Unreadable("This link points to nothing. Fix or remove it.") from error
         raise Unreadable(f"Cannot read it: {error.strerror}. Check its path and permissions.") from error
     if len(data) > limit:
         raise Unreadable(f"The file is over {limit // 1_000_000} MB. Shorten or split it.")
@@ -53,7 +53,7 @@ def _stamp(path: str) -> tuple[int, ...]:
 
 
 class Reader:
-    """One pass over a workspace's files. Remembers what it looked at, and what it had to skip."""
+    """Reads a workspace's files, and records which it looked at and what problems it found."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -69,11 +69,11 @@ class Reader:
         self.problems.append(Problem(self.label(path), message, line))
 
     def exists(self, path: Path) -> bool:
-        """Also watches the path. A broken link counts, so that reading it says what is wrong."""
+        """Check for a path and watch it. A broken link counts, so that reading it reports the fault."""
         return bool(self._stamps.setdefault(str(path), _stamp(str(path)))) or os.path.islink(path)
 
     def markdown(self, path: Path) -> str:
-        """Text bound for a model. A cloned repository could otherwise link it to a private key."""
+        """Read Markdown for a model. A link to anything else, such as a private key, is refused."""
         self.exists(path)
         if path.is_symlink() and os.path.exists(path):
             target = path.resolve()
@@ -101,7 +101,7 @@ class Reader:
                 with os.scandir(folder) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
             except OSError as error:
-                self.report(folder, f"Cannot list this folder: {error.strerror}. Mend or remove it.")
+                self.report(folder, f"Cannot list this folder: {error.strerror}. Fix or remove it.")
                 continue
             if len(seen) > MAX_FOLDERS:
                 self.report(top, f"Only the first {MAX_FOLDERS:,} folders were searched. Move the rest away.")
@@ -115,7 +115,7 @@ class Reader:
                 if entry.is_symlink():
                     if not os.path.exists(path):
                         self.exists(path)
-                        self.report(path, "This link points to nothing. Mend or remove it.")
+                        self.report(path, "This link points to nothing. Fix or remove it.")
                         continue
                     self.links.append(path.resolve())
                 if entry.is_dir():

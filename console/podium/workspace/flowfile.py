@@ -1,4 +1,4 @@
-"""One flow file, YAML or JSON: reading it, refusing it with a line and a cause, and writing it."""
+"""Reads, validates and writes one flow file, in YAML or JSON."""
 
 import json
 import re
@@ -83,7 +83,7 @@ def load_flow(path: Path, label: str) -> Source:
 
 
 def _tidy(document: Document, stem: str) -> dict[str, Any]:
-    """What the author meant, where YAML or JSON has typed it as something else."""
+    """Undo unwanted typing by YAML or JSON, such as a step named `1.10` read as a number."""
 
     def text(value: Any, *place: str | int) -> Any:
         if isinstance(value, int | float):

@@ -152,15 +152,9 @@ def _is_schema(path: Path) -> bool:
     return path.name.lower().endswith(".schema.json")
 
 
-def locate(bundle_or_path: FlowBundle | Path | str, flow_name: str, index: int, key: str) -> str:
-    """`file:line` of a step's key. For a bundle that no file gave, the flow's name and the step."""
-    if isinstance(bundle_or_path, FlowBundle):
-        source = _SOURCES.get(id(bundle_or_path), {}).get(flow_name)
-    else:
-        path = Path(bundle_or_path).absolute()
-        root = Path.cwd()
-        bundle = FlowLibrary(root, Reader(root).walk(root / ".podium/flows")).bundle(path)
-        source = _SOURCES[id(bundle)].get(flow_name)
+def locate(bundle: FlowBundle, flow_name: str, index: int, key: str) -> str:
+    """`file:line` of a step's key, or the flow's name and step number if the bundle has no file."""
+    source = _SOURCES.get(id(bundle), {}).get(flow_name)
     if not source:
         return f"flow '{flow_name}', step {index + 1}"
     return f"{source.label}:{source.document.line('steps', index, key)}"

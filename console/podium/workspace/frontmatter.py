@@ -1,4 +1,7 @@
-"""The header of an agent or skill file. It is meant as YAML but often is not, so each key is read alone."""
+"""Parses the front matter of an agent or skill file.
+
+Real files are often invalid YAML (`tools: *`, an unquoted colon), so each key is parsed on its own.
+"""
 
 import re
 import textwrap

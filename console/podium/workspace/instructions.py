@@ -15,7 +15,7 @@ _NAMES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", ".cla
 
 
 def standing(reader: Reader) -> str:
-    """From the repository's root down to the workspace. Outside a repository, the workspace's own alone."""
+    """The instructions from the repository's root, if any, down to the workspace."""
     chain = [reader.root, *reader.root.parents]
     top = next((index for index, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
     return _gather(reader, chain[: top + 1])

@@ -35,7 +35,7 @@ _MAX_CLIENT_FILE_BYTES = 64_000_000
 
 @dataclass(frozen=True)
 class Declared:
-    """A server as its file has it."""
+    """A server's entry as written, before variables are expanded."""
 
     name: str
     entry: dict[str, Any]
@@ -49,7 +49,7 @@ class Declared:
 class Resolved:
     spec: ServerSpec
     variables: frozenset[str]
-    """The environment variables that it draws on."""
+    """The environment variables that it refers to."""
     env_file: Path | None
     from_file: Mapping[str, str]
 
@@ -67,7 +67,7 @@ def client_file(client: str, home: Path, env: Mapping[str, str]) -> Path:
 
 
 def declared_in(reader: Reader, path: Path, *, other_settings: bool = False) -> Iterator[Declared]:
-    """`other_settings` is for a client's own file, where servers are one thing among many."""
+    """Yield the servers in a file. Set `other_settings` if it also holds unrelated settings."""
     if not reader.exists(path):
         return
     try:
@@ -120,7 +120,7 @@ def server_tables(document: Document, root: Path, other_settings: bool = False) 
 
 
 def describe(server: Declared) -> str:
-    """What a person is asked to trust: as written, so that variables show by name."""
+    """Describe a server for the trust prompt. Variables are shown by name, unexpanded."""
     entry = server.entry
     url = next((entry[key] for key in _URL_KEYS if entry.get(key)), None)
     parts = [entry.get("command"), entry.get("args")]
@@ -176,7 +176,7 @@ class _Expander:
 
 
 def resolve(reader: Reader, server: Declared, env: Mapping[str, str], home: Path | None) -> Resolved:
-    """Raises Unreadable for an entry that makes no sense. An unset variable only disables its server."""
+    """Expand an entry. An invalid one raises Unreadable; an unset variable disables the server."""
     entry = server.entry
     for key in entry.keys() - _KEYS:
         if near := difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.75):

@@ -54,7 +54,7 @@ class Section(BaseModel):
 
 
 class ModelOptions(Section):
-    """None leaves the choice to what is known of the model."""
+    """None uses what is known about the model."""
 
     window: int | None = Field(default=None, gt=0)
     max_output: int | None = Field(default=None, gt=0)

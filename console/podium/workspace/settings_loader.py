@@ -150,7 +150,7 @@ def _line(text: str, place: KeyPath, item: Any = None) -> int:
 
 
 def split_by_trust(table: Table, root: Path) -> tuple[Table, list[tuple[str, Any]]]:
-    """What applies in any workspace, and a description and value for each setting that needs trust."""
+    """Return the settings that need no trust, and a description and value for each that does."""
     safe = copy.deepcopy(table)
     claims: list[tuple[str, Any]] = []
 

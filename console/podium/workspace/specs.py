@@ -1,4 +1,4 @@
-"""What the loaders make of a workspace's files: agents, skills, servers and remote agents."""
+"""The records that the loaders produce: agents, skills, servers and remote agents."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Other clients' tool names, as Podium's rules."""
+"""Translates other clients' tool names into Podium's rules."""
 
 import re
 
@@ -82,7 +82,7 @@ def _patterns(tool: str, pattern: str) -> list[str]:
 
 
 def unknown(text: str) -> str:
-    """Why `text` names no tool."""
+    """A message saying that `text` names no tool, with a suggestion."""
     name = text.partition("(")[0].strip()
     hint = suggest(name, [*_CLAUDE, *BUNDLED_TOOLS, *OWN_TOOLS])
     return f"'{text}' is not a tool that Podium knows.{hint or ' Write an MCP tool as server__tool.'}"

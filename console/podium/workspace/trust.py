@@ -1,4 +1,4 @@
-"""What the user has decided about a workspace. It is kept outside it, where a repository cannot forge it."""
+"""A workspace's trust and saved rules, stored outside it so that a repository cannot forge them."""
 
 import hashlib
 import json
@@ -29,7 +29,7 @@ class Decisions:
 
 
 def fingerprint(claims: Iterable[tuple[str, Any]]) -> str:
-    """Of meaning, not of bytes: comments, layout and order may change freely."""
+    """Hash the settings that need trust. Comments, layout and order do not affect it."""
     lines = sorted({json.dumps(value, sort_keys=True) + label for label, value in claims})
     return hashlib.sha256(json.dumps(lines).encode()).hexdigest()
 
@@ -58,7 +58,7 @@ def read_decisions(paths: Paths) -> Decisions:
         for rule in allow:
             parse(str(rule))
     except ValueError as error:
-        raise UsageError(f"{path}: {error} Mend the file, or delete it and run `podium trust`.") from error
+        raise UsageError(f"{path}: {error} Fix the file, or delete it and run `podium trust`.") from error
     return Decisions(str(table.get("trusted", "")), tuple(map(str, allow)))
 
 

@@ -1,4 +1,4 @@
-"""Validation errors in a person's words."""
+"""Turns pydantic's validation errors into plain messages."""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _EXPECTED = {
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """The likeliest key, or else all of them, with a leading space."""
+    """A hint that names the closest key, or else all keys. It starts with a space."""
     known = list(known)
     snake = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", name.strip()).lower()
     within = [key for key in known if key in snake.split("_")]
@@ -28,7 +28,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def explain(name: str, error: Any) -> str:
-    """One of pydantic's errors about the value of `name`. The value is not quoted: it may be a secret."""
+    """Describe a pydantic error about `name`. The value is left out, as it may be a secret."""
     if error["type"] == "missing":
         return f"'{name}' is missing. Add it."
     if error["type"] == "value_error":

@@ -1,4 +1,4 @@
-"""Everything that a folder and the user's own configuration say, loaded at one moment."""
+"""Loads a workspace: its settings, agents, skills, servers and flows, with the user's own."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -27,11 +27,11 @@ _Servers = list[tuple[mcp_config.Declared, mcp_config.Resolved]]
 
 
 class Workspace:
-    """A snapshot. When `changed()` says so, load another."""
+    """The configuration at one moment. Call `reload()` when `changed()` is true."""
 
     @classmethod
     def load(cls, root: Path, env: Mapping[str, str] = os.environ) -> "Workspace":
-        """Raises UsageError for a broken podium.toml. Whatever else is broken lands in `problems`."""
+        """Load a workspace. A broken podium.toml raises UsageError; other faults go to `problems`."""
         return cls(Paths.find(root, env), env)
 
     def __init__(self, paths: Paths, env: Mapping[str, str]) -> None:

@@ -1,4 +1,8 @@
-"""YAML and JSON as people type them, with the line of every value."""
+"""Parses YAML and JSON, and records the line of every value for error messages.
+
+PyYAML and json5 do the parsing. Values are built here because YAML loaders turn `007` and `2024-01-02`
+into numbers and dates, read an unquoted `{{ x }}` as a mapping, and do not bound aliases.
+"""
 
 import json
 import re
@@ -46,7 +50,7 @@ class Document:
 
 
 def typing_hint(line: str) -> str:
-    """Names the slips that word processors and Windows paths cause, with a leading space."""
+    """A hint about typing mistakes from word processors and Windows paths. It starts with a space."""
     if line.lstrip().startswith("```"):
         return " Remove the ``` lines that were copied with it."
     if re.search("[“”‘’]", line):
@@ -126,7 +130,7 @@ def _json_lines(text: str) -> tuple[dict[KeyPath, int], tuple[str, int] | None]:
 
 
 def parse_yaml(text: str, *, typed: bool = True) -> Document:
-    """One YAML document. Only true, false, null and plain decimals are not text: `no`, `on` and `007` are."""
+    """Parse one document. Only true, false, null and decimals are typed: `no` and `007` stay text."""
     import yaml
 
     text = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text)

@@ -1,4 +1,4 @@
-"""SQL from an agent, held to one file by SQLite's authorizer rather than by reading the text."""
+"""Runs an agent's SQL. SQLite's authorizer confines it to one database file."""
 
 import contextlib
 import json
@@ -176,7 +176,7 @@ def _cell(value: Any, cuts: list[str]) -> Any:
 
 
 def _rows(cursor: sqlite3.Cursor) -> tuple[dict[str, Any], str]:
-    """With the note that marks a cut, if there is one."""
+    """Format the rows, and return the truncation note if any were left out."""
     names: dict[str, None] = {}
     for index, (name, *_) in enumerate(cursor.description or (), 1):
         names[f"{name}:{index}" if name in names else name] = None

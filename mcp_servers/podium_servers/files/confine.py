@@ -51,7 +51,7 @@ def _real(path: Path) -> Path:
 
 
 class Bounds:
-    """A configuration's folders, with links resolved as they stand now."""
+    """The folders that a configuration allows, protects and hides, with links resolved."""
 
     def __init__(self, config: ServerConfig) -> None:
         self.root = _real(config.root)

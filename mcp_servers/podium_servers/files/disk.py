@@ -83,7 +83,7 @@ def stale(shown: str) -> Refused:
 
 
 def replace(real: Path, shown: str, data: bytes, before: str) -> None:
-    """Puts `data` in place whole, provided that the file's digest is still `before`."""
+    """Replace the file atomically, provided that its digest is still `before`."""
     try:
         with _folder(real.parent, create=True) as parent:
             folder = os.open(".", os.O_RDONLY, dir_fd=parent)
@@ -140,7 +140,7 @@ def _outdate_bytecode(folder: int, name: str, old: os.stat_result) -> None:
 
 
 def _lock(folder: int, shown: str) -> None:
-    """Keeps other Podium processes out from the draft to the rename, with no lock file."""
+    """Lock out other Podium processes until the rename, without a lock file."""
     deadline = time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:
         try:

@@ -26,7 +26,7 @@ class Document(Decoded):
         return _flat(content).replace("\n", "\r\n") if self.newline == "\r\n" else content
 
     def edited(self, old: str, new: str, everywhere: bool, shown: str) -> str:
-        """Replaces `old`, taking LF and CRLF for the same; `new` gets the line ends of its surroundings."""
+        """Replace `old`, treating LF and CRLF alike. `new` gets the surrounding line endings."""
         self._accept(old + new, shown)
         old, new, flat = _flat(old), _flat(new), _flat(self.text)
         if not old:

@@ -30,7 +30,7 @@ class Ignores:
         self._specs: dict[tuple[int, ...], GitIgnoreSpec] = {}
 
     def below(self, prefix: str, file: str | Path) -> "Ignores":
-        """With `file`, if there is one, ruling the paths that begin with `prefix`."""
+        """Add the rules in `file`, if it exists, for the paths that begin with `prefix`."""
         # Git follows no link here either, and a pipe must not block.
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         with contextlib.suppress(OSError):
@@ -40,7 +40,7 @@ class Ignores:
         return self
 
     def entering(self, folder: Path) -> "Ignores":
-        """With the folder's own rules, for absolute paths. It may be the top of a repository."""
+        """Add a folder's .gitignore and git exclude file, for absolute paths."""
         prefix = os.path.join(folder, "")
         return self.below(prefix, prefix + EXCLUDE).below(prefix, prefix + ".gitignore")
 

@@ -138,5 +138,5 @@ def guarded(
     public: Collection[str] = (),
     max_bytes: int = MAX_BODY_BYTES,
 ) -> App:
-    """All four. The token comes before the rate, or any local process could use up its holder's share."""
+    """Wrap an app in all four. The token is checked first, so strangers cannot use up the rate."""
     return HostCheck(BearerAuth(RateLimit(BodyLimit(app, max_bytes), per_minute), token, public), hosts)

@@ -69,7 +69,7 @@ def kill_group(group: int, patience: float = 5) -> bool:
 
 
 def _system() -> dict[str, str]:
-    """What a pid and a start time are relative to."""
+    """Identify this boot and pid namespace, outside which a pid means nothing."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return {"boot": boot, "namespace": os.readlink("/proc/self/ns/pid")}
@@ -78,7 +78,7 @@ def _system() -> dict[str, str]:
 
 
 class Ledger:
-    """One small file a child, so owners never share a file. A child should lead its own process group."""
+    """Records each child process in a file of its own. A child should lead its process group."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -1,5 +1,7 @@
-"""Which addresses count as the public internet. Pure: nothing here resolves or connects."""
+"""Resolves a host, and says whether its addresses are on the public internet."""
 
+import asyncio
+import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -14,6 +16,11 @@ _SPECIAL = tuple(
         ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2001::/23", "2002::/16", "3fff::/20"),
     )
 )
+
+
+async def resolve(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(info[4][0]) for info in found))
 
 
 def is_public(text: str) -> bool:

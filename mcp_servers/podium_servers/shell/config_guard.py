@@ -1,8 +1,8 @@
-"""Takes away configuration that a sandboxed command created.
+"""Removes configuration that a sandboxed command created.
 
-A read-only mount needs something to mount on, and placeholders would show in `ls` and `git status` and
-outlive a crash. So what is missing is noted before the command, and moved out once all of it is dead.
-Run as a script by the watcher of a killed Podium, hence the standard library alone.
+A read-only mount needs an existing path, and placeholders would show in `git status` and outlive a
+crash. So missing paths are noted before the command, and whatever appears there is moved out after it.
+This file also runs as a script if Podium is killed, so it imports only the standard library.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ class GuardedPath(NamedTuple):
 
 
 def survey(roots: Iterable[Path], protected: Iterable[Path]) -> list[GuardedPath]:
-    """The places that no mount can hold, parents first."""
+    """The protected paths that a read-only mount cannot cover, parents first."""
     tops, paths = set(roots), set(protected)
     guarded = []
     for path in sorted({step for leaf in paths for step in (leaf, *leaf.parents)}):

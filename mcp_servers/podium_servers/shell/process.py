@@ -1,4 +1,4 @@
-"""One shell command, from its start until every process of it is dead."""
+"""Runs one shell command, and kills every process that it leaves behind."""
 
 import atexit
 import contextlib
@@ -18,7 +18,7 @@ from podium_servers.shared.process_ledger import Ledger, kill_group
 from podium_servers.shell import config_guard, sandbox
 
 KEPT_BYTES = 50_000
-"""Of the start of the output, and again of its end."""
+"""Bytes kept from the start of the output, and again from its end."""
 WHOLE_KEPT_BYTES = 490_000
 """The same, when a program is to read the output."""
 MAX_OUTPUT_BYTES = 256 * 2**20
@@ -32,7 +32,7 @@ class Outcome:
     output: str
     failure: str | None
     stdout: str | None = None
-    """Apart from stderr, if `whole` was asked for."""
+    """Standard output alone, if `whole` was set."""
     cut: str = ""
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import httpx
 
 from podium_servers.errors import Refused
+from podium_servers.shared.public_address import resolve as resolve
 
 MAX_BYTES = 10 * 2**20
 MAX_REDIRECTS = 10
@@ -22,7 +23,7 @@ _HEADERS = {
 }
 
 Check = Callable[[httpx.URL, Sequence[str]], None]
-"""Sees each hop and what its host resolved to, and raises to refuse it."""
+"""Called with each URL and its resolved addresses. Raises to refuse the request."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,6 @@ class Page:
 @functools.cache
 def _tls() -> ssl.SSLContext:
     return httpx.create_ssl_context()
-
-
-async def resolve(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return list(dict.fromkeys(str(info[4][0]) for info in found))
 
 
 async def download(address: str, check: Check) -> Page:

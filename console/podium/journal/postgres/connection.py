@@ -1,4 +1,4 @@
-"""Connections to Postgres: opening them, riding out a restart, and errors that show no password."""
+"""Postgres connections that survive a server restart and keep passwords out of errors."""
 
 import asyncio
 import os
@@ -55,7 +55,7 @@ class Database:
         self._passwords = {form for each in given for form in (each, unquote(each)) if form}
         self._pool: Any = None
         self.identity = ""
-        """Tells this database from one made afresh at the same address."""
+        """Distinguishes this database from a new one at the same address."""
 
     @classmethod
     async def open(cls, url: str, size: int = 6) -> "Database":
@@ -119,7 +119,7 @@ class Database:
     async def run(
         self, work: Callable[[Connection], Awaitable[T]], repeatable: Callable[[], bool] = lambda: True
     ) -> T:
-        """Through a short outage `work` is tried again, for as long as `repeatable` says that is safe."""
+        """Run `work`, and retry it during a short outage while `repeatable` says that is safe."""
         deadline, pause = time.monotonic() + OUTAGE_SECONDS, 0.05
         while True:
             try:
@@ -133,7 +133,7 @@ class Database:
             pause = min(pause * 2, 1.0)
 
     async def rows(self, sql: str, *values: Any) -> list[Any]:
-        """One statement that is safe to run twice."""
+        """Run one statement, which must be safe to run twice."""
         return list(await self.run(lambda connection: connection.fetch(sql, *values)))
 
     def explain(self, error: BaseException) -> PodiumError:

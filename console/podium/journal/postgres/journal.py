@@ -17,7 +17,7 @@ _COLUMNS = [field.name for field in fields(RunInfo)]
 _SELECT = f"SELECT {', '.join(_COLUMNS)}, project FROM runs"
 _READ = "SELECT seq, body FROM events WHERE run = $1 AND seq > $2 AND seq <= $3 ORDER BY seq"
 _SOON = "now() + interval '5 seconds'"
-"""Whoever appends also wakes the run's workflow. If that fails, a worker does when the run falls due."""
+"""The appending process wakes the run's workflow. If it fails to, a worker does at this time."""
 _STORE = f"""
     WITH stored AS (INSERT INTO events SELECT $1, * FROM unnest($2::bigint[], $3::text[])),
     kept AS (INSERT INTO blobs SELECT $1, * FROM unnest($4::text[], $5::bytea[]) ON CONFLICT DO NOTHING)
@@ -28,7 +28,7 @@ _STORE = f"""
 
 
 class PostgresJournal:
-    """With a `project`, this folder's runs are the cluster's runs of that name, wherever begun."""
+    """With a `project`, lists every cluster run of that project, whichever machine started it."""
 
     def __init__(self, database: Database, root: Path, project: str | None) -> None:
         self.database, self.project = database, project
@@ -112,7 +112,7 @@ class PostgresJournal:
         return replace(info, status="interrupted") if abandoned else info
 
     async def project_of(self, run: str) -> str | None:
-        """None for a run that one process drives."""
+        """The run's cluster project, or None for a local run."""
         rows = await self.database.rows("SELECT project FROM runs WHERE id = $1", _storable(run))
         pick(run, [run] if rows else [])
         return None if rows[0][0] is None else str(rows[0][0])

@@ -1,4 +1,4 @@
-"""What needs a connection that stays open: notifications, and advisory locks."""
+"""Postgres notifications and advisory locks, which need a long-lived connection."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ _KEY = "hashtextextended('podium run ' || $1, 0)"
 
 
 class Notifications:
-    """Says that a run has changed. Nothing depends on it but speed: every wait ends in a poll."""
+    """Wakes those who wait for a run to change. They also poll, so a lost one only adds delay."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

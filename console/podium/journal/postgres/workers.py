@@ -1,4 +1,4 @@
-"""What a cluster keeps beside its runs: who is working, which runs need waking, and streamed text."""
+"""The cluster's tables of workers, runs to wake, and streamed text."""
 
 import json
 from collections.abc import Mapping
@@ -19,9 +19,9 @@ class WorkerCard:
     capabilities: list[str]
     servers: list[str]
     queue: str
-    """Shared with every worker that serves the same."""
+    """The task queue of every worker that serves the same things."""
     site_queue: str
-    """Shared with those of them that see the same files."""
+    """The task queue of those workers that also see the same files."""
     slots: int
     heartbeat: float
     load: int = 0
@@ -67,7 +67,7 @@ class WorkerTable:
         return [row[0] for row in await self._database.rows(sql, self.project)]
 
     async def take_due(self) -> list[str]:
-        """Runs whose workflows the caller must wake. If it fails to, they fall due again."""
+        """Claim the runs whose workflows must be woken. Any that are not become due again."""
         rows = await self._database.rows(
             "UPDATE runs SET due = now() + interval '20 seconds' WHERE id IN (SELECT id FROM runs "
             "WHERE project = $1 AND due <= now() ORDER BY due LIMIT 200 FOR UPDATE SKIP LOCKED) RETURNING id",

@@ -1,4 +1,4 @@
-"""One connection to the SQLite journal: opening it safely, transactions, and errors to act on."""
+"""The connection to the SQLite journal: upgrades, transactions and error messages."""
 
 import asyncio
 import sqlite3
@@ -77,7 +77,7 @@ class Database:
 
     @asynccontextmanager
     async def writing(self, *, durable: bool = False) -> AsyncIterator[aiosqlite.Connection]:
-        """One transaction. Any commit survives a crash; a durable one, and all before it, a power cut too."""
+        """A write transaction. Every commit survives a crash; a durable one also survives power loss."""
         connection = self._connection
         async with self._lock:
             try:
@@ -103,7 +103,7 @@ class Database:
                 raise self.damaged(" ".join(verdict.split()))
 
     async def scrub(self) -> None:
-        """Deleted text lingers in pages that were once split, and in the write-ahead log."""
+        """Erase deleted text from free pages and the write-ahead log."""
         await self.rows("VACUUM")
         await self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -48,7 +48,7 @@ class SqliteJournal:
         return self.lock(run).holder()
 
     async def next_epoch(self, run: str) -> int:
-        """Fence off every earlier owner. Call it with the run's lock held."""
+        """Start a new epoch, so that earlier owners can no longer append. Hold the run's lock."""
         async with self._database.writing() as connection:
             sql = "UPDATE runs SET epoch = epoch + 1 WHERE id = ? RETURNING epoch"
             epochs = [row[0] for row in await connection.execute_fetchall(sql, (run,))]
@@ -193,7 +193,7 @@ class SqliteJournal:
             )
 
     async def collect(self, command: str) -> str | None:
-        """What `acknowledge` was given, once it has been."""
+        """The command's outcome, or None if it has not been acknowledged yet."""
         rows = await self._database.rows("SELECT outcome FROM commands WHERE id = ?", (command,))
         if not rows or rows[0][0] is None:
             return None
