@@ -10,8 +10,8 @@ from typing import Any
 import aiosqlite
 
 from podium.core.errors import UsageError
-from podium.journal import seek_index
 from podium.journal.base import Batch, Fenced, Row, RunInfo, pick
+from podium.journal.sqlite import seek_index
 from podium.journal.sqlite.connection import Database
 from podium.journal.sqlite.locks import RunLock
 from podium.storage.paths import Paths
