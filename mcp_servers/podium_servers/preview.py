@@ -1,0 +1,19 @@
+"""What Podium may ask the bundled servers outside a tool call, such as what an edit would change.
+
+Nothing here changes a file. Import it on first use, to keep it out of launch.
+"""
+
+from podium_servers.files.changes import digest, preview
+from podium_servers.files.confine import locate
+from podium_servers.files.disk import load
+from podium_servers.shell import sandbox
+from podium_servers.shell.process import configuration_disturbed
+
+__all__ = ["configuration_disturbed", "digest", "killed_output", "load", "locate", "preview", "sandbox"]
+
+
+async def killed_output(call: str) -> str | None:
+    """Stop the shell call with this `podium/call` id and return its output, or None if it is unknown."""
+    from podium_servers.shell import server  # Imports the MCP SDK.
+
+    return await server.killed_output(call)
