@@ -36,6 +36,6 @@ class ConfigReloader:
 
 def _tainted(loaded: Workspace) -> bool:
     """Whether it may have read a file that a sandboxed command made, even one that was just removed."""
-    from podium_servers.shell.process import configuration_disturbed
+    from podium_servers.preview import configuration_disturbed
 
     return configuration_disturbed() or loaded.changed()
