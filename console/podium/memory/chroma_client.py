@@ -1,4 +1,4 @@
-"""This process's end of the child that opens Chroma."""
+"""Starts the child process that opens Chroma, and sends it requests."""
 
 import base64
 import json

@@ -34,16 +34,16 @@ class ChromaIndex:
         self._chroma: Chroma | None = None
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
-        self._sound = self._damaged = self._closed = False
+        self._verified = self._damaged = self._closed = False
         self._retry = 0.0
         self._searches = 0
 
     def nearest(self, vector_store: VectorStore, vector: Matrix, limit: int) -> list[int]:
-        """Never opens Chroma or waits long for it: what it cannot answer now is scanned."""
+        """The nearest items, from Chroma if it is open and free, and from a scan of the rest."""
         found, covered = [], 0
-        if self._sound and self._lock.acquire(timeout=0.2):
+        if self._verified and self._lock.acquire(timeout=0.2):
             try:
-                if self._chroma and self._sound and self._chroma.name == vector_store.name:
+                if self._chroma and self._verified and self._chroma.name == vector_store.name:
                     stored = vector_store.stored(self._place)
                     found, covered = self._chroma.nearest(vector, limit, deadline=5), stored
             except ChromaError as error:
@@ -58,7 +58,7 @@ class ChromaIndex:
         stored = vector_store.stored(self._place)
         if self._damaged or not stored or vector_store.count(stored, BACKLOG) == BACKLOG:
             return True
-        return not self._sound and self._searches > 1 and vector_store.count(0, LARGE) == LARGE
+        return not self._verified and self._searches > 1 and vector_store.count(0, LARGE) == LARGE
 
     def behind(self, vector_store: VectorStore) -> bool:
         return self._damaged or bool(
@@ -66,7 +66,7 @@ class ChromaIndex:
         )
 
     def sync(self, vector_store: VectorStore, *, keep: bool = False) -> bool:
-        """Bring Chroma up to date, rebuilding it if it is damaged. False if it cannot be had now."""
+        """Bring Chroma up to date, rebuilding it if it is damaged. False if it is unavailable or busy."""
         if time.monotonic() < self._retry or not self._lock.acquire(timeout=RETRY):
             return False
         try:
@@ -82,7 +82,7 @@ class ChromaIndex:
             return False
         finally:
             try:
-                self._rest(vector_store, keep)
+                self._close_later(vector_store, keep)
             finally:
                 self._lock.release()
 
@@ -108,13 +108,13 @@ class ChromaIndex:
 
     def _sync(self, vector_store: VectorStore) -> bool:
         if self._chroma and self._chroma.name != vector_store.name:
-            self._shut()
-        if self._sound and not self.behind(vector_store):
+            self._close_chroma()
+        if self._verified and not self.behind(vector_store):
             return True
-        # A server takes many clients, but one at a time moves the mark of what it holds.
-        turn = FileLock(private_folder(self._folder) / f"{vector_store.name}.sync", mode=0o600)
+        # A server takes many clients, but only one at a time may record how far it is filled.
+        lock = FileLock(private_folder(self._folder) / f"{vector_store.name}.sync", mode=0o600)
         try:
-            turn.acquire(timeout=0)
+            lock.acquire(timeout=0)
         except Timeout:
             return False
         try:
@@ -122,7 +122,7 @@ class ChromaIndex:
                 wipe = self._damaged
                 self._chroma = Chroma(self._folder, vector_store.name)
                 if not self._chroma.open(self.url, self._token, wipe=wipe):
-                    self._shut()
+                    self._close_chroma()
                     return False
                 if wipe:
                     vector_store.mark_stored(self._place, 0)
@@ -130,7 +130,7 @@ class ChromaIndex:
                 self._damaged = False
             return self._fill(vector_store, self._chroma)
         finally:
-            turn.release()
+            lock.release()
 
     def _fill(self, vector_store: VectorStore, chroma: Chroma) -> bool:
         stored = vector_store.stored(self._place)
@@ -143,13 +143,13 @@ class ChromaIndex:
         while seqs := vector_store.removed():
             chroma.delete(seqs)
             vector_store.mark_removed(seqs)
-        if not self._sound:
+        if not self._verified:
             count, sample = chroma.count(), vector_store.block(0, 1)
             if count != vector_store.expected(stored) or (
                 count and sample and not chroma.nearest(sample[2], 1)
             ):
                 raise ChromaError("it does not hold what was stored")
-        self._sound, self.problem = True, ""
+        self._verified, self.problem = True, ""
         return True
 
     def _fail(self, error: Exception) -> None:
@@ -158,9 +158,9 @@ class ChromaIndex:
         cause = one_line(str(error).replace(self.url or "\0", "the server"), 160).rstrip(".")
         fix = "Check PODIUM_CHROMA_URL" if self.url else "Run `podium memory rebuild`"
         self.problem = f"Chroma is unavailable ({cause}). Memory still works, more slowly when large. {fix}."
-        self._shut()
+        self._close_chroma()
 
-    def _rest(self, vector_store: VectorStore, keep: bool) -> None:
+    def _close_later(self, vector_store: VectorStore, keep: bool) -> None:
         """Close Chroma after a delay, or at once if the collection is small and nobody is searching it."""
         if not self._chroma:
             return
@@ -168,7 +168,7 @@ class ChromaIndex:
         if self._timer:
             self._timer.cancel()
         if self._closed or not (keep or large):
-            self._shut()
+            self._close_chroma()
             return
         self._timer = threading.Timer(LINGER * (15 if large else 1), self._release)
         self._timer.daemon = True
@@ -178,12 +178,12 @@ class ChromaIndex:
         if not self._lock.acquire(timeout=wait):
             return False
         try:
-            self._shut()
+            self._close_chroma()
         finally:
             self._lock.release()
         return True
 
-    def _shut(self) -> None:
-        chroma, self._chroma, self._sound = self._chroma, None, False
+    def _close_chroma(self) -> None:
+        chroma, self._chroma, self._verified = self._chroma, None, False
         if chroma:
             chroma.close()

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 class ChromaProcess:
     def open(self, name: str, url: str, token: str, wipe: bool) -> bool:
-        """False if another process has the files."""
+        """Open the collection. Return False if another process has its files locked."""
         if not url:
             # Held here and not by the parent, so that it lasts exactly as long as the files are open.
             self._lock = FileLock(f"{name}.lock", mode=0o600)
@@ -71,11 +71,11 @@ def main() -> None:
     os.umask(0o077)
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    host = ChromaProcess()
+    process = ChromaProcess()
     for line in sys.stdin:
         method, arguments = json.loads(line)
         try:
-            reply = {"result": getattr(host, method)(*arguments)}
+            reply = {"result": getattr(process, method)(*arguments)}
         except Exception as error:
             reply = {"error": str(error) or type(error).__name__}
         print(json.dumps(reply), file=replies, flush=True)

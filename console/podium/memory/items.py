@@ -1,4 +1,4 @@
-"""What memory holds."""
+"""The records that memory stores and returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Item:
 
     @property
     def tokens(self) -> int:
-        """An estimate of what showing it costs. Outside ASCII, a character is about a token."""
+        """Its estimated size in a prompt. Outside ASCII, a character is about a token."""
         shown = self.text + self.source
         plain = len(shown.encode("ascii", "ignore"))
         return plain // 4 + len(shown) - plain + 6

@@ -1,15 +1,14 @@
-"""A cluster's memory. Postgres holds the text; each home searches a copy, refreshed before every use."""
+"""A cluster's memory. Postgres holds the text, and a local copy is synced before every use."""
 
 import asyncio
 import builtins
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from podium.core.errors import PodiumError
 from podium.core.text import digest
 from podium.journal.factory import Cluster, load_extra
-from podium.memory.items import IndexReport, Item, Kind, Progress
+from podium.memory.items import Item
 from podium.memory.replica import Change, Replica
 from podium.memory.service import RECALL_DEADLINE, Memory
 from podium.workspace.workspace import Workspace
@@ -17,7 +16,7 @@ from podium.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from podium.journal.postgres.connection import Connection, Database
 
-T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
 _BATCH = 500
 _PUSH = """
@@ -25,7 +24,7 @@ _PUSH = """
     SELECT $1, * FROM unnest($2::text[], $3::text[], $4::text[])
     ON CONFLICT (project, kind, key) DO UPDATE SET body = excluded.body, version = excluded.version
     WHERE memories.body IS NOT NULL OR memories.kind <> 'items'"""
-"""A forgotten item stays so, whatever a stale copy says."""
+"""The WHERE clause keeps a stale copy from restoring a forgotten item."""
 _PULL = (
     "SELECT version, kind, key, body FROM memories WHERE project = $1 AND version > $2 ORDER BY 1 LIMIT $3"
 )
@@ -37,6 +36,19 @@ def open_memory(workspace: Workspace, report: Callable[[str], None], secrets: Co
     if cluster := Cluster.find(workspace.root, workspace.env):
         return SharedMemory(cluster, workspace, options)
     return Memory(workspace.paths, workspace.env, **options)
+
+
+def _synced(method: Method, *, writes: bool = False) -> Method:
+    """Sync before the method, and after it if it writes. An unsent change goes with the next sync."""
+
+    async def synced(self: "SharedMemory", *args: Any, **kwargs: Any) -> Any:
+        await self._sync()
+        result = await method(self, *args, **kwargs)
+        if writes:
+            await self._sync()
+        return result
+
+    return cast(Method, synced)
 
 
 class SharedMemory(Memory):
@@ -81,16 +93,6 @@ class SharedMemory(Memory):
 
         await database.run(work)
 
-    async def _reading(self, work: Callable[[], Awaitable[T]]) -> T:
-        await self._sync()
-        return await work()
-
-    async def _writing(self, work: Callable[[], Awaitable[T]]) -> T:
-        """If Postgres fails halfway, the change waits in the copy and goes out with the next use."""
-        result = await self._reading(work)
-        await self._sync()
-        return result
-
     async def recall(self, query: str, **options: Any) -> builtins.list[Item]:
         try:
             await asyncio.wait_for(self._sync(), RECALL_DEADLINE)
@@ -100,40 +102,21 @@ class SharedMemory(Memory):
             return []
         return await super().recall(query, **options)
 
-    async def search(self, query: str, *, limit: int = 10) -> builtins.list[Item]:
-        return await self._reading(lambda: Memory.search(self, query, limit=limit))
-
-    async def list(self, kind: Kind | None = None, limit: int | None = None) -> builtins.list[Item]:
-        return await self._reading(lambda: Memory.list(self, kind, limit))
-
-    async def get(self, id: str) -> Item:
-        return await self._reading(lambda: Memory.get(self, id))
-
-    async def rebuild(self, progress: Progress | None = None) -> int:
-        return await self._reading(lambda: Memory.rebuild(self, progress))
+    search = _synced(Memory.search)
+    list = _synced(Memory.list)
+    get = _synced(Memory.get)
+    rebuild = _synced(Memory.rebuild)
+    add = _synced(Memory.add, writes=True)
+    edit = _synced(Memory.edit, writes=True)
+    forget = _synced(Memory.forget, writes=True)
+    forget_run = _synced(Memory.forget_run, writes=True)
+    index = _synced(Memory.index, writes=True)
 
     async def status(self) -> tuple[bool, str]:
         try:
-            return await self._reading(lambda: Memory.status(self))
+            return await _synced(Memory.status)(self)
         except PodiumError as error:
             return False, str(error)
-
-    async def add(self, text: str, **fields: Any) -> Item:
-        return await self._writing(lambda: Memory.add(self, text, **fields))
-
-    async def edit(self, id: str, text: str) -> Item:
-        return await self._writing(lambda: Memory.edit(self, id, text))
-
-    async def forget(self, id: str) -> Item:
-        return await self._writing(lambda: Memory.forget(self, id))
-
-    async def forget_run(self, run: str) -> builtins.list[Item]:
-        return await self._writing(lambda: Memory.forget_run(self, run))
-
-    async def index(
-        self, path: str | Path, progress: Progress | None = None, deny: Collection[str] = ()
-    ) -> IndexReport:
-        return await self._writing(lambda: Memory.index(self, path, progress, deny))
 
     async def close(self) -> None:
         await super().close()

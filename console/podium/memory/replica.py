@@ -1,4 +1,4 @@
-"""One home's copy of a cluster's memory: an ordinary store that also notes which of its rows have changed."""
+"""A local copy of a cluster's memory: an ordinary store that also records which rows have changed."""
 
 import json
 import sqlite3
@@ -103,7 +103,7 @@ def _read(db: sqlite3.Connection, table: str, key: str) -> str | None:
 
 
 def _write(db: sqlite3.Connection, table: str, key: str, body: str | None) -> bool:
-    """True if an item's text has gone."""
+    """Apply one change. Return True if it deleted an item's text."""
     old = _read(db, table, key)
     if old == body:
         return False

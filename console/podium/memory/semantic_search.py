@@ -1,4 +1,4 @@
-"""Search by meaning: embeds what is new in the background, then hands it to the index."""
+"""Vector search over memories. New items are embedded and indexed in the background."""
 
 import threading
 import time
@@ -60,7 +60,7 @@ class SemanticSearch:
                 self.index.sync(vector_store)
 
     def check(self, model: Model) -> str:
-        """What is wrong with the index, after an attempt to repair it."""
+        """Try to repair the index, and return what is still wrong, or an empty string."""
         self.index.sync(VectorStore.find(self._store, model.key))
         return self.index.problem
 

@@ -39,7 +39,7 @@ T = TypeVar("T")
 
 
 class Memory:
-    """Callbacks (`report`, `progress`) are called on the event loop."""
+    """Stores, searches and forgets items. The `report` and `progress` callbacks run on the event loop."""
 
     def __init__(
         self,
@@ -134,7 +134,7 @@ class Memory:
     async def index(
         self, path: str | Path, progress: Progress | None = None, deny: Collection[str] = ()
     ) -> IndexReport:
-        """`deny` holds permission rules: what agents may not read is not indexed, as they would recall it."""
+        """Index a file or folder. Files that the `deny` rules hide from agents are left out."""
 
         def work() -> IndexReport:
             from podium.memory import file_indexer
@@ -147,13 +147,13 @@ class Memory:
         return await self._with_index_repair(work)
 
     async def rebuild(self, progress: Progress | None = None) -> int:
-        """Make this workspace's indexes again from the text. Returns how many items it has."""
+        """Rebuild this workspace's indexes from the stored text. Return how many items it has."""
 
         def work() -> int:
             self.store.rebuild_words()
             if not (self.embedder.off or self.embedder.load(PATIENT)):
                 raise PodiumError(
-                    "Only the keyword index was rebuilt. The vectors are kept until the embedder can be had."
+                    "Only the keyword index was rebuilt. The vectors are kept until the embedder loads."
                 )
             self._vectors().drop()
             self._catch_up(progress)
@@ -162,7 +162,7 @@ class Memory:
         return await self.off_loop(work)
 
     async def refresh(self) -> None:
-        """Take up what other machines have changed. Only a cluster's memory has any."""
+        """Fetch other machines' changes. This does nothing outside a cluster."""
 
     async def catch_up(self) -> None:
         """Embed what is new and store it in Chroma. A failure is reported, not raised."""
@@ -200,7 +200,7 @@ class Memory:
             self._on_loop(self._report, line)
 
     async def _with_index_repair(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """For work that uses the keyword index, which can be made again if it turns out to be damaged."""
+        """Run `work` on a thread. If the keyword index is damaged, rebuild it and run `work` again."""
         try:
             return await self.off_loop(work, *args, **kwargs)
         except PodiumError as error:
@@ -294,7 +294,7 @@ class Memory:
     def _relay(self, progress: Progress | None) -> Progress:
         def relay(done: int, total: int, what: str) -> None:
             if self.closed:
-                raise PodiumError("Indexing was interrupted. Run it again to go on from where it stopped.")
+                raise PodiumError("Indexing was interrupted. Run it again to continue where it stopped.")
             if progress:
                 self._on_loop(progress, done, total, what)
 

@@ -1,4 +1,4 @@
-"""The text of every memory, in SQLite. Every index can be made again from it."""
+"""The text of every memory, in SQLite. Every index can be rebuilt from it."""
 
 import json
 import secrets
@@ -33,7 +33,7 @@ class Store:
             return not db.execute(sql, (self.space, but_run)).fetchone()
 
     def of_run(self, run: str | None, kind: Kind | None = None) -> frozenset[int]:
-        """The numbers of the items that this run was the last to state."""
+        """The `seq` of each item that this run was the last to add."""
         with self.db.read() as db:
             sql = "SELECT seq FROM origins CROSS JOIN items USING (id, run) WHERE origins.run = ?"
             rows = db.execute(f"{sql} AND kind = coalesce(?, kind)", (run, kind))
@@ -105,7 +105,7 @@ class Store:
         return item
 
     def forget_run(self, run: str) -> list[Item]:
-        """What only this run said goes. What a person or another run also said stays, as theirs."""
+        """Delete the items that only this run added. Those that others also added become theirs."""
         if not run or not self.db.path.exists():
             return []
         gone: list[Item] = []
@@ -129,7 +129,7 @@ class Store:
             return dict(db.execute("SELECT path, stamp FROM files WHERE space = ?", (self.space,)))
 
     def put_file(self, path: str, stamp: str | None, passages: Sequence[tuple[int, str]]) -> int:
-        """Make these the file's passages, and count the new ones. One that only moved keeps its vector."""
+        """Replace a file's passages, and count the new ones. One that only moved keeps its vector."""
         added = 0
         with self.db.write() as db:
             old = {item.text: item.id for item in _select(db, "space = ? AND file = ?", self.space, path)}

@@ -1,7 +1,7 @@
 """One workspace's vectors from one embedder, as SQLite holds them.
 
-They wait here for Chroma, and stay afterwards: a process that cannot open Chroma scans them instead,
-and a damaged index is filled again without embedding anything.
+Chroma indexes a copy. A process that cannot open Chroma scans these instead, and a damaged index is
+refilled from them. The tables call each store a shelf.
 """
 
 import heapq
@@ -9,6 +9,7 @@ import json
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from podium.memory.schema import USER
 from podium.memory.store import Store
@@ -22,7 +23,7 @@ class VectorStore:
     store: Store
     number: int
     name: str
-    """Of its Chroma collection. Random, so that homes which share a server never meet."""
+    """Its Chroma collection's name. It is random, so that installations can share a server."""
 
     @classmethod
     def find(cls, store: Store, model: str) -> "VectorStore":
@@ -40,7 +41,7 @@ class VectorStore:
 
     @staticmethod
     def drop_all(store: Store) -> set[str]:
-        """Drop this workspace's shelves. Returns the names that other workspaces still use."""
+        """Delete this workspace's vectors. Return the collection names that other workspaces still use."""
         with store.db.write() as db:
             for table in ("vectors", "removed", "shelves"):
                 mine = "SELECT shelf FROM shelves WHERE space = ?"
@@ -62,7 +63,7 @@ class VectorStore:
 
     def put(self, seqs: Sequence[int], vectors: Matrix) -> None:
         with self.store.db.write() as db:
-            # The item may have been forgotten, or the shelf dropped, while it was being embedded.
+            # The item may have been forgotten, or this store dropped, while it was being embedded.
             db.executemany(
                 "INSERT OR IGNORE INTO vectors (shelf, seq, data) "
                 "SELECT shelf, seq, ? FROM items, shelves WHERE seq = ? AND shelf = ?",
@@ -70,16 +71,11 @@ class VectorStore:
             )
 
     def mark_embedded(self, seq: int) -> None:
-        with self.store.db.write() as db:
-            db.execute("UPDATE shelves SET embedded = max(embedded, ?) WHERE shelf = ?", (seq, self.number))
+        self._write("UPDATE shelves SET embedded = max(embedded, ?2) WHERE shelf = ?1", seq)
 
     def cosines(self, vector: Matrix, seqs: Iterable[int]) -> dict[int, float]:
-        with self.store.db.read() as db:
-            rows = db.execute(
-                "SELECT seq, data FROM json_each(?) CROSS JOIN vectors ON seq = value AND shelf = ?",
-                (json.dumps(list(seqs)), self.number),
-            ).fetchall()
-        if not rows:
+        query = "SELECT seq, data FROM json_each(?2) CROSS JOIN vectors ON seq = value AND shelf = ?1"
+        if not (rows := self._read(query, json.dumps(list(seqs)))):
             return {}
         found, packed = zip(*rows, strict=True)
         return dict(zip(found, (unpack(packed) @ vector).tolist(), strict=True))
@@ -94,49 +90,42 @@ class VectorStore:
         return [seq for _, seq in heapq.nlargest(limit, best)]
 
     def block(self, after: int, size: int = BLOCK) -> tuple[int, list[int], Matrix] | None:
-        """The next vectors: the last one's number, their items, and themselves."""
-        with self.store.db.read() as db:
-            rows = db.execute(
-                "SELECT n, seq, data FROM vectors WHERE shelf = ? AND n > ? ORDER BY n LIMIT ?",
-                (self.number, after, size),
-            ).fetchall()
-        if not rows:
+        """The next batch after `after`, as the last vector's number, the items' `seq`s and the vectors."""
+        query = "SELECT n, seq, data FROM vectors WHERE shelf = ? AND n > ? ORDER BY n LIMIT ?"
+        if not (rows := self._read(query, after, size)):
             return None
         numbers, seqs, packed = zip(*rows, strict=True)
         return numbers[-1], list(seqs), unpack(packed)
 
     def count(self, after: int, cap: int) -> int:
-        with self.store.db.read() as db:
-            query = "SELECT count(*) FROM (SELECT 1 FROM vectors WHERE shelf = ? AND n > ? LIMIT ?)"
-            return int(db.execute(query, (self.number, after, cap)).fetchone()[0])
+        query = "SELECT count(*) FROM (SELECT 1 FROM vectors WHERE shelf = ? AND n > ? LIMIT ?)"
+        return int(self._read(query, after, cap)[0][0])
 
     def stored(self, place: str) -> int:
         """The number of the last vector that reached the Chroma at `place`."""
-        with self.store.db.read() as db:
-            query = "SELECT stored FROM shelves WHERE shelf = ? AND place = ?"
-            row = db.execute(query, (self.number, place)).fetchone()
-        return int(row[0]) if row else 0
+        rows = self._read("SELECT stored FROM shelves WHERE shelf = ? AND place = ?", place)
+        return int(rows[0][0]) if rows else 0
 
     def mark_stored(self, place: str, n: int) -> None:
-        with self.store.db.write() as db:
-            db.execute("UPDATE shelves SET stored = ?, place = ? WHERE shelf = ?", (n, place, self.number))
+        self._write("UPDATE shelves SET stored = ?2, place = ?3 WHERE shelf = ?1", n, place)
 
     def removed(self) -> list[int]:
-        with self.store.db.read() as db:
-            query = "SELECT seq FROM removed WHERE shelf = ? LIMIT ?"
-            return [seq for (seq,) in db.execute(query, (self.number, BLOCK))]
+        return [seq for (seq,) in self._read("SELECT seq FROM removed WHERE shelf = ? LIMIT ?", BLOCK)]
 
     def mark_removed(self, seqs: Sequence[int]) -> None:
-        with self.store.db.write() as db:
-            query = "DELETE FROM removed WHERE shelf = ? AND seq IN (SELECT value FROM json_each(?))"
-            db.execute(query, (self.number, json.dumps(seqs)))
+        query = "DELETE FROM removed WHERE shelf = ? AND seq IN (SELECT value FROM json_each(?))"
+        self._write(query, json.dumps(seqs))
 
     def expected(self, stored: int) -> int:
-        """How many vectors a sound index holds."""
+        """How many vectors Chroma should hold."""
+        count = "(SELECT count(*) FROM {} WHERE shelf = ?1 AND n <= ?2)".format
+        return int(self._read(f"SELECT {count('vectors')} + {count('removed')}", stored)[0][0])
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        """Here and in `_write`, the query's first parameter is this store's number."""
         with self.store.db.read() as db:
-            return sum(
-                db.execute(
-                    f"SELECT count(*) FROM {table} WHERE shelf = ? AND n <= ?", (self.number, stored)
-                ).fetchone()[0]
-                for table in ("vectors", "removed")
-            )
+            return db.execute(query, (self.number, *values)).fetchall()
+
+    def _write(self, query: str, *values: object) -> None:
+        with self.store.db.write() as db:
+            db.execute(query, (self.number, *values))

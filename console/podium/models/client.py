@@ -40,7 +40,7 @@ class Models:
         return self._resolver.resolve(name)
 
     async def info(self, name: str, watcher: Watcher | None = None) -> ModelInfo:
-        """With a `watcher`, an embedded model is fetched first: what it can do is known only then."""
+        """A model's limits and prices. With a `watcher`, an embedded model is downloaded to learn them."""
         if is_embedded(self.resolve(name)):
             if watcher:
                 return (await self._endpoint(name, watcher)).info

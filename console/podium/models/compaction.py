@@ -1,4 +1,4 @@
-"""Keeping a conversation inside a model's window."""
+"""Estimates tokens, and summarises or clips a conversation to fit a model's window."""
 
 import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -40,7 +40,7 @@ _DISTINCT = set(_WEIGHTS) - {0}
 
 
 def count(text: str) -> int:
-    """Tokens, erring high, for any model."""
+    """Estimate the tokens in `text` for any model, erring high."""
     weights = text.encode(errors="replace").translate(_WEIGHTS)
     return (sum(weight * weights.count(weight) for weight in _DISTINCT) + 19) // 20
 
@@ -59,7 +59,7 @@ def estimate(request: ModelRequest) -> int:
 
 
 def expected(request: ModelRequest, measured: int) -> int:
-    """The estimate, or more if the provider `measured` more for all up to the model's last reply."""
+    """Estimate a request's tokens, given the provider's `measured` count up to its last reply."""
     return max(estimate(request), measured + sum(map(size, unanswered(request))))
 
 
@@ -74,7 +74,7 @@ def room(info: ModelInfo, max_tokens: int | None = None) -> int:
 
 
 def choose_cut(messages: Sequence[Message], budget_tokens: int) -> int:
-    """How many leading messages to replace so that the rest fit. Never parts a call from its result."""
+    """Count the leading messages to replace so the rest fit. Never separates a call from its result."""
     cut, spent = len(messages), 0
     made = {call.id for message in messages for call in message.calls}
     open_results: set[str] = set()
@@ -92,7 +92,7 @@ def choose_cut(messages: Sequence[Message], budget_tokens: int) -> int:
 
 
 async def summarise(messages: Sequence[Message], previous: str, info: ModelInfo, ask: Ask) -> str:
-    """Fold `messages` into the `previous` summary, a chunk at a time. If `ask` fails, a digest serves."""
+    """Merge `messages` into the `previous` summary, a chunk at a time. If `ask` fails, use excerpts."""
     limit = min(MAX_SUMMARY_TOKENS, info.window // 8)
     system = _INSTRUCTIONS.format(words=limit // 2)
     budget = max(min(info.window // 2 - count(system), _MAX_CHUNK_TOKENS), _LEAST_TOKENS * 2)

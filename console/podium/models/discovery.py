@@ -1,4 +1,4 @@
-"""Which models this environment could use, and what stands in the way of one. Nothing is contacted."""
+"""Lists the models that have a key, and checks a model's configuration, without using the network."""
 
 import importlib.util
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""From a model's name to all that is needed to call it. Nothing here contacts anything."""
+"""Resolves a model's name to its address, key, adapter and limits, without using the network."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -76,7 +76,7 @@ class Endpoint:
     """Sent when a request sets no limit of its own."""
     settings: dict[str, str] = field(default_factory=dict, repr=False)
     certificates: str = ""
-    """A file of the authorities to trust, in place of the usual ones."""
+    """A PEM file of certificate authorities that replaces the default bundle."""
 
     @property
     def address(self) -> str:
@@ -96,7 +96,7 @@ class EndpointResolver:
         self._index = ModelIndex(config.cache)
 
     def resolve(self, name: str) -> str:
-        """Follow aliases. A circle of them stops where it closes, and `endpoint` reports it."""
+        """Follow aliases to a model's name. A cycle stops where it closes, and `endpoint` reports it."""
         return self._chain(name)[-1]
 
     def _chain(self, name: str) -> list[str]:
@@ -190,7 +190,7 @@ class EndpointResolver:
         )
 
     def _split(self, name: str, options: Options) -> tuple[str, str]:
-        """The provider, empty if there is none, and the model's name there."""
+        """Split a name into its provider, empty if unknown, and the provider's name for the model."""
         env = self._config.env
         prefix, slash, rest = name.partition("/")
         if slash and (prefix in PROVIDERS or prefix in self._index.providers):
@@ -240,7 +240,7 @@ class EndpointResolver:
     def _key(self, name: str, source: Provider, options: Options, *, redirected: bool) -> tuple[str, str]:
         env = self._config.env
         if options.base_url and not options.api_key_env:
-            # The provider's key is not for an address that one model's options name.
+            # Never send the provider's key to an address set in one model's options.
             return "", ""
         variable = options.api_key_env or first_set(source.keys, env) or source.keys[0]
         key = env.get(variable, "").strip()

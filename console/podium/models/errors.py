@@ -11,7 +11,7 @@ from typing import Any
 from podium.core.errors import PodiumError
 
 LONGEST_WAIT = 60
-"""Seconds. Asked to wait longer, a run pauses."""
+"""The longest wait before a retry, in seconds. If the provider asks for more, the run pauses."""
 
 _OVERFLOW = re.compile(
     r"context[ _-]?(length|window|size|limit)|(prompt|input|request) (is )?too (long|large)"
@@ -49,11 +49,11 @@ class ContextOverflow(ModelError):
 
 
 class Unexplained(ModelError):
-    """The provider refuses the request, for no cause that Podium knows."""
+    """The provider refused the request for a reason that Podium does not recognise."""
 
 
 class LongWait(ModelError):
-    """The provider asks for a longer wait than a run should sit through."""
+    """The provider asks for a wait longer than `LONGEST_WAIT`."""
 
 
 class Kind(Enum):
@@ -138,7 +138,7 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
 
 
 def from_event(error: Any) -> Fault:
-    """An error that arrived inside a reply whose status was 200."""
+    """Classify an error that arrived inside a reply whose status was 200."""
     fields = error if isinstance(error, dict) else {"message": str(error)}
     code = str(fields.get("code"))
     status = 400 if fields.get("type") == "invalid_request_error" else 500
@@ -146,7 +146,7 @@ def from_event(error: Any) -> Fault:
 
 
 def _message(body: str) -> str:
-    """The provider's own sentence, out of the JSON or the library's wrapping around it."""
+    """Extract the provider's message from a JSON body or from litellm's exception text."""
     text = _field("message", body) or _field("error", body)
     if not text:
         return re.sub(r"<[^<>]*>|litellm\.\w+: ", " ", body)

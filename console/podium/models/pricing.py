@@ -1,7 +1,7 @@
-"""Prices and windows from litellm's bundled data, read without importing litellm.
+"""Prices, limits and abilities from litellm's bundled data, read without importing litellm.
 
-The data is 5 MB of JSON. It is boiled down once to a cached index of one line a model, so that a
-look-up is a substring search and parses a single line.
+The data is 5 MB of JSON. It is reduced once to a cached index of one line a model, so that a
+look-up is a substring search and parses a single line. genai-prices lacks output limits and abilities.
 """
 
 import contextlib

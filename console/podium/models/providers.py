@@ -12,7 +12,7 @@ class Provider:
     bases: tuple[str, ...] = ()
     """Variables that may hold a base URL."""
     url: str = ""
-    """Its OpenAI-compatible address, if the direct adapter serves it."""
+    """Its OpenAI-compatible address, if the `openai_chat` adapter serves it."""
     self_hosted: bool = False
     needs_key: bool = False
     suggested: str = ""

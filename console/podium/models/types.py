@@ -1,4 +1,4 @@
-"""What the rest of Podium knows about models: requests, replies and limits."""
+"""The types of a model call: the request, the reply, and a model's limits and prices."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class ModelRequest:
     temperature: float | None = None
     max_tokens: int | None = None
     last_resort: bool = True
-    """False if another model stands by, when a long series of retries would only waste the user's time."""
+    """False if a fallback model is configured. The request is then retried at most once."""
     response_schema: dict[str, Any] | None = None
     """A JSON schema that the reply's text must follow."""
 
@@ -41,7 +41,7 @@ class ModelInfo:
     native_tools: bool = True
     vision: bool = False
     small: bool = False
-    """The model wants short prompts."""
+    """The model needs short prompts."""
     price_in: float | None = None
     """US dollars a token, as are the other prices."""
     price_out: float | None = None
@@ -59,12 +59,12 @@ class ModelInfo:
 
 @dataclass(frozen=True)
 class Watcher:
-    """Progress of one request. The callbacks run on the event loop and must not block."""
+    """Callbacks for one request's progress. They run on the event loop and must not block."""
 
     text: Callable[[str], None] | None = None
     """More of the reply's text."""
     restart: Callable[[], None] | None = None
-    """The text so far is void: the request is being tried again."""
+    """Discard the text so far: the attempt failed."""
     status: Callable[[str], None] | None = None
     """A line for a person: a retry countdown, a fallback, download progress."""
 

@@ -44,7 +44,7 @@ class CapabilitySearch:
     ) -> dict[EntryKind, list[Hit]]:
         """Up to `limits[kind]` allowed entries of each kind, best first.
 
-        Pass the same `entries` object, unchanged, for as long as the catalogue is the same.
+        Pass the same `entries` object, unchanged, for as long as the entries are the same.
         A kind that fits its limit is returned whole and in order, unless `rank` is set.
         """
         if entries is not self._entries:
@@ -61,16 +61,16 @@ class CapabilitySearch:
             else:
                 found[kind] = [Hit(entries[row], 0.0, "") for row in rows]
         if wanted:
-            # A line that a pasted log repeats would drown what is asked.
+            # Drop repeated lines, so that a pasted log does not outweigh the question.
             query = "\n".join(dict.fromkeys(query.splitlines()))
             if len(query) > MAX_QUERY:
-                # What is asked stands before or after what is pasted.
+                # The question comes before or after pasted text, so keep both ends.
                 query = f"{query[: MAX_QUERY * 5 // 8]}\n{query[-MAX_QUERY * 3 // 8 :]}"
             found |= await self._off_loop(self._rank, entries, clean(query), wanted, rank)
         return found
 
     async def used_together(self, tools: Sequence[str]) -> None:
-        """Record that one task used these tools, so that a match on one brings the others nearer."""
+        """Record that one task used these tools, so that a match on one ranks the others higher."""
         names = list(dict.fromkeys(map(clean, tools)))[:MAX_TOGETHER]
         if len(names) > 1:
             await self._off_loop(self._cache.used_together, names)

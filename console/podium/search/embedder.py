@@ -1,4 +1,4 @@
-"""The chosen embedding model, loaded on first need. When it cannot be had, callers get None and go on."""
+"""The configured embedding model, loaded on first use. Callers get None while it is unavailable."""
 
 import os
 import threading
@@ -37,7 +37,7 @@ _PROBES = (
 
 
 class Model:
-    """An encoder, and what a few probes showed of it."""
+    """An encoder, with its dimensions, baseline similarity and languages, measured on a few sentences."""
 
     def __init__(self, encoder: "Encoder", name: str) -> None:
         from podium.search.encoders import pooled
@@ -57,7 +57,7 @@ class Model:
         return (cosine - self.unrelated) / (1 - self.unrelated)
 
     def reads(self, text: str) -> float:
-        """How far its vector for this text can be trusted."""
+        """The share of the text, from 0 to 1, that this model can read."""
         return 1.0 if self.multilingual else legible_share(text)
 
     def readable(self, text: str) -> str:
@@ -80,7 +80,7 @@ class Embedder:
         self.closed = False
 
     def load(self, patience: float = BRIEF) -> Model | None:
-        """Blocks while the model loads, and for a download until it is `patience` seconds old."""
+        """Load the model, blocking. Wait for a download until `patience` seconds after it began."""
         if self._model or self.off or time.monotonic() < self._retry:
             return self._model
         try:

@@ -23,7 +23,7 @@ def model_file(folder: Path) -> Path | None:
 
 
 def cached(repo: str, env: Mapping[str, str]) -> Path | None:
-    """Reads the cache's documented layout, as importing the client costs more than loading the model."""
+    """Find a cached snapshot without the hub's client, whose import costs more than loading the model."""
     snapshots = cache_folder(env) / f"models--{repo.replace('/', '--')}" / "snapshots"
     return next((folder for folder in sorted(snapshots.glob("*")) if model_file(folder)), None)
 

@@ -23,10 +23,10 @@ MAX_TOKENS = 256
 
 class Encoder(Protocol):
     batch: int
-    """How many texts are worth sending at once."""
+    """How many texts to send at once."""
 
     def encode(self, texts: Sequence[str]) -> list[Matrix]:
-        """For each text, its own vector, then those of its telling tokens if the model shows them."""
+        """For each text, its pooled vector, then its content tokens' vectors if the model gives them."""
 
     def tokens(self, text: str) -> list[int]:
         """The ids of those tokens."""
@@ -56,30 +56,30 @@ class OnnxEncoder:
         self._first = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
 
     def encode(self, texts: Sequence[str]) -> list[Matrix]:
-        # One at a time: a quantised model scales by the batch, so company would change a text's vector.
+        # One at a time: a quantised model scales by the batch, so other texts would change a text's vector.
         return [self._encode(text) for text in texts]
 
     def tokens(self, text: str) -> list[int]:
-        encoded, telling = self._split(text)
-        return list(compress(encoded.ids, telling))
+        encoded, content = self._split(text)
+        return list(compress(encoded.ids, content))
 
     def _split(self, text: str) -> tuple["Encoding", list[bool]]:
         encoded = self._tokenizer.encode(text[: MAX_TOKENS * 12])
         pairs = zip(encoded.tokens, encoded.special_tokens_mask, strict=True)
-        return encoded, [not special and _tells(token) for token, special in pairs]
+        return encoded, [not special and _is_content(token) for token, special in pairs]
 
     def _encode(self, text: str) -> Matrix:
-        encoded, telling = self._split(text)
+        encoded, content = self._split(text)
         ids = np.array([encoded.ids], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         states = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
         if states.ndim == 1:  # The export pools by itself.
             return unit(states[None])
-        return unit(np.vstack([states[0] if self._first else states.mean(axis=0), states[telling]]))
+        return unit(np.vstack([states[0] if self._first else states.mean(axis=0), states[content]]))
 
 
 @lru_cache(maxsize=8192)
-def _tells(token: str) -> bool:
+def _is_content(token: str) -> bool:
     return token.startswith("##") or (token != "[UNK]" and bool(terms(token)))
 
 
@@ -122,7 +122,7 @@ def unit(vectors: Matrix) -> Matrix:
 
 
 def pack(vectors: Matrix) -> list[bytes]:
-    """A byte a dimension, which moves a cosine by about 0.001."""
+    """Quantise to one byte a dimension, which moves a cosine by about 0.001."""
     peaks = np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-9)
     return [row.tobytes() for row in np.rint(vectors / peaks * 127).astype(np.int8)]
 

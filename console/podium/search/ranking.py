@@ -1,4 +1,4 @@
-"""Ranks a catalogue for a request, from words, meaning, the request's steps and the links between entries."""
+"""Ranks entries for a request by keywords, embeddings, the request's clauses and links between entries."""
 
 import math
 import re
@@ -22,7 +22,7 @@ FINE = 1.15
 WORDS = 0.05
 WORDS_ALONE = 0.25
 SHARPNESS = 10.0
-"""The odds on an entry rise e-fold for each 1/SHARPNESS of score."""
+"""The inverse temperature of the softmax over entries."""
 WHOLE = 2.0
 """The whole request's share of the ranking, where all its clauses together have 1."""
 CLAUSES = 5
@@ -42,7 +42,7 @@ class QueryPart:
     text: str
     vectors: Matrix | None
     trust: float
-    """How much of the text the vectors stand for."""
+    """The weight of the vectors, from 0 to 1: low if the embedder cannot read the text's script."""
 
 
 class Ranker:
@@ -66,17 +66,17 @@ class Ranker:
         scores = np.stack([self._coarse(part) for part in parts])
         read = {at: part.vectors for at, part in enumerate(parts) if part.vectors is not None}
         if self.vectors and read:
-            rough = _shared(scores)[0]
+            rough = _combine(scores)[0]
             lists = [_best(rough, rows, limit * SHORTLIST + 8) for rows, limit in pools.values()]
             shortlist = np.unique(np.concatenate([*lists, _best(rough, np.arange(len(rough)), SEEDS)]))
             for at, fine in zip(read, self.vectors.fine(list(read.values()), shortlist), strict=True):
                 scores[at, shortlist] += FINE * parts[at].trust * np.maximum(fine, 0)
-        final, leading = _shared(scores)
+        final, leading = _combine(scores)
         lifted = self._lift(final)
-        said = _said(query)
+        query_words = _query_words(query)
 
         def hit(row: int) -> Hit:
-            shared = [word for term, word in said.items() if term in self._words.terms[row]][:4]
+            shared = [word for term, word in query_words.items() if term in self._words.terms[row]][:4]
             reasons = ["meaning"] if read and final[row] >= STRONG / 2 else []
             reasons += [f"words: {', '.join(shared)}"] if shared else []
             reasons += [f"for “{one_line(parts[leading[row]].text, 40)}”"] if leading[row] and reasons else []
@@ -107,7 +107,7 @@ class Ranker:
         )
 
     def _lift(self, scores: Matrix) -> dict[int, str]:
-        """Raise the entries linked to the best matches, never above them. Returns why, where it mattered."""
+        """Raise the entries linked to the best matches, never above them. Return the reasons."""
         before = scores.copy()
         reasons: dict[int, str] = {}
         for seed in _best(before, np.arange(len(before)), SEEDS).tolist():
@@ -136,26 +136,25 @@ class Ranker:
                     yield spread([row], USED * times / (times + 1), f"used with {entry.name} before")
 
 
-def _shared(scores: Matrix) -> tuple[Matrix, Rows]:
-    """One score for each entry from one for each part, and the part that gave it most.
+def _combine(scores: Matrix) -> tuple[Matrix, Rows]:
+    """Softmax each part's scores and average them, so that no clause dominates.
 
-    Each part has a fixed amount of belief to spread over the entries. So a loud step cannot crowd out a
-    quiet one, and a clause that says nothing spreads its share too thinly to matter.
+    Return each entry's combined score, and the part that contributed most to it.
     """
     if len(scores) == 1:
         return scores[0].copy(), np.zeros(scores.shape[1], dtype=np.intp)
     odds = np.exp(SHARPNESS * np.minimum(scores, 30).astype(np.float64))
     shares = np.array([WHOLE] + [1 / (len(scores) - 1)] * (len(scores) - 1)) / (WHOLE + 1)
-    belief = odds * (shares / odds.sum(axis=1))[:, None]
-    final = np.log(belief.sum(axis=0) * odds[0].sum()) / SHARPNESS
-    return final.astype(np.float32), belief.argmax(axis=0)
+    weighted = odds * (shares / odds.sum(axis=1))[:, None]
+    final = np.log(weighted.sum(axis=0) * odds[0].sum()) / SHARPNESS
+    return final.astype(np.float32), weighted.argmax(axis=0)
 
 
 def _best(scores: Matrix, rows: Rows, count: int) -> Rows:
     return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
 
-def _said(query: str) -> dict[str, str]:
+def _query_words(query: str) -> dict[str, str]:
     """Each term of the query, with the word as the user wrote it."""
     words = re.findall(r"\w+", f"{query} {glosses(query)}")
     return {t: word.lower() if word.isascii() else t for word in words for t in terms(word) if len(t) > 1}

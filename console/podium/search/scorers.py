@@ -1,4 +1,4 @@
-"""How well each entry of a catalogue fits one part of text: by its words, and by its meaning."""
+"""Scores entries against a text, by keywords and by embeddings."""
 
 import math
 import time
@@ -24,7 +24,7 @@ TOKENS = 24
 BREADTH = 0.09
 K1, B = 1.2, 0.75
 _LAYOUT = 2
-"""Of the bytes that `_packed` makes. It is part of their key, so another layout is never read."""
+"""The version of `_packed`'s format. It is part of the cache key, so another format is never read."""
 
 
 def bilingual(text: str) -> list[str]:
@@ -60,7 +60,7 @@ class KeywordScorer:
 
 
 class VectorScorer:
-    """Each entry's vector, and those of its tokens from the same pass of the model."""
+    """Cosine scores, from each entry's pooled vector and its token vectors."""
 
     def __init__(self, entries: Sequence[Entry], model: Model) -> None:
         self.model = model
@@ -77,7 +77,7 @@ class VectorScorer:
         self._breadth = np.zeros(len(entries), dtype=np.float32)
 
     def fill(self, embedder: Embedder, cache: VectorCache, seconds: float) -> int:
-        """Load what was embedded before and embed the rest, for a while. Returns how many are left."""
+        """Load cached vectors and embed the rest for up to `seconds`. Return how many are left."""
         if not self._missing:
             return 0
         deadline = time.monotonic() + seconds
@@ -100,13 +100,13 @@ class VectorScorer:
         return len(self._missing)
 
     def coarse(self, query: Matrix) -> Matrix:
-        """The closeness of every entry, as a whole, to the query as a whole."""
+        """Score every entry by its pooled vector."""
         closeness = self._close(self._pooled @ query[0])
         closeness[self._missing] = 0
         return closeness
 
     def fine(self, queries: Sequence[Matrix], rows: Rows) -> list[Matrix]:
-        """For each query, how much of each of these entries it asks for, token by token."""
+        """Score `rows` for each query by late interaction: each entry token's best query token."""
         if not self.model.shows_tokens:
             return [self.coarse(query)[rows] for query in queries]
         tokens = self._tokens[rows].reshape(-1, self.model.size).astype(np.float32)
@@ -117,7 +117,7 @@ class VectorScorer:
         return found
 
     def _weigh(self) -> None:
-        """A token counts by how typical it is of its entry, and how few entries have it."""
+        """Weight each token by its similarity to its entry and its rarity among entries."""
         having = Counter(token for ids in self._ids.tolist() for token in set(ids))
         counts = np.array([[having[token] for token in ids] for ids in self._ids.tolist()], dtype=np.float32)
         worth = self._typical * np.log1p(len(counts) / (counts + 0.5))

@@ -49,12 +49,12 @@ def terms(text: str) -> list[str]:
 
 
 def weight(term: str) -> float:
-    """One character of an unspaced script says less than a pair of them, or a word."""
+    """A term's weight. One character of an unspaced script counts less than a pair, or a word."""
     return 0.4 if len(term) == 1 else 1.0
 
 
 def clauses(text: str, most: int) -> list[str]:
-    """A request in at most `most` stretches, cut where one step ends and the next begins."""
+    """Split a request into at most `most` clauses, at punctuation and words such as "then"."""
     found: list[str] = []
     pending = ""
     for part in _BREAK.split(text):

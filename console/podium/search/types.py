@@ -1,4 +1,4 @@
-"""What the catalogue holds and returns."""
+"""The entries that capability search ranks, and the hits that it returns."""
 
 from dataclasses import dataclass
 from typing import Literal

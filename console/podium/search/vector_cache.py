@@ -1,4 +1,4 @@
-"""What the catalogue keeps between processes: each entry's vectors, and which tools were used together."""
+"""Capability search's cache on disk: each entry's vectors, and which tools were used together."""
 
 import itertools
 import json
@@ -21,7 +21,7 @@ KEPT = 20_000
 
 
 class VectorCache:
-    """All of it can be done without, so a failure is reported and the search goes on."""
+    """Search works without it, so a failure is reported and not raised. A damaged file is deleted."""
 
     def __init__(self, path: Path, space: str, report: Callable[[str], None]) -> None:
         self.db = Database(path, SCHEMA, VERSION, wait=2)
@@ -60,7 +60,7 @@ class VectorCache:
             if type(error.__cause__) is not sqlite3.DatabaseError:
                 self._report(str(error))
                 return
-            self._report("The catalogue's search index was damaged, and is being rebuilt.")
+            self._report("The tool search index was damaged, and is being rebuilt.")
             self.db.close()
             for suffix in ("", "-wal", "-shm"):
                 with suppress(OSError):

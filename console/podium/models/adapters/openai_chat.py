@@ -150,7 +150,7 @@ async def _error_text(response: httpx.Response) -> str:
 
 
 async def _chunks(response: httpx.Response) -> AsyncIterator[Any]:
-    """Server-sent events, or one JSON document from a server that does not stream."""
+    """Parse server-sent events, or one JSON document from a server that does not stream."""
     lines = _lines(response)
     other: list[str] = []
     data: list[str] = []

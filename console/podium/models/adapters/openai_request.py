@@ -1,4 +1,4 @@
-"""From stored messages to a request body that the provider will accept.
+"""Writes a request in OpenAI's chat format.
 
 Each choice depends only on what came earlier in the history, so a longer conversation starts with the same
 bytes as the shorter one did, and provider caches hit.

@@ -1,4 +1,4 @@
-"""Tool calls for a model that has none: a short list in the prompt, and a JSON schema on the reply.
+"""Emulates tool calls: the tools are listed in the prompt, and a JSON schema constrains the reply.
 
 The wording and the rules are those that a 1.7B model needs; benchmarks/small_tasks.py measures a change.
 """

@@ -1,4 +1,4 @@
-"""The tools as choices, and the JSON schema that allows only those."""
+"""Builds the JSON schema that limits a reply to an answer or a call to one of the offered tools."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class Choice:
     about: str
     arguments: Schema
     held_back: Schema
-    """Optional arguments. A small model fills them with guesses, so each waits until a result names it."""
+    """Optional arguments, offered only once a result names them, since a small model would guess them."""
 
     def taking(self, properties: Schema) -> "Choice":
         merged = {**self.arguments["properties"], **properties}

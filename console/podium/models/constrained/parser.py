@@ -1,4 +1,4 @@
-"""From a constrained reply to a call or an answer, whole or as it streams."""
+"""Parses a constrained reply into a tool call or an answer, whole or as it streams."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _WHOLE_CHARACTERS = re.compile(
 
 
 def read_reply(reply: ModelReply, choices: Sequence[Choice]) -> Message:
-    """A server that ignores the schema may send prose, which is then the answer."""
+    """Parse a whole reply. Prose, from a server that ignores the schema, is taken as the answer."""
     text, model = reply.message.content, reply.message.model
     if opening := _TEXT_START.match(text):
         return Message(role="assistant", model=model, content=_decode(text[opening.end() :])[0])

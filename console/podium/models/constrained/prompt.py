@@ -41,7 +41,7 @@ def _signature(schema: Schema) -> str:
 
 
 def _shape(schema: Schema) -> str:
-    """Only what a name cannot tell: the grammar enforces plain types."""
+    """Describe an argument briefly. Plain types are left out, as the grammar enforces them."""
     if "enum" in schema:
         return one_line("|".join(map(str, schema["enum"])), 60)
     if schema.get("properties"):
@@ -50,7 +50,7 @@ def _shape(schema: Schema) -> str:
 
 
 def system_prompt(text: str, choices: Sequence[Choice]) -> str:
-    """The tools come first: they change least, and a server reuses a prompt only up to its first change."""
+    """Build the system prompt. Tools come first: a server caches a prompt only up to its first change."""
     lines = [f"{each.name}({_signature(each.arguments)}): {each.about}" for each in choices]
     return "\n".join(["Functions:", *lines, INSTRUCTION, "", text]).strip()
 
@@ -69,7 +69,7 @@ def has_failed(result: Message) -> bool:
 
 
 def way_to_change(text: str, choices: Sequence[Choice]) -> str:
-    """A small model can write a short file out again, but seldom quotes the right part for an edit."""
+    """Choose the tool to change a file with. A small model rewrites a short file better than it edits."""
     tools = {choice.tool for choice in choices}
     return WRITE if EDIT not in tools or (WRITE in tools and len(text) <= REWRITE_CHARACTERS) else EDIT
 

@@ -51,7 +51,7 @@ def check(folder: Path, label: str) -> None:
 
 
 def convert(folder: Path, target: Path, label: str, say: Say) -> None:
-    """`target` appears whole or not at all. The caller holds its lock."""
+    """Convert the model and write `target` atomically. The caller holds its lock."""
     check(folder, label)
     draft = target.with_name(f"{target.name}.part")
     out = gguf.GGUFWriter(draft, "llama")

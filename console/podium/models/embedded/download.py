@@ -93,7 +93,7 @@ class Repository:
 
 
 def _meter(label: str, say: Say) -> type:
-    """The hub's client reports progress only to a tqdm class."""
+    """A tqdm class that passes progress to `say`. The hub's client reports it no other way."""
     from huggingface_hub.utils import tqdm
 
     class Meter(tqdm):  # type: ignore[misc]

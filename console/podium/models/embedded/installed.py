@@ -10,7 +10,7 @@ DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
 FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SMALL_BELOW = 3_000_000_000
 SMALL_OUTPUT = 1024
-"""A small model that starts to repeat itself goes on until it is stopped."""
+"""A small model's output limit in tokens, as one that starts to repeat itself never stops."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class InstalledModel:
     parameters: int
     template_takes_tools: bool
     stamp: str
-    """Of the file and of the user's files that it was made from, so that a change is noticed."""
+    """A hash of the sizes and times of the file and its sources, to detect a change."""
 
     @property
     def small(self) -> bool:

@@ -13,7 +13,7 @@ from podium.models.errors import ModelError
 
 
 def prepare(source: str, installed: InstalledModels, say: Say) -> tuple[str, InstalledModel]:
-    """The source that is used, which for the default is one of two, and its file."""
+    """Return the source used and its file. An empty `source` means the default model or its fallback."""
     if source:
         return source, _prepare(source, installed, say)
     if ready := installed.find(DEFAULT):

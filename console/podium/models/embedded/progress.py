@@ -9,7 +9,7 @@ REPEAT_SECONDS = 30
 
 
 class Bar:
-    """Says a line at each whole percent, and now and then between, to show that slow work is alive."""
+    """Reports a line at each whole percent, or after `REPEAT_SECONDS` to show that slow work is alive."""
 
     def __init__(self, label: str, total: int, say: Say) -> None:
         self._label, self._total, self._say = label, max(total, 1), say

@@ -1,6 +1,6 @@
 """The child process: prepares one model and serves it until its standard input closes.
 
-It reads one JSON line, the order, and writes JSON lines: any number of `status`, then `url` or `error`.
+It reads one JSON line of settings, and writes JSON lines: any number of `status`, then `url` or `error`.
 Downloading and converting happen here too, so that ending the process cancels them at any point.
 """
 
@@ -19,17 +19,17 @@ PROMPT_CACHE_MIB = 1024
 WARNINGS_AND_ERRORS = 2
 
 
-def serve(ready: InstalledModel, order: dict[str, Any]) -> Any:
+def serve(ready: InstalledModel, settings: dict[str, Any]) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
     params.model.path = ready.path
     params.hostnames = ["127.0.0.1"]
     params.port = 0
-    params.api_keys = [order["key"]]
-    params.n_ctx = min(ready.context, order["window"])
+    params.api_keys = [settings["key"]]
+    params.n_ctx = min(ready.context, settings["window"])
     params.n_predict = ready.max_output(params.n_ctx)
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = order["threads"] or _cores()
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"] or _cores()
     params.cache_prompt = True
     params.cache_ram_mib = PROMPT_CACHE_MIB
     params.ui = params.endpoint_slots = params.warmup = False
@@ -38,7 +38,7 @@ def serve(ready: InstalledModel, order: dict[str, Any]) -> Any:
 
 
 def _cores() -> int:
-    """llama.cpp slows down sharply with more threads than it has cores to run on."""
+    """The usable physical cores. llama.cpp slows down sharply with more threads than that."""
     import psutil
 
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -60,19 +60,19 @@ def main() -> None:
     def tell(**message: str) -> None:
         parent.write(json.dumps(message) + "\n")
 
-    order = json.loads(sys.stdin.readline())
+    settings = json.loads(sys.stdin.readline())
     watch = threading.Thread(target=_exit_with_parent, daemon=True)
     watch.start()
     try:
         source, ready = prepare(
-            order["source"], InstalledModels(Path(order["cache"])), lambda line: tell(status=line)
+            settings["source"], InstalledModels(Path(settings["cache"])), lambda line: tell(status=line)
         )
     except ModelError as error:
         return tell(error=str(error))
     except OSError as error:
         return tell(error=f"Cannot prepare the model: {error}. Free some space, or set PODIUM_CACHE.")
     tell(status=f"Loading {Path(source).name}")
-    server = serve(ready, order)
+    server = serve(ready, settings)
     tell(url=server.listening_address)
     return watch.join()
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from podium.core.messages import Image, Message, ToolCall
 from podium.models.adapters import openai_request
 from podium.models.endpoints import Endpoint, Options
+from podium.models.history_repair import NO_RESULT
 from podium.models.types import ModelInfo, ModelRequest
 from tests.support import endpoint_anthropic, endpoint_gemini, endpoint_openai, endpoint_responses
 from tests.support.endpoint import MODELS, Seen, calls, say
@@ -76,7 +77,7 @@ async def test_a_cancel_after_the_first_of_three_calls(rig, via):
         "Go", asking("a", "b", "c"), result("a", ""), Message(role="assistant"), " ", "Something else"
     )
     [seen] = it.endpoint.requests
-    assert seen.results == [openai_request.NO_OUTPUT, openai_request.NO_RESULT, openai_request.NO_RESULT]
+    assert seen.results == [openai_request.NO_OUTPUT, NO_RESULT, NO_RESULT]
     assert seen.user == "Something else"
 
 
