@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from podium.core.errors import PodiumError, UsageError
+from podium.journal.seek_index import SeekIndex
 
 Row = tuple[int, str]
 """An event's seq and its stored form."""
@@ -55,10 +56,12 @@ class Batch:
     durable: bool = False
     """It must survive a power cut, not only a crash."""
     snapshots: Mapping[int, bytes] = field(default_factory=dict)
-    """By seq. A cache for seeking, which a journal is free to drop."""
+    """By seq. A cache for seeking."""
 
 
 class Journal(Protocol):
+    index: SeekIndex
+
     async def create(self, batch: Batch) -> None:
         """Store a new run, whole or not at all."""
 

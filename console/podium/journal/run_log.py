@@ -93,7 +93,7 @@ class RunLog:
         self._staged: dict[str, bytes] = {}
         self._systems: dict[str, str] = {}
         self._kept: set[str] = set()
-        self._snapshotter = Snapshotter() if hasattr(journal, "index") else None
+        self._snapshotter = Snapshotter()
         self._flash: asyncio.TimerHandle | None = None
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
@@ -208,7 +208,7 @@ class RunLog:
                 if any(not isinstance(event, _INERT) for event in decided) or not decided:
                     rows += self._settle(committed)
             durable = any(self._is_durable(event) for event in committed)
-            snapshots = self._snapshotter.due(self.state) if self._snapshotter and rows else {}
+            snapshots = self._snapshotter.due(self.state) if rows else {}
             return Batch(rows, describe(self.state), staged, durable, snapshots)
 
         staged = dict(self._staged)

@@ -1,11 +1,10 @@
 """The index for seeking in a run: state snapshots, and markers on events that replay jumps to."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, Protocol
-
-from podium.journal.base import Journal, Row
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
 
 Kind = Literal["request", "error", "turn"]
 KINDS: tuple[Kind, ...] = ("request", "error", "turn")
@@ -22,10 +21,10 @@ _SIGNS: dict[str, tuple[Kind, tuple[str, ...]]] = {
     "task.finished": ("error", ('"status":"failed","result"',)),
     "call.finished": ("error", ('"status":"failed"', '"status":"denied"', '"status":"unknown"')),
 }
-_PAGE = 5_000
 
 
-def among(rows: Iterable[Row]) -> list[tuple[Kind, int]]:
+def markers(rows: Iterable[tuple[int, str]]) -> list[tuple[Kind, int]]:
+    """The kind and seq of each stored event that replay can jump to."""
     found = []
     for seq, line in rows:
         named = _TYPE.match(line)
@@ -35,49 +34,32 @@ def among(rows: Iterable[Row]) -> list[tuple[Kind, int]]:
     return found
 
 
-class Index(Protocol):
-    """A journal's optional `index`. `ScannedIndex` is used for a journal without one."""
+@dataclass(frozen=True)
+class SeekIndex:
+    """Queries the index, in SQL that SQLite and Postgres both accept."""
+
+    rows: Callable[..., Awaitable[list[Any]]]
+    """Runs a statement with the values of $1, $2 and so on."""
+    keep: Callable[[str, Mapping[int, bytes]], Awaitable[None]]
+    """Replaces a run's snapshots in the range of those given, unless the run has been deleted."""
 
     async def snapshot(self, run: str, upto: int) -> tuple[int, bytes] | None:
         """The latest snapshot at or before `upto`."""
-
-    async def keep(self, run: str, snapshots: Mapping[int, bytes]) -> None: ...
+        sql = "SELECT seq, data FROM waypoints WHERE run = $1 AND seq <= $2 ORDER BY seq DESC LIMIT 1"
+        return next(((seq, data) for seq, data in await self.rows(sql, run, upto)), None)
 
     async def nearest(self, run: str, kind: Kind, seq: int, direction: int) -> int | None:
         """The first marker after `seq`; with a negative `direction`, the last before it."""
+        pick, side = ("min", ">") if direction > 0 else ("max", "<")
+        sql = f"SELECT {pick}(seq) FROM landmarks WHERE run = $1 AND kind = $2 AND seq {side} $3"
+        found: int | None = (await self.rows(sql, run, kind, seq))[0][0]
+        return found
 
     async def occupied(self, run: str, kind: Kind, bounds: Sequence[int]) -> set[int]:
         """Each `i` for which a marker is past `bounds[i]` and not past `bounds[i + 1]`."""
-
-
-class ScannedIndex:
-    """An in-memory index of one run, built by reading the run once."""
-
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._read = 0
-        self._snapshots: dict[int, bytes] = {}
-        self._markers: dict[Kind, list[int]] = {kind: [] for kind in KINDS}
-
-    async def snapshot(self, run: str, upto: int) -> tuple[int, bytes] | None:
-        return max((each for each in self._snapshots.items() if each[0] <= upto), default=None)
-
-    async def keep(self, run: str, snapshots: Mapping[int, bytes]) -> None:
-        self._snapshots |= snapshots
-
-    async def _of(self, run: str, kind: Kind) -> list[int]:
-        while rows := await self._journal.read(run, self._read, self._read + _PAGE):
-            for found, seq in among(row for row in rows if row[0] > self._read):
-                self._markers[found].append(seq)
-            self._read = max(self._read, rows[-1][0])
-        return self._markers[kind]
-
-    async def nearest(self, run: str, kind: Kind, seq: int, direction: int) -> int | None:
-        known = await self._of(run, kind)
-        at = bisect_right(known, seq) if direction > 0 else bisect_right(known, seq - 1) - 1
-        return known[at] if 0 <= at < len(known) else None
-
-    async def occupied(self, run: str, kind: Kind, bounds: Sequence[int]) -> set[int]:
-        known = await self._of(run, kind)
-        counts = [bisect_right(known, bound) for bound in bounds]
-        return {at for at in range(len(bounds) - 1) if counts[at + 1] > counts[at]}
+        spans = ", ".join(f"({at}, {low:d}, {high:d})" for at, (low, high) in enumerate(pairwise(bounds)))
+        sql = (
+            f"SELECT column1 FROM (VALUES {spans}) AS spans WHERE EXISTS "
+            "(SELECT 1 FROM landmarks WHERE run = $1 AND kind = $2 AND seq > column2 AND seq <= column3)"
+        )
+        return {row[0] for row in await self.rows(sql, run, kind)} if spans else set()

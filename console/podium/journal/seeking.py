@@ -11,7 +11,6 @@ from podium.core.state import State
 from podium.journal import state_snapshots
 from podium.journal.base import Damaged, Journal, Row
 from podium.journal.run_log import replay
-from podium.journal.seek_index import Index, ScannedIndex
 
 _PAGE = 400
 """Events folded before the event loop gets a turn."""
@@ -31,7 +30,7 @@ def fold_rows(
 class Seeker:
     def __init__(self, journal: Journal, run: str) -> None:
         self.journal, self.run = journal, run
-        self.index: Index = getattr(journal, "index", None) or ScannedIndex(journal)
+        self.index = journal.index
         self.state = State(id=run)
         """Changed in place when moving on; replaced when going back or jumping."""
         self.trimmed = False

@@ -11,7 +11,6 @@ from podium.journal.base import Damaged, Fenced, WriteFailed
 from podium.journal.postgres import connection, notifications
 from podium.journal.postgres.journal import PostgresJournal
 from podium.journal.run_log import RunLog
-from podium.journal.seek_index import ScannedIndex
 from podium.journal.seeking import Seeker
 from tests.support import cluster
 
@@ -99,7 +98,7 @@ async def test_one_process_owns_a_run_and_a_later_one_fences_it(connect):
         await log.append(ev.Notice(text="stale"))
 
 
-async def test_seeking_uses_snapshots_and_finds_the_same_markers_as_a_scan(connect):
+async def test_seeking_uses_snapshots_and_finds_markers(connect):
     log = await begun(journal := await connect())
     for _ in range(12):
         await log.append(*(ev.Notice(text="x", level="info" if n else "error") for n in range(100)))
@@ -107,9 +106,8 @@ async def test_seeking_uses_snapshots_and_finds_the_same_markers_as_a_scan(conne
     assert (await seeker.seek(1150)).seq == 1150 and seeker.trimmed
     await journal.index.keep("run1", {1001: b"anew"})
     assert await journal.index.snapshot("run1", 1010) == (1001, b"anew")
-    for index in (journal.index, ScannedIndex(journal)):
-        assert [await index.nearest("run1", "error", 102, way) for way in (-1, 1)] == [2, 202]
-        assert await index.occupied("run1", "error", [0, 2, 101, 102, 150]) == {0, 2}
+    assert [await journal.index.nearest("run1", "error", 102, way) for way in (-1, 1)] == [2, 202]
+    assert await journal.index.occupied("run1", "error", [0, 2, 101, 102, 150]) == {0, 2}
 
 
 async def test_a_missing_event_is_damage(connect, url):

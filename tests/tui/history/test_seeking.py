@@ -15,7 +15,7 @@ from podium.core.schedule import Work, next_steps, run_status
 from podium.core.state import State
 from podium.journal import state_snapshots
 from podium.journal.run_log import RunLog, replay
-from podium.journal.seek_index import KINDS, ScannedIndex
+from podium.journal.seek_index import KINDS, markers
 from podium.journal.seeking import Seeker
 from podium.reports import markdown, page, portable
 from tests.support.harness import ScratchWorkspace
@@ -151,17 +151,20 @@ async def test_an_unusable_snapshot_is_made_again(place, journal, monkeypatch, f
     assert second.trimmed
 
 
-async def test_a_journal_without_an_index_finds_the_same_markers(journal):
+async def test_the_index_finds_the_same_markers_as_a_scan(journal):
     story = await diamond().say('"ok":false and "level":"error" are only words').store(journal)
-    scanned, bounds = ScannedIndex(journal), range(0, 80, 7)
+    index, bounds = journal.index, range(0, 80, 7)
     for kind in KINDS:
-        marked = await journal.index.occupied(story.run, kind, bounds)
-        assert marked and marked == await scanned.occupied(story.run, kind, bounds)
-        for seq in bounds:
-            for way in (1, -1):
-                found = await journal.index.nearest(story.run, kind, seq, way)
-                assert found == await scanned.nearest(story.run, kind, seq, way)
-    assert '"type":"task.answered"' in story.rows[await scanned.nearest(story.run, "error", 99, -1) - 1][1]
+        seqs = [seq for found, seq in markers(story.rows) if found == kind]
+        assert seqs and await index.occupied(story.run, kind, bounds) == {(seq - 1) // 7 for seq in seqs}
+        for at in bounds:
+            assert await index.nearest(story.run, kind, at, 1) == min(
+                (s for s in seqs if s > at), default=None
+            )
+            assert await index.nearest(story.run, kind, at, -1) == max(
+                (s for s in seqs if s < at), default=None
+            )
+    assert '"type":"task.answered"' in story.rows[await index.nearest(story.run, "error", 99, -1) - 1][1]
 
 
 async def test_any_run_can_be_exported_imported_and_drawn(journal):

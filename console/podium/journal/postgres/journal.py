@@ -1,7 +1,7 @@
 """The journal in Postgres. In a cluster many processes append to one run, in turn, under its row's lock."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import astuple, fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from podium.core.text import clean
 from podium.journal.base import Batch, Damaged, Fenced, Row, RunInfo, mentions, pick
 from podium.journal.postgres.connection import Connection, Database
 from podium.journal.postgres.notifications import EVENTS, Locks, Notifications
-from podium.journal.postgres.seek_index import PostgresIndex, insert
+from podium.journal.seek_index import SeekIndex, markers
 
 _COLUMNS = [field.name for field in fields(RunInfo)]
 _SELECT = f"SELECT {', '.join(_COLUMNS)}, project FROM runs"
@@ -32,7 +32,7 @@ class PostgresJournal:
 
     def __init__(self, database: Database, root: Path, project: str | None) -> None:
         self.database, self.project = database, project
-        self.bell, self.index = Notifications(database), PostgresIndex(database)
+        self.bell, self.index = Notifications(database), SeekIndex(database.rows, self._keep)
         self._root, self._locks = str(root), Locks(database)
 
     @classmethod
@@ -172,6 +172,16 @@ class PostgresJournal:
 
         return await self.database.run(work)
 
+    async def _keep(self, run: str, snapshots: Mapping[int, bytes]) -> None:
+        async def work(connection: Connection) -> None:
+            async with connection.transaction():
+                if await connection.fetchval("SELECT 1 FROM runs WHERE id = $1 FOR KEY SHARE", run):
+                    sql = "DELETE FROM waypoints WHERE run = $1 AND seq BETWEEN $2 AND $3"
+                    await connection.execute(sql, run, min(snapshots), max(snapshots))
+                    await _add(connection, "waypoints", run, snapshots.items())
+
+        await self.database.run(work)
+
     async def blob(self, run: str, key: str) -> bytes | None:
         rows = await self.database.rows("SELECT data FROM blobs WHERE run = $1 AND key = $2", run, key)
         return rows[0][0] if rows else None
@@ -243,4 +253,11 @@ async def _store(connection: Connection, batch: Batch) -> None:
         *(_storable(info.title), info.status, _storable(info.model), info.updated, info.events),
         *(info.model_calls, info.tokens, info.cost),
     )
-    await insert(connection, info.id, batch.rows, batch.snapshots)
+    await _add(connection, "landmarks", info.id, markers(batch.rows))
+    await _add(connection, "waypoints", info.id, batch.snapshots.items())
+
+
+async def _add(connection: Connection, table: str, run: str, pairs: Collection[Any]) -> None:
+    if pairs:
+        sql = f"INSERT INTO {table} VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+        await connection.executemany(sql, [(run, *pair) for pair in pairs])

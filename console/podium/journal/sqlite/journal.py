@@ -3,7 +3,7 @@
 import asyncio
 import json
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import astuple, fields, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import aiosqlite
 
 from podium.core.errors import UsageError
 from podium.journal.base import Batch, Fenced, Row, RunInfo, pick
-from podium.journal.sqlite import seek_index
+from podium.journal.seek_index import SeekIndex, markers
 from podium.journal.sqlite.connection import Database
 from podium.journal.sqlite.locks import RunLock
 from podium.storage.paths import Paths
@@ -25,7 +25,7 @@ class SqliteJournal:
     def __init__(self, database: Database, paths: Paths) -> None:
         self._database = database
         self._locks = paths.folder("locks")
-        self.index = seek_index.SqliteIndex(database)
+        self.index = SeekIndex(lambda sql, *values: database.rows(sql.replace("$", "?"), values), self._keep)
         self._held: dict[str, RunLock] = {}
 
     @classmethod
@@ -155,6 +155,13 @@ class SqliteJournal:
         rows = await self._database.rows(f"{sql} ORDER BY started DESC LIMIT ?", (*values, limit or -1))
         return [info for row in rows if (info := self._info(row)).status == (status or info.status)]
 
+    async def _keep(self, run: str, snapshots: Mapping[int, bytes]) -> None:
+        async with self._database.writing() as connection:
+            if await connection.execute_fetchall("SELECT 1 FROM runs WHERE id = ?", (run,)):
+                sql = "DELETE FROM waypoints WHERE run = ? AND seq BETWEEN ? AND ?"
+                await connection.execute(sql, (run, min(snapshots), max(snapshots)))
+                await _add(connection, "waypoints", run, snapshots.items())
+
     async def blob(self, run: str, key: str) -> bytes | None:
         rows = await self._database.rows("SELECT data FROM blobs WHERE run = ? AND key = ?", (run, key))
         return rows[0][0] if rows else None
@@ -207,9 +214,14 @@ class SqliteJournal:
 
 async def _insert(connection: aiosqlite.Connection, batch: Batch) -> None:
     run = batch.info.id
-    if batch.blobs:
-        blobs = [(run, key, data) for key, data in batch.blobs.items()]
-        await connection.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
+    await _add(connection, "blobs", run, batch.blobs.items())
     rows = [(run, seq, body, zlib.crc32(body.encode())) for seq, body in batch.rows]
     await connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
-    await seek_index.insert(connection, run, batch.rows, batch.snapshots)
+    await _add(connection, "landmarks", run, markers(batch.rows))
+    await _add(connection, "waypoints", run, batch.snapshots.items())
+
+
+async def _add(connection: aiosqlite.Connection, table: str, run: str, pairs: Collection[Any]) -> None:
+    if pairs:
+        sql = f"INSERT OR IGNORE INTO {table} VALUES (?, ?, ?)"
+        await connection.executemany(sql, [(run, *pair) for pair in pairs])
