@@ -173,3 +173,15 @@ async def test_query_syntax_is_plain_text(plain, query):
 def test_identifiers_split_and_inflections_meet():
     assert set(terms("listPullRequests get_user")) >= set(terms("list pull request user"))
     assert terms("translation queries running") == terms("translate query run")
+
+
+async def test_loading_the_embedder_leaves_the_process_unchanged(memory):
+    changes, _ = await in_process(
+        memory,
+        "import numpy, os, threadpoolctl",
+        "state = lambda: [dict(os.environ), [p['num_threads'] for p in threadpoolctl.threadpool_info()]]",
+        "before = state()",
+        "assert memory.embedder.load()",
+        "result = [before, state()]",
+    )
+    assert changes[0] == changes[1]

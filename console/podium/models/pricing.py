@@ -7,14 +7,15 @@ look-up is a substring search and parses a single line. genai-prices lacks outpu
 import contextlib
 import importlib.util
 import json
-import os
 import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from podium.core.errors import UsageError
+from podium.storage.atomic_write import write_text
 
 _VERSION = 1
 _END = "\n.\n"
@@ -97,11 +98,9 @@ class ModelIndex:
                 return index
         index = stamp + "\n".join(f"{name}\t{json.dumps(row)}" for name, row in _rows(source)) + _END
         # A cache that cannot be written only costs time.
-        with contextlib.suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._path.parent, delete=False) as file:
-                file.write(index.encode())
-            os.replace(file.name, self._path)
+        with contextlib.suppress(OSError, UsageError):
+            self._path.unlink(missing_ok=True)  # Or a damaged file's apparent encoding would be kept.
+            write_text(self._path, index, private=True)
         return index
 
 

@@ -6,6 +6,8 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from podium.storage.atomic_write import write_text
+
 DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
 FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SMALL_BELOW = 3_000_000_000
@@ -75,7 +77,4 @@ class InstalledModels:
             return None
 
     def keep(self, source: str, ready: InstalledModel) -> None:
-        draft = self.file(source, ".json.part")
-        draft.touch(0o600)
-        draft.write_text(json.dumps(asdict(ready)))
-        draft.replace(self.file(source, ".json"))
+        write_text(self.file(source, ".json"), json.dumps(asdict(ready)), private=True)

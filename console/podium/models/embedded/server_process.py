@@ -11,9 +11,9 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from podium.core.errors import PodiumError
 from podium.models.embedded.installed import InstalledModel, InstalledModels
 from podium.models.embedded.prepare import prepare
-from podium.models.errors import ModelError
 
 PROMPT_CACHE_MIB = 1024
 WARNINGS_AND_ERRORS = 2
@@ -67,7 +67,7 @@ def main() -> None:
         source, ready = prepare(
             settings["source"], InstalledModels(Path(settings["cache"])), lambda line: tell(status=line)
         )
-    except ModelError as error:
+    except PodiumError as error:
         return tell(error=str(error))
     except OSError as error:
         return tell(error=f"Cannot prepare the model: {error}. Free some space, or set PODIUM_CACHE.")
