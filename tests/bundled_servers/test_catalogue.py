@@ -22,9 +22,9 @@ def test_files_and_shell_fit_a_small_model():
 def test_what_podium_calls_directly_loads_nothing_heavy(tmp_path):
     script = """
 import sys, pathlib
-from podium_servers import catalogue, children, http_guard, sandbox
-from podium_servers.files import changes, confine
-catalogue.tools("web"), children.reap(pathlib.Path(sys.argv[1]))
-print(*{"mcp", "psutil", "pydantic", "httpx"} & set(sys.modules))
+from podium_servers import catalogue, preview
+from podium_servers.shared import gitignore, http_middleware, process_ledger, public_address, text_encoding
+catalogue.tools("web"), process_ledger.reap(pathlib.Path(sys.argv[1]))
+print(*{"mcp", "psutil", "pydantic", "httpx", "charset_normalizer"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split() == []

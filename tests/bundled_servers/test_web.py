@@ -176,3 +176,8 @@ async def test_duckduckgo(local, site):
     assert await ok(server, "search", query="tides") == "No results."
     site.add("/html/", '<div class="anomaly-modal"></div>')
     assert "search_url" in await refused(server, "search", query="tides")
+
+
+async def test_a_charset_declared_in_the_page_is_used(local, site):
+    url = site.add("/", '<meta charset="gbk"><p>客户退款</p>'.encode("gbk"), "text/html")
+    assert await ok(local, "web.fetch", url=url) == "客户退款"
