@@ -7,7 +7,7 @@ import pytest
 
 from podium.models.discovery import check, offers
 from podium.models.endpoints import EndpointResolver
-from podium.models.pricing import ModelIndex
+from podium.models.pricing import ModelIndex, Rate
 from podium.models.providers import PROVIDERS
 from podium.models.types import ModelConfig, ModelInfo
 from tests.support.endpoint import KEY, Endpoint, Reply, say
@@ -61,14 +61,14 @@ def test_options_follow_an_alias_and_keep_the_providers_key_at_home(config):
             LOCAL_URL,
             "",
         )
-        assert endpoint.info == ModelInfo("some-org/x", 4096, price_in=2e-6, price_out=4e-6)
+        assert endpoint.info == ModelInfo("some-org/x", 4096, rates=(Rate(0, 2e-6, 4e-6),))
 
 
 def test_a_fine_tune_is_priced_as_fine_tunes_of_its_base_are(config):
     tuned, base = (
         EndpointResolver(config()).info(f"openai/ft:gpt-4.1-2025-04-14{end}") for end in (":org::id", "")
     )
-    assert base.price_in and (tuned.price_in, tuned.window) == (base.price_in, base.window)
+    assert base.rates and (tuned.rates, tuned.window) == (base.rates, base.window)
 
 
 def test_an_unknown_model_gets_the_defaults(config):
@@ -108,7 +108,7 @@ def test_every_offer_is_a_priced_model_with_tools(config):
     for offer in found:
         info = EndpointResolver(config()).info(offer.model)
         assert check(offer.model, config()) is None
-        assert info.price_in and info.native_tools, offer
+        assert info.rate(0).read and info.native_tools, offer
 
 
 def test_the_index_survives_damage_and_an_unwritable_cache(tmp_path):
@@ -126,8 +126,8 @@ def test_the_index_survives_damage_and_an_unwritable_cache(tmp_path):
 async def test_cost_counts_cached_tokens_at_their_own_price(rig, via):
     it = rig([say("Hi", usage=(1000, 10, 800))], via, model="openai/gpt-4.1" if via == "direct" else "")
     info = await it.models.info(it.model)
-    assert 0 < info.price_cache_read < info.price_in
-    expected = 200 * info.price_in + 800 * info.price_cache_read + 10 * info.price_out
+    assert 0 < info.rate(0).cache_read < info.rate(0).read
+    expected = 200 * info.rate(0).read + 800 * info.rate(0).cache_read + 10 * info.rate(0).write
     assert (await it.ask()).usage.cost == pytest.approx(expected)
 
 
@@ -143,7 +143,7 @@ def test_an_openrouter_variant_has_its_models_window_and_no_known_price(config, 
         EndpointResolver(config()).info(f"openrouter/openai/gpt-4.1{end}") for end in ("", variant)
     )
     assert varied.window == plain.window > 1_000_000
-    assert plain.price_in and varied.price_in is None
+    assert plain.rates and not varied.rates
 
 
 async def test_openrouter_reports_its_own_cost(rig):

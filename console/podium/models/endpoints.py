@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from podium.core.record import Record
 from podium.core.text import one_line, suggest
 from podium.models.errors import ModelError
-from podium.models.pricing import ModelEntry, ModelIndex
+from podium.models.pricing import ModelEntry, ModelIndex, Rate
 from podium.models.providers import PROVIDERS, Provider, cloud_settings, first_set, provider
 from podium.models.types import DEFAULT_WINDOW, ModelConfig, ModelInfo
 
@@ -44,14 +44,10 @@ class Options(Record):
         info = replace(info, **{name: value for name, value in changes.items() if value is not None})
         if self.price_in is None and self.price_out is None:
             return info
-        return replace(
-            info,
-            price_in=(info.price_in or 0) if self.price_in is None else self.price_in / 1e6,
-            price_out=(info.price_out or 0) if self.price_out is None else self.price_out / 1e6,
-            price_cache_read=None,
-            price_cache_write=None,
-            tiers=(),
-        )
+        usual = info.rate(0) or Rate(0, 0, 0)
+        read = usual.read if self.price_in is None else self.price_in / 1e6
+        write = usual.write if self.price_out is None else self.price_out / 1e6
+        return replace(info, rates=(Rate(0, read, write),))
 
 
 @dataclass(frozen=True)
@@ -292,15 +288,5 @@ def _is_url(url: str) -> bool:
 def _info(name: str, entry: ModelEntry | None) -> ModelInfo:
     if entry is None:
         return ModelInfo(name)
-    info = ModelInfo(name, entry.window or DEFAULT_WINDOW, entry.max_output, entry.tools, entry.vision)
-    if not entry.rates:
-        return info
-    rate = entry.rates[0]
-    return replace(
-        info,
-        price_in=rate.read,
-        price_out=rate.write,
-        price_cache_read=rate.cache_read,
-        price_cache_write=rate.cache_write,
-        tiers=entry.rates[1:],
-    )
+    window = entry.window or DEFAULT_WINDOW
+    return ModelInfo(name, window, entry.max_output, entry.tools, entry.vision, rates=entry.rates)

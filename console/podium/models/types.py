@@ -42,19 +42,11 @@ class ModelInfo:
     vision: bool = False
     small: bool = False
     """The model needs short prompts."""
-    price_in: float | None = None
-    """US dollars a token, as are the other prices."""
-    price_out: float | None = None
-    price_cache_read: float | None = None
-    price_cache_write: float | None = None
-    tiers: tuple[Rate, ...] = ()
-    """Higher prices for long prompts."""
+    rates: tuple[Rate, ...] = ()
+    """The usual prices, then any higher ones for long prompts. Empty if they are unknown."""
 
     def rate(self, prompt_tokens: int) -> Rate | None:
-        if self.price_in is None or self.price_out is None:
-            return None
-        usual = Rate(0, self.price_in, self.price_out, self.price_cache_read, self.price_cache_write)
-        return next((tier for tier in reversed(self.tiers) if prompt_tokens > tier.above), usual)
+        return next((r for r in reversed(self.rates) if prompt_tokens > r.above or not r.above), None)
 
 
 @dataclass(frozen=True)
