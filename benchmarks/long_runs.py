@@ -89,7 +89,7 @@ async def replaying(journal: SqliteJournal, shape: Callable[[str, int], Story], 
         await done.wait()
 
     async def ready(app: ReplayApp) -> None:
-        while not ((graph := app.replay.board.graph) and graph.text):
+        while not ((graph := app.replay.panes.graph) and graph.text):
             await asyncio.sleep(0.002)
         await painted(app)
 

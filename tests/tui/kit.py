@@ -9,7 +9,8 @@ from pathlib import Path
 
 from textual import events
 
-from podium.tui.app import ConsoleApp, Launch
+from podium.tui.app import ConsoleApp
+from podium.tui.state import Launch
 from tests.support.endpoint import Endpoint, call, say
 
 SIZES = ((80, 24), (160, 48))
@@ -44,12 +45,16 @@ def screen_text(app):
 class Console:
     def __init__(self, app, pilot, endpoint):
         self.app, self.pilot, self.endpoint = app, pilot, endpoint
-        self.live = app.live
-        self.composer, self.board = app.live.composer, app.live.board
+        self.main = app.main
+        self.composer, self.panes = app.main.composer, app.main.panes
+
+    @property
+    def conversation(self):
+        return self.app.state.conversation
 
     @property
     def state(self):
-        return self.app.desk.run.state
+        return self.conversation.run.state
 
     @property
     def text(self):
@@ -94,25 +99,25 @@ class Console:
         await self.press("enter")
 
     async def status(self, wanted):
-        await self.until(lambda: self.live.handle and self.live.handle.status == wanted)
-        await self.until(lambda: f" {wanted} " in self.live.status.render().plain)
+        await self.until(lambda: self.main.run and self.main.run.status == wanted)
+        await self.until(lambda: f" {wanted} " in self.main.status.render().plain)
 
     async def ask(self, text):
         """Send a message, and wait for the end of the turn that it starts."""
-        before = len(self.state.turns) if self.live.handle else 0
+        before = len(self.state.turns) if self.main.run else 0
         await self.send(text)
-        await self.until(lambda: self.live.handle and len(self.state.turns) > before and self.state.root.end)
+        await self.until(lambda: self.main.run and len(self.state.turns) > before and self.state.root.end)
         await self.status("completed")
 
     async def request(self, text=""):
         """Wait until a request is on show, and keys count for it."""
-        panel = self.live.approvals
+        panel = self.main.approvals
         await self.until(lambda: panel.seen_by(time.monotonic()) and text in panel.page.text)
         return panel.request
 
     async def opened(self, kind):
         await self.until(lambda: type(self.app.screen).__name__ == kind and self.app.screen.focused)
-        await self.until(lambda: time.monotonic() >= getattr(self.app.screen, "heeds_from", 0))
+        await self.until(lambda: time.monotonic() >= getattr(self.app.screen, "accepts_keys_from", 0))
         await self.pilot.pause(0)
         return self.app.screen
 
@@ -138,7 +143,7 @@ async def console(place, script=(), *, size=(160, 48), model=True, ready=True, e
             ) as pilot:
                 driven = Console(app, pilot, endpoint)
                 if ready:
-                    await driven.until(lambda: app.live.errands)
+                    await driven.until(lambda: app.main.handlers)
                 yield driven
         finally:
             await app.close()

@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 from textual import events
 
+from podium.client.run import current_user
 from podium.core import events as ev
 from podium.core.calls import doubt
 from podium.tui.base import BaseApp
-from podium.tui.dialogs import Choose, Option
+from podium.tui.dialogs import ChoiceDialog, Option
 from podium.workspace.workspace import Workspace
 from tests.support.endpoint import call, calls, say
 from tests.tui.kit import DIAMOND, console
@@ -56,16 +57,16 @@ async def test_rejecting_with_feedback_tells_the_agent(place, quick):
         await c.send("Write it")
         await c.request("+two")
         await c.press("ctrl+o")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.picture("review")
         await c.press("f")
-        await c.opened("Write")
+        await c.opened("TextDialog")
         await c.paste("Use b.txt instead")
         await c.picture("feedback")
         await c.press("enter")
         await c.sees("Understood.")
         assert "Use b.txt instead" in c.endpoint.requests[-1].results[0]
-        assert c.state.calls["c1"].decision.by == c.app.desk.user
+        assert c.state.calls["c1"].decision.by == current_user()
 
 
 @pytest.mark.slow
@@ -74,9 +75,9 @@ async def test_edited_arguments_are_what_runs_and_a_mistake_keeps_the_edit(place
         await c.send("Write it")
         await c.request()
         await c.press("ctrl+o")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.press("e")
-        editor = (await c.opened("Revise")).editor
+        editor = (await c.opened("EditDialog")).editor
         good = editor.text.replace("two", "2026-01-01")
         editor.fill(good + "oops: [")
         await c.press("ctrl+s")
@@ -101,10 +102,10 @@ async def test_a_plan_can_be_edited_before_it_runs(place, quick):
         await c.send("Plan it")
         await c.request()
         await c.press("ctrl+o")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.picture("review-plan")
         await c.press("e")
-        editor = (await c.opened("Revise")).editor
+        editor = (await c.opened("EditDialog")).editor
         editor.fill(editor.text.replace("coder", "analyst"))
         await c.press("ctrl+s")
         await c.status("completed")
@@ -162,9 +163,9 @@ async def test_a_limit_waits_and_can_be_raised(place, quick):
         await c.sees("1/1 calls")
         await c.picture("limit")
         await c.press("ctrl+o")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.press("a")
-        await c.opened("Write")
+        await c.opened("TextDialog")
         await c.press("7", "enter")
         await c.sees("Listed.")
         await c.send("/limit cost $2.50")
@@ -187,14 +188,14 @@ async def test_an_unknown_outcome_is_never_settled_by_yes_or_no(place, quick):
         await c.send("Run it")
         await c.request()
         await c.status("waiting")
-        await c.app.desk.run.log.append(
+        await c.conversation.run.log.append(
             ev.RunInterrupted(reason="the process that drove it is gone."),
             doubt(c.state.calls["c1"], "Podium stopped after the call began."),
         )
         await c.request("may or may not")
         await c.picture("unknown")
         await c.press("ctrl+y", "ctrl+n", "ctrl+o")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         assert c.state.requests
         await c.press("d")
         await c.sees("Noted.")
@@ -213,11 +214,11 @@ async def test_an_mcp_server_asks_by_form_and_offers_prompts_and_resources(place
         return call("air__book") if seen.user == "Book it" else say("Fine.")
 
     async with console(place, script) as c:
-        await c.until(lambda: "air__book" in c.app.desk.runtime.hub.tools)
+        await c.until(lambda: "air__book" in c.conversation.session.runtime.hub.tools)
         await c.send("Book it")
         await c.request("Which seat?")
         await c.press("ctrl+o")
-        form = await c.opened("Fill")
+        form = await c.opened("FormDialog")
         await c.press("x", "ctrl+s")
         await c.sees("not a whole number")
         await c.picture("form")
@@ -225,7 +226,7 @@ async def test_an_mcp_server_asks_by_form_and_offers_prompts_and_resources(place
         await c.press("ctrl+s")
         await c.request("Which meal?")
         await c.press("ctrl+o")
-        await c.opened("Fill")
+        await c.opened("FormDialog")
         await c.press(*"soup", "enter")
         await c.sees("Booked.")
         await c.status("completed")
@@ -261,7 +262,7 @@ async def test_the_mouse_alone_decides_requests(place, quick):
         await click("ctrl+y approve")
         await c.request("b.txt")
         await click("ctrl+o feedback")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await click("n  Reject")
         await c.sees("Over.")
         assert place.read("a.txt") == "one\ntwo\n" and not (place.root / "b.txt").exists()
@@ -273,7 +274,9 @@ async def test_the_mouse_alone_decides_requests(place, quick):
 async def test_keys_that_arrive_together_count_in_their_order(burst, picked):
     app, chosen = BaseApp(), []
     async with app.run_test() as pilot:
-        await app.push_screen(Choose("Write", [], [Option(1, "Approve"), Option(2, "Reject")]), chosen.append)
+        await app.push_screen(
+            ChoiceDialog("Write", [], [Option(1, "Approve"), Option(2, "Reject")]), chosen.append
+        )
         await pilot.pause()
         for key in burst:
             app.post_message(events.Key(key, key if len(key) == 1 else None))

@@ -2,9 +2,10 @@ import threading
 
 import pytest
 
+from podium.client.settings import add_endpoint
 from podium.core.events import RequestOpened
 from podium.tui import dialogs
-from podium.tui.command_handlers import Errands
+from podium.tui.command_handlers import HANDLERS
 from podium.tui.commands import COMMANDS
 from podium.tui.panes import approvals
 from podium.workspace.workspace import Workspace
@@ -18,24 +19,24 @@ def echo(seen):
     return say("Noted.")
 
 
-def test_every_command_has_an_errand_and_every_errand_a_command():
-    assert {name[3:].replace("_", "-") for name in vars(Errands) if name.startswith("do_")} == set(COMMANDS)
+def test_every_command_has_a_handler():
+    assert set(HANDLERS) == set(COMMANDS.values())
 
 
 async def test_first_run_offers_found_keys_and_saves_an_endpoint_of_ones_own(place):
     async with console(place, echo, model=False, ready=False, env={"ANTHROPIC_API_KEY": KEY}) as c:
         await c.sees("Welcome to Podium", "ANTHROPIC_API_KEY", "Embedded model", "Your own endpoint")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.picture("welcome")
         await c.press("down", "down", "enter")
-        form = await c.opened("Fill")
+        form = await c.opened("FormDialog")
         form.fields["url"].value = "localhost"
         await c.press("tab", *"mock", "enter", "enter")
         await c.sees("is not a URL")
         await c.picture("endpoint")
         form.fields["url"].value = c.endpoint.url
         await c.press("ctrl+s")
-        await c.until(lambda: c.live.errands)
+        await c.until(lambda: c.main.handlers)
         assert not c.endpoint.requests
         await c.ask("Hello")
     assert Workspace.load(place.root, place.env).model == "openai/mock"
@@ -43,9 +44,9 @@ async def test_first_run_offers_found_keys_and_saves_an_endpoint_of_ones_own(pla
 
 async def test_an_endpoint_of_ones_own_is_sent_the_key_that_is_named_for_it(place):
     async with console(place, echo, model=False, ready=False) as c:
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.press("down", "enter")
-        form = await c.opened("Fill")
+        form = await c.opened("FormDialog")
         for name, value in (("url", c.endpoint.url), ("name", "mock"), ("key", KEY)):
             form.fields[name].value = value
         await c.press("ctrl+s")
@@ -54,10 +55,11 @@ async def test_an_endpoint_of_ones_own_is_sent_the_key_that_is_named_for_it(plac
         place.write(".env", f"BOX_KEY={KEY}")
         form.fields["key"].value = "BOX_KEY"
         await c.press("ctrl+s")
-        await c.until(lambda: c.live.errands)
+        await c.until(lambda: c.main.handlers)
         await c.ask("Hello")
         assert c.endpoint.requests[0].headers["authorization"] == f"Bearer {KEY}"
-        await c.app.desk.use_model("openai/mock", f"{c.endpoint.origin}/other/v1")
+        await add_endpoint(c.conversation.session, "openai/mock", f"{c.endpoint.origin}/other/v1")
+        await c.conversation.set_model("openai/mock")
         await c.ask("Again")
         assert KEY not in str(c.endpoint.requests[-1].headers)
 
@@ -68,7 +70,7 @@ async def test_a_flow_of_tools_needs_no_model_but_a_message_does(place):
         await c.status("completed")
         await c.ask("/flow look")
         await c.send("Hello")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.press("escape")
         await c.until(lambda: c.composer.text == "Hello")
 
@@ -78,7 +80,7 @@ async def test_trust_is_asked_on_opening_and_problems_are_shown(place):
     place.write(".podium/flows/bad.json", "{")
     async with console(place, ready=False) as c:
         await c.sees("Trust this workspace?", "files__write")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.picture("trust")
         await c.press("enter")
         await c.sees("Not trusted", "bad.json")
@@ -87,9 +89,9 @@ async def test_trust_is_asked_on_opening_and_problems_are_shown(place):
         await c.picture("problems")
         await c.press("escape")
         await c.send("/trust")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.press("t")
-        await c.until(lambda: c.app.desk.workspace.trusted)
+        await c.until(lambda: c.conversation.workspace.trusted)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ async def test_a_message_typed_at_the_trust_question_does_not_answer_it(
     monkeypatch.setattr(module, wait, 600)
     async with console(place, ready=False) as c:
         await c.sees("Trust this workspace?")
-        question = c.app.screen if module is approvals else await c.opened("Choose")
+        question = c.app.screen if module is approvals else await c.opened("ChoiceDialog")
         await c.press(*typed, "enter")
         await c.pilot.pause()
         assert c.app.screen is question
@@ -142,7 +144,7 @@ async def test_a_new_skill_and_agent_appear_without_a_restart(place):
             ".podium/skills/tidy/SKILL.md", "---\ndescription: Tidies [/\n---\nSweep $ARGUMENTS twice."
         )
         place.agent("archivist")
-        await c.until(lambda: "archivist" in [card.name for card in c.board.agents.items])
+        await c.until(lambda: "archivist" in [card.name for card in c.panes.agents.items])
         await c.ask("/tidy the logs")
         assert "Sweep the logs twice." in c.endpoint.requests[0].user
         await c.ask("/save-skill sweeping")
@@ -178,7 +180,7 @@ async def test_help_is_for_the_focused_pane_and_zoom_gives_it_the_board(place):
         await c.picture("help")
         await c.press("escape")
         await c.ask("Why?")
-        await c.pilot.click(c.board.calls, offset=(4, 1))
+        await c.pilot.click(c.panes.calls, offset=(4, 1))
         await c.press("?")
         await c.sees("Every tool call")
         await c.press("escape", "z")
@@ -190,7 +192,7 @@ async def test_help_is_for_the_focused_pane_and_zoom_gives_it_the_board(place):
         await c.press("escape", "escape")
         await c.sees("Conversation")
         assert c.app.focused is c.composer
-        c.board.agents.focus()
+        c.panes.agents.focus()
         await c.press("down", "enter")
         await c.sees("Tools", "Failure rate")
         await c.picture("card")
@@ -198,12 +200,12 @@ async def test_help_is_for_the_focused_pane_and_zoom_gives_it_the_board(place):
 
 async def test_memories_are_added_searched_edited_and_forgotten(place):
     async with console(place, echo) as c:
-        memory = c.app.desk.runtime.memory
+        memory = c.conversation.session.runtime.memory
         await memory.add("Lunch is at noon")
         await c.send("/memory")
         screen = await c.opened("MemoryScreen")
         await c.press("a")
-        await c.opened("Write")
+        await c.opened("TextDialog")
         await c.paste("Deploys go out on Tuesday")
         await c.press("enter")
         await c.until(lambda: len(screen.memories.items) == 2)
@@ -211,11 +213,11 @@ async def test_memories_are_added_searched_edited_and_forgotten(place):
         await c.press("/", *"deploys", "enter")
         await c.until(lambda: len(screen.memories.items) == 1)
         await c.press("e")
-        (await c.opened("Revise")).editor.fill("Deploys go out on Friday")
+        (await c.opened("EditDialog")).editor.fill("Deploys go out on Friday")
         await c.press("ctrl+s")
         await c.until(lambda: "Friday" in screen.memories.text)
         await c.press("d")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.press("y")
         await c.sees("Nothing matches.")
         assert [item.text for item in await memory.list()] == ["Lunch is at noon"]
@@ -249,24 +251,24 @@ async def test_one_step_is_messaged_cancelled_and_given_to_another_agent(place):
         await c.send("Plan it")
         await c.until(lambda: len(c.endpoint.requests) == 4)
         steps = {task.step: task for task in c.state.tasks.values()}
-        c.board.graph.post_message(c.board.graph.Opened(steps["survey"].id))
+        c.panes.graph.post_message(c.panes.graph.Opened(steps["survey"].id))
         await c.opened("TranscriptScreen")
         await c.sees("Survey the notes.", "files__list")
         await c.press("m")
-        await c.opened("Write")
+        await c.opened("TextDialog")
         await c.paste("Be brief")
         await c.press("enter")
         await c.sees("not read yet: Be brief")
         await c.picture("transcript")
         await c.press("escape")
 
-        c.live.errands.open_task(steps["left"].id)
+        c.main.handlers.open_task(steps["left"].id)
         await c.opened("TranscriptScreen")
         await c.press("x")
         await c.sees("cancelled")
         assert steps["survey"].working
         await c.press("a")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.picture("reassign")
         await c.press("enter")
         await c.sees("attempt 2")
@@ -278,7 +280,7 @@ async def test_one_step_is_messaged_cancelled_and_given_to_another_agent(place):
         assert steps["survey"].result == "Told: Be brief"
         await c.sees("Told:")
         await c.press("enter")
-        await c.until(lambda: type(c.app.screen).__name__ == "ExchangeScreen")
+        await c.until(lambda: type(c.app.screen).__name__ == "ModelCallScreen")
 
 
 async def test_a_finished_plan_is_saved_as_a_flow_and_opens_in_each_look_back(place):
@@ -286,18 +288,18 @@ async def test_a_finished_plan_is_saved_as_a_flow_and_opens_in_each_look_back(pl
         await c.ask("Build both sides")
         await c.send("/save-flow sides")
         await c.sees("Run it with /flow sides")
-        assert len(c.app.desk.workspace.flows["sides"].steps) == 4
+        assert len(c.conversation.workspace.flows["sides"].steps) == 4
         screens = {
             "runs": "RunBrowser",
             "replay": "ReplayScreen",
             "waterfall": "WaterfallScreen",
-            "rewind": "RewindScreen",
+            "rewind": "UndoScreen",
         }
         for command, screen in screens.items():
             await c.send(f"/{command}")
             await c.opened(screen)
             await c.press("escape")
-            await c.opened("LiveScreen")
+            await c.opened("MainScreen")
 
 
 async def test_toasts_neither_repeat_nor_pile_up(place):
@@ -314,7 +316,7 @@ async def test_a_crash_report_names_the_fault_and_holds_no_key(place, capfd):
 
     with pytest.raises(RuntimeError):
         async with console(place) as c:
-            c.live.call_later(fault)
+            c.main.call_later(fault)
             await c.app._exception_event.wait()
     report = "".join(capfd.readouterr())
     assert "RuntimeError: A fault [/]" in report

@@ -18,7 +18,7 @@ async def test_a_paste_is_inserted_whole_and_not_sent(place):
         assert c.composer.text == "one\ntwo\nthree\n"
         await c.paste(big)
         await c.press("ctrl+j", "a", "\\", "enter", "b")
-        assert c.live.handle is None
+        assert c.main.run is None
         await c.press("enter")
         await c.sees("Noted.", "enter opens them")
         assert c.endpoint.requests[0].user == f"one\ntwo\nthree\n{big}\na\nb"

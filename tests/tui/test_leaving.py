@@ -19,14 +19,14 @@ async def test_leaving_a_working_run_asks_first_and_keeps_it_resumable(place, qu
         await c.sees("Leave this run?")
         await c.picture("leave")
         await c.press("enter")
-        await c.until(lambda: c.app.screen is c.live and not c.live.outbox)
-        assert (c.state.id, c.live.handle.status) == (run, "running")
+        await c.until(lambda: c.app.screen is c.main and not c.main.outbox)
+        assert (c.state.id, c.main.run.status) == (run, "running")
 
         await c.send("/new")
-        await c.opened("Choose")
+        await c.opened("ChoiceDialog")
         await c.press("y")
         await c.sees("What should the team do?")
-        assert (await c.app.desk.driver.journal.info(run)).status == "interrupted"
+        assert (await c.conversation.session.journal.info(run)).status == "interrupted"
         await c.send("/resume")
         await c.sees("The whole answer.")
         assert c.state.id == run
@@ -46,7 +46,7 @@ async def test_escape_backs_out_before_it_interrupts(place, monkeypatch):
         await c.press("f1")
         await c.opened("HelpScreen")
         await c.press("escape")
-        await c.until(lambda: c.app.screen is c.live)
+        await c.until(lambda: c.app.screen is c.main)
         await c.press("escape")
         await c.send("/limit calls 7")
         await c.until(lambda: c.state.limits.calls == 7)
@@ -67,7 +67,7 @@ async def test_rewinding_with_another_message_goes_straight_on(place):
         await c.press("enter")
         await c.sees("With another message")
         await c.press("m")
-        await c.opened("Write")
+        await c.opened("TextDialog")
         await c.press("s", "enter")
         await c.sees("❯ ones", "Second answer.")
         assert c.state.id != original and "First answer." not in c.text

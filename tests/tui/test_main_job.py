@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from podium.tui.launch import farewell
+from podium.tui.launch import exit_message
 from tests.support.endpoint import call, refuse, say
 from tests.tui.kit import console, diamond
 
@@ -26,13 +26,13 @@ async def test_a_plan_runs_as_a_diamond_with_one_write_approved_and_one_rejected
             request = await c.request(".txt")
             assert c.app.focused is c.composer
             await c.press("ctrl+y" if "left" in request.title else "ctrl+n")
-            await c.until(lambda request=request: c.live.approvals.request is not request)
+            await c.until(lambda request=request: c.main.approvals.request is not request)
         await c.status("completed")
         await c.sees("Both sides are settled.", "delegated 4 steps", "approved", "rejected", "8 calls")
         await c.picture("done")
         assert place.read("left.txt") == "left\n"
         assert not (place.root / "right.txt").exists()
-    assert f"podium replay {c.state.id}" in "\n".join(farewell(c.app))
+    assert f"podium replay {c.state.id}" in "\n".join(exit_message(c.app))
 
 
 @pytest.mark.slow
@@ -94,13 +94,13 @@ async def test_quitting_leaves_a_run_that_a_later_console_resumes(place, monkeyp
         await c.request()
         await c.paste("an unsent draft")
         await c.press("ctrl+c")
-    said = "\n".join(farewell(c.app))
+    said = "\n".join(exit_message(c.app))
     assert f"cd {place.root} && podium resume {c.state.id} --console" in said
     assert "Not sent: an unsent draft" in said
     with monkeypatch.context() as patch:
         patch.setattr("sys.argv", ["/clone/.venv/bin/podium"])
         patch.setenv("PATH", "")
-        assert "&& /clone/.venv/bin/podium resume" in "\n".join(farewell(c.app))
+        assert "&& /clone/.venv/bin/podium resume" in "\n".join(exit_message(c.app))
     async with console(place, [say("Written.")], run="last") as c:
         await c.request("a.txt")
         await c.press("ctrl+y")
@@ -125,7 +125,7 @@ async def test_a_broken_configuration_ends_with_its_cause_and_the_unsent_prompt(
     async with console(place, ready=False, prompt="Keep me") as c:
         await c.until(lambda: c.app.problem)
     assert c.app.problem.exit_code == 2
-    problem, unsent = farewell(c.app)
+    problem, unsent = exit_message(c.app)
     assert "podium.toml" in problem
     assert unsent == "Not sent: Keep me"
 

@@ -5,7 +5,7 @@ import threading
 import httpx2
 import pytest
 
-from tests.models.embedded.tiny import McpManager
+from tests.models.embedded.tiny import Hub
 from tests.tools.mcp.support import serving
 from tests.tools.mcp.test_oauth import Guarded
 from tests.tui.kit import console
@@ -48,7 +48,7 @@ async def test_a_server_is_signed_in_to_from_its_screen(place, tmp_path):
 async def test_the_embedded_models_download_shows_a_bar_and_can_be_interrupted(
     place, tmp_path, monkeypatch, quick
 ):
-    with McpManager(tmp_path / "hub") as hub:
+    with Hub(tmp_path / "hub") as hub:
         (hub.root / "small/model").mkdir(parents=True)
         with (hub.root / "small/model/model-Q4_K_M.gguf").open("wb") as weights:
             weights.truncate(6_000_000)

@@ -4,7 +4,7 @@ import pytest
 
 from podium.tui import styles
 from podium.tui.base import BaseApp
-from podium.tui.dialogs import Fill
+from podium.tui.dialogs import FormDialog
 from tests.executors.a2a.peer import Peer
 from tests.support.endpoint import call, say
 from tests.tui.history.kit import Viewer
@@ -74,7 +74,7 @@ async def test_a_remote_agents_requests_begin_with_their_substance(place, quick)
         async with console(place, size=SMALL) as c:
             await c.send("@helper auth pay the invoice")
             await c.request("pay the invoice")
-            assert c.live.approvals.page.text.splitlines()[1] == "auth pay the invoice"
+            assert c.main.approvals.page.text.splitlines()[1] == "auth pay the invoice"
             await c.sees("helper (remote)", helper.url)
             await c.picture("remote")
             await c.press("ctrl+y")
@@ -100,7 +100,7 @@ async def test_a_long_form_keeps_the_label_the_complaint_and_the_keys_in_view(pl
         pytest.fail(f"A bad form was sent: {values}")
 
     async with console(place, size=SMALL) as c:
-        await c.app.push_screen(Fill("Form", "Who is flying?", {"properties": fields}, accept))
+        await c.app.push_screen(FormDialog("Form", "Who is flying?", {"properties": fields}, accept))
         await c.sees("Who is flying?", "field0", "ctrl+s Done")
         await c.press("x", "shift+tab")
         await c.until(lambda: "sure" in c.text and " no " in c.text and "field0" not in c.text)

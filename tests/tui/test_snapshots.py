@@ -13,9 +13,9 @@ from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.core.steps import Flow, FlowBundle, StepSpec
 from podium.journal.run_log import Preview
-from podium.tui.app import ConsoleApp, Launch
-from podium.tui.panes.agents import Card
-from podium.tui.screens.main import LiveScreen
+from podium.tui.app import ConsoleApp
+from podium.tui.panes.agents import AgentRow
+from podium.tui.state import Launch
 from tests.tui.kit import DIAMOND, SIZES
 
 MODEL = "openai/mock"
@@ -127,18 +127,21 @@ def test_scene(snap_compare, monkeypatch, tmp_path, scene, size):
     assert ("approval" if scene == "light" else scene) in story.scenes()
     state = story.state
 
-    async def stay_closed(screen):
+    async def stay_closed(app):
+        screen = app.main
         screen.add_class("-past")
-        screen.board.agents.enrol([Card(name) for name in ("orchestrator", *(s.agent for s in STEPS))], MODEL)
+        screen.panes.agents.set_members(
+            [AgentRow(name) for name in ("orchestrator", *(s.agent for s in STEPS))], MODEL
+        )
         screen.changed()
 
-    monkeypatch.setattr(LiveScreen, "_start", stay_closed)
+    monkeypatch.setattr(ConsoleApp, "_start", stay_closed)
     monkeypatch.delenv("NO_COLOR", raising=False)
     app = ConsoleApp(Launch(tmp_path))
-    app.now = lambda: state.time
+    app.state.now = lambda: state.time
     app.use_theme("light" if scene == "light" else "dark")
     space = SimpleNamespace
-    handle = space(
+    run = space(
         state=state,
         status=run_status(state),
         previews=story.previews,
@@ -146,17 +149,17 @@ def test_scene(snap_compare, monkeypatch, tmp_path, scene, size):
         log=space(failure=None),
     )
     workspace = space(root=space(name="shop"), settings=space(console=space(bell=False)))
-    app.desk = space(
-        handle=handle if state.seq else None,
+    app.state.conversation = space(
+        current=run if state.seq else None,
         model=MODEL,
         options=space(assume_yes=False),
         workspace=workspace,
     )
 
     async def drawn(pilot):
-        board = app.live.board
-        while MODEL[7:] not in app.live.status.render().plain or (
-            state.seq and not (board.graph and board.graph.text)
+        panes = app.main.panes
+        while MODEL[7:] not in app.main.status.render().plain or (
+            state.seq and not (panes.graph and panes.graph.text)
         ):
             await pilot.pause(0.02)
         for _ in range(3):

@@ -16,10 +16,10 @@ async def test_glimpses_and_clocks_go_on_while_a_person_types(place):
     async with console(place, script) as c:
         await c.send("Go")
         await c.sees("word")
-        board, words, graphs = c.app.live.board, set(), set()
+        panes, words, graphs = c.app.main.panes, set(), set()
         async with asyncio.timeout(60):
             while min(len(words), len(graphs)) < 4:
                 await c.press("a")
-                words.update(re.findall(r"word\d+", board.conversation.text))
-                graphs.add(board.graph.text)
-        assert set(c.app.live.composer.text) == {"a"}
+                words.update(re.findall(r"word\d+", panes.conversation.text))
+                graphs.add(panes.graph.text)
+        assert set(c.app.main.composer.text) == {"a"}

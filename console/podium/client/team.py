@@ -3,12 +3,17 @@
 from podium.client.session import Session
 from podium.team.registry import Member
 
-__all__ = ["Member", "check_remotes", "members"]
+__all__ = ["Member", "check_remotes", "members", "workers"]
 
 
 def members(session: Session) -> list[Member]:
     """The agents that can be given work, with their health and load."""
     return session.runtime.registry.members()
+
+
+def workers(session: Session) -> list[Member]:
+    """A cluster's workers, described as members. There are none on the local driver."""
+    return list(session.driver.workers)
 
 
 async def check_remotes(session: Session, *, every: bool) -> list[str]:

@@ -11,6 +11,8 @@ from podium.journal.base import Journal
 from podium.models import compaction
 from podium.models.types import ModelInfo, ModelRequest
 
+__all__ = ["ModelRequest", "as_data", "request_of"]
+
 
 async def request_of(journal: Journal, state: State, exchange: Exchange) -> ModelRequest:
     """The request as it was sent. Text that has since been erased is shown as forgotten."""

@@ -1,66 +1,63 @@
-"""The live console."""
+"""The live console's app: it paints the main screen, and only then loads and starts the client."""
 
 from __future__ import annotations
 
-import os
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import asyncio
+from typing import TYPE_CHECKING
 
 from textual import events
 
 from podium.core.errors import PodiumError
 from podium.tui.base import BaseApp
-from podium.tui.screens.main import LiveScreen
+from podium.tui.screens.main import MainScreen
+from podium.tui.state import ConsoleState, Launch
 
 if TYPE_CHECKING:
-    from podium.client.conversation import Desk
+    from podium.tui.startup import Startup
 
 
-@dataclass(frozen=True)
-class Launch:
-    """What the command line asked for."""
+def _import_startup() -> type[Startup]:
+    from podium.tui.startup import Startup
 
-    root: Path
-    prompt: str | None = None
-    run: str | None = None
-    model: str | None = None
-    flow: tuple[str, Any] | None = None
-    limits: Mapping[str, float] = field(default_factory=dict)
-    assume_yes: bool = False
-    env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    return Startup
 
 
 class ConsoleApp(BaseApp):
     def __init__(self, launch: Launch) -> None:
         super().__init__()
-        self.launch = launch
-        self.desk: Desk | None = None
-        """None until the workspace is open."""
+        self.state = ConsoleState(launch)
         self.problem: PodiumError | None = None
-        self.key_time = 0.0
-        """When the latest key or click was made, which may be well before it is handled."""
-        self.now = time.time
-        self.live: LiveScreen
+        self.main: MainScreen
         self._typed_ahead: list[events.Key | events.Paste] | None = []
         """Input that came before the composer had the focus. None once it has."""
 
-    def get_default_screen(self) -> LiveScreen:
-        self.live = LiveScreen()
-        return self.live
+    def get_default_screen(self) -> MainScreen:
+        self.main = MainScreen(self.state, self._painted)
+        return self.main
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            self.key_time = event.time
+            self.state.key_time = event.time
             if self._typed_ahead is not None:
                 self._typed_ahead.append(event)
                 return
-            self.live.pacer.after_key()
+            self.main.frames.after_key()
         await super().on_event(event)
 
-    async def take_typed_ahead(self) -> None:
+    def _painted(self) -> None:
+        self.call_next(self._take_typed_ahead)
+        self.main.run_worker(self._start())
+
+    async def _start(self) -> None:
+        # The import is slow, so it runs in a thread while the user types.
+        startup = await asyncio.to_thread(_import_startup)
+        try:
+            await startup.run(self, self.main, self.state)
+        except PodiumError as error:
+            self.problem = error
+            self.exit(error.exit_code)
+
+    async def _take_typed_ahead(self) -> None:
         held, self._typed_ahead = self._typed_ahead or [], None
         # Until the console took it over, the terminal turned Enter into ctrl+j. Several are a paste.
         breaks = [each for each in held if isinstance(each, events.Key) and each.key == "ctrl+j"]
@@ -69,11 +66,7 @@ class ConsoleApp(BaseApp):
         for event in held:
             await super().on_event(event)
 
-    def fail(self, problem: PodiumError) -> None:
-        self.problem = problem
-        self.exit(problem.exit_code)
-
     async def close(self) -> None:
-        """Let go of the run, resumably, and stop every server."""
-        if self.desk:
-            await self.desk.close()
+        """Interrupt the open run, so that it can be resumed, and stop every server."""
+        if self.state.conversation:
+            await self.state.conversation.close()

@@ -1,4 +1,4 @@
-"""What the live console and the offline one share: themes, styles, help, the clipboard and remapped keys."""
+"""What the live console and replay share: themes, styles, help, the clipboard and remapped keys."""
 
 import traceback
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from textual.theme import Theme
 
 from podium.core.text import clip, counted, inert, suggest
 from podium.tui import keymap, styles
-from podium.tui.screens import text_viewer
+from podium.tui.widgets import text_viewer
 from podium.tui.widgets.key_hints import bindings_of, key_name
 
 DARK = Theme(
@@ -46,7 +46,7 @@ _TOASTS = 3
 
 
 class BaseApp(App[int]):
-    """Screens can use the classes `pane` (a titled frame), `dialog` and `dialog -tall`, and `hints.Hints`."""
+    """Its style sheet gives screens the classes `pane` (a titled frame), `dialog` and `dialog -tall`."""
 
     TITLE = "Podium"
     ENABLE_COMMAND_PALETTE = False
@@ -137,13 +137,13 @@ class BaseApp(App[int]):
         timeout: float | None = None,
         markup: bool = False,
     ) -> None:
-        """Toasts quote outside text, so they are never markup."""
+        """Show a toast. It may quote outside text, so it is never read as markup."""
         timeout = timeout or (3 if severity == "information" else 8)
         text = inert(clip(message, 600))
         super().notify(text, title=inert(title), severity=severity, timeout=timeout, markup=False)
 
     def _on_notify(self, event: Notify) -> None:
-        """Toasts cover the panes, so a new one replaces its like, and only the latest few stay."""
+        """Drop repeated toasts and keep only the latest few, since they cover the panes."""
         kept = [each for each in self._notifications if each.message != event.notification.message][
             1 - _TOASTS :
         ]
@@ -154,7 +154,7 @@ class BaseApp(App[int]):
         self._refresh_notifications()
 
     def _fatal_error(self) -> None:
-        """Textual's own report prints every local variable, and some hold provider keys."""
+        """Print a plain traceback. Textual's own shows local variables, which may hold keys."""
         self._exit_renderables.append(Text(inert(traceback.format_exc())))
         self._close_messages_no_wait()
 
@@ -192,7 +192,7 @@ class BaseApp(App[int]):
         self.push_screen(HelpScreen("Keys", [*parts, *more]))
 
 
-class HelpScreen(text_viewer.Reader):
+class HelpScreen(text_viewer.TextViewer):
     pass
 
 

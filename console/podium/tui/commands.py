@@ -1,4 +1,4 @@
-"""The slash commands, which are also the palette's. What each does is in `errands`."""
+"""The slash commands, which are also the palette's. `command_handlers` has a handler for each."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +16,11 @@ class Command:
     name: str
     about: str
     usage: str = ""
-    """In brackets if it is optional."""
+    """The arguments, in brackets if they are optional."""
+
+    @property
+    def needs_arguments(self) -> bool:
+        return self.usage[:1] not in ("", "[")
 
 
 COMMANDS = {
@@ -51,12 +55,6 @@ COMMANDS = {
         Command("quit", "Leave; the run can be resumed"),
     )
 }
-
-
-def split(text: str) -> tuple[str, str] | None:
-    """A command's name and the rest. None for a message, which may well begin with a path."""
-    name, *rest = text.split(maxsplit=1)
-    return (name[1:], "".join(rest)) if name.startswith("/") and "/" not in name[1:] else None
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Small questions to the user: pick one of these, write this, fill in this form."""
+"""Dialogs: a choice among options, a text, and a form."""
 
 import math
 import time
@@ -19,9 +19,9 @@ from podium.core.errors import PodiumError, UsageError
 from podium.core.text import inert, one_line
 from podium.tui import styles
 from podium.tui.panes import approvals
-from podium.tui.screens import text_viewer
+from podium.tui.widgets import text_viewer
 from podium.tui.widgets.composer import Editor, edit_outside
-from podium.tui.widgets.key_hints import Hints
+from podium.tui.widgets.key_hints import KeyHints
 
 T = TypeVar("T")
 _Value = TypeVar("_Value", covariant=True)
@@ -42,25 +42,25 @@ class _Options(OptionList):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.pick", "Choose")]
 
 
-class Choose(ModalScreen[T | None]):
+class ChoiceDialog(ModalScreen[T | None]):
     """Dismisses with the value that was picked, or None.
 
-    A message typed at it by mistake picks nothing. `unbidden` is for a question that the user did not open:
+    A message typed at it by mistake picks nothing. `unprompted` is for a question that the user did not open:
     it also ignores keys that were pressed before it could be read.
     """
 
     DEFAULT_CSS = """
-    Choose Page { margin-bottom: 1; }
-    Choose .dialog { padding: 0; }
-    Choose OptionList, Choose OptionList:focus {
+    ChoiceDialog Page { margin-bottom: 1; }
+    ChoiceDialog .dialog { padding: 0; }
+    ChoiceDialog OptionList, ChoiceDialog OptionList:focus {
         height: auto; max-height: 14; border: none; padding: 0 1; margin-bottom: 1;
         background: $surface; background-tint: $surface 0%;
     }
-    Choose OptionList > .option-list--option-highlighted,
-    Choose OptionList:focus > .option-list--option-highlighted {
+    ChoiceDialog OptionList > .option-list--option-highlighted,
+    ChoiceDialog OptionList:focus > .option-list--option-highlighted {
         background: $primary 25%; color: $foreground;
     }
-    App:nocolor Choose OptionList > .option-list--option-highlighted { text-style: reverse; }
+    App:nocolor ChoiceDialog OptionList > .option-list--option-highlighted { text-style: reverse; }
     """
     AUTO_FOCUS = "OptionList"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -76,10 +76,10 @@ class Choose(ModalScreen[T | None]):
         options: Sequence[Option[T]],
         *,
         tall: bool = False,
-        unbidden: bool = False,
+        unprompted: bool = False,
     ) -> None:
         super().__init__()
-        self.heeds_from = math.inf if unbidden else 0.0
+        self.accepts_keys_from = math.inf if unprompted else 0.0
         self._heading, self._options, self._tall = heading, options, tall
         self.page = text_viewer.Page(parts)
         self.page.can_focus = False
@@ -91,13 +91,13 @@ class Choose(ModalScreen[T | None]):
             box.border_title = styles.line(self._heading)
             yield self.page
             yield _Options(*(_prompt(option, size) for option in self._options))
-            yield Hints()
+            yield KeyHints()
 
     def on_mount(self) -> None:
         def painted() -> None:
-            self.heeds_from = time.monotonic() + approvals.GUARD_SECONDS
+            self.accepts_keys_from = time.monotonic() + approvals.GUARD_SECONDS
 
-        if self.heeds_from:
+        if self.accepts_keys_from:
             self.call_after_refresh(painted)
 
     def on_resize(self, event: events.Resize) -> None:
@@ -115,7 +115,7 @@ class Choose(ModalScreen[T | None]):
         self.page.action_page(direction)
 
     def action_pick(self) -> None:
-        if time.monotonic() >= self.heeds_from:
+        if time.monotonic() >= self.accepts_keys_from:
             self.query_one(OptionList).action_select()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
@@ -123,11 +123,11 @@ class Choose(ModalScreen[T | None]):
 
     def on_key(self, event: events.Key) -> None:
         option = next((option for option in self._options if event.key in option.key.split(",")), None)
-        if option and event.time >= self.heeds_from:
+        if option and event.time >= self.accepts_keys_from:
             event.stop()
             self._finish(option)
         elif event.is_printable:
-            self.heeds_from = max(self.heeds_from, time.monotonic() + TYPING_SECONDS)
+            self.accepts_keys_from = max(self.accepts_keys_from, time.monotonic() + TYPING_SECONDS)
 
     def _finish(self, option: Option[T]) -> None:
         if self.is_active:
@@ -142,12 +142,12 @@ def _prompt(option: Option[Any], size: int) -> Content:
 
 
 class _Entry(ModalScreen[bool]):
-    """Stays open, with what was typed, until `accept` takes it. Dismisses with whether it did."""
+    """A dialog that passes its input to `accept`, and stays open if that raises. Dismisses with success."""
 
     DEFAULT_CSS = """
     _Entry .about { margin-bottom: 1; max-height: 8; }
     _Entry #problem { color: $text-error; display: none; max-height: 5; }
-    _Entry Hints { padding: 0; margin-top: 1; }
+    _Entry KeyHints { padding: 0; margin-top: 1; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(False)", "Back")]
 
@@ -170,7 +170,7 @@ class _Entry(ModalScreen[bool]):
                 yield Static(about, classes="about")
             yield from self.body()
             yield Static(id="problem")
-            yield Hints()
+            yield KeyHints()
 
     def action_accept(self) -> None:
         # After the keys that still wait in the focused widget's queue.
@@ -191,12 +191,14 @@ class _Entry(ModalScreen[bool]):
         return True
 
 
-class Write(_Entry):
+class TextDialog(_Entry):
     """A short text, sent with Enter."""
 
-    DEFAULT_CSS = (
-        "Write Editor, Write Editor:focus { height: 5; border: round $foreground 30%; background: $surface; }"
-    )
+    DEFAULT_CSS = """
+    TextDialog Editor, TextDialog Editor:focus {
+        height: 5; border: round $foreground 30%; background: $surface;
+    }
+    """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "accept", "Send", priority=True),
         Binding("ctrl+j,shift+enter", "newline", "New line"),
@@ -218,12 +220,12 @@ class Write(_Entry):
         self.editor.insert("\n")
 
 
-class Revise(Write, inherit_bindings=False):
+class EditDialog(TextDialog, inherit_bindings=False):
     """A long text, in which Enter makes a new line."""
 
     DEFAULT_CSS = """
-    Revise .dialog { width: 110; height: 92%; }
-    Revise Editor, Revise Editor:focus { height: 1fr; }
+    EditDialog .dialog { width: 110; height: 92%; }
+    EditDialog Editor, EditDialog Editor:focus { height: 1fr; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "accept", "Accept", priority=True),
@@ -252,19 +254,19 @@ class Revise(Write, inherit_bindings=False):
         await self.attempt(edit())
 
 
-class Fill(_Entry):
+class FormDialog(_Entry):
     """A form made from a flat JSON Schema, as MCP elicitation sends them."""
 
     DEFAULT_CSS = """
-    Fill VerticalScroll { height: auto; }
-    Fill .row { height: auto; margin-bottom: 1; }
-    Fill .row:last-child { margin-bottom: 0; }
-    Fill .row:focus-within > Static { color: $text-primary; }
-    Fill .field { height: auto; }
-    Fill Input, Fill Input:focus, Fill SelectCurrent { background: $panel; }
-    Fill SelectionList, Fill Checkbox { height: auto; background: $surface; }
-    Fill Checkbox > .toggle--button, Fill SelectionList > .selection-list--button,
-    Fill SelectionList > .selection-list--button-highlighted { color: $panel; background: $panel; }
+    FormDialog VerticalScroll { height: auto; }
+    FormDialog .row { height: auto; margin-bottom: 1; }
+    FormDialog .row:last-child { margin-bottom: 0; }
+    FormDialog .row:focus-within > Static { color: $text-primary; }
+    FormDialog .field { height: auto; }
+    FormDialog Input, FormDialog Input:focus, FormDialog SelectCurrent { background: $panel; }
+    FormDialog SelectionList, FormDialog Checkbox { height: auto; background: $surface; }
+    FormDialog Checkbox > .toggle--button, FormDialog SelectionList > .selection-list--button,
+    FormDialog SelectionList > .selection-list--button-highlighted { color: $panel; background: $panel; }
     """
     AUTO_FOCUS = ".field"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -297,7 +299,7 @@ class Fill(_Entry):
         self.call_after_refresh(self._fit)
 
     def _fit(self) -> None:
-        """The fields scroll, so that the question, any complaint and the keys stay in view."""
+        """Limit the fields' height, so that the question, any error and the keys stay in view."""
         fields = self.query_one(VerticalScroll)
         others = sum(each.virtual_region_with_margin.height for each in fields.visible_siblings)
         fields.styles.max_height = max(self.size.height * 96 // 100 - others - 2, 3)

@@ -1,4 +1,4 @@
-"""Turns any number of changes into a few frames, leaving most of the time for keys."""
+"""Merges many changes into a few frames, so that drawing does not delay typing."""
 
 import asyncio
 import time
@@ -7,11 +7,11 @@ from collections.abc import Callable
 from textual.widget import Widget
 
 _REST = 5
-"""A frame is followed by at least this many times its cost in rest."""
+"""The pause after a frame is at least this many times the frame's cost."""
 _BETWEEN_KEYS, _KEY_PAINT = 0.4, 0.012
 
 
-class Pacer:
+class FrameLimiter:
     def __init__(self, widget: Widget, draw: Callable[[], None]) -> None:
         self._widget, self._draw = widget, draw
         self._timer: asyncio.TimerHandle | None = None
@@ -29,7 +29,7 @@ class Pacer:
         self._timer = asyncio.get_running_loop().call_later(wait, self._widget.call_later, self._frame)
 
     def after_key(self) -> None:
-        """Just after a key is painted another is least likely, so a waiting frame is drawn then."""
+        """Draw a waiting frame just after a key is painted, when the next key is least likely."""
         waited = time.monotonic() - self._began
         if self._timer and waited > _BETWEEN_KEYS:
             self.ask(waited + _KEY_PAINT)

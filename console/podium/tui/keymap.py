@@ -1,4 +1,4 @@
-"""Checks `[console.keys]`, as Textual takes any name and any key without a word."""
+"""Checks `[console.keys]`, since Textual silently accepts any name and any key."""
 
 import re
 from collections.abc import Mapping

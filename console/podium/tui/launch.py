@@ -35,19 +35,20 @@ def run_console(
     sys.setswitchinterval(0.001)
     # A key that follows a frame waits one or two ticks of this clock, which stops when nothing changes.
     os.environ.setdefault("TEXTUAL_FPS", "120")
-    from podium.tui.app import ConsoleApp, Launch
+    from podium.tui.app import ConsoleApp
+    from podium.tui.state import Launch
 
     app = ConsoleApp(Launch(root, prompt, run, model, flow, limits, assume_yes))
     signalled = asyncio.run(_drive(app))
     # After SIGHUP there is no terminal to write to.
     with contextlib.suppress(OSError):
-        for line in farewell(app):
+        for line in exit_message(app):
             print(inert(line), file=sys.stderr)
     return app.problem.exit_code if app.problem else 1 if signalled else app.return_code or 0
 
 
 async def _drive(app: "ConsoleApp") -> bool:
-    """Whether a signal ended it."""
+    """Run the app until it exits or a signal comes. Returns whether a signal came."""
     loop, signalled = asyncio.get_running_loop(), asyncio.Event()
     for name in ("SIGTERM", "SIGHUP", "SIGINT") if os.name == "posix" else ():
         loop.add_signal_handler(getattr(signal, name), signalled.set)
@@ -57,7 +58,7 @@ async def _drive(app: "ConsoleApp") -> bool:
         await asyncio.wait((showing, stopping), return_when=asyncio.FIRST_COMPLETED)
         app.exit()
     finally:
-        # The run is let go of first, as giving back a terminal that has gone can fail or hang.
+        # Close the run first: restoring a terminal that has gone can fail or hang.
         try:
             await app.close()
         except PodiumError as error:
@@ -68,34 +69,34 @@ async def _drive(app: "ConsoleApp") -> bool:
     return signalled.is_set()
 
 
-def farewell(app: "ConsoleApp") -> list[str]:
+def exit_message(app: "ConsoleApp") -> list[str]:
     lines = [f"podium: {app.problem}"] if app.problem else []
     drafts = (
-        [*(sent.text for sent in app.live.outbox), app.live.composer.text] if hasattr(app, "live") else []
+        [*(sent.text for sent in app.main.outbox), app.main.composer.text] if hasattr(app, "main") else []
     )
     lines += [f"Not sent: {text}" for text in drafts if text.strip() and not text.startswith("/")]
-    if handle := app.desk and app.desk.handle:
-        lines.append(f"Run {handle.id} is {handle.status}.")
-        verb = "Add to it" if handle.status in ("completed", "failed", "cancelled") else "Resume it"
+    if run := app.state.conversation and app.state.conversation.current:
+        lines.append(f"Run {run.id} is {run.status}.")
+        verb = "Add to it" if run.status in ("completed", "failed", "cancelled") else "Resume it"
         # A run is carried on only in its own workspace, and the demo's is not the shell's folder.
-        root = app.launch.root
+        root = app.state.launch.root
         go = "" if str(root) == _shell_folder() else f"cd {shlex.quote(str(root))} && "
         lines += [
-            f"  {verb}:  {go}{_program()} resume {handle.id} --console",
-            f"  Replay it:  {_program()} replay {handle.id}",
+            f"  {verb}:  {go}{_program()} resume {run.id} --console",
+            f"  Replay it:  {_program()} replay {run.id}",
         ]
     return lines
 
 
 def _program() -> str:
-    """`make run` starts a `podium` that is not on the PATH."""
+    """The command to show. It is a full path if `podium` is not on the PATH, as under `make run`."""
     started = Path(sys.argv[0])
     unlisted = started.name == "podium" and started.is_absolute() and not shutil.which("podium")
     return shlex.quote(str(started)) if unlisted else "podium"
 
 
 def _shell_folder() -> str:
-    """Empty if it has been deleted."""
+    """The current folder, or "" if it has been deleted."""
     try:
         return os.getcwd()
     except OSError:

@@ -1,92 +1,78 @@
-"""Opening the workspace behind a console that is already painted, and keeping up with its files."""
+"""Opens the workspace behind a console that is already painted, and shows its later changes."""
 
 import asyncio
 import time
 from dataclasses import fields
-from typing import TYPE_CHECKING
 
-from podium.client import turn_input
-from podium.client.conversation import Desk
+from podium.client import team
+from podium.client.conversation import Conversation
+from podium.client.options import RunOptions
 from podium.core.errors import PodiumError
 from podium.core.text import counted
-from podium.drivers.base import RunOptions
 from podium.tui import markdown
-from podium.tui.command_handlers import Errands
+from podium.tui.base import BaseApp
+from podium.tui.command_handlers import CommandHandlers
 from podium.tui.dialogs import TYPING_SECONDS
-from podium.tui.panes.agents import Card
+from podium.tui.panes.agents import AgentRow
 from podium.tui.screens import onboarding
+from podium.tui.screens.main import MainScreen
+from podium.tui.state import ConsoleState
 
-if TYPE_CHECKING:
-    from podium.tui.app import ConsoleApp
-    from podium.tui.screens.main import LiveScreen
-
-_WATCH_SECONDS = 2.0
 _PROBLEMS_SHOWN = 3
-_CARD = {field.name for field in fields(Card)}
+_ROW_FIELDS = {field.name for field in fields(AgentRow)}
 
 
 class Startup:
-    def __init__(self, app: "ConsoleApp", screen: "LiveScreen", desk: Desk) -> None:
-        self.app, self.screen, self.desk = app, screen, desk
-        self.errands = Errands(app, screen, desk)
+    def __init__(self, app: BaseApp, screen: MainScreen, conversation: Conversation) -> None:
+        self.app, self.screen, self.conversation = app, screen, conversation
         self._told: set[str] = set()
         self._settings: object = None
 
     @classmethod
-    async def open(cls, app: "ConsoleApp", screen: "LiveScreen") -> "Startup":
-        wish = app.launch
-        options = RunOptions(model=wish.model, limits=wish.limits, assume_yes=wish.assume_yes)
-        app.desk = await Desk.open(wish.root, wish.env, options, screen.changed)
-        return cls(app, screen, app.desk)
-
-    async def begin(self) -> None:
-        """Ask what must be asked, then start what the command line named."""
-        desk, wish = self.desk, self.app.launch
-        self.screen.board.blobs = desk.blob
-        desk.runtime.subscribe(self._heard)
-        self._take_stock()
-        if desk.workspace.withheld:
-            await self._typing_pause()
-            await onboarding.ask_trust(self.app, desk)
-            self._take_stock()
-        if desk.workspace.withheld:
-            self.screen.tell(
-                f"Not trusted, so {counted(len(desk.workspace.withheld), 'setting')} left out. See /trust."
-            )
-        if wish.run:
-            await desk.attach(wish.run, resume=True)
-        elif wish.flow:
-            await self.errands.begin(await turn_input.flow(desk.runtime, *wish.flow))
-        elif desk.model is None and desk.driver.runs_here and not self.screen.outbox:
-            await self._typing_pause()
-            if not self.screen.outbox:
-                await onboarding.choose_model(self.app, desk)
-
-    async def watch(self) -> None:
-        runtime = self.desk.runtime
-        runtime.hub.start()
+    async def run(cls, app: BaseApp, screen: MainScreen, state: ConsoleState) -> None:
+        """Open the session, let the screen send, and watch the workspace until the console closes."""
+        launch = state.launch
+        options = RunOptions(model=launch.model, limits=launch.limits, assume_yes=launch.assume_yes)
+        conversation = await Conversation.open(launch.root, launch.env, options, screen.changed)
+        state.conversation, handlers = conversation, CommandHandlers(app, screen, conversation)
+        await cls(app, screen, conversation)._begin(handlers)
+        screen.ready(handlers)
+        conversation.start_servers()
         await asyncio.to_thread(markdown.parser)
         try:
-            await runtime.warm(self.desk.model)
+            await conversation.warm()
         except PodiumError as error:
-            self.screen.tell(str(error), "warning")
-        while True:
-            await asyncio.sleep(_WATCH_SECONDS)
-            await runtime.refresh()
+            screen.tell(str(error), "warning")
+        await conversation.watch_files()
+
+    async def _begin(self, handlers: CommandHandlers) -> None:
+        """Ask about trust and the model if need be, and start what the command line named."""
+        conversation, launch = self.conversation, self.screen.state.launch
+        self.screen.panes.blobs = lambda key: conversation.run.log.blob(key)
+        conversation.listen(lambda notice: self.screen.tell(notice) if notice else self._show_workspace())
+        self._show_workspace()
+        if conversation.workspace.withheld:
+            await self._typing_pause()
+            await onboarding.ask_trust(self.app, conversation)
+            self._show_workspace()
+        if withheld := conversation.workspace.withheld:
+            self.screen.tell(f"Not trusted, so {counted(len(withheld), 'setting')} left out. See /trust.")
+        if launch.run:
+            await conversation.attach(launch.run, resume=True)
+        elif launch.flow:
+            await handlers.begin(await conversation.session.flow(*launch.flow))
+        elif conversation.model is None and conversation.runs_here and not self.screen.outbox:
+            await self._typing_pause()
+            if not self.screen.outbox:
+                await onboarding.choose_model(self.app, conversation)
 
     async def _typing_pause(self) -> None:
-        """A dialog that opened in mid-word would take the next keys as its answer."""
-        while (left := self.app.key_time + TYPING_SECONDS - time.monotonic()) > 0:
+        """Wait for typing to stop, or a new dialog would take the next keys as its answer."""
+        while (left := self.screen.state.key_time + TYPING_SECONDS - time.monotonic()) > 0:
             await asyncio.sleep(left)
 
-    def _heard(self, line: str | None) -> None:
-        if line:
-            self.screen.tell(line)
-        else:
-            self._take_stock()
-
-    def _take_stock(self) -> None:
-        workspace = self.desk.workspace
+    def _show_workspace(self) -> None:
+        workspace = self.conversation.workspace
         if (console := workspace.settings.console) != self._settings:
             self._settings = console
             self.app.configure(console.theme, console.keys)
@@ -96,7 +82,9 @@ class Startup:
             self.screen.tell(problem, "warning")
         if len(fresh) > _PROBLEMS_SHOWN:
             self.screen.tell(f"{len(fresh) - _PROBLEMS_SHOWN} more: /problems lists them all.", "warning")
-        members = [*self.desk.driver.workers, *self.desk.runtime.registry.members()]
-        roster = [Card(**{name: getattr(m, name) for name in _CARD if hasattr(m, name)}) for m in members]
-        self.screen.board.agents.enrol(roster, self.desk.model)
+        members = [*team.workers(self.conversation.session), *team.members(self.conversation.session)]
+        rows = [
+            AgentRow(**{name: getattr(m, name) for name in _ROW_FIELDS if hasattr(m, name)}) for m in members
+        ]
+        self.screen.panes.agents.set_members(rows, self.conversation.model)
         self.screen.changed()

@@ -101,7 +101,7 @@ def fit(content: Content, width: int, *, right: bool = False) -> Content:
 
 
 def spread(left: Content, right: Content, width: int) -> Content:
-    """One line with a part at each end. The left one gives way."""
+    """One line with a part at each end. The left one is cut if they do not fit."""
     return Content.assemble(fit(left, width - right.cell_length - 1), " ", right) if right else left
 
 
@@ -147,7 +147,7 @@ def tokens(count: int) -> str:
 
 
 def cost(dollars: float | None, unpriced: int = 0) -> str:
-    """An unknown price is never shown as zero, and a partial sum says that it is one."""
+    """Format a cost. An unknown one is not shown as zero, and a partial sum is marked."""
     if dollars is None:
         return "unpriced"
     return f"${dollars:,.{4 if 0 < dollars < 0.1 else 2}f}{'+' if unpriced else ''}"

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from podium.client.conversation import Desk
+from podium.client.conversation import Conversation
 from podium.core import commands
 from podium.drivers.base import RunOptions
 from podium.telemetry.log_file import start_logging
@@ -115,7 +115,7 @@ def test_export_is_off_unless_asked_for(place):
 
 async def test_the_console_starts_the_log(place, monkeypatch):
     monkeypatch.setattr(logging.getLogger(), "handlers", [])
-    desk = await Desk.open(place.root, place.env, RunOptions(), lambda: None)
+    conversation = await Conversation.open(place.root, place.env, RunOptions(), lambda: None)
     logging.getLogger("podium").info("opened")
-    await desk.driver.close()
+    await conversation.close()
     assert "opened" in (place.home / "logs" / "podium.jsonl").read_text()

@@ -4,21 +4,23 @@ import select
 import subprocess
 import sys
 import time
+from contextlib import asynccontextmanager
 
 import pytest
 
+from podium.client.conversation import Conversation
+from podium.client.options import RunOptions
+from podium.client.session import Session
 from podium.core import events as ev
 from podium.core.messages import Attachment
 from podium.journal import state_snapshots
 from podium.tui.base import BaseApp
+from podium.tui.history.browser import RunBrowser
 from podium.tui.history.compare import CompareScreen
-from podium.tui.history.screens import (
-    ExchangeScreen,
-    ReplayScreen,
-    RewindScreen,
-    RunBrowser,
-    WaterfallScreen,
-)
+from podium.tui.history.replay import ReplayScreen
+from podium.tui.history.undo import UndoScreen
+from podium.tui.history.waterfall import WaterfallScreen
+from podium.tui.screens.model_call import ModelCallScreen
 from tests.support.story import BEGAN, Story, diamond, refund
 from tests.tui.history.kit import SIZES, Viewer, journal_of, showing
 
@@ -28,8 +30,15 @@ async def two_runs(journal):
     return await diamond().store(journal), await waiting.store(journal)
 
 
-async def edited(place, driver):
-    """A stored run that rewrote notes.md, with real snapshots."""
+@asynccontextmanager
+async def conversation_in(place):
+    async with Session(place.root, env=place.env) as session:
+        yield Conversation(session, RunOptions(), lambda: None)
+
+
+async def edited(place, conversation):
+    """Open a stored run that rewrote notes.md, with real snapshots."""
+    driver = conversation.session.driver
     story, snapshots = Story(workspace=str(place.root.resolve())), driver.runtime.toolbox.snapshots
     story.say("Hello").end("t1", "Hello.").say("Rewrite the notes").ask("t2")
     place.write("notes.md", "# Notes\nOld\n")
@@ -41,7 +50,8 @@ async def edited(place, driver):
         ev.CallFinished(call="c1", status="done", result="Written.", snapshot=snapshots.take(story.run))
     )
     await story.end("t2", "Rewritten.").store(driver.journal)
-    return await driver.attach(story.run)
+    await conversation.attach(story.run)
+    return conversation
 
 
 async def test_replay_steps_jumps_and_shows_what_waited(journal):
@@ -89,13 +99,13 @@ async def test_replay_opens_transcripts_and_calls_from_the_far_end_of_a_long_run
         await viewer.press("m")
         await viewer.sees("Model call 60 of 60", "Question 1.")
         await viewer.press("escape")
-        screen.board.graph.focus()
+        screen.panes.graph.focus()
         await viewer.press("enter")
         await viewer.sees("Transcript")
         await viewer.press("home")
         await viewer.sees("Question 1.")
         await viewer.press("escape")
-        screen.board.calls.focus()
+        screen.panes.calls.focus()
         await viewer.press("enter")
         await viewer.sees("files__read · c30", "Result")
 
@@ -145,7 +155,7 @@ async def test_a_model_call_shows_what_was_erased_as_forgotten(journal):
     story = Story()
     memory = Attachment(kind="memory", blob=story.keep("The code is 4417"), label="you")
     await story.say("Which [/code\x1b[2J?", attachments=(memory,)).end("t1", "I know it.").store(journal)
-    async with showing(ExchangeScreen(journal, story.state, "m1")) as viewer:
+    async with showing(ModelCallScreen(journal, story.state, "m1")) as viewer:
         await viewer.sees(
             "You are orchestrator.", "4417", "Which [/code\\x1b[2J?", "I know it.", "files__read"
         )
@@ -157,9 +167,9 @@ async def test_a_model_call_shows_what_was_erased_as_forgotten(journal):
 
 
 async def test_rewinding_restores_files_and_forks_with_another_message(place):
-    async with place.driver() as driver:
-        handle = await edited(place, driver)
-        async with showing(RewindScreen(driver, handle)) as viewer:
+    async with conversation_in(place) as conversation:
+        await edited(place, conversation)
+        async with showing(UndoScreen(conversation)) as viewer:
             await viewer.sees("Rewrite the notes", "Write notes.md", "restore notes.md", "-New", "+Old")
             await viewer.press("enter")
             await viewer.sees("Restore and fork")
@@ -170,22 +180,25 @@ async def test_rewinding_restores_files_and_forks_with_another_message(place):
             assert place.read("notes.md").endswith("New\n")
             await viewer.press("!", "enter")
             (forked,) = await viewer.until(lambda: viewer.results)
-        assert place.read("notes.md").endswith("Old\n") and handle.state.restores
-        state = (await driver.attach(forked)).state
+        assert place.read("notes.md").endswith("Old\n") and conversation.run.state.restores
+        state = (await conversation.session.attach(forked)).state
         assert [state.tasks[name].prompt for name in state.turns] == ["Hello", "Rewrite the notes!"]
 
 
 async def test_rewinding_never_overwrites_a_later_edit(place):
-    async with place.driver() as driver:
-        handle = await edited(place, driver)
+    async with conversation_in(place) as conversation:
+        await edited(place, conversation)
         place.write("notes.md", "Mine\n")
-        async with showing(RewindScreen(driver, handle)) as viewer:
+        async with showing(UndoScreen(conversation)) as viewer:
             await viewer.sees("edits of your own", "✗ notes.md")
             await viewer.press("down", "enter")
             await viewer.sees("you are asked again", without=["Restore"])
             await viewer.press("a")
             (forked,) = await viewer.until(lambda: viewer.results)
-        assert place.read("notes.md") == "Mine\n" and (await driver.journal.info(forked)).status == "waiting"
+        assert (
+            place.read("notes.md") == "Mine\n"
+            and (await conversation.session.journal.info(forked)).status == "waiting"
+        )
 
 
 PICTURES = {
@@ -193,7 +206,7 @@ PICTURES = {
     "browser": (lambda journal, a, b: RunBrowser(journal, "/project"), "2 runs"),
     "compare": (lambda journal, a, b: CompareScreen(journal, a.run, b.run), "Steps"),
     "waterfall": (lambda journal, a, b: WaterfallScreen(a.state, journal), "review"),
-    "exchange": (lambda journal, a, b: ExchangeScreen(journal, a.state, "m3"), "Sent"),
+    "exchange": (lambda journal, a, b: ModelCallScreen(journal, a.state, "m3"), "Sent"),
     "rewind": (None, "+Old"),
 }
 
@@ -214,11 +227,9 @@ def test_picture(snap_compare, place, utc, name, size):
     make, ready = PICTURES[name]
 
     async def arrange(pilot):
-        async with journal_of(place) if make else place.driver() as source:
+        async with journal_of(place) if make else conversation_in(place) as source:
             screen = (
-                make(source, *await two_runs(source))
-                if make
-                else RewindScreen(source, await edited(place, source))
+                make(source, *await two_runs(source)) if make else UndoScreen(await edited(place, source))
             )
             await pilot.app.push_screen(screen)
             await Viewer(pilot).sees(ready)

@@ -1,4 +1,4 @@
-"""Boxes in layers, joined by arrows, for a graph that has the room."""
+"""Draws a graph as layers of boxes joined by arrows, if there is room."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class _Place:
 
 @dataclass(eq=False, slots=True)
 class _Bus:
-    """Edges of one kind that join each of some places to each of some in the next layer."""
+    """Edges of one kind that share a line: every source joins every target in the next layer."""
 
     kind: Kind
     faint: bool
@@ -48,7 +48,7 @@ _Canvas = dict[tuple[int, int], Stroke | Slot]
 
 
 def draw(group: Group, width: int) -> list[Line] | None:
-    """None if the graph is too wide or too tangled for boxes."""
+    """Draw the graph, or return None if it is too wide or too tangled for boxes."""
     if len(group.nodes) > MOST_NODES:
         return None
     layers, hops = _layers(group)
@@ -101,7 +101,7 @@ def _layers(group: Group) -> tuple[list[list[_Place]], list[list[_Hop]]]:
 
 
 def _spread(layers: list[list[_Place]], width: int) -> bool:
-    """Size the boxes, and put each as near as it can be to what it follows."""
+    """Size the boxes, and put each as near as possible to its predecessors."""
     size = _WIDEST
     for layer in layers:
         boxes = sum(place.node is not None for place in layer)
@@ -148,7 +148,7 @@ def _buses(hops: list[_Hop]) -> list[_Bus]:
 
 
 def _ports(place: _Place, buses: list[tuple[float, _Bus]]) -> list[tuple[_Bus, int]]:
-    """Each bus meets a box at a column of its own: straight on where it can, else on the side it goes to."""
+    """Pick the column where each bus meets a box: straight on if possible, else on its target's side."""
     ordered = sorted(buses, key=lambda pair: pair[0])
     step = min(6, (place.width - 4) // (2 * len(ordered) - 2 or 1))
     centre = min(range(len(ordered)), key=lambda index: abs(ordered[index][0] - place.middle))
@@ -156,7 +156,7 @@ def _ports(place: _Place, buses: list[tuple[float, _Bus]]) -> list[tuple[_Bus, i
 
 
 def _tracks(buses: list[_Bus]) -> dict[_Bus, int] | None:
-    """A row for each bus that bends. One that leaves a column runs above one that comes down in it."""
+    """Give each bending bus a row. One that leaves a column goes above one that enters it."""
     bent = [bus for bus in buses if len({*bus.tops, *bus.bottoms}) > 1]
     over = {bus: [b for b in bent if b is not bus and set(b.tops) & set(bus.bottoms)] for bus in bent}
     columns = [[x for bus in buses for x in bus.tops], [x for bus in buses for x in bus.bottoms]]
@@ -223,7 +223,7 @@ def _wire(canvas: _Canvas, bus: _Bus, ends: dict[_Place, int], track: int, arrow
 
 
 def _loop(canvas: _Canvas, source: _Place, target: _Place, edge: int) -> bool:
-    """An edge that points back goes up the right margin. False if a box is in its way."""
+    """Draw a backward edge up the right margin. Returns False if a box is in its way."""
     ends = ((source.y + 1, source.x + source.width, "╯"), (target.y, target.x + target.width, "╮"))
     for y, start, corner in ends:
         if any(isinstance(canvas.get((y, x)), Slot) for x in range(start, edge)):

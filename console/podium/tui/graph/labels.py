@@ -38,7 +38,7 @@ def name_of(state: State, task: Task) -> str:
 
 
 def status_of(state: State, task: Task) -> str:
-    """Work that an interruption cut short is neither running nor pending."""
+    """The status to show. Work that was interrupted is neither running nor pending."""
     cut = state.interrupted and not task.end and task.started and task.status != "waiting"
     return "interrupted" if cut else task.status
 
@@ -172,7 +172,7 @@ def _frame(text: str, label: Label) -> Content:
 
 
 def about(state: State, task: Task, label: Label) -> Content:
-    """One line on a node: whatever its row has no room for."""
+    """One line with the details that a node's row has no room for."""
     graph = state.graph_of(task)
     edges = graph.shape.incoming[task.step] if graph else []
     words = {"needs": "needs", "next": "after", "on_fail": "on failure of"}

@@ -63,7 +63,7 @@ def _roots(group: Group) -> int:
 
 
 def _fitted(cells: Line, size: int) -> Line:
-    """Lanes that do not fit are cut off, but never the node."""
+    """Cut off the lanes that do not fit. The node always stays."""
     if all(cell == _GAP for cell in cells[size - 1 :]):
         return [*cells[:size], *[_GAP] * (size - len(cells))]
     node = next((cell for cell in cells[size - 2 :] if isinstance(cell, Slot)), None)
@@ -156,7 +156,7 @@ def _cells(
 
 
 def _add_loops(rows: list[_Row], group: Group) -> None:
-    """Each edge that points back is a bracket in the left margin, with an arrow at the step it returns to."""
+    """Draw each backward edge as a bracket in the left margin, with an arrow at its target."""
     place = {row.node.id: index for index, row in enumerate(rows)}
     margins: list[dict[int, str]] = []
     for loop in group.loops:

@@ -12,7 +12,7 @@ from podium.core.state import State, Task
 Kind = Literal["needs", "next", "on_fail", "loop", "owns"]
 
 _KEPT_OPEN = 8
-"""Finished work with more parts than this folds itself."""
+"""Finished work with more parts than this starts folded."""
 
 
 class Link(NamedTuple):
@@ -39,7 +39,7 @@ class Group(NamedTuple):
 
 
 def order(shape: Shape) -> list[str]:
-    """A branch is followed to its end before the next begins, which keeps few edges open at once."""
+    """Sort the nodes depth first, so that few edges are open at once."""
     waits = {name: len(edges) for name, edges in shape.incoming.items()}
     place = {name: index for index, name in enumerate(shape.steps)}
     ready = [name for name in reversed(shape.steps) if not waits[name]]
@@ -101,19 +101,19 @@ def notes(state: State, task: Task) -> list[Note]:
 
 def of_task(state: State, task: Task, folds: Mapping[str, bool], earlier: Sequence[Task] = ()) -> Node:
     """`folds` holds what the user folded or unfolded. `earlier` is a looped step's past visits."""
-    remarks = len(notes(state, task))
+    note_count = len(notes(state, task))
     owner = plan_of(state, task) or task
     parts = len(owner.graph.current if owner.graph else owner.children) + len(earlier)
     if not parts:
-        return Node(task.id, notes=remarks)
+        return Node(task.id, notes=note_count)
     tidy = bool(task.parent and task.end and parts > _KEPT_OPEN) or parts == len(earlier)
     if folds.get(task.id, tidy):
-        return Node(task.id, hidden=parts, notes=remarks)
+        return Node(task.id, hidden=parts, notes=note_count)
     before = tuple(of_task(state, each, folds) for each in earlier)
     children = [state.tasks[name] for name in owner.children]
     beside = tuple(of_task(state, child, folds) for child in children if child.role != "step")
     steps = _steps(state, owner, children, folds) if owner.graph else Group(())
-    return Node(task.id, steps._replace(nodes=before + steps.nodes + beside), notes=remarks)
+    return Node(task.id, steps._replace(nodes=before + steps.nodes + beside), notes=note_count)
 
 
 def plan_of(state: State, task: Task) -> Task | None:

@@ -63,7 +63,7 @@ class TaskGraph(Widget, can_focus=True):
         self._previews: Mapping[str, Preview] = {}
         self._seq = -1
         self._turn: str | None = None
-        """None follows the latest."""
+        """The turn on show. None means the latest."""
         self._cursor: str | None = None
         self._folds: dict[str, bool] = {}
         self._wants_boxes: bool | None = None
@@ -111,7 +111,7 @@ class TaskGraph(Widget, can_focus=True):
 
     @property
     def _room(self) -> int:
-        """Lines for the graph. With focus, the last line tells of the selected node."""
+        """Lines for the graph. With focus, the last line describes the selected node."""
         return max(self.size.height - (self.has_focus and self.size.height > 4), 1)
 
     def _update(self, *, restructure: bool = False) -> None:
@@ -193,7 +193,7 @@ class TaskGraph(Widget, can_focus=True):
         )
 
     def _paint(self) -> None:
-        """Only lines in view are filled in, and only those that changed are drawn again."""
+        """Fill in the lines in view, and redraw those that changed."""
         now = self._state.time if self.screen.has_class(PAST) else time.time()
         width, room, lines = self._width, self._room, self._lines[self._top :][: self._room]
         names = {slot.node for line in lines for _, slot in _slots(line)}
@@ -270,7 +270,7 @@ class TaskGraph(Widget, can_focus=True):
             self.action_fold(direction < 0)
 
     def action_fold(self, shut: bool | None = None) -> None:
-        """On a node with nothing inside, this folds the one that holds it."""
+        """Fold or unfold the selected node, or its parent if it has no children."""
         name = self.selected
         if name and not self._outlined[name].inner and (shut or not self._outlined[name].hidden):
             holders = (

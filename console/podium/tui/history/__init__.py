@@ -1,1 +1,1 @@
-"""Looking back and going back: the run browser, replay, the waterfall, model calls and rewinding."""
+"""Screens for past runs: the run browser, replay, comparison, the waterfall and undo."""

@@ -19,15 +19,15 @@ from podium.journal.base import Journal, RunInfo
 from podium.tui import styles
 from podium.tui.history.compare import CompareScreen
 from podium.tui.history.replay import ReplayScreen
-from podium.tui.widgets.key_hints import Hints
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.widgets.key_hints import KeyHints
+from podium.tui.widgets.virtual_list import VirtualList
 
 _FILTERS = (None, "waiting", "interrupted", "running", "failed", "completed", "cancelled")
 _PAGE = 100
 _TYPING_SECONDS = 0.15
 
 
-class Runs(Feed[RunInfo]):
+class Runs(VirtualList[RunInfo]):
     HELP = "This workspace's runs, newest first. Search finds runs in which every word was said or done."
     TAIL = False
 
@@ -120,7 +120,7 @@ class RunBrowser(Screen[str | None]):
     def compose(self) -> ComposeResult:
         yield self.search
         yield self.runs
-        yield Hints()
+        yield KeyHints()
 
     def on_screen_resume(self) -> None:
         self._read()

@@ -14,17 +14,17 @@ from podium.reports import summary
 from podium.tui import markdown, styles
 from podium.tui.graph.labels import status_of
 from podium.tui.panes import calls
-from podium.tui.screens import text_viewer
-from podium.tui.screens.base import Sheet
-from podium.tui.widgets.key_hints import Hints
+from podium.tui.screens.base import BaseScreen
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.key_hints import KeyHints
 
 _MOST = 1_000
 """Aligning is quadratic at worst, so only this many of each list's latest lines are compared."""
 _Item = tuple[str, str, Content]
-"""What aligns it with its counterpart, what must be equal for the two to be alike, and how it looks."""
+"""The key to align by, the value to compare, and the line to show."""
 
 
-class CompareScreen(Sheet):
+class CompareScreen(BaseScreen):
     HELP = "Steps and tool calls are aligned by name. ≠ marks a line that differs."
 
     def __init__(self, journal: Journal, left: str, right: str) -> None:
@@ -35,7 +35,7 @@ class CompareScreen(Sheet):
 
     def compose(self) -> ComposeResult:
         yield self.page
-        yield Hints()
+        yield KeyHints()
 
     def on_mount(self) -> None:
         self.attempt(self._load())

@@ -20,10 +20,10 @@ from podium.tui import styles
 from podium.tui.graph.pane import PAST, TaskGraph
 from podium.tui.history.timeline import Timeline
 from podium.tui.panes import approvals
-from podium.tui.panes.layout import Board
-from podium.tui.screens import text_viewer
-from podium.tui.screens.base import Sheet
-from podium.tui.widgets.key_hints import Hints
+from podium.tui.panes.layout import PaneLayout
+from podium.tui.screens.base import BaseScreen
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.key_hints import KeyHints
 from podium.tui.widgets.status_bar import StatusBar, spend
 
 _PLAY_SECONDS = 0.2
@@ -66,10 +66,10 @@ class Waiting(text_viewer.Page):
             self.styles.height = min(lines, max(2, self.app.size.height // 4 - 1)) + 2
 
     def open(self, item: text_viewer.Part) -> None:
-        self.app.push_screen(text_viewer.Reader("Waiting at this point", self._whole))
+        self.app.push_screen(text_viewer.TextViewer("Waiting at this point", self._whole))
 
 
-class ReplayScreen(Sheet):
+class ReplayScreen(BaseScreen):
     HELP = "A run as it was at each event. Nothing here calls a model or a tool."
     AUTO_FOCUS = "#conversation"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -100,8 +100,8 @@ class ReplayScreen(Sheet):
         super().__init__(classes=PAST)
         self.journal, self.seeker = journal, Seeker(journal, run)
         self.status, self.waiting, self.timeline = StatusBar(), Waiting(), Timeline()
-        self.board = Board(self.waiting)
-        self.board.blobs = partial(journal.blob, run)
+        self.panes = PaneLayout(self.waiting)
+        self.panes.blobs = partial(journal.blob, run)
         self.info: RunInfo | None = None
         self._wanted = at or 0
         self._moving = asyncio.Lock()
@@ -110,9 +110,9 @@ class ReplayScreen(Sheet):
 
     def compose(self) -> ComposeResult:
         yield self.status
-        yield self.board
+        yield self.panes
         yield self.timeline
-        yield Hints()
+        yield KeyHints()
 
     @property
     def total(self) -> int:
@@ -137,7 +137,7 @@ class ReplayScreen(Sheet):
             self._show()
 
     async def go(self, seq: int) -> None:
-        """Keys that outrun the journal are merged: only the latest place is sought."""
+        """Move to an event. If keys come faster than the journal is read, only the last counts."""
         self._wanted = max(1, min(seq, self.total))
         async with self._moving:
             if self._wanted != self.seeker.state.seq:
@@ -163,8 +163,8 @@ class ReplayScreen(Sheet):
         self.status.show(
             status, f"{info.id} {state.title}", flags, state.model or "", spend(state, state.time)
         )
-        self.board.show(state, {}, live=False)
-        self.board.conversation.border_subtitle = "the latest part; go back for more" * self.seeker.trimmed
+        self.panes.show(state, {}, live=False)
+        self.panes.conversation.border_subtitle = "the latest part; go back for more" * self.seeker.trimmed
         self.waiting.show(state)
         self.timeline.show(state, self.seeker.event, self.total, playing=bool(self._player))
 
@@ -205,7 +205,7 @@ class ReplayScreen(Sheet):
         self.attempt(catch_up())
 
     async def action_jump(self, kind: Kind, direction: int) -> None:
-        """Past the last one, it starts again from the other end."""
+        """Jump to the next or previous event of a kind, wrapping around at the ends."""
         self._pause()
         find = partial(self.seeker.index.nearest, self.seeker.run, kind)
         try:
@@ -220,7 +220,7 @@ class ReplayScreen(Sheet):
             self.app.notify(f"This run has no {_NOUNS[kind]}.")
 
     def action_ask(self) -> None:
-        from podium.tui.dialogs import Write
+        from podium.tui.dialogs import TextDialog
 
         async def accept(text: str) -> None:
             digits = text.replace(",", "")
@@ -228,7 +228,7 @@ class ReplayScreen(Sheet):
                 raise UsageError(f"Give a number from 1 to {self.total:,}.")
             await self.go(int(digits))
 
-        self.app.push_screen(Write("Go to an event", f"This run has {self.total:,}.", accept))
+        self.app.push_screen(TextDialog("Go to an event", f"This run has {self.total:,}.", accept))
 
     def action_play(self) -> None:
         if self._player:
@@ -269,7 +269,7 @@ class ReplayScreen(Sheet):
         self.attempt(show())
 
     def action_exchange(self) -> None:
-        from podium.tui.screens.model_call import ExchangeScreen
+        from podium.tui.screens.model_call import ModelCallScreen
 
         async def show() -> None:
             state = await self._whole()
@@ -277,7 +277,7 @@ class ReplayScreen(Sheet):
             if not state.exchanges:
                 raise UsageError("No model has been called by this point. Step on, and try again.")
             name = name if name in state.exchanges else next(reversed(state.exchanges))
-            self.app.push_screen(ExchangeScreen(self.journal, state, name))
+            self.app.push_screen(ModelCallScreen(self.journal, state, name))
 
         self.attempt(show())
 

@@ -1,4 +1,4 @@
-"""Replay's timeline: where in the run we are, where its requests and errors lie, and what just happened."""
+"""Replay's timeline: the current position, the run's requests and errors, and the latest event."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Going back: pick a point, see what it would do to the files, then restore them, fork, or both."""
+"""`/rewind`: pick a point, preview the file changes, then restore the files, fork the run, or both."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from textual.screen import Screen
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import counted
 from podium.tui import styles
-from podium.tui.dialogs import Choose, Option, Write
-from podium.tui.screens import text_viewer
-from podium.tui.widgets.key_hints import Hints
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.dialogs import ChoiceDialog, Option, TextDialog
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.key_hints import KeyHints
+from podium.tui.widgets.virtual_list import VirtualList
 
 if TYPE_CHECKING:
+    from podium.client.conversation import Conversation
     from podium.client.undo import Past, Point, Undo
-    from podium.drivers.base import Driver, RunHandle
 
 _SIGNS = {
     "message": ("❯", "$text-primary"),
@@ -34,7 +34,7 @@ _SIGNS = {
 _SETTLE_SECONDS = 0.08
 
 
-class Points(Feed["Point"]):
+class Points(VirtualList["Point"]):
     HELP = (
         "The points to go back to: each message of yours, each request, and each call that had an effect. "
         "A fork is a new run that keeps all before the point, at no cost. This run stays as it is."
@@ -67,15 +67,15 @@ class Points(Feed["Point"]):
         self._opener()
 
 
-class RewindScreen(Screen[str | None]):
+class UndoScreen(Screen[str | None]):
     """Dismisses with the fork's id, or None."""
 
     DEFAULT_CSS = """
-    RewindScreen > Container { height: 1fr; }
-    RewindScreen #points { height: 40%; }
-    RewindScreen.-wide > Container { layout: horizontal; }
-    RewindScreen.-wide #points { width: 2fr; height: 1fr; }
-    RewindScreen.-wide #files { width: 3fr; }
+    UndoScreen > Container { height: 1fr; }
+    UndoScreen #points { height: 40%; }
+    UndoScreen.-wide > Container { layout: horizontal; }
+    UndoScreen.-wide #points { width: 2fr; height: 1fr; }
+    UndoScreen.-wide #files { width: 3fr; }
     """
     AUTO_FOCUS = "#points"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -83,9 +83,9 @@ class RewindScreen(Screen[str | None]):
         Binding("escape,q", "dismiss", "Back"),
     ]
 
-    def __init__(self, driver: Driver, handle: RunHandle) -> None:
+    def __init__(self, conversation: Conversation) -> None:
         super().__init__()
-        self._driver, self._run = driver, handle.id
+        self._conversation, self._run = conversation, conversation.run.id
         self.points = Points(self._moved, self._go_back).add_class("pane")
         self.files = text_viewer.Page(id="files").add_class("pane")
         self.points.border_title, self.files.border_title = "Rewind to", "Files"
@@ -96,14 +96,12 @@ class RewindScreen(Screen[str | None]):
 
     def compose(self) -> ComposeResult:
         yield Container(self.points, self.files)
-        yield Hints()
+        yield KeyHints()
 
     @work
     async def on_mount(self) -> None:
-        from podium.client.undo import Past
-
         try:
-            self._past = await Past.read(self._driver, self._run)
+            self._past = await self._conversation.past(self._run)
         except PodiumError as error:
             self.files.set_items([text_viewer.paragraph(str(error), "$text-error")])
             return
@@ -145,7 +143,7 @@ class RewindScreen(Screen[str | None]):
                 Option("files", "Restore only", f"put {files} back, and stay in this run", "r"),
                 Option("fork", "Fork only", "leave the files as they are", "f"),
             ]
-            scope = await self.app.push_screen_wait(Choose(f"Back to event {point.seq}", [], options))
+            scope = await self.app.push_screen_wait(ChoiceDialog(f"Back to event {point.seq}", [], options))
             if scope is None:
                 return
             if scope == "files":
@@ -162,7 +160,7 @@ class RewindScreen(Screen[str | None]):
             Option("message", "With another message", "", "m"),
             Option("model", "With another model", "", "o"),
         ]
-        what = await self.app.push_screen_wait(Choose(f"Fork at event {point.seq}", [], options))
+        what = await self.app.push_screen_wait(ChoiceDialog(f"Fork at event {point.seq}", [], options))
         if not what:
             return None if what is None else {}
         changes: dict[str, str] = {}
@@ -177,13 +175,11 @@ class RewindScreen(Screen[str | None]):
             "model": "A litellm model name, an alias, or local.",
         }
         draft = point.text if (what, point.kind) == ("message", "message") else ""
-        dialog = Write(f"Another {what}", about[what], accept, draft)
+        dialog = TextDialog(f"Another {what}", about[what], accept, draft)
         dialog.editor.cursor_location = dialog.editor.document.end
         return changes if await self.app.push_screen_wait(dialog) else None
 
     async def _finish(self, point: Point, undo: Undo | None, changes: dict[str, str] | None) -> None:
-        from podium.client.fork import fork
-
         forked = None
         try:
             if undo and self._past:
@@ -191,7 +187,7 @@ class RewindScreen(Screen[str | None]):
                 where = f" What that deleted or overwrote is kept in {kept}" if kept else ""
                 self.app.notify(f"Restored {counted(len(undo.plan.changes), 'file')}.{where}")
             if changes is not None:
-                forked = await fork(self._driver, self._run, point.seq, **changes)
+                forked = await self._conversation.fork(self._run, point.seq, **changes)
         except PodiumError as error:
             self.app.notify(str(error), severity="error")
             self._preview()

@@ -15,9 +15,9 @@ from podium.reports.timing import Bar, Span, Use
 from podium.tui import styles
 from podium.tui.graph.labels import name_of, status_of
 from podium.tui.panes.calls import call_page
-from podium.tui.screens.base import Sheet
-from podium.tui.widgets.key_hints import Hints
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.screens.base import BaseScreen
+from podium.tui.widgets.key_hints import KeyHints
+from podium.tui.widgets.virtual_list import VirtualList
 
 _FILLS: dict[Use, tuple[str, str]] = {
     "model": ("▆", "$primary"),
@@ -36,7 +36,7 @@ class Row:
     span: Span | None = None
 
 
-class Waterfall(Feed[Row]):
+class Waterfall(VirtualList[Row]):
     HELP = (
         "A bar for each task. A star marks the critical path: the work that decided how long the turn "
         "took, so that only shortening it would have helped. Enter lists a task's calls, and opens a call."
@@ -128,7 +128,7 @@ def _cells(row: Row, width: int) -> Content:
     return Content.assemble(*cells).simplify()
 
 
-class WaterfallScreen(Sheet):
+class WaterfallScreen(BaseScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
             "p", "path", "Critical path", tooltip="Show only the critical path, or all", id="critical-path"
@@ -136,7 +136,7 @@ class WaterfallScreen(Sheet):
     ]
 
     def __init__(self, state: State, journal: Journal | None = None) -> None:
-        """With a `journal`, a model call opens whole."""
+        """With a `journal`, a model call can be opened in full."""
         super().__init__()
         self._state, self._journal = state, journal
         self.waterfall = Waterfall(state, self._open).add_class("pane")
@@ -147,7 +147,7 @@ class WaterfallScreen(Sheet):
 
     def compose(self) -> ComposeResult:
         yield self.waterfall
-        yield Hints()
+        yield KeyHints()
 
     def on_mount(self) -> None:
         self._fill()
@@ -165,7 +165,7 @@ class WaterfallScreen(Sheet):
         self._fill()
 
     def _open(self, row: Row) -> None:
-        from podium.tui.screens.model_call import ExchangeScreen
+        from podium.tui.screens.model_call import ModelCallScreen
 
         if row.span is None:
             self._opened ^= {row.bar.task.id}
@@ -173,6 +173,6 @@ class WaterfallScreen(Sheet):
         elif row.span.id in self._state.calls:
             self.app.push_screen(call_page(self._state, self._state.calls[row.span.id]))
         elif row.span.id and self._journal:
-            self.app.push_screen(ExchangeScreen(self._journal, self._state, row.span.id))
+            self.app.push_screen(ModelCallScreen(self._journal, self._state, row.span.id))
         elif row.span.id:
             self.app.notify("A model call opens from its task's transcript, or from /replay.")

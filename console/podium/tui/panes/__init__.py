@@ -1,1 +1,1 @@
-"""The panes of the board."""
+"""The panes of the main screen and of replay."""

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from textual.content import Content
 
 from podium.tui import styles
-from podium.tui.screens import text_viewer
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.virtual_list import VirtualList
 
 if TYPE_CHECKING:
     from podium.core.state import State
@@ -30,7 +30,7 @@ _COLUMNS = (
 
 
 @dataclass
-class Card:
+class AgentRow:
     name: str
     description: str = ""
     capabilities: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class Card:
 
     @property
     def status(self) -> tuple[str, str]:
-        """A status that has a glyph, and the word for it."""
+        """The status that picks the glyph, and the word to show."""
         if self.waiting or self.load:
             return ("waiting", "waiting") if self.waiting else ("running", "working")
         if self.remote and self.health:
@@ -71,7 +71,7 @@ class Card:
         )
 
 
-class Agents(Feed[Card]):
+class Agents(VirtualList[AgentRow]):
     HELP = (
         "The team. Load is tasks at work, queue is tasks that wait for a slot, latency is their mean time. "
         "A remote agent is opaque: Podium knows only what it sent and what came back."
@@ -80,28 +80,28 @@ class Agents(Feed[Card]):
 
     def __init__(self) -> None:
         super().__init__(id="agents")
-        self._roster: Sequence[Card] = ()
+        self._roster: Sequence[AgentRow] = ()
         self._state: State | None = None
         self._model: str | None = None
 
-    def enrol(self, roster: Sequence[Card], model: str | None) -> None:
-        """The agents that are installed, whether or not the run has used them, and their default model."""
+    def set_members(self, roster: Sequence[AgentRow], model: str | None) -> None:
+        """Set the installed agents, used in this run or not, and their default model."""
         self._roster, self._model = roster, model
         self.show(self._state)
 
     def show(self, state: State | None) -> None:
         self._state = state
-        cards = {card.name: Card(**vars(card)) for card in self._roster}
+        cards = {card.name: AgentRow(**vars(card)) for card in self._roster}
         if state:
             _tally(state, cards)
         for card in cards.values():
             card.model = card.model or (None if card.remote else (state and state.model) or self._model)
         self.set_items(sorted(cards.values(), key=_prominence))
 
-    def identify(self, item: Card) -> Hashable:
+    def identify(self, item: AgentRow) -> Hashable:
         return item.name
 
-    def version(self, item: Card) -> Hashable:
+    def version(self, item: AgentRow) -> Hashable:
         return astuple(item)
 
     def heading(self, width: int) -> Sequence[Content]:
@@ -110,7 +110,7 @@ class Agents(Feed[Card]):
         names = [Content(name) for name, _, _ in _COLUMNS]
         return [_row(width, Content("  agent"), names, Content("model")).stylize(styles.MUTED)]
 
-    def draw(self, item: Card, width: int) -> Sequence[Content]:
+    def draw(self, item: AgentRow, width: int) -> Sequence[Content]:
         status = item.status[0]
         name = Content.assemble(styles.glyph(status), " ", styles.line(item.name, styles.AGENT))
         cells = [
@@ -125,7 +125,7 @@ class Agents(Feed[Card]):
     def empty(self, width: int) -> Sequence[Content]:
         return styles.wrap(Content.styled("The team's agents appear here.", styles.MUTED), width)
 
-    def open(self, item: Card) -> None:
+    def open(self, item: AgentRow) -> None:
         tools = "all" if item.tools is None else ", ".join(item.tools) or "only Podium's own"
         facts = [
             ("Model", item.model or ""),
@@ -137,10 +137,10 @@ class Agents(Feed[Card]):
             *zip(("State", "Load", "Queue", "Failure rate", "Latency", "Where"), item.cells(), strict=True),
         ]
         about = [text_viewer.paragraph(f"{item.description}\n")] if item.description else []
-        self.app.push_screen(text_viewer.Reader(item.name, [*about, text_viewer.fields(facts)]))
+        self.app.push_screen(text_viewer.TextViewer(item.name, [*about, text_viewer.fields(facts)]))
 
 
-def _prominence(card: Card) -> tuple[bool, ...]:
+def _prominence(card: AgentRow) -> tuple[bool, ...]:
     return not (card.load or card.waiting), card.name != "orchestrator", not card.seen
 
 
@@ -152,7 +152,7 @@ def _row(width: int, name: Content, cells: Sequence[Content], model: Content) ->
     return Content(" " if width < 74 else "  ").join([*parts, model] if width >= 62 else parts)
 
 
-def _tally(state: State, cards: dict[str, Card]) -> None:
+def _tally(state: State, cards: dict[str, AgentRow]) -> None:
     recent = dict.fromkeys(chain(islice(reversed(state.tasks), _RECENT), state.awake, state.unstarted))
     ended: dict[str, list[tuple[bool, float]]] = {}
     loads: dict[str, int] = {}
@@ -161,7 +161,7 @@ def _tally(state: State, cards: dict[str, Card]) -> None:
         if not task.agent or task.kind != "agent" or not (task.started or task.id in state.unstarted):
             continue
         if task.agent not in cards:
-            cards[task.agent] = Card(task.agent, remote=task.remote)
+            cards[task.agent] = AgentRow(task.agent, remote=task.remote)
         card = cards[task.agent]
         card.seen = True
         card.waiting += task.status == "waiting"

@@ -17,7 +17,7 @@ from textual.widgets import Static
 
 from podium.core.text import visible
 from podium.tui import markdown, styles
-from podium.tui.screens import text_viewer
+from podium.tui.widgets import text_viewer
 
 if TYPE_CHECKING:
     from podium.core.events import RequestOpened
@@ -48,7 +48,7 @@ def asker(state: State, request: RequestOpened) -> str:
 
 
 def parts_of(state: State, request: RequestOpened, *, brief: bool = False) -> list[text_viewer.Part]:
-    """All that a request says, with nothing in it hidden. `brief` leaves out a diff's unchanged lines."""
+    """A request's full text, with control characters shown. `brief` leaves out a diff's unchanged lines."""
     title, why = (
         styles.plain(visible(request.title), "bold"),
         styles.plain(visible(request.why), styles.MUTED),
@@ -87,7 +87,7 @@ def parts_of(state: State, request: RequestOpened, *, brief: bool = False) -> li
 
 
 def _plan(steps: Sequence[StepSpec], width: int) -> list[Content]:
-    """The graph, then whatever it had no room to say."""
+    """The plan's graph, then the details that it has no room for."""
     from podium.tui.graph.preview import plan_preview
 
     graph, told = plan_preview(steps, width), []
@@ -107,7 +107,7 @@ class Offer:
 
 
 def editable(request: RequestOpened) -> bool:
-    """A remote agent's own approval has no call here to edit."""
+    """Whether the request has a call to edit. A remote agent's own approval has none."""
     return request.kind == "approval" and bool(request.call)
 
 
@@ -154,7 +154,7 @@ class Approvals(Widget):
         return self.request is not None and moment - self._shown_at >= GUARD_SECONDS
 
     def guard(self) -> None:
-        """Start the wait again, from the next paint."""
+        """Ignore keys for `GUARD_SECONDS` from the next paint."""
         self._shown_at, request = math.inf, self.request
 
         def painted() -> None:
@@ -164,7 +164,7 @@ class Approvals(Widget):
         self.screen.call_after_refresh(painted)
 
     def hold(self) -> None:
-        """A decision is on its way, so no key counts until another request is shown."""
+        """Ignore keys until another request is shown, since a decision is being recorded."""
         self._shown_at = math.inf
 
     def show(self, state: State | None) -> None:

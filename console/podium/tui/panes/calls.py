@@ -13,8 +13,8 @@ from textual.message import Message
 
 from podium.core.text import counted, one_line, visible
 from podium.tui import markdown, styles
-from podium.tui.screens import text_viewer
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.virtual_list import VirtualList
 
 if TYPE_CHECKING:
     from podium.core.state import Call, State
@@ -38,7 +38,7 @@ def decision(call: Call) -> str:
     return call.decision.action if call.decision else "asking" if call.phase == "asked" else ""
 
 
-class Calls(Feed["Call"]):
+class Calls(VirtualList["Call"]):
     HELP = "Every tool call of every agent: its arguments, result, duration, and who let it run."
 
     @dataclass
@@ -101,8 +101,8 @@ def _row(width: int, *cells: Content) -> Content:
     return Content(" ").join((sign, *parts, styles.fit(took, 6, right=True), styles.fit(verdict, 8)))
 
 
-def call_page(state: State, call: Call, whole: str | None = None) -> text_viewer.Reader:
-    """`whole` is the result, if the journal holds more of it than the event does."""
+def call_page(state: State, call: Call, whole: str | None = None) -> text_viewer.TextViewer:
+    """The page for one call. `whole` is the full result, if the event holds only its start."""
     made, task, result = call.decision, state.tasks.get(call.task), whole or call.result
     when = f"{datetime.fromtimestamp(made.time):%Y-%m-%d %H:%M:%S}" if made else ""
     facts: list[tuple[str, str | Content]] = [
@@ -125,4 +125,4 @@ def call_page(state: State, call: Call, whole: str | None = None) -> text_viewer
         parts += [text_viewer.title("Change"), *text_viewer.listing(visible(change), "diff")]
     if result:
         parts += [text_viewer.title("Result"), *text_viewer.listing(result)]
-    return text_viewer.Reader(f"{call.tool} · {call.id}", parts, result or arguments)
+    return text_viewer.TextViewer(f"{call.tool} · {call.id}", parts, result or arguments)

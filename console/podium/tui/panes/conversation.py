@@ -1,4 +1,4 @@
-"""The Conversation pane: what was said, what is being said, and what waits its turn."""
+"""The Conversation pane: messages, streaming replies and queued messages."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from textual.message import Message
 from podium.core.text import counted
 from podium.tui import markdown, styles
 from podium.tui.panes.calls import summary
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.widgets.virtual_list import VirtualList
 
 if TYPE_CHECKING:
     from podium.core.state import Entry, State, Task
@@ -40,8 +40,8 @@ _WELCOME = (
 
 
 @dataclass(frozen=True, slots=True)
-class Remark:
-    """A block that is not in the journal: a reply in flight, work under way, or a word from the console."""
+class LocalEntry:
+    """A block that is not in the journal: a streaming reply, work under way, or a console notice."""
 
     kind: str
     text: str
@@ -50,20 +50,20 @@ class Remark:
     seq: int = 0
 
 
-class Conversation(Feed["Entry | Remark"]):
+class ConversationPane(VirtualList["Entry | LocalEntry"]):
     HELP = "What you and the team said, each step's result, and the route that a request took."
 
     @dataclass
     class Opened(Message):
-        entry: Entry | Remark
+        entry: Entry | LocalEntry
 
     def __init__(self) -> None:
         super().__init__(id="conversation")
         self.state: State | None = None
         self.live = True
-        self.notes: list[Remark] = []
+        self.notes: list[LocalEntry] = []
         self._unsent: list[str] = []
-        self._tail: list[Remark] = []
+        self._tail: list[LocalEntry] = []
 
     def show(self, state: State, previews: Mapping[str, Preview], *, live: bool) -> None:
         self.state, self.live = state, live
@@ -71,13 +71,13 @@ class Conversation(Feed["Entry | Remark"]):
         for index, turn in enumerate(state.queued):
             said = turn.text or ("/compact" if turn.compact else "a flow")
             said = f"@{turn.agent} {said}" if turn.agent else said
-            self._tail.append(Remark("queued", f"queued: {said[:200]}", f"queued {index}"))
+            self._tail.append(LocalEntry("queued", f"queued: {said[:200]}", f"queued {index}"))
         self.gather()
 
     def note(self, text: str, kind: str = "info") -> None:
-        """Say something that belongs to this console and not to the run."""
+        """Show a notice from the console. It is not recorded in the run."""
         seq = self.state.seq if self.state else 0
-        self.notes = [*self.notes[-200:], Remark(kind, text, f"note {seq} {text}", seq=seq)]
+        self.notes = [*self.notes[-200:], LocalEntry(kind, text, f"note {seq} {text}", seq=seq)]
         self.gather()
 
     def hold(self, unsent: list[str]) -> None:
@@ -92,45 +92,47 @@ class Conversation(Feed["Entry | Remark"]):
 
     def gather(self) -> None:
         entries = self.state.entries if self.state else []
-        items: list[Entry | Remark] = [*entries, *self._tail]
+        items: list[Entry | LocalEntry] = [*entries, *self._tail]
         for note in reversed(self.notes):
             items.insert(bisect_right(entries, note.seq, key=lambda entry: entry.seq), note)
-        items += [Remark("queued", text[:200], f"unsent {at}") for at, text in enumerate(self._unsent)]
+        items += [LocalEntry("queued", text[:200], f"unsent {at}") for at, text in enumerate(self._unsent)]
         if items and self.state is None:
-            items.insert(0, Remark("welcome", "", "welcome"))
+            items.insert(0, LocalEntry("welcome", "", "welcome"))
         self.set_items(items)
 
-    def _at_work(self, state: State, previews: Mapping[str, Preview]) -> list[Remark]:
-        remarks = []
+    def _at_work(self, state: State, previews: Mapping[str, Preview]) -> list[LocalEntry]:
+        local = []
         for task in (state.tasks[name] for name in islice(state.working, _AT_WORK)):
             preview = previews.get(task.id)
             text, status = (preview.text, preview.status) if preview else ("", "")
             if text and not task.parent:
-                remarks.append(Remark("stream", text, task.id, task.doer))
+                local.append(LocalEntry("stream", text, task.id, task.doer))
             if status:
-                remarks.append(Remark("work", status, f"{task.id} work", task.step))
+                local.append(LocalEntry("work", status, f"{task.id} work", task.step))
             elif not text:
-                remarks.append(Remark("peek", _doing(state, task), f"{task.id} work", task.step))
+                local.append(LocalEntry("peek", _doing(state, task), f"{task.id} work", task.step))
             elif task.parent:
                 latest = text[-200:].rstrip().rpartition("\n")[2]
-                remarks.append(Remark("glimpse", latest, f"{task.id} work", task.step))
+                local.append(LocalEntry("glimpse", latest, f"{task.id} work", task.step))
         if len(state.working) > _AT_WORK:
-            remarks.append(Remark("info", f"and {len(state.working) - _AT_WORK} more at work", "more"))
-        return remarks
+            local.append(LocalEntry("info", f"and {len(state.working) - _AT_WORK} more at work", "more"))
+        return local
 
-    def identify(self, item: Entry | Remark) -> Hashable:
-        return item.key if isinstance(item, Remark) else (item.seq, item.kind, item.task)
+    def identify(self, item: Entry | LocalEntry) -> Hashable:
+        return item.key if isinstance(item, LocalEntry) else (item.seq, item.kind, item.task)
 
-    def version(self, item: Entry | Remark) -> Hashable:
+    def version(self, item: Entry | LocalEntry) -> Hashable:
         task = self._task_of(item)
         return item.text, task and task.end, item is self.items[0]
 
-    def _task_of(self, item: Entry | Remark) -> Task | None:
-        return self.state.tasks.get(item.task or "") if self.state and not isinstance(item, Remark) else None
+    def _task_of(self, item: Entry | LocalEntry) -> Task | None:
+        return (
+            self.state.tasks.get(item.task or "") if self.state and not isinstance(item, LocalEntry) else None
+        )
 
-    def draw(self, item: Entry | Remark, width: int) -> Sequence[Content]:
+    def draw(self, item: Entry | LocalEntry, width: int) -> Sequence[Content]:
         gap = [] if item is self.items[0] else [styles.BLANK]
-        attached = [] if isinstance(item, Remark) else [each.label for each in item.attachments]
+        attached = [] if isinstance(item, LocalEntry) else [each.label for each in item.attachments]
         task = self._task_of(item)
         match item.kind:
             case "user":
@@ -185,15 +187,15 @@ class Conversation(Feed["Entry | Remark"]):
             *(Content.assemble((f"{key:<12}", styles.KEY), (use, styles.MUTED)) for key, use in _WELCOME),
         ]
 
-    def text_of(self, item: Entry | Remark) -> str:
+    def text_of(self, item: Entry | LocalEntry) -> str:
         return item.text
 
-    def open(self, item: Entry | Remark) -> None:
+    def open(self, item: Entry | LocalEntry) -> None:
         self.post_message(self.Opened(item))
 
 
 def said(text: str, attached: Sequence[str], width: int) -> list[Content]:
-    """A person's message. A long one is cut here and whole when opened."""
+    """Draw a person's message. A long one is cut until it is opened."""
     lines = styles.wrap(styles.plain(text[: width * (_USER_LINES + 1)].strip("\n"), "bold"), width - 2)
     if len(lines) > _USER_LINES:
         rest = f"… {len(text):,} characters; enter opens them"

@@ -15,8 +15,8 @@ from textual.widgets import Static
 from podium.tui import styles
 from podium.tui.panes.agents import Agents
 from podium.tui.panes.calls import Calls, call_page
-from podium.tui.panes.conversation import Conversation, Remark
-from podium.tui.screens import text_viewer
+from podium.tui.panes.conversation import ConversationPane, LocalEntry
+from podium.tui.widgets import text_viewer
 
 if TYPE_CHECKING:
     from podium.core.state import State
@@ -24,32 +24,32 @@ if TYPE_CHECKING:
     from podium.tui.graph.pane import TaskGraph
 
 
-class Board(Widget):
-    """`TaskGraph.Opened` bubbles up from here. Set `blobs` so that opened entries and calls are whole."""
+class PaneLayout(Widget):
+    """`TaskGraph.Opened` bubbles up from here. Set `blobs` to open entries and calls in full."""
 
     DEFAULT_CSS = """
-    Board { layout: grid; grid-size: 2 2; grid-columns: 11fr 10fr; grid-rows: 1fr auto; height: 1fr; }
-    Board > #conversation { height: 100%; }
-    Board > #side { height: 100%; }
-    Board > #under { column-span: 2; height: auto; }
-    Board #tasks { height: 1fr; min-height: 3; }
-    Board #tasks > Static { color: $text-muted; padding: 0 1; }
-    Board #agents { height: 26%; min-height: 3; max-height: 10; }
-    Board #calls { height: 26%; min-height: 3; }
-    Board.-roomy { grid-columns: 1fr 1fr; }
-    Board.-roomy > #side { row-span: 2; }
-    Board.-roomy > #under { column-span: 1; }
-    Board.-zoomed .-aside { display: none; }
-    Board.-zoomed > #side, Board.-zoomed > #conversation { column-span: 2; row-span: 1; }
-    Board.-zoomed > #under { column-span: 2; }
-    Board.-zoomed #agents, Board.-zoomed #calls { height: 1fr; max-height: 100%; }
+    PaneLayout { layout: grid; grid-size: 2 2; grid-columns: 11fr 10fr; grid-rows: 1fr auto; height: 1fr; }
+    PaneLayout > #conversation { height: 100%; }
+    PaneLayout > #side { height: 100%; }
+    PaneLayout > #under { column-span: 2; height: auto; }
+    PaneLayout #tasks { height: 1fr; min-height: 3; }
+    PaneLayout #tasks > Static { color: $text-muted; padding: 0 1; }
+    PaneLayout #agents { height: 26%; min-height: 3; max-height: 10; }
+    PaneLayout #calls { height: 26%; min-height: 3; }
+    PaneLayout.-roomy { grid-columns: 1fr 1fr; }
+    PaneLayout.-roomy > #side { row-span: 2; }
+    PaneLayout.-roomy > #under { column-span: 1; }
+    PaneLayout.-zoomed .-aside { display: none; }
+    PaneLayout.-zoomed > #side, PaneLayout.-zoomed > #conversation { column-span: 2; row-span: 1; }
+    PaneLayout.-zoomed > #under { column-span: 2; }
+    PaneLayout.-zoomed #agents, PaneLayout.-zoomed #calls { height: 1fr; max-height: 100%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("z", "zoom", "Zoom", id="zoom")]
 
     def __init__(self, *under: Widget, id: str | None = None) -> None:
         """`under` goes below the conversation, or below all four panes where they are narrow."""
         super().__init__(id=id)
-        self.conversation, self.agents, self.calls = Conversation(), Agents(), Calls()
+        self.conversation, self.agents, self.calls = ConversationPane(), Agents(), Calls()
         self.tasks = Container(Static("A plan appears here as a graph of steps."), id="tasks")
         self.graph: TaskGraph | None = None
         self.state: State | None = None
@@ -76,8 +76,8 @@ class Board(Widget):
     def show(self, state: State, previews: Mapping[str, Preview], *, live: bool) -> None:
         other = state is not self.state
         if self.state and (state.id != self.state.id or state.seq < self._seq):
-            for feed in (self.conversation, self.calls):
-                feed.reset()
+            for pane in (self.conversation, self.calls):
+                pane.reset()
             self.conversation.notes = []
         changed = other or state.seq != self._seq
         self.state, self._seq, self._previews = state, state.seq, previews
@@ -94,8 +94,8 @@ class Board(Widget):
         elif self.graph is not None and self.graph.is_mounted:
             self.graph.show(state, previews)
 
-    def glimpse(self) -> None:
-        """Between events, redraw the conversation and the graph by turns: either fits between two keys."""
+    def show_previews(self) -> None:
+        """Redraw streamed text in the conversation and the graph alternately, to keep frames short."""
         self._graph_next = not self._graph_next
         if self.state and self._graph_next and self.graph is not None and self.graph.is_mounted:
             self.graph.show(self.state, self._previews)
@@ -116,7 +116,7 @@ class Board(Widget):
             graph.show(self.state, self._previews)
 
     def action_zoom(self) -> None:
-        """Give the focused pane the whole board, or give it back."""
+        """Give the focused pane all the room, or restore the layout."""
         focused = next((pane for pane in self._panes if pane.has_focus_within), self.conversation)
         self.zoom(None if self.has_class("-zoomed") else focused)
 
@@ -137,12 +137,12 @@ class Board(Widget):
         if self.state:
             self.app.push_screen(call_page(self.state, event.call, whole))
 
-    @on(Conversation.Opened)
-    async def _open_entry(self, event: Conversation.Opened) -> None:
+    @on(ConversationPane.Opened)
+    async def _open_entry(self, event: ConversationPane.Opened) -> None:
         entry = event.entry
         written = entry.kind in ("assistant", "result", "stream")
-        parts = [text_viewer.markdown(entry.text)] if written else text_viewer.listing(entry.text)
-        for attached in () if isinstance(entry, Remark) else entry.attachments:
+        parts = [text_viewer.formatted(entry.text)] if written else text_viewer.listing(entry.text)
+        for attached in () if isinstance(entry, LocalEntry) else entry.attachments:
             parts.append(text_viewer.title(attached.label or attached.kind))
             if attached.kind == "image":
                 parts.append(text_viewer.paragraph(attached.media_type, styles.MUTED))
@@ -150,4 +150,4 @@ class Board(Widget):
                 text = await self._blob(attached.blob)
                 parts += text_viewer.listing("(forgotten)" if text is None else text)
         heading = "You" if entry.kind == "user" else entry.agent or "Podium"
-        self.app.push_screen(text_viewer.Reader(heading, parts, entry.text))
+        self.app.push_screen(text_viewer.TextViewer(heading, parts, entry.text))

@@ -1,1 +1,1 @@
-"""Screens that open over the live console."""
+"""The main screen, and the screens that open over it."""

@@ -1,16 +1,18 @@
-"""What fills an agent's prompt."""
+"""The page that shows what fills an agent's prompt."""
 
 from textual.content import Content
 
-from podium.client.conversation import Context
+from podium.client.conversation import Conversation
 from podium.core.text import counted
+from podium.reports.context_usage import context_usage
 from podium.tui import styles
-from podium.tui.screens import text_viewer
+from podium.tui.widgets import text_viewer
 
 _CHARACTERS_A_TOKEN = 4
 
 
-def context_page(context: Context) -> text_viewer.Reader:
+async def context_page(conversation: Conversation, task: str | None = None) -> text_viewer.TextViewer:
+    context = await context_usage(conversation.run.log, conversation.model, task)
     characters = sum(context.parts.values()) or 1
     total = context.measured or characters // _CHARACTERS_A_TOKEN
     share = f" of {styles.tokens(context.window)} ({total / context.window:.0%})" if context.window else ""
@@ -35,4 +37,4 @@ def context_page(context: Context) -> text_viewer.Reader:
     if context.why:
         parts += [text_viewer.title("Picked by search"), text_viewer.fields(list(context.why.items()), "")]
     parts.append(text_viewer.paragraph("\n/compact summarises the conversation to make room.", styles.MUTED))
-    return text_viewer.Reader(f"Context · {context.agent}", parts)
+    return text_viewer.TextViewer(f"Context · {context.agent}", parts)

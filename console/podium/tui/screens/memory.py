@@ -10,21 +10,21 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input
 
-from podium.client.conversation import Desk
+from podium.client.memory import Item, forget, memory_of
+from podium.client.session import Session
 from podium.core.errors import PodiumError
-from podium.memory.items import Item
 from podium.tui import styles
-from podium.tui.dialogs import Choose, Option, Revise, Write
-from podium.tui.screens import text_viewer
-from podium.tui.screens.base import Sheet
-from podium.tui.widgets.key_hints import Hints
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.dialogs import ChoiceDialog, EditDialog, Option, TextDialog
+from podium.tui.screens.base import BaseScreen
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.key_hints import KeyHints
+from podium.tui.widgets.virtual_list import VirtualList
 
 _LISTED, _FOUND = 1000, 50
 _TYPING_SECONDS = 0.15
 
 
-class Memories(Feed[Item]):
+class Memories(VirtualList[Item]):
     HELP = "What past tasks did, facts, and indexed documents. Forgetting erases the text from past runs too."
     TAIL = False
     searched = False
@@ -50,11 +50,11 @@ class Memories(Feed[Item]):
     def open(self, item: Item) -> None:
         facts = text_viewer.fields([("Id", item.id), ("Source", item.source), ("Run", item.run or "")])
         self.app.push_screen(
-            text_viewer.Reader(item.kind, [facts, text_viewer.paragraph(f"\n{item.text}")], item.text)
+            text_viewer.TextViewer(item.kind, [facts, text_viewer.paragraph(f"\n{item.text}")], item.text)
         )
 
 
-class MemoryScreen(Sheet):
+class MemoryScreen(BaseScreen):
     DEFAULT_CSS = "MemoryScreen Input, MemoryScreen Input:focus { background: $background; padding: 0 1; }"
     AUTO_FOCUS = "Memories"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -64,9 +64,9 @@ class MemoryScreen(Sheet):
         Binding("d,delete", "forget", "Forget", id="forget"),
     ]
 
-    def __init__(self, desk: Desk, query: str = "") -> None:
+    def __init__(self, session: Session, query: str = "") -> None:
         super().__init__()
-        self._desk, self._memory = desk, desk.runtime.memory
+        self._session, self._memory = session, memory_of(session)
         self.search = Input(query, "Search by meaning or by word…", classes="pane")
         self.memories = Memories().add_class("pane")
         self.memories.border_title = "Memory"
@@ -74,7 +74,7 @@ class MemoryScreen(Sheet):
     def compose(self) -> ComposeResult:
         yield self.search
         yield self.memories
-        yield Hints()
+        yield KeyHints()
 
     def on_mount(self) -> None:
         self.run_worker(self._load(), exclusive=True)
@@ -104,20 +104,22 @@ class MemoryScreen(Sheet):
         self.memories.reset()
         self.memories.set_items(items)
 
-    async def _ask(self, dialog: Write) -> None:
+    async def _ask(self, dialog: TextDialog) -> None:
         if await self.app.push_screen_wait(dialog):
             await self._load()
 
     def action_add(self) -> None:
         self.attempt(
-            self._ask(Write("Remember", "A fact for later runs in this workspace.", self._memory.add))
+            self._ask(TextDialog("Remember", "A fact for later runs in this workspace.", self._memory.add))
         )
 
     def action_edit(self) -> None:
         if item := self.memories.selected:
-            env = dict(self._desk.workspace.child_env)
+            env = dict(self._session.workspace.child_env)
             self.attempt(
-                self._ask(Revise("Edit", "", lambda text: self._memory.edit(item.id, text), item.text, env))
+                self._ask(
+                    EditDialog("Edit", "", lambda text: self._memory.edit(item.id, text), item.text, env)
+                )
             )
 
     def action_forget(self) -> None:
@@ -130,7 +132,7 @@ class MemoryScreen(Sheet):
             Option(True, "Forget it", "erased from past runs too", "y"),
         ]
         if await self.app.push_screen_wait(
-            Choose("Forget this?", [text_viewer.paragraph(item.text)], options)
+            ChoiceDialog("Forget this?", [text_viewer.paragraph(item.text)], options)
         ):
-            await self._desk.forget(item.id)
+            await forget(self._memory, self._session.journal, item.id)
             await self._load()

@@ -10,15 +10,14 @@ from podium.core.messages import Message
 from podium.core.state import Exchange, State
 from podium.core.text import visible
 from podium.journal.base import Journal
-from podium.models.types import ModelRequest
-from podium.reports.exchange import as_data, request_of
+from podium.reports.exchange import ModelRequest, as_data, request_of
 from podium.tui import markdown, styles
-from podium.tui.screens import text_viewer
-from podium.tui.screens.base import Sheet
-from podium.tui.widgets.key_hints import Hints
+from podium.tui.screens.base import BaseScreen
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.key_hints import KeyHints
 
 
-class ExchangeScreen(Sheet):
+class ModelCallScreen(BaseScreen):
     HELP = (
         "The whole request, after summarising and clipping, and the reply. Erased memories read (forgotten)."
     )
@@ -40,7 +39,7 @@ class ExchangeScreen(Sheet):
 
     def compose(self) -> ComposeResult:
         yield self.page
-        yield Hints()
+        yield KeyHints()
 
     def on_mount(self) -> None:
         self.attempt(self._load())

@@ -4,11 +4,12 @@ from typing import Any
 
 from textual.app import App
 
-from podium.client.conversation import Desk
+from podium.client import settings
+from podium.client.conversation import Conversation
 from podium.core.errors import PodiumError
 from podium.tui import styles
-from podium.tui.dialogs import Choose, Fill, Option
-from podium.tui.screens import text_viewer
+from podium.tui.dialogs import ChoiceDialog, FormDialog, Option
+from podium.tui.widgets import text_viewer
 
 _ENDPOINT = {
     "properties": {
@@ -28,8 +29,8 @@ _NAMED = {
 }
 
 
-async def ask_trust(app: App[int], desk: Desk) -> None:
-    shown = desk.workspace
+async def ask_trust(app: App[int], conversation: Conversation) -> None:
+    shown = conversation.workspace
     parts = [
         text_viewer.paragraph("This folder's configuration wants to:\n"),
         *(text_viewer.fields([("•", grant)], "$text-warning") for grant in shown.withheld),
@@ -42,21 +43,29 @@ async def ask_trust(app: App[int], desk: Desk) -> None:
         Option(False, "Not now", "work without these; /trust asks again", "n"),
         Option(True, "Trust it", "", "t"),
     ]
-    if await app.push_screen_wait(Choose("Trust this workspace?", parts, options, unbidden=True)):
-        await desk.trust(shown)
+    if await app.push_screen_wait(ChoiceDialog("Trust this workspace?", parts, options, unprompted=True)):
+        await settings.trust_workspace(conversation.session, shown)
 
 
-async def choose_model(app: App[int], desk: Desk) -> bool:
-    """Whether one was chosen. The first choice is saved as the user's default."""
-    first, found = desk.model is None, desk.offers()
+async def use_model(conversation: Conversation, name: str) -> None:
+    """Switch to a model. If there was none, it is saved as the user's default."""
+    await settings.choose_model(conversation.session, name, save=conversation.model is None)
+    await conversation.set_model(name)
+
+
+async def choose_model(app: App[int], conversation: Conversation) -> bool:
+    """Ask which model to use, and return whether one was chosen."""
+    first, found = conversation.model is None, settings.offers(conversation.workspace.env)
     options = [Option(offer.model, offer.label, f"{offer.model}, by {offer.variable}") for offer in found]
-    options += [Option(alias, alias, name) for alias, name in desk.workspace.settings.models.items()]
+    options += [Option(alias, alias, name) for alias, name in conversation.workspace.settings.models.items()]
     options += [
         Option("local", "Embedded model", "runs here with no key; a download of a few GB"),
         Option(" endpoint", "Your own endpoint…", "Ollama, llama.cpp, vLLM and the like"),
         Option(" named", "Another model…", "any name that litellm knows"),
     ]
-    intro = "Pick the model that the team thinks with." if first else f"The model is now {desk.model}."
+    intro = (
+        "Pick the model that the team thinks with." if first else f"The model is now {conversation.model}."
+    )
     notes = "Nothing is contacted until you pick. /model changes it later." * first
     notes += "\nNo provider key was found. To use one, set it in the environment or in .env." * (not found)
     parts = [
@@ -66,20 +75,25 @@ async def choose_model(app: App[int], desk: Desk) -> bool:
 
     async def endpoint(values: dict[str, Any]) -> None:
         name = f"openai/{values['name'].removeprefix('openai/')}"
-        await desk.use_model(name, values["url"], api_key_env=values.get("key"))
+        await settings.add_endpoint(conversation.session, name, values["url"], values.get("key"))
+        await conversation.set_model(name)
 
     problem: list[text_viewer.Part] = []
     heading = "Welcome to Podium" if first else "Switch model"
-    while picked := await app.push_screen_wait(Choose(heading, parts + problem, options, unbidden=first)):
+    while picked := await app.push_screen_wait(
+        ChoiceDialog(heading, parts + problem, options, unprompted=first)
+    ):
         if picked == " endpoint":
-            form = Fill("Your own endpoint", "Any server that speaks OpenAI's chat API.", _ENDPOINT, endpoint)
+            form = FormDialog(
+                "Your own endpoint", "Any server that speaks OpenAI's chat API.", _ENDPOINT, endpoint
+            )
         elif picked == " named":
-            form = Fill(
-                "Another model", "", _NAMED, lambda values: desk.use_model(values["name"], save=first)
+            form = FormDialog(
+                "Another model", "", _NAMED, lambda values: use_model(conversation, values["name"])
             )
         else:
             try:
-                await desk.use_model(picked, save=first)
+                await use_model(conversation, picked)
             except PodiumError as error:
                 problem = [text_viewer.paragraph(f"✗ {error}", "$text-error")]
                 continue

@@ -6,20 +6,20 @@ from typing import Any
 import yaml
 from textual.app import App
 
-from podium.client.conversation import Desk
+from podium.client.conversation import Conversation
 from podium.core.apply import choices
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.events import RequestOpened
 from podium.core.text import visible
 from podium.tui import styles
-from podium.tui.dialogs import Choose, Fill, Option, Revise, Write
+from podium.tui.dialogs import ChoiceDialog, EditDialog, FormDialog, Option, TextDialog
 from podium.tui.panes.approvals import KINDS, asker, editable, parts_of
-from podium.tui.screens import text_viewer
+from podium.tui.widgets import text_viewer
 
 
 class _Blocks(yaml.SafeDumper):
-    """Text of several lines is written as those lines, which is what makes a file's content editable."""
+    """Writes multi-line text as a block, so that a file's content can be edited."""
 
 
 _Blocks.add_representer(
@@ -31,7 +31,7 @@ _Blocks.add_representer(
 
 
 class _Plain(yaml.SafeLoader):
-    """A date stays text, as JSON has none."""
+    """Reads dates as text, since JSON has no date type."""
 
 
 _Plain.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
@@ -67,17 +67,19 @@ def _options(request: RequestOpened, *, saving: bool) -> list[Option[str]]:
     return options
 
 
-async def review(app: App[int], desk: Desk, request: RequestOpened) -> None:
-    state = desk.run.state
+async def review(app: App[int], conversation: Conversation, request: RequestOpened) -> None:
+    state = conversation.run.state
     heading = styles.dotted((KINDS[request.kind], asker(state, request)))
     if request.kind == "question":
         about = visible("\n".join(dict.fromkeys(filter(None, (request.title, request.why, request.body)))))
         if request.form is None:
             await app.push_screen_wait(
-                Write(heading, about, lambda t: desk.decide(request, "answer", text=t))
+                TextDialog(heading, about, lambda t: conversation.decide(request, "answer", text=t))
             )
         else:
-            form = Fill(heading, about, request.form, lambda v: desk.decide(request, "answer", arguments=v))
+            form = FormDialog(
+                heading, about, request.form, lambda v: conversation.decide(request, "answer", arguments=v)
+            )
             await app.push_screen_wait(form)
         return
     parts = parts_of(state, request)
@@ -86,36 +88,42 @@ async def review(app: App[int], desk: Desk, request: RequestOpened) -> None:
             1, text_viewer.fields([("Rule to allow it", visible("\n".join(request.rules)))], styles.KEY)
         )
     # A cluster's workers keep their own rules, so none can be saved for them from here.
-    options = _options(request, saving=desk.driver.runs_here)
+    options = _options(request, saving=conversation.runs_here)
     while state.requests.get(request.id) is request:
-        picked = await app.push_screen_wait(Choose(heading, parts, options, tall=True))
-        if picked is None or await _settle(app, desk, request, picked):
+        picked = await app.push_screen_wait(ChoiceDialog(heading, parts, options, tall=True))
+        if picked is None or await _settle(app, conversation, request, picked):
             return
 
 
-async def _settle(app: App[int], desk: Desk, request: RequestOpened, picked: Any) -> bool:
-    """False if the user went back."""
+async def _settle(app: App[int], conversation: Conversation, request: RequestOpened, picked: Any) -> bool:
+    """Carry out the picked option. Returns False if the user went back."""
     if picked == "feedback":
         about = (
             "The step does not run, and this is given as the reason."
             if request.kind == "checkpoint"
             else "The agent is told that it was not carried out, and is given this."
         )
-        dialog = Write("Reject with feedback", about, lambda text: desk.decide(request, "reject", text=text))
+        dialog = TextDialog(
+            "Reject with feedback", about, lambda text: conversation.decide(request, "reject", text=text)
+        )
     elif picked == "answer":
-        dialog = Write(request.title, request.why, lambda text: desk.decide(request, "answer", text=text))
+        dialog = TextDialog(
+            request.title, request.why, lambda text: conversation.decide(request, "answer", text=text)
+        )
     elif picked == "edit":
-        arguments = desk.run.state.calls[request.call or ""].arguments
-        dialog = Revise(
+        arguments = conversation.run.state.calls[request.call or ""].arguments
+        dialog = EditDialog(
             f"Edit · {request.title}",
             "This is YAML. Accepting approves the call as you leave it; deny rules still apply.",
-            lambda text: desk.decide(request, "approve", arguments=_read(text)),
+            lambda text: conversation.decide(request, "approve", arguments=_read(text)),
             yaml.dump(arguments, Dumper=_Blocks, allow_unicode=True, sort_keys=False, width=1_000_000),
-            dict(desk.workspace.child_env),
+            dict(conversation.workspace.child_env),
         )
     else:
         lasting = picked in ("run", "always")
-        await desk.decide(request, "approve" if lasting else picked, allow=picked if lasting else "once")
+        await conversation.decide(
+            request, "approve" if lasting else picked, allow=picked if lasting else "once"
+        )
         return True
     return bool(await app.push_screen_wait(dialog))
 
@@ -125,9 +133,9 @@ def _read(text: str) -> dict[str, Any]:
         value = json.loads(json.dumps(yaml.load(text, _Plain), allow_nan=False))
     except yaml.MarkedYAMLError as error:
         where = f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise UsageError(f"{where}{error.problem}. Mend it, or go back with Escape.") from error
+        raise UsageError(f"{where}{error.problem}. Fix it, or go back with Escape.") from error
     except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"This cannot be sent as JSON: {error}.") from error
     if not isinstance(value, dict):
-        raise UsageError("Arguments are `name: value` lines. Mend it, or go back with Escape.")
+        raise UsageError("Arguments are `name: value` lines. Fix it, or go back with Escape.")
     return value

@@ -7,14 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from podium.client.conversation import Desk
+from podium.client.servers import Servers, ServerStatus
+from podium.client.session import Session
 from podium.core.text import counted
-from podium.tools.mcp.types import ServerStatus
 from podium.tui import styles
-from podium.tui.screens import text_viewer
-from podium.tui.screens.base import Sheet
-from podium.tui.widgets.key_hints import Hints
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.screens.base import BaseScreen
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.key_hints import KeyHints
+from podium.tui.widgets.virtual_list import VirtualList
 
 _LIKE = {
     "idle": "idle",
@@ -31,7 +31,7 @@ def _state(server: ServerStatus) -> Content:
     return Content.styled(f"{styles.GLYPHS[like]} {server.state}", styles.STYLES[like])
 
 
-class ServerList(Feed[ServerStatus]):
+class ServerList(VirtualList[ServerStatus]):
     HELP = "A server starts when it is first needed. Add one with `podium mcp add`, or in .mcp.json."
     TAIL = False
 
@@ -57,19 +57,19 @@ class ServerList(Feed[ServerStatus]):
         self.screen.focus_next()
 
 
-class ServersScreen(Sheet):
+class ServersScreen(BaseScreen):
     DEFAULT_CSS = """
     ServersScreen { layout: grid; grid-size: 2 2; grid-columns: 32 1fr; grid-rows: 1fr 1; }
-    ServersScreen Hints { column-span: 2; }
+    ServersScreen KeyHints { column-span: 2; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "restart", "Restart", id="restart-server"),
         Binding("s", "sign_in", "Sign in", id="sign-in"),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._desk, self._hub = desk, desk.runtime.hub
+        self._servers = Servers(session)
         self.servers, self.page = ServerList().add_class("pane"), text_viewer.Page().add_class("pane")
         self.servers.border_title = "MCP servers"
         self._shown: ServerStatus | None = None
@@ -78,18 +78,18 @@ class ServersScreen(Sheet):
     def compose(self) -> ComposeResult:
         yield self.servers
         yield self.page
-        yield Hints()
+        yield KeyHints()
 
     def on_mount(self) -> None:
         self._update()
-        # A log grows without any change of state to hear of.
+        # Poll, since a log grows without any notice.
         self.set_interval(0.25, self._update)
 
-    def on_feed_moved(self) -> None:
+    def on_virtual_list_moved(self) -> None:
         self._update()
 
     def _update(self) -> None:
-        self.servers.set_items(self._hub.statuses())
+        self.servers.set_items(self._servers.statuses())
         if (server := self.servers.selected) is None or server == self._shown:
             return
         if self._shown is None or self._shown.name != server.name:
@@ -114,7 +114,7 @@ class ServersScreen(Sheet):
         self.refresh_bindings()
 
     def _tool(self, name: str) -> text_viewer.Part:
-        about = tool.description if (tool := self._hub.tools.get(name)) else ""
+        about = tool.description if (tool := self._servers.tools.get(name)) else ""
         return lambda width: [
             Content.assemble(styles.line(name, "bold"), "  ", styles.line(about, styles.MUTED))
         ]
@@ -124,7 +124,7 @@ class ServersScreen(Sheet):
 
     def action_restart(self) -> None:
         if server := self.servers.selected:
-            self.attempt(self._hub.restart(server.name))
+            self.attempt(self._servers.restart(server.name))
 
     def action_sign_in(self) -> None:
         if server := self.servers.selected:
@@ -136,7 +136,7 @@ class ServersScreen(Sheet):
             self.app.copy_to_clipboard(url)
 
         try:
-            await self._hub.sign_in(name, show)
+            await self._servers.sign_in(name, show)
         finally:
             # An address works once.
             self._addresses.pop(name, None)

@@ -15,17 +15,17 @@ from textual.widgets import Static
 from podium.core import commands
 from podium.core.state import Call, State, Task
 from podium.tui import markdown, styles
-from podium.tui.dialogs import Choose, Option, Write
+from podium.tui.dialogs import ChoiceDialog, Option, TextDialog
 from podium.tui.graph.labels import status_of
 from podium.tui.panes.calls import call_page, decision, summary
 from podium.tui.panes.conversation import said
-from podium.tui.screens import text_viewer
-from podium.tui.screens.base import Sheet
-from podium.tui.widgets.key_hints import Hints
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.screens.base import BaseScreen
+from podium.tui.widgets import text_viewer
+from podium.tui.widgets.key_hints import KeyHints
+from podium.tui.widgets.virtual_list import VirtualList
 
 if TYPE_CHECKING:
-    from podium.client.conversation import Desk
+    from podium.client.conversation import Conversation
     from podium.journal.base import Journal
     from podium.journal.run_log import Preview
 
@@ -72,7 +72,7 @@ def blocks(state: State, task: Task, previews: Mapping[str, Preview]) -> list[Bl
     return found
 
 
-class Transcript(Feed[Block]):
+class Transcript(VirtualList[Block]):
     HELP = "What this agent was told, said and did. Enter opens a tool call, or a reply's whole model call."
 
     def __init__(self, state: State, task: Task, opener: Callable[[Block], None]) -> None:
@@ -132,8 +132,8 @@ class Transcript(Feed[Block]):
         self._opener(item)
 
 
-class TranscriptScreen(Sheet):
-    """Without a desk, as in replay, it only shows."""
+class TranscriptScreen(BaseScreen):
+    """One task's transcript. Without a `conversation`, as in replay, it is read-only."""
 
     DEFAULT_CSS = (
         "TranscriptScreen > Static { height: 1; padding: 0 1; background: $panel; text-wrap: nowrap; }"
@@ -146,26 +146,33 @@ class TranscriptScreen(Sheet):
         Binding("p", "context", "Context", tooltip="What fills its prompt", id="step-context"),
     ]
 
-    def __init__(self, state: State, task: str, journal: Journal, desk: Desk | None = None) -> None:
+    def __init__(
+        self, state: State, task: str, journal: Journal, conversation: Conversation | None = None
+    ) -> None:
         super().__init__()
-        self._state, self.subject, self._journal, self._desk = state, state.tasks[task], journal, desk
+        self._state, self.subject, self._journal, self._conversation = (
+            state,
+            state.tasks[task],
+            journal,
+            conversation,
+        )
         self.bar, self.transcript = Static(), Transcript(state, self.subject, self._open).add_class("pane")
         self._shown: object = None
 
     def compose(self) -> ComposeResult:
         yield self.bar
         yield self.transcript
-        yield Hints()
+        yield KeyHints()
 
     def on_mount(self) -> None:
         self._update()
-        if self._desk:
+        if self._conversation:
             self.set_interval(0.1, self._update)
 
     def _update(self) -> None:
-        task, previews = self.subject, self._desk.run.previews if self._desk else {}
+        task, previews = self.subject, self._conversation.run.previews if self._conversation else {}
         preview = previews.get(task.id)
-        took = styles.duration(task.clock.at(time.time() if self._desk else self._state.time))
+        took = styles.duration(task.clock.at(time.time() if self._conversation else self._state.time))
         if (shown := (self._state.seq, took, preview and (preview.text, preview.status))) == self._shown:
             return
         self._shown = shown
@@ -174,7 +181,7 @@ class TranscriptScreen(Sheet):
             "remote: only what was sent and received is known" * task.remote,
             took,
             f"{styles.tokens(task.spend.tokens)} tok" * bool(task.spend.tokens),
-            "a request waits in the console" * bool(task.requests and self._desk),
+            "a request waits in the console" * bool(task.requests and self._conversation),
         )
         who = styles.line(task.doer, styles.AGENT)
         self.bar.update(
@@ -188,15 +195,15 @@ class TranscriptScreen(Sheet):
         self.refresh_bindings()
 
     def _open(self, block: Block) -> None:
-        from podium.tui.history.screens import ExchangeScreen
+        from podium.tui.screens.model_call import ModelCallScreen
 
         if block.exchange:
-            self.app.push_screen(ExchangeScreen(self._journal, self._state, block.exchange))
+            self.app.push_screen(ModelCallScreen(self._journal, self._state, block.exchange))
         elif block.call:
             self.attempt(self._open_call(block.call))
         else:
             self.app.push_screen(
-                text_viewer.Reader(self.subject.step, text_viewer.listing(block.text), block.text)
+                text_viewer.TextViewer(self.subject.step, text_viewer.listing(block.text), block.text)
             )
 
     async def _open_call(self, call: Call) -> None:
@@ -214,47 +221,49 @@ class TranscriptScreen(Sheet):
             "reassign": again and agent,
             "context": task.route is not None,
         }
-        return action not in possible or (self._desk is not None and possible[action])
+        return action not in possible or (self._conversation is not None and possible[action])
 
     @property
-    def desk(self) -> Desk:
-        assert self._desk is not None
-        return self._desk
+    def conversation(self) -> Conversation:
+        assert self._conversation is not None
+        return self._conversation
 
     def action_message(self) -> None:
         task = self.subject
         about = "It reads this before its next model call. The other steps go on."
         self.app.push_screen(
-            Write(
+            TextDialog(
                 f"To {task.doer}",
                 about,
-                lambda text: self.desk.submit(commands.Steer(task=task.id, text=text)),
+                lambda text: self.conversation.run.submit(commands.Steer(task=task.id, text=text)),
             )
         )
 
     def action_cancel(self) -> None:
-        self.attempt(self.desk.submit(commands.Cancel(task=self.subject.id)))
+        self.attempt(self.conversation.run.submit(commands.Cancel(task=self.subject.id)))
 
     def action_retry(self) -> None:
-        self.attempt(self.desk.submit(commands.Retry(task=self.subject.id)))
+        self.attempt(self.conversation.run.submit(commands.Retry(task=self.subject.id)))
 
     def action_reassign(self) -> None:
         self.attempt(self._reassign())
 
     async def _reassign(self) -> None:
-        task, members = self.subject, self.desk.runtime.registry.members()
+        from podium.client import team
+
+        task, members = self.subject, team.members(self.conversation.session)
         others = (member for member in members if member.name not in (task.agent, "orchestrator"))
         options = [
             Option(member.name, member.name, styles.line(member.description, width=52).plain)
             for member in others
         ]
-        if agent := await self.app.push_screen_wait(Choose(f"Give {task.step} to", [], options)):
-            await self.desk.submit(commands.Retry(task=task.id, agent=agent))
+        if agent := await self.app.push_screen_wait(ChoiceDialog(f"Give {task.step} to", [], options)):
+            await self.conversation.run.submit(commands.Retry(task=task.id, agent=agent))
 
     def action_context(self) -> None:
         from podium.tui.screens.context import context_page
 
         async def show() -> None:
-            self.app.push_screen(context_page(await self.desk.context(self.subject.id)))
+            self.app.push_screen(await context_page(self.conversation, self.subject.id))
 
         self.attempt(show())

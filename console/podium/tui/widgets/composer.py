@@ -1,4 +1,4 @@
-"""Where messages are written."""
+"""The text area in which messages are written."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ from textual.widgets import TextArea
 
 from podium.core.errors import UsageError
 from podium.core.text import inert
-from podium.tui.completion import Candidate, Completions, rank, word_at
+from podium.tui.widgets.completion import Candidate, Completions, rank, word_at
 from podium_servers.shared.text_encoding import decode
 
 _MAX_LINES = 8
@@ -38,7 +38,7 @@ class Editor(TextArea):
         self.cursor_blink = False
 
     async def _on_key(self, event: events.Key) -> None:
-        """Textual runs a binding after its key has bubbled up, when later letters may be in already."""
+        """Run key bindings at once. Textual runs them later, after the next letters may have arrived."""
         active = None if event.is_printable else self.screen.active_bindings.get(event.key)
         if active and active.node is self and active.binding.action:
             event.prevent_default()
@@ -142,7 +142,7 @@ class Composer(Editor):
         self.completions.offer(rank(word_at(before), self._candidates(before)) if wanted else ())
 
     def dismiss_completions(self) -> bool:
-        """Whether there were any."""
+        """Hide the completions, and return whether there were any."""
         shown, self._settled = bool(self.completions.items), self._before
         self.completions.offer(())
         return shown
@@ -179,7 +179,7 @@ class Composer(Editor):
             self.post_message(self.Sent(text, queued, self.began))
 
     def restore(self, text: str) -> None:
-        """Give back a message that was not sent. If another is being written, the history has it."""
+        """Put an unsent message back, unless another is being written. It stays in the history."""
         if self._empty:
             self.fill(text)
             self.dismiss_completions()

@@ -34,9 +34,9 @@ def _role(binding: Binding) -> str:
     return "leave" if binding.action.startswith(("dismiss", "back")) else binding.action
 
 
-class Hints(Widget):
+class KeyHints(Widget):
     ALLOW_SELECT = False
-    DEFAULT_CSS = "Hints { height: 1; padding: 0 1; }"
+    DEFAULT_CSS = "KeyHints { height: 1; padding: 0 1; }"
 
     def __init__(self) -> None:
         super().__init__()

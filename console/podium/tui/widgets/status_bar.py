@@ -1,4 +1,4 @@
-"""The top line: which run this is, how it stands, and what it has spent."""
+"""The top line: the run, its status, and what it has spent."""
 
 from __future__ import annotations
 

@@ -21,10 +21,10 @@ _Place = tuple[int, int]
 """An item's index, and a line within it."""
 
 
-class Feed(Widget, Generic[T], can_focus=True):
+class VirtualList(Widget, Generic[T], can_focus=True):
     """Subclasses say how an item is identified, drawn, copied and opened."""
 
-    DEFAULT_CSS = "Feed { height: 1fr; }"
+    DEFAULT_CSS = "VirtualList { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "Open", id="open"),
         Binding("c", "copy", "Copy", id="copy"),
@@ -84,7 +84,7 @@ class Feed(Widget, Generic[T], can_focus=True):
 
     @property
     def marks(self) -> bool:
-        """Whether the selected item stands out."""
+        """Whether the selected item is highlighted."""
         return self.has_focus and self.SELECTS
 
     @property
@@ -109,7 +109,7 @@ class Feed(Widget, Generic[T], can_focus=True):
         self._drawn.clear()
 
     def _relocate(self, index: int) -> int:
-        """Old items may be dropped and new ones put in between, so a place follows its item."""
+        """Find a place's item again after items were dropped or inserted."""
         held, last = self._held.get(index), len(self.items) - 1
         for distance in range(len(self.items)):
             for near in (index - distance, index + distance):
@@ -162,7 +162,7 @@ class Feed(Widget, Generic[T], can_focus=True):
         return rows
 
     def lay_out(self) -> None:
-        """Repaints only the lines that changed."""
+        """Lay out the items in view, and repaint the lines that changed."""
         if not self.box.area:
             return
         fixed = self.heading(self._width) if self.items else self.empty(self._width)

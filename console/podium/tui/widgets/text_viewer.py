@@ -9,10 +9,9 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
 
-from podium.tui import markdown as prose
-from podium.tui import styles
-from podium.tui.widgets.key_hints import Hints
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui import markdown, styles
+from podium.tui.widgets.key_hints import KeyHints
+from podium.tui.widgets.virtual_list import VirtualList
 
 Part = Callable[[int], Sequence[Content]]
 """Draws a part of a page at a width."""
@@ -28,17 +27,17 @@ def paragraph(text: str, style: str = "") -> Part:
     return lambda width: styles.wrap(styles.plain(text, style), width)
 
 
-def markdown(text: str) -> Part:
-    return lambda width: prose.markdown(text, width)
+def formatted(text: str) -> Part:
+    return lambda width: markdown.markdown(text, width)
 
 
 def listing(text: str, language: str = "") -> list[Part]:
-    """Cut into parts, so that only those in view are laid out."""
+    """Code or a diff, cut into parts so that only those in view are laid out."""
 
     def part(piece: str) -> Part:
         if language == "diff":
-            return lambda width: prose.diff(piece, width)
-        return lambda width: prose.code(piece, language, width)
+            return lambda width: markdown.diff(piece, width)
+        return lambda width: markdown.code(piece, language, width)
 
     lines = text.removesuffix("\n").split("\n")
     return [part("\n".join(lines[at : at + _LINES_A_PART])) for at in range(0, len(lines), _LINES_A_PART)]
@@ -59,7 +58,7 @@ def fields(pairs: Sequence[tuple[str, str | Content]], style: str = styles.MUTED
 
 
 def height(parts: Sequence[Part], width: int, most: int) -> int:
-    """In lines. Counting stops once it is over `most`."""
+    """The parts' height in lines. Counting stops once it is over `most`."""
     lines = 0
     for part in parts:
         if (lines := lines + len(part(width))) > most:
@@ -67,11 +66,11 @@ def height(parts: Sequence[Part], width: int, most: int) -> int:
     return lines
 
 
-class Page(Feed[Part], inherit_bindings=False):
+class Page(VirtualList[Part], inherit_bindings=False):
     TAIL = False
     SELECTS = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        binding for binding in Feed.BINDINGS if isinstance(binding, Binding) and not binding.show
+        binding for binding in VirtualList.BINDINGS if isinstance(binding, Binding) and not binding.show
     ]
 
     def __init__(self, parts: Sequence[Part] = (), *, id: str | None = None) -> None:
@@ -85,7 +84,7 @@ class Page(Feed[Part], inherit_bindings=False):
         return item(width)
 
 
-class Reader(ModalScreen[None]):
+class TextViewer(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q", "dismiss", "Close"),
         Binding("c", "copy", "Copy", id="copy"),
@@ -100,7 +99,7 @@ class Reader(ModalScreen[None]):
         with Vertical(classes="dialog -tall") as box:
             box.border_title = styles.line(self._heading)
             yield self.page
-            yield Hints()
+            yield KeyHints()
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard(self._source or "\n".join(map(self.page.text_of, self.page.items)))

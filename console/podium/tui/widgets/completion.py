@@ -1,4 +1,4 @@
-"""What the word at the cursor could become: a command after `/`, an agent, file or resource after `@`."""
+"""Completions for the word at the cursor: commands after `/`; agents, files and resources after `@`."""
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.message import Message
 
 from podium.tui import styles
-from podium.tui.widgets.virtual_list import Feed
+from podium.tui.widgets.virtual_list import VirtualList
 
 _SHOWN, _KEPT = 7, 100
 _WORD = re.compile(r"\S*\Z")
@@ -28,7 +28,7 @@ def word_at(before: str) -> str:
 
 
 def rank(word: str, candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Those that begin with the word, then those whose last part does, then those that hold it."""
+    """Order the matches: those that start with the word, those whose last part does, then the rest."""
     wanted = word.lstrip("@/").casefold()
     scored = []
     for order, candidate in enumerate(candidates):
@@ -43,7 +43,7 @@ def rank(word: str, candidates: Iterable[Candidate]) -> list[Candidate]:
     return [candidate for _, _, candidate in nsmallest(_KEPT, scored)]
 
 
-class Completions(Feed[Candidate], can_focus=False):
+class Completions(VirtualList[Candidate], can_focus=False):
     DEFAULT_CSS = "Completions { display: none; background: $panel; margin: 0 1; }"
     TAIL = False
 
