@@ -74,7 +74,7 @@ async def test_bad_commands(config, text, why):
 
 def test_the_approval_says_when_there_is_no_sandbox(config):
     assert sandbox.describe(replace(config, sandbox=False)).startswith("NOT sandboxed")
-    script = "from podium_servers import sandbox as s; print(s.describe(s.ServerConfig(s.Path())))"
+    script = "from podium_servers.shell import sandbox as s; print(s.describe(s.ServerConfig(s.Path())))"
     said = subprocess.check_output([sys.executable, "-c", script], env={"PATH": str(config.root)}, text=True)
     assert said.startswith("NOT sandboxed")
 

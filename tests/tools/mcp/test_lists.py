@@ -78,10 +78,10 @@ async def test_lists_need_no_import_of_the_sdk(listed, paths):
     program = f"""
 import sys
 from pathlib import PosixPath
-from podium.tools.mcp.manager import Hub, Paths, ServerConfig, ServerSpec
+from podium.tools.mcp.manager import McpManager, Paths, ServerConfig, ServerSpec
 paths = {paths!r}
 spec = ServerSpec("s", command={scripted().command!r}, args={scripted().args!r})
-hub = Hub(paths, ServerConfig(paths.root), {{"s": spec}}, {{}})
+hub = McpManager(paths, ServerConfig(paths.root), {{"s": spec}}, {{}})
 hub.start()
 print({{"s__echo", "files__read"}} <= set(hub.tools), {{"mcp", "jsonschema", "httpx2"}} & set(sys.modules))
 """

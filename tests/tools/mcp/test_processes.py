@@ -156,11 +156,11 @@ async def test_servers_and_their_children_die_with_podium(paths, child_env, numb
     program = f"""
 import asyncio, json
 from pathlib import PosixPath
-from podium.tools.mcp.manager import Hub, Paths, ServerConfig, ServerSpec
+from podium.tools.mcp.manager import McpManager, Paths, ServerConfig, ServerSpec
 async def main():
     paths = {paths!r}
     spec = ServerSpec("s", command={spec.command!r}, args={spec.args!r})
-    hub = Hub(paths, ServerConfig(paths.root), {{"s": spec}}, {child_env!r})
+    hub = McpManager(paths, ServerConfig(paths.root), {{"s": spec}}, {child_env!r})
     await hub.discover(90)
     print(*json.loads((await hub.call("s__about", {{}})).text)["pids"], flush=True)
     await asyncio.sleep(120)
