@@ -66,7 +66,7 @@ class Session:
                 _log.warning("Left out until `podium trust` is run in %s: %s", workspace.root, line)
             for problem in workspace.problems:
                 _log.warning("%s", problem)
-            self._driver = await open_driver(workspace)
+            self._driver = await open_driver(workspace, tools=self._tools)
             self.subscribe(lambda line: _log.info("%s", line) if line else None)
         return self
 
