@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack
+from weakref import WeakSet
 
 from podium.client import model_check, turn_input
 from podium.client.options import Options, run_options
@@ -15,7 +16,7 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import apply
 from podium.core.errors import UsageError
-from podium.drivers.base import Driver, RunOptions, TurnInput
+from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
 from podium.drivers.factory import open_driver
 from podium.journal.base import Journal
 from podium.reports import summary
@@ -55,6 +56,7 @@ class Session:
         self._root, self._tools, self._env = Path(workspace).expanduser().absolute(), tools, env
         self._defaults = options
         self._driver: Driver | None = None
+        self._runs: WeakSet[Run] = WeakSet()
 
     async def __aenter__(self) -> Self:
         if self._driver is None:
@@ -125,7 +127,10 @@ class Session:
         """Interrupt the unfinished runs, and stop every server and model that the session started."""
         driver, self._driver = self._driver, None
         if driver:
-            await driver.close()
+            try:
+                await asyncio.gather(*(run.close() for run in self._runs))
+            finally:
+                await driver.close()
 
     # The members below are for Podium's own front ends. They are not part of the public API.
 
@@ -191,7 +196,7 @@ class Session:
         if check and self.driver.runs_here:
             model_check.require_model(self.runtime, turn.turn, options.model)
             await model_check.check_first_model(self.runtime, turn.turn, options.model)
-        return Run(await self.driver.start(turn, options))
+        return self._track(await self.driver.start(turn, options))
 
     async def find(self, run: str) -> str:
         """The id that an id, a unique prefix or `last` stands for."""
@@ -199,7 +204,7 @@ class Session:
 
     async def attach(self, run: str, *, yes: bool = False, follow: bool = True) -> Run:
         """Open a stored run as it stands. Without `follow`, one that another process drives is refused."""
-        return Run(await self.driver.attach(await self.find(run), assume_yes=yes, follow=follow))
+        return self._track(await self.driver.attach(await self.find(run), assume_yes=yes, follow=follow))
 
     async def configure(self, run: Run, options: RunOptions) -> None:
         """Give a run the options' model and limits. A run with no model gets the workspace's."""
@@ -228,3 +233,8 @@ class Session:
     async def send(self, run: str, command: commands.Command) -> None:
         """Record a command for a run, without driving it."""
         await self.driver.send(await self.find(run), command)
+
+    def _track(self, handle: RunHandle) -> Run:
+        run = Run(handle)
+        self._runs.add(run)
+        return run

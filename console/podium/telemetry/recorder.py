@@ -29,12 +29,15 @@ class Recorder:
 
     def _report(self, log: RunLog, spans: Spans, events: Sequence[ev.Event]) -> None:
         own = [event for event in events if event.seq in log.authored]
+        # Spans are for a log that asks for them. Python would print those with errors on a host's stderr.
+        logged = _log.isEnabledFor(logging.INFO)
         try:
             for span in spans.ended(own) if own else ():
-                _write(span)
+                if logged:
+                    _write(span)
                 if self._exporter:
                     self._exporter.add(span)
-            if any(isinstance(event, ev.RunInterrupted) for event in own):
+            if logged and any(isinstance(event, ev.RunInterrupted) for event in own):
                 fields = {"kind": "run", "run": log.run, "trace_id": log.state.trace, "error": "interrupted"}
                 _log.warning("run interrupted", extra={"fields": fields})
         except Exception:
