@@ -25,7 +25,11 @@ def test_every_example_has_a_test_and_every_public_name_is_described():
 
 
 def test_one_call(place, model):
-    model(lambda seen: say(f"{seen.results[0].split()[1]} left") if seen.results else call("python__stock", part="bolt"))
+    model(
+        lambda seen: (
+            say(f"{seen.results[0].split()[1]} left") if seen.results else call("python__stock", part="bolt")
+        )
+    )
     printed = example(place, "One call")
     assert printed == "completed 42 left\n"
 
