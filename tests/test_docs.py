@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from podium.agent.builtin_tools.registry import BUILTIN_TOOLS
-from podium.cli.app import app
+from podium.cli.app import build_app
 from podium.core import codec
 
 ROOT = Path(__file__).parents[1]
@@ -44,6 +44,6 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_reference_has_every_command_event_and_tool():
-    names = [f"`{name}" for name in commands(typer.main.get_command(app))]
+    names = [f"`{name}" for name in commands(typer.main.get_command(build_app()))]
     names += [f"`{name}`" for name in codec.TYPES] + [f"`{name}(" for name in BUILTIN_TOOLS]
     assert [name for name in names if name not in REFERENCE] == []

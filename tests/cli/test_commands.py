@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
+from podium.cli.app import MODULES, build_app
 from tests.support.endpoint import call, refuse, say
 
 HEAVY = ("litellm", "chromadb", "mcp", "a2a", "onnxruntime", "textual")
@@ -22,6 +24,31 @@ def test_light_commands_load_nothing_heavy(place, model):
     for arguments in (["run", "Hi"], ["--help"], ["runs"], ["show", "last"]):
         modules = imported(place, *arguments)
         assert "podium.cli" in modules and not modules & {*HEAVY}, arguments
+
+
+def test_each_command_is_found_in_the_module_that_the_table_names():
+    for names in MODULES.values():
+        assert tuple(typer.main.get_command(build_app(names[0])).commands) == names
+
+
+def test_piped_text_attaches_nothing(place, model):
+    place.write("customers/list.csv", "Ada,4111")
+    place.write("notes.txt", "Be brief.")
+    place.configure('[permissions]\nask = ["files__read(customers/*)"]\n')
+    endpoint = model(["Done."])
+    place.podium("run", "Summarise as in @notes.txt:", "-", stdin="see @customers/list.csv")
+    sent = "".join(endpoint.requests[0].texts("user"))
+    assert "see @customers/list.csv" in sent and "Be brief." in sent and "4111" not in sent
+
+
+@pytest.mark.slow
+def test_commands_that_start_no_run_open_no_journal(place):
+    for command in (["agents"], ["tools"], ["mcp", "list"]):
+        place.podium(*command)
+    assert not list(place.home.rglob("journal*"))
+    place.write("podium.toml", "[broken")
+    place.podium("runs")
+    assert list(place.home.rglob("journal*"))
 
 
 def test_turns_listings_and_events(place, model):

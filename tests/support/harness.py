@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from podium.client import turn_input
+from podium.client.session import Session
 from podium.core import commands
 from podium.drivers.base import RunOptions
 from podium.drivers.factory import open_driver
@@ -134,6 +135,7 @@ class Team:
 
     def __init__(self, place, driver):
         self.place, self.driver, self.run = place, driver, None
+        self.session = Session.using(driver)
 
     async def begin(self, text, *, yes=False, **limits):
         """Does not wait."""

@@ -1,4 +1,4 @@
-"""The `podium` command. Ctrl+C is seen to before anything else is imported."""
+"""The `podium` command. Ctrl+C is handled before anything else is imported."""
 
 import atexit
 import os

@@ -6,14 +6,14 @@ import typer
 
 from podium.cli import bootstrap, output
 from podium.cli.options import Json
-from podium.core.errors import UsageError
 
 app = typer.Typer(help="List the agents; add, drain or remove remote ones.", invoke_without_command=True)
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
 @app.callback()
-def listing(
+@bootstrap.blocking
+async def listing(
     invoked: typer.Context,
     check: Annotated[bool, typer.Option("--check", help="Check each remote agent now.")] = False,
     as_json: Json = False,
@@ -22,20 +22,15 @@ def listing(
         return
     from dataclasses import asdict
 
-    async def show() -> None:
-        async with bootstrap.runtime() as runtime:
-            registry = runtime.registry
-            await (registry.monitor.check(registry.monitor.all()) if check else registry.introduce())
-            items = [asdict(member) for member in registry.members()]
-            for replica in registry.monitor.all():
-                if replica.health == "down":
-                    output.note(f"Warning: {replica.seen.error}")
-            for name in runtime.workspace.remotes.keys() - registry.remotes.keys():
-                output.note(f"Warning: the remote agent '{name}' has a local agent's name. Rename it.")
-        columns = ("name", "model", *(["health"] if registry.remotes else []), "source", "description")
-        output.listing(items, columns, as_json=as_json, empty="No agents.")
+    from podium.client import team
 
-    bootstrap.wait(show())
+    async with bootstrap.session(runs=False) as session:
+        for warning in await team.check_remotes(session, every=check):
+            output.note(f"Warning: {warning}")
+        members = team.members(session)
+    health = ["health"] if any(member.remote for member in members) else []
+    columns = ("name", "model", *health, "source", "description")
+    output.listing([asdict(member) for member in members], columns, as_json=as_json, empty="No agents.")
 
 
 @app.command()
@@ -50,46 +45,19 @@ def add(
     user: Annotated[bool, typer.Option("--user", help="For every workspace.")] = False,
 ) -> None:
     """Read an A2A agent's card, and add the agent to podium.toml."""
-    from podium.team import agent_cards
-    from podium.workspace import config_writer
-    from podium.workspace.frontmatter import slug
-    from podium.workspace.settings import check_url
-    from podium.workspace.specs import RemoteSpec
+    from podium.client.remote_agents import add_remote
 
-    try:
-        url = check_url(url.strip())
-    except ValueError as error:
-        raise UsageError(f"Cannot add the agent. {error}") from error
-    if not all(each.isascii() and each.isidentifier() for each in (token_env, api_key_env) if each):
-        raise UsageError("Give the name of an environment variable, such as MY_TOKEN, and not its value.")
     workspace = bootstrap.workspace(quiet=True)
-    old = workspace.remotes.get(name or "") or RemoteSpec("", ())
-    spec = RemoteSpec("", (url,), token_env or old.token_env, api_key_env or old.api_key_env)
-    seen = bootstrap.wait(agent_cards.look(url, spec, workspace.env, None))
-    if (card := seen.card) is None:
-        raise UsageError(f"{seen.error} Nothing was added.")
-    if not card.usable:
-        raise UsageError(f"'{card.name}' offers neither JSON-RPC nor HTTP+JSON, so Podium cannot call it.")
-    if name is None:
-        name = next(
-            (each.name for each in workspace.remotes.values() if url in each.urls), slug(card.name.lower())
+    added = bootstrap.wait(
+        add_remote(
+            workspace, url, name, token_env=token_env, api_key_env=api_key_env, user=user, replace=replace
         )
-        namesake = workspace.remotes.get(name)
-        # A stranger's card must not be able to join an agent, and so get its work and its credentials.
-        if not name or name in workspace.agents or (namesake and url not in namesake.urls):
-            aim = "move it" if replace else "add a replica of it"
-            replica = f", or pass --name {name} to {aim}" if namesake else ""
-            raise UsageError(
-                f"The card's name, '{card.name}', is taken or unusable. Choose one with --name{replica}."
-            )
-    agent_cards.keep(workspace.paths, url, seen)
-    path = config_writer.add_remote(
-        workspace, name, url, token_env=token_env, api_key_env=api_key_env, user=user, alone=replace
     )
-    output.result(f"Added {name} to {path}. Capabilities: {', '.join(card.capabilities) or 'none named'}.")
-    if card.lacks_credentials(spec):
-        output.note(f"Warning: {agent_cards.NO_CREDENTIALS}")
-    if name not in workspace.reload().remotes:
+    capabilities = ", ".join(added.capabilities) or "none named"
+    output.result(f"Added {added.name} to {added.path}. Capabilities: {capabilities}.")
+    if added.warning:
+        output.note(f"Warning: {added.warning}")
+    if added.name not in workspace.reload().remotes:
         output.note("It is left out until `podium trust`, as other settings here are not trusted yet.")
 
 

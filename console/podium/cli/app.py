@@ -1,50 +1,55 @@
-"""The command table. Commands import what they need when they run."""
+"""The command table. Only the module of the command that was named is imported."""
+
+from importlib import import_module
 
 import typer
 
-from podium.cli import (
-    cluster,
-    decisions,
-    demo,
-    history,
-    inspect_runs,
-    memory,
-    runs,
-    serve,
-    servers,
-    setup,
-    team,
-)
 from podium.core.errors import UsageError
+from podium.core.text import suggest
 
-app = typer.Typer(
-    name="podium",
-    help="Run a team of agents: see their plan, approve their steps, resume after a crash, "
-    "replay offline.\n\n"
-    "`podium [PROMPT]` opens the console. RUN is an id, a unique prefix, or `last`.",
-    epilog="Exit codes: 0 completed; 1 failed, cancelled or interrupted; 2 bad usage or configuration; "
-    "3 waiting for a person.",
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for group in (runs, demo, decisions, inspect_runs, history, team, memory, serve, servers, cluster, setup):
-    app.add_typer(group.app)
-
+MODULES = {
+    "runs": ("console", "run", "resume"),
+    "demo": ("demo",),
+    "decisions": ("approve", "reject", "answer", "resolve", "cancel", "steer", "retry"),
+    "inspect_runs": ("runs", "show", "events", "save-flow"),
+    "history": ("replay", "export", "import", "fork", "undo", "delete"),
+    "team": ("skills", "flows", "tools", "agents"),
+    "memory": ("memory",),
+    "serve": ("serve",),
+    "servers": ("mcp",),
+    "cluster": ("worker", "workers", "cluster"),
+    "setup": ("trust", "init", "doctor"),
+}
+"""Each module of this package that has a Typer `app`, with the commands in it."""
+COMMANDS = {command: module for module, commands in MODULES.items() for command in commands}
 _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
 
 
-def with_default(arguments: list[str]) -> list[str]:
-    """Whatever does not begin with a command is a prompt for the console."""
-    names = getattr(typer.main.get_command(app), "commands", {})
-    first = arguments[0] if arguments else ""
-    if first in names or first in _OWN_OPTIONS:
-        return arguments
-    if first.isalpha() and first.islower():
-        from podium.core.text import suggest
+def build_app(command: str = "") -> typer.Typer:
+    """The parser for one command, or for all of them if `command` names none."""
+    app = typer.Typer(
+        name="podium",
+        help="Run a team of agents: see their plan, approve their steps, resume after a crash, "
+        "replay offline.\n\n"
+        "`podium [PROMPT]` opens the console. RUN is an id, a unique prefix, or `last`.",
+        epilog="Exit codes: 0 completed; 1 failed, cancelled or interrupted; 2 bad usage or configuration; "
+        "3 waiting for a person.",
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for module in [COMMANDS[command]] if command in COMMANDS else MODULES:
+        app.add_typer(import_module(f"podium.cli.{module}").app)
+    return app
 
-        if hint := suggest(first, names):
+
+def run_command(arguments: list[str]) -> None:
+    """Parse and run a command line. One that does not begin with a command is a prompt for the console."""
+    first = arguments[0] if arguments else ""
+    if arguments and first not in COMMANDS and first not in _OWN_OPTIONS:
+        if first.isalpha() and first.islower() and (hint := suggest(first, COMMANDS)):
             raise UsageError(
                 f"There is no command '{first}'.{hint} To send it as a prompt: podium console {first}"
             )
-    return ["console", *arguments]
+        first, arguments = "console", ["console", *arguments]
+    build_app(first)(args=arguments, prog_name="podium")

@@ -1,25 +1,25 @@
-"""Opening what a command needs, and closing it again."""
+"""Opens what a command needs: the workspace, the journal, a session or the console."""
 
-import getpass
+import functools
 import os
 import re
 import sys
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
 
 from podium.cli import interrupts
-from podium.cli.output import note
+from podium.cli.output import note, notice
 from podium.core.errors import UsageError
 
 if TYPE_CHECKING:
     from podium.client.session import Session
-    from podium.drivers.base import Driver
+    from podium.core.state import State
     from podium.journal.base import Journal
-    from podium.runtime.runtime import Runtime
     from podium.workspace.workspace import Workspace
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -28,6 +28,16 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
 
     interrupts.unwind()
     return asyncio.run(work)
+
+
+def blocking(command: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """Wrap an async command for Typer, which calls only plain functions."""
+
+    @functools.wraps(command)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return wait(command(*args, **kwargs))
+
+    return call
 
 
 def json_option(name: str, text: str | None, example: str) -> Any:
@@ -46,19 +56,11 @@ def stdin_bytes(limit: int) -> bytes:
 
 
 def stdin_text() -> str:
-    """Enough of it for the longest prompt, and for a longer one to be refused."""
+    """Read stdin, up to just past the longest prompt, so that a longer one is refused later."""
     from podium.core.limits import MAX_PROMPT_CHARS
+    from podium_servers.shared.text_encoding import decode
 
-    raw = stdin_bytes(4 * MAX_PROMPT_CHARS + 4)
-    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return raw.decode(encoding, errors="replace").strip()
-
-
-def user() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        return "user"
+    return decode(stdin_bytes(4 * MAX_PROMPT_CHARS + 4)).text.strip()
 
 
 def root() -> str:
@@ -67,7 +69,7 @@ def root() -> str:
 
 
 def workspace(*, quiet: bool = False) -> "Workspace":
-    """Says what was left out, unless `quiet`."""
+    """Load the workspace and start logging. Unless `quiet`, print its warnings."""
     from podium.telemetry.log_file import start_logging
     from podium.workspace.workspace import Workspace
 
@@ -86,7 +88,7 @@ def workspace(*, quiet: bool = False) -> "Workspace":
 
 
 def journal_environment() -> Mapping[str, str]:
-    """Only a .env that may move the journal is worth loading the workspace for, to see if it is trusted."""
+    """The variables that locate the journal. The workspace is loaded only if its .env may set one."""
     dotenv = Path(".env")
     with suppress(OSError):
         if dotenv.is_file():
@@ -99,7 +101,7 @@ def journal_environment() -> Mapping[str, str]:
 
 @asynccontextmanager
 async def journal() -> AsyncIterator["Journal"]:
-    """Reading runs needs no settings, so a broken podium.toml does not stand in the way."""
+    """Open the journal alone. It needs no settings, so it works with a broken podium.toml."""
     from podium.journal.factory import open_journal
     from podium.storage.paths import Paths
 
@@ -110,34 +112,35 @@ async def journal() -> AsyncIterator["Journal"]:
         await opened.close()
 
 
+@blocking
+async def load_run(run: str) -> "State":
+    """The state of a stored run, by its id, a unique prefix or `last`."""
+    from podium.reports import summary
+
+    async with journal() as opened:
+        return await summary.load(opened, await opened.find(root(), run))
+
+
 @asynccontextmanager
-async def session(*, quiet: bool = False) -> AsyncIterator["Session"]:
+async def session(
+    *, quiet: bool = False, runs: bool = True, interactive: bool = False
+) -> AsyncIterator["Session"]:
+    """Open a session whose notices go to stderr. The last two arguments are `Session.connect`'s."""
     from podium.client.session import Session
 
-    async with await Session.connect(workspace(quiet=quiet)) as opened:
-        opened.subscribe(lambda line: note(line) if line else None)
+    async with await Session.connect(workspace(quiet=quiet), interactive=interactive, runs=runs) as opened:
+        opened.subscribe(notice)
         yield opened
 
 
-@asynccontextmanager
-async def driver(*, quiet: bool = False) -> AsyncIterator["Driver"]:
-    from podium.drivers.factory import open_driver
+def open_console(root: Path | None = None, **options: Any) -> NoReturn:
+    """Run the console, and exit with its code."""
+    if not has_terminal():
+        raise UsageError("The console needs a terminal. In a script or a pipe, use: podium run PROMPT")
+    from podium.tui.launch import run_console
 
-    opened = await open_driver(workspace(quiet=quiet))
-    opened.runtime.subscribe(lambda line: note(line) if line else None)
-    try:
-        yield opened
-    finally:
-        await opened.close()
+    sys.exit(run_console(root=root or Path.cwd(), **options))
 
 
-@asynccontextmanager
-async def runtime(*, quiet: bool = False, interactive: bool = False) -> AsyncIterator["Runtime"]:
-    from podium.runtime.runtime import Runtime
-
-    opened = Runtime(workspace(quiet=quiet), interactive=interactive)
-    opened.subscribe(lambda line: note(line) if line else None)
-    try:
-        yield opened
-    finally:
-        await opened.close()
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from podium.cli import bootstrap, output
+from podium.cli import bootstrap, interrupts, output
 from podium.cli.options import Json
 from podium.cli.output import note
 from podium.core.errors import PodiumError, UsageError
 
 if TYPE_CHECKING:
-    from podium.drivers.temporal.dev_cluster import Trial
-    from podium.journal.factory import Cluster
+    from podium.client.cluster import DevCluster
     from podium.workspace.workspace import Workspace
 
 app = typer.Typer()
@@ -53,30 +52,12 @@ def worker(
 @app.command()
 def workers(as_json: Json = False) -> None:
     """List the cluster's workers for this project."""
-    from dataclasses import asdict
+    from podium.client.cluster import list_workers, require_cluster
 
-    from podium.journal.factory import load_extra
-
-    workspace = bootstrap.workspace(quiet=True)
-    found = _cluster(workspace)
-
-    async def show() -> None:
-        await load_extra("podium.journal.postgres.workers", "asyncpg")
-        from podium.journal.postgres.connection import Database
-        from podium.journal.postgres.workers import WorkerTable
-
-        database = await Database.open(found.database)
-        try:
-            cards = await WorkerTable(database, found.project).workers()
-        finally:
-            await database.close()
-        rows = [asdict(card) | {"state": "draining" if card.draining else "up"} for card in cards]
-        empty = f"No worker serves the project '{found.project}'. Start one with: podium worker"
-        output.listing(
-            rows, ("name", "state", "load", "slots", "site", "agents"), as_json=as_json, empty=empty
-        )
-
-    bootstrap.wait(show())
+    found = require_cluster(bootstrap.workspace(quiet=True))
+    rows = bootstrap.wait(list_workers(found))
+    empty = f"No worker serves the project '{found.project}'. Start one with: podium worker"
+    output.listing(rows, ("name", "state", "load", "slots", "site", "agents"), as_json=as_json, empty=empty)
 
 
 @app.command()
@@ -93,13 +74,11 @@ def cluster(
     import os
     import shlex
 
-    from podium.drivers.temporal.dev_cluster import Trial
-    from podium.journal.factory import load_extra
+    from podium.client.cluster import dev_cluster
     from podium.workspace.workspace import Workspace
 
-    bootstrap.wait(load_extra("podium.drivers.temporal.worker", "asyncpg", "temporalio"))
-    paths = bootstrap.workspace().paths
-    trial = Trial(paths.folder("cluster"), programs)
+    loaded = bootstrap.workspace()
+    trial = bootstrap.wait(dev_cluster(loaded, programs))
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
@@ -109,8 +88,8 @@ def cluster(
         output.result(
             "\n".join(f"export {name}={shlex.quote(value)}" for name, value in trial.variables.items())
         )
-        workspace = Workspace(paths, os.environ | trial.variables) if with_worker else None
-        bootstrap.wait(_attend(trial, workspace, slots))
+        workspace = Workspace(loaded.paths, os.environ | trial.variables) if with_worker else None
+        bootstrap.wait(_supervise(trial, workspace, slots))
     except KeyboardInterrupt:
         pass
     finally:
@@ -118,7 +97,7 @@ def cluster(
         trial.stop()
 
 
-async def _attend(trial: "Trial", workspace: "Workspace | None", slots: int) -> None:
+async def _supervise(trial: "DevCluster", workspace: "Workspace | None", slots: int) -> None:
     import asyncio
 
     work = asyncio.ensure_future(_work(workspace, {"slots": slots}) if workspace else asyncio.Event().wait())
@@ -129,46 +108,20 @@ async def _attend(trial: "Trial", workspace: "Workspace | None", slots: int) -> 
     work.result()
 
 
-def _cluster(workspace: "Workspace") -> "Cluster":
-    from podium.journal.factory import VARIABLES, Cluster
-
-    if found := Cluster.find(workspace.root, workspace.env):
-        return found
-    raise UsageError(
-        f"This needs a cluster. Set {', '.join(VARIABLES)}, in your shell or a trusted .env; "
-        "`podium cluster` starts a trial cluster and prints them."
-    )
-
-
 async def _work(workspace: "Workspace", options: dict[str, Any]) -> None:
     import asyncio
 
-    from podium.journal.factory import load_extra
-    from podium.runtime.runtime import Runtime
+    from podium.client.cluster import open_worker
 
-    found = _cluster(workspace)
-    await load_extra("podium.drivers.temporal.worker", "asyncpg", "temporalio")
-    from podium.drivers.temporal.connections import Link
-    from podium.drivers.temporal.worker import Worker, WorkerOptions
+    async with open_worker(workspace, output.notice, **options) as worker:
 
-    link = await Link.open(found, workspace)
-    runtime = Runtime(workspace)
-    runtime.subscribe(lambda line: note(line) if line else None)
-    try:
-        serving = Worker(link, runtime, WorkerOptions(**options))
-        loop, numbers = asyncio.get_running_loop(), [signal.SIGINT, signal.SIGTERM]
-        numbers += [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
-
-        def leave() -> None:
-            if serving.post.draining:
-                serving.activities.stop()
+        def stop() -> None:
+            if worker.identity.draining:
+                worker.activities.stop()
             else:
                 note("Draining: calls under way may end, and no more begin. Signal again to stop them.")
-                serving.drain()
+                worker.drain()
 
-        for number in numbers:
-            loop.add_signal_handler(number, leave)
-        await serving.run()
-    finally:
-        await runtime.close()
-        await link.journal.close()
+        for number in interrupts.stop_signals():
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        await worker.run()

@@ -23,5 +23,5 @@ def runs(incomplete: str) -> list[tuple[str, str]]:
     try:
         return [each for each in bootstrap.wait(read()) if each[0].startswith(incomplete)]
     except (PodiumError, OSError):
-        # A complaint would land in the middle of the line being typed; the command itself makes it.
+        # An error would be printed in the middle of the line being typed. The command reports it later.
         return []

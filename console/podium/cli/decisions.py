@@ -1,6 +1,5 @@
-"""Commands that record a person's decision. A live owner acts on it; otherwise `resume` does."""
+"""Commands that record a person's decision. The process that drives the run acts on it, or `resume` does."""
 
-import json
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -29,23 +28,17 @@ class Scope(StrEnum):
     ALWAYS = "always"
 
 
-def _send(run: str, kind: str, **fields: Any) -> None:
-    from podium.core import commands
-    from podium.core.text import clean_data
+@bootstrap.blocking
+async def _send(run: str, kind: str, **fields: Any) -> None:
+    from podium.client.run import make_command
 
-    command = commands.decode(json.dumps(clean_data({"type": kind, "by": bootstrap.user(), **fields})))
-
-    async def send() -> None:
-        async with bootstrap.driver(quiet=True) as driver:
-            name = await driver.journal.find(bootstrap.root(), run)
-            await driver.send(name, command)
-            status = (await driver.journal.info(name)).status
-            idle = status in ("waiting", "interrupted") and not await driver.journal.driven(name)
-            note(
-                f"Recorded. To go on: podium resume {name}" if idle else f"Recorded. Run {name} is {status}."
-            )
-
-    bootstrap.wait(send())
+    command = make_command(kind, **fields)
+    async with bootstrap.session(quiet=True) as session:
+        name = await session.find(run)
+        await session.send(name, command)
+        status = (await session.journal.info(name)).status
+        idle = status in ("waiting", "interrupted") and not await session.journal.driven(name)
+        note(f"Recorded. To go on: podium resume {name}" if idle else f"Recorded. Run {name} is {status}.")
 
 
 @app.command()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import typer
 
+from podium.cli.bootstrap import has_terminal, open_console
 from podium.cli.output import note
-from podium.cli.runs import open_console
 from podium.core.errors import UsageError
 
 app = typer.Typer()
@@ -49,7 +49,7 @@ def demo() -> None:
 
     from podium.journal.factory import VARIABLES
 
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not has_terminal():
         raise UsageError("The demo opens the console, which needs a terminal. Run it in one.")
     # The demo has nothing to search, so no embedding model should be downloaded for it.
     os.environ["PODIUM_EMBEDDER"] = "none"
@@ -60,6 +60,6 @@ def demo() -> None:
     prepare(folder)
     try:
         open_console(root=folder, flow=FLOW)
-    except typer.Exit:
+    except SystemExit:
         note(f"Its flows and order book are in {shlex.quote(str(folder))}")
         raise

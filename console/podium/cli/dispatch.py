@@ -1,11 +1,11 @@
-"""Choosing a command, and what happens to its errors."""
+"""Runs the command line, and turns its errors into a message and an exit code."""
 
 import io
 import os
 import sys
 
 from podium import __version__
-from podium.cli import bootstrap, output, quick
+from podium.cli import bootstrap, output
 from podium.cli.process_tuning import tune_process
 from podium.core.errors import PodiumError
 
@@ -20,15 +20,15 @@ def dispatch() -> None:
     try:
         _choose(sys.argv[1:])
     except PodiumError as error:
-        output.complain(str(error))
+        output.error(str(error))
         sys.exit(error.exit_code)
     except BrokenPipeError:
-        # The reader, such as `head`, has all that it wants. Python would complain again at exit.
+        # The reader, such as `head`, closed the pipe. Without this, the flush at exit fails too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
-        output.complain(f"{error.strerror or error}{where}. Mend that and try again.")
+        output.error(f"{error.strerror or error}{where}. Fix that and try again.")
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(1)
@@ -37,14 +37,11 @@ def dispatch() -> None:
 
 
 def _choose(arguments: list[str]) -> None:
-    completing = "_PODIUM_COMPLETE" in os.environ
     if arguments == ["--version"]:
         print(f"podium {__version__}")
-    elif arguments in (["runs"], ["runs", "--json"]):
-        bootstrap.wait(quick.list_runs(as_json="--json" in arguments))
-    elif not arguments and not completing:
-        sys.exit(quick.console())
-    else:
-        from podium.cli.app import app, with_default
+    elif arguments or "_PODIUM_COMPLETE" in os.environ:
+        from podium.cli.app import run_command
 
-        app(args=arguments if completing else with_default(arguments), prog_name="podium")
+        run_command(arguments)
+    else:
+        bootstrap.open_console()

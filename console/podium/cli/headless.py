@@ -1,19 +1,19 @@
-"""Driving a run with no console: finish all that can run, then say what waits and how to answer it."""
+"""Drives a run without the console, then prints its answer, or what waits and how to decide it."""
 
 import asyncio
 import signal
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from podium.cli import bootstrap
-from podium.cli.output import complain, note, result, write
+from podium.cli import bootstrap, interrupts
+from podium.cli.output import error, note, result, write
 from podium.cli.progress import Progress
+from podium.client.options import RunOptions
 from podium.client.run import Run
 from podium.client.session import Session
+from podium.client.turn_input import TurnInput
 from podium.core import codec
-from podium.drivers.base import RunOptions, TurnInput
 from podium.journal.run_log import Listener
 from podium.reports import summary
 
@@ -24,17 +24,14 @@ _SIGNALS = {
 }
 
 
-@dataclass(frozen=True)
-class Ask:
-    text: str
-    typed: str
-    """The part of `text` that was not piped in."""
-    agent: str | None
-    flow: str | None
-    input: Any
-
-
-async def drive(run: str | None, ask: Ask | None, options: RunOptions, *, as_json: bool) -> int:
+async def drive(
+    run: str | None,
+    make_turn: Callable[[Session], Awaitable[TurnInput]] | None,
+    options: RunOptions,
+    *,
+    as_json: bool,
+) -> int:
+    """Start a run, add a turn to `run`, or with no turn resume it. Returns the exit code."""
     loop = asyncio.get_running_loop()
     stopped: asyncio.Future[Any] = loop.create_future()
 
@@ -42,35 +39,27 @@ async def drive(run: str | None, ask: Ask | None, options: RunOptions, *, as_jso
         if not stopped.done():
             stopped.set_result(reason)
 
-    for number, reason in _SIGNALS.items():
-        # Under nohup, a hang-up is meant to be ignored.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            loop.add_signal_handler(number, stop, reason)
+    for number in interrupts.stop_signals():
+        loop.add_signal_handler(number, stop, _SIGNALS[number])
     async with bootstrap.session() as session:
-        preparing: asyncio.Future[Any] = asyncio.ensure_future(_turn(session, ask))
+        preparing: asyncio.Future[Any] = asyncio.ensure_future(
+            make_turn(session) if make_turn else asyncio.sleep(0)
+        )
         await asyncio.wait([preparing, stopped], return_when=asyncio.FIRST_COMPLETED)
         if preparing.cancel():
-            complain(f"Nothing ran: {stopped.result()}")
+            error(f"Nothing ran: {stopped.result()}")
             return 1
-        handle, since = await _open(session, run, preparing.result(), options)
-        listener = _printer(stop) if as_json else Progress(handle)
-        await handle.watch(listener, since)
-        settled: asyncio.Future[Any] = asyncio.ensure_future(handle.settled())
+        opened, since = await _open(session, run, preparing.result(), options)
+        listener = _printer(stop) if as_json else Progress(opened)
+        await opened.watch(listener, since)
+        settled: asyncio.Future[Any] = asyncio.ensure_future(opened.settled())
         await asyncio.wait([settled, stopped], return_when=asyncio.FIRST_COMPLETED)
         if settled.cancel():
-            await handle.close(stopped.result())
+            await opened.close(stopped.result())
         else:
             settled.result()
-            await handle.close()
-        return _report(handle, as_json=as_json)
-
-
-async def _turn(session: Session, ask: Ask | None) -> TurnInput | None:
-    if ask is None:
-        return None
-    if ask.flow:
-        return await session.flow(ask.flow, ask.input)
-    return await session.parse(ask.text, agent=ask.agent, typed=ask.typed)
+            await opened.close()
+        return _report(opened, as_json=as_json)
 
 
 async def _open(
@@ -94,10 +83,10 @@ def _printer(stop: Callable[[str], None]) -> Listener:
     return show
 
 
-def _report(handle: Run, *, as_json: bool) -> int:
-    state, status = handle.state, handle.status
-    if handle.log.failure:
-        raise handle.log.failure
+def _report(run: Run, *, as_json: bool) -> int:
+    state, status = run.state, run.status
+    if run.log.failure:
+        raise run.log.failure
     root = state.root
     answer = root.result if root else ""
     merged = root is not None and any(e.kind == "assistant" and e.text == answer for e in state.entries[-20:])
@@ -108,11 +97,11 @@ def _report(handle: Run, *, as_json: bool) -> int:
     if status == "failed":
         unfinished = (task for task in summary.steps(state) if merged and task.end in ("failed", "cancelled"))
         failures = [f"\n  {task.step}: {task.result or task.end}" for task in unfinished]
-        complain(
+        error(
             f"The run failed. {'Not every step was completed.' if merged else answer}{''.join(failures[-5:])}"
         )
     elif status == "interrupted":
-        complain(f"Interrupted: {state.interrupted}")
+        error(f"Interrupted: {state.interrupted}")
     onward = f" To go on: podium resume {state.id}" if status in ("waiting", "interrupted") else ""
     verb = "is " if status in ("waiting", "running") else ""
     note(f"Run {state.id} {verb}{status}: {summary.spend_line(state)}.{onward}")

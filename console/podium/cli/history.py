@@ -1,4 +1,4 @@
-"""Commands that look back at a run, or go back in it."""
+"""Commands that replay, export, import, fork, undo and delete a run."""
 
 import sys
 from enum import StrEnum
@@ -10,7 +10,7 @@ import typer
 from podium.cli import bootstrap, interrupts, output
 from podium.cli.options import Run
 from podium.core.errors import UsageError
-from podium.core.text import counted
+from podium.core.text import clean, counted
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def replay(
     at: Annotated[int | None, typer.Option(metavar="SEQ", min=1, help="Open at this event.")] = None,
 ) -> None:
     """Step through a run in the console. Needs no model, key or network."""
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not bootstrap.has_terminal():
         raise UsageError(f"Replay needs a terminal. In a script or a pipe, use: podium show {run}")
     from podium.tui.history import launch
 
@@ -43,18 +43,16 @@ def export(
     format: Annotated[Format, typer.Option(help="`json` is what `import` reads.")] = Format.MD,
 ) -> None:
     """Print a run as Markdown, as one HTML page, or as JSON."""
-    from podium.reports import markdown, page, portable, summary
+    from podium.reports import markdown, page, portable
 
-    async def render() -> str:
+    async def as_json() -> str:
         async with bootstrap.journal() as journal:
-            name = await journal.find(bootstrap.root(), run)
-            if format is Format.JSON:
-                return await portable.export(journal, name)
-            state = await summary.load(journal, name)
-        return markdown.render(state) if format is Format.MD else page.render(state)
+            return await portable.export(journal, await journal.find(bootstrap.root(), run))
 
+    render = markdown.render if format is Format.MD else page.render
+    text = bootstrap.wait(as_json()) if format is Format.JSON else render(bootstrap.load_run(run))
     # A file's encoding must not depend on the locale.
-    sys.stdout.buffer.write(bootstrap.wait(render()).encode())
+    sys.stdout.buffer.write(text.encode())
     sys.stdout.flush()
 
 
@@ -62,7 +60,7 @@ def export(
 def import_(
     file: Annotated[Path, typer.Argument(help="From `export --format json`; `-` reads stdin.")],
 ) -> None:
-    """Take in an exported run, for viewing only, and print its id."""
+    """Import an exported run, for viewing only, and print its id."""
     from podium.reports import portable
 
     try:
@@ -86,7 +84,8 @@ def import_(
 
 
 @app.command()
-def fork(
+@bootstrap.blocking
+async def fork(
     run: Run,
     at: Annotated[
         int | None, typer.Option(metavar="SEQ", help="The last event to keep. By default, all are kept.")
@@ -95,28 +94,25 @@ def fork(
     model: Annotated[str | None, typer.Option(help="Go on with this model instead.")] = None,
 ) -> None:
     """Copy a run up to an event, to go on differently from there, and print the new id."""
-    from podium.client import fork as forks
-    from podium.core.text import clean
-    from podium.reports import summary
+    from podium.client.fork import changed_files
+    from podium.client.fork import fork as fork_run
 
-    async def copy() -> None:
-        async with bootstrap.driver(quiet=True) as driver:
-            source = await driver.journal.find(bootstrap.root(), run)
-            name = await forks.fork(driver, source, at, message=message, model=model and clean(model))
-            status = (await driver.journal.info(name)).status
-            calls = (await summary.load(driver.journal, source)).calls.values()
-        output.result(name)
-        onward = {"waiting": f"podium show {name}", "interrupted": f"podium resume {name}"}
-        command = onward.get(status, f"podium run --continue {name} PROMPT")
-        output.note(f"The fork is {status}. To go on: {command}")
-        if at is not None and any(c.finish and c.finish.snapshot and c.finish.seq > at for c in calls):
-            output.note(f"Files are as they are now. To put them back too: podium undo {source} --at {at}")
-
-    bootstrap.wait(copy())
+    async with bootstrap.session(quiet=True) as session:
+        source = await session.find(run)
+        name = await fork_run(session, source, at, message=message, model=model and clean(model))
+        status = (await session.journal.info(name)).status
+        later = [] if at is None else await session.journal.read(source, at)
+    output.result(name)
+    onward = {"waiting": f"podium show {name}", "interrupted": f"podium resume {name}"}
+    command = onward.get(status, f"podium run --continue {name} PROMPT")
+    output.note(f"The fork is {status}. To go on: {command}")
+    if changed_files(later):
+        output.note(f"Files are as they are now. To put them back too: podium undo {source} --at {at}")
 
 
 @app.command()
-def undo(
+@bootstrap.blocking
+async def undo(
     run: Run,
     at: Annotated[int, typer.Option(metavar="SEQ", help="Go back to this event, not to the start.")] = 0,
     yes: Annotated[
@@ -124,49 +120,42 @@ def undo(
     ] = False,
 ) -> None:
     """Put the workspace's files back as they were before a run. Prints the diff first."""
+    from podium.client.run import current_user
     from podium.client.undo import Past
 
-    async def restore() -> int:
-        async with bootstrap.driver(quiet=True) as driver:
-            past = await Past.read(driver, await driver.journal.find(bootstrap.root(), run))
-            proposed = await past.undo(at)
-            plan = proposed.plan
-            if plan.changes:
-                output.result(plan.diff().removesuffix("\n"))
-            for line in proposed.lasting:
-                output.note(f"Cannot undo: {line}")
-            if plan.conflicts:
-                edits = "".join(f"\n  {conflict}" for conflict in plan.conflicts)
-                raise UsageError(
-                    f"Undo would overwrite your own edits, so nothing was changed:{edits}\n"
-                    "Save those edits elsewhere and revert them, or go back to a later point with --at."
-                )
-            if not plan.changes:
-                output.note("No file needs restoring.")
-            elif not yes:
-                output.note(
-                    f"Nothing was changed. To restore {counted(len(plan.changes), 'file')}, add --yes."
-                )
-                return WAITING
-            else:
-                kept = await past.restore(proposed, bootstrap.user())
-                output.note(f"Restored {counted(len(plan.changes), 'file')}.")
-                if kept:
-                    output.note(f"What that deleted or overwrote is kept in {kept}")
-            return 0
-
-    raise typer.Exit(bootstrap.wait(restore()))
+    async with bootstrap.session(quiet=True) as session:
+        past = await Past.read(session, await session.find(run))
+        proposed = await past.undo(at)
+        plan, files = proposed.plan, counted(len(proposed.plan.changes), "file")
+        if plan.changes:
+            output.result(plan.diff().removesuffix("\n"))
+        for line in proposed.lasting:
+            output.note(f"Cannot undo: {line}")
+        if plan.conflicts:
+            edits = "".join(f"\n  {conflict}" for conflict in plan.conflicts)
+            raise UsageError(
+                f"Undo would overwrite your own edits, so nothing was changed:{edits}\n"
+                "Save those edits elsewhere and revert them, or go back to a later point with --at."
+            )
+        if not plan.changes:
+            output.note("No file needs restoring.")
+        elif not yes:
+            output.note(f"Nothing was changed. To restore {files}, add --yes.")
+            raise typer.Exit(WAITING)
+        else:
+            kept = await past.restore(proposed, current_user())
+            output.note(f"Restored {files}.")
+            if kept:
+                output.note(f"What that deleted or overwrote is kept in {kept}")
 
 
 @app.command()
-def delete(run: Run) -> None:
+@bootstrap.blocking
+async def delete(run: Run) -> None:
     """Erase a run for good, with its blobs, file snapshots and memories."""
-    from podium.client import delete as archive
+    from podium.client.delete import delete as delete_run
 
-    async def erase() -> None:
-        async with bootstrap.driver(quiet=True) as driver:
-            name = await driver.journal.find(bootstrap.root(), run)
-            memories = await archive.delete(driver, name)
-        output.note(f"Deleted run {name}" + (f", and {memories} of its memories." if memories else "."))
-
-    bootstrap.wait(erase())
+    async with bootstrap.session(quiet=True) as session:
+        name = await session.find(run)
+        memories = await delete_run(session, name)
+    output.note(f"Deleted run {name}" + (f", and {memories} of its memories." if memories else "."))

@@ -1,25 +1,38 @@
 """Commands that read the journal."""
 
+import time
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from podium.cli import bootstrap, output, quick
+from podium.cli import bootstrap, output
 from podium.cli.options import Json, Run
+from podium.core.text import clean
 
 app = typer.Typer()
 
 
 @app.command()
-def runs(
+@bootstrap.blocking
+async def runs(
     search: Annotated[str, typer.Option(help="Only runs that mention every word of this.")] = "",
-    limit: Annotated[
-        int, typer.Option(min=0, help="At most this many, newest first; 0 for all.")
-    ] = quick.NEWEST,
+    limit: Annotated[int, typer.Option(min=0, help="At most this many, newest first; 0 for all.")] = 100,
     as_json: Json = False,
 ) -> None:
     """List this workspace's runs."""
-    bootstrap.wait(quick.list_runs(search, limit, as_json=as_json))
+    async with bootstrap.journal() as journal:
+        found = await journal.runs(bootstrap.root(), search=clean(search), limit=limit and limit + 1)
+    items = [asdict(info) for info in found[: limit or None]]
+    for item in () if as_json else items:
+        item["started"] = time.strftime("%Y-%m-%d %H:%M", time.localtime(item["started"]))
+        item["cost"] = None if item["cost"] is None else f"${item['cost']:.4f}"
+    empty = "No run mentions that." if search else "No runs yet. Start one with: podium run PROMPT"
+    output.listing(
+        items, ("id", "status", "started", "tokens", "cost", "title"), as_json=as_json, empty=empty
+    )
+    if len(found) > len(items):
+        output.note(f"These are the newest {limit}. Add --limit 0 for all.")
 
 
 @app.command()
@@ -27,43 +40,30 @@ def show(run: Run, as_json: Json = False) -> None:
     """Summarise a run: its steps, calls, spend, answer, and what waits."""
     from podium.reports import summary
 
-    async def read() -> None:
-        async with bootstrap.journal() as journal:
-            state = await summary.load(journal, await journal.find(bootstrap.root(), run))
-        if as_json:
-            output.data(summary.as_data(state))
-        else:
-            output.result(summary.as_text(state))
-
-    bootstrap.wait(read())
+    state = bootstrap.load_run(run)
+    if as_json:
+        output.data(summary.as_data(state))
+    else:
+        output.result(summary.as_text(state))
 
 
 @app.command()
-def events(run: Run, as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
+@bootstrap.blocking
+async def events(run: Run, as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
     """Print a run's events as JSON Lines."""
     from podium.core import codec
 
-    async def read() -> None:
-        async with bootstrap.journal() as journal:
-            rows = await journal.read(await journal.find(bootstrap.root(), run))
-        for event in [codec.decode(line) for _, line in rows]:
-            print(codec.public(event))
-
-    bootstrap.wait(read())
+    async with bootstrap.journal() as journal:
+        rows = await journal.read(await journal.find(bootstrap.root(), run))
+    for event in [codec.decode(line) for _, line in rows]:
+        print(codec.public(event))
 
 
 @app.command("save-flow")
 def save_flow(run: Run, name: Annotated[str, typer.Argument(help="The flow's name.")]) -> None:
     """Save a run's plan as a flow in .podium/flows."""
     from podium.client.turn_input import plan_as_flow
-    from podium.reports import summary
     from podium.workspace import config_writer
 
-    async def save() -> None:
-        async with bootstrap.journal() as journal:
-            state = await summary.load(journal, await journal.find(bootstrap.root(), run))
-        output.result(
-            str(config_writer.save_flow(bootstrap.workspace(quiet=True), plan_as_flow(state, name)))
-        )
-
-    bootstrap.wait(save())
+    flow = plan_as_flow(bootstrap.load_run(run), name)
+    output.result(str(config_writer.save_flow(bootstrap.workspace(quiet=True), flow)))

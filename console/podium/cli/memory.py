@@ -11,8 +11,8 @@ from podium.cli.options import Json
 from podium.core.text import clean, counted
 
 if TYPE_CHECKING:
-    from podium.memory.items import Item, Progress
-    from podium.memory.service import Memory
+    from podium.client.memory import Item, Memory, Progress
+    from podium.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -24,18 +24,12 @@ Id = Annotated[str, typer.Argument(help="A memory's id, or a unique prefix.")]
 _SKIPS_SHOWN = 20
 
 
-def _using(work: Callable[["Memory"], Awaitable[T]]) -> T:
-    from podium.memory.postgres import open_memory
+@bootstrap.blocking
+async def _using(work: Callable[["Memory"], Awaitable[T]], workspace: "Workspace | None" = None) -> T:
+    from podium.client.memory import standalone
 
-    async def use() -> T:
-        workspace = bootstrap.workspace(quiet=True)
-        memory = open_memory(workspace, output.note, workspace.secrets)
-        try:
-            return await work(memory)
-        finally:
-            await memory.close()
-
-    return bootstrap.wait(use())
+    async with standalone(workspace or bootstrap.workspace(quiet=True), output.note) as memory:
+        return await work(memory)
 
 
 def _show(items: Iterable["Item"], as_json: bool, empty: str) -> None:
@@ -95,13 +89,11 @@ def edit(id: Id, text: str) -> None:
 @group.command()
 def forget(id: Id) -> None:
     """Erase a memory, also from the runs that recalled it."""
+    from podium.client.memory import forget as forget_memory
 
     async def erase(memory: "Memory") -> None:
         async with bootstrap.journal() as journal:
-            # The journal goes first: were we stopped in between, the command could still be given again.
-            await journal.erase_blobs((await memory.get(id)).hashes)
-            item = await memory.forget(id)
-            await journal.erase_blobs(item.hashes)
+            item = await forget_memory(memory, journal, id)
         output.note(f"Forgot {item.id}.")
         if item.run:
             output.note(
@@ -114,8 +106,9 @@ def forget(id: Id) -> None:
 @group.command()
 def index(path: str) -> None:
     """Index a file or folder of documents. Only what changed is read again."""
-    deny = bootstrap.workspace(quiet=True).settings.permissions.deny
-    report = _using(lambda memory: memory.index(path, _progress(), deny))
+    workspace = bootstrap.workspace(quiet=True)
+    deny = workspace.settings.permissions.deny
+    report = _using(lambda memory: memory.index(path, _progress(), deny), workspace)
     for name, why in list(report.reasons.items())[:_SKIPS_SHOWN]:
         output.note(f"Skipped {name}: {why}.")
     if report.skipped > _SKIPS_SHOWN:

@@ -12,7 +12,7 @@ from podium.core.text import inert, one_line
 
 
 def write(text: str, stream: TextIO | None) -> None:
-    """The stream is None if the process was started without it."""
+    """Write and flush. The stream is None if the process was started without it."""
     if stream is None:
         return
     try:
@@ -30,12 +30,18 @@ def result(text: str) -> None:
 
 
 def note(text: str) -> None:
-    # A closed terminal must not stop a run from being put away.
+    # A closed terminal must not stop a run from being closed cleanly.
     with suppress(OSError):
         write(f"{inert(text)}\n", sys.stderr)
 
 
-def complain(text: str) -> None:
+def notice(line: str | None) -> None:
+    """A listener for a session's notices."""
+    if line:
+        note(line)
+
+
+def error(text: str) -> None:
     note(f"podium: {text}")
 
 
@@ -44,7 +50,7 @@ def data(value: Any) -> None:
 
 
 def listing(items: Sequence[Mapping[str, Any]], columns: Iterable[str], *, as_json: bool, empty: str) -> None:
-    """An array of objects, or a table of some of their keys."""
+    """Print the items as JSON, or as a table of `columns`."""
     if as_json:
         data(items)
     elif not items:
@@ -60,7 +66,7 @@ def listing(items: Sequence[Mapping[str, Any]], columns: Iterable[str], *, as_js
 
 
 def _width(text: str) -> int:
-    """In terminal cells: two for a Chinese character, none for a combining accent."""
+    """The width in terminal cells: two for a Chinese character, none for a combining accent."""
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

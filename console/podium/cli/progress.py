@@ -14,7 +14,13 @@ from podium.core.text import one_line
 from podium.reports import summary
 
 _STATUS_SECONDS = 2.0
-_COUNTDOWN = re.compile(r" in \d+ s\.$")
+_LAST_NUMBER = re.compile(r"(\d{1,9})\D*$")
+
+
+def _counts_down(before: str, after: str) -> bool:
+    """Whether two lines are the same but for their last number, which fell."""
+    old, new = _LAST_NUMBER.search(before), _LAST_NUMBER.search(after)
+    return bool(old and new and before[: old.start()] == after[: new.start()] and int(new[1]) < int(old[1]))
 
 
 def _draw(line: str) -> None:
@@ -23,8 +29,8 @@ def _draw(line: str) -> None:
 
 
 class Progress:
-    def __init__(self, handle: Run) -> None:
-        self._handle = handle
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._statuses: dict[str, tuple[str, float]] = {}
         self._drawn = False
 
@@ -32,26 +38,23 @@ class Progress:
         for line in filter(None, map(self._line, events)):
             self._erase()
             note(line)
-        for task, preview in self._handle.previews.items():
+        for task, preview in self._run.previews.items():
             shown, when = self._statuses.get(task, ("", -_STATUS_SECONDS))
             if preview.status and preview.status != shown:
                 self._status(task, preview.status, shown, when)
-        if not any(preview.status for preview in self._handle.previews.values()):
+        if not any(preview.status for preview in self._run.previews.values()):
             self._erase()
 
     def _status(self, task: str, line: str, shown: str, last: float) -> None:
-        """A terminal gets a progress bar or a countdown redrawn in place; a log gets a line now and then."""
-        ticking = "%" in line or _COUNTDOWN.search(line)
-        if ticking and sys.stderr and sys.stderr.isatty():
+        """A terminal redraws numbers in place. A log gets a countdown once, a percentage at times."""
+        if _LAST_NUMBER.search(line) and sys.stderr and sys.stderr.isatty():
             _draw(one_line(line, 79))
             self._drawn = True
-        elif _COUNTDOWN.sub("", line) == _COUNTDOWN.sub("", shown):
+        elif _counts_down(shown, line) or ("%" in line and time.monotonic() - last < _STATUS_SECONDS):
             return
-        elif "%" not in line or time.monotonic() - last >= _STATUS_SECONDS:
+        else:
             self._erase()
             note(f"  {line}")
-        else:
-            return
         self._statuses[task] = (line, time.monotonic())
 
     def _erase(self) -> None:
@@ -60,7 +63,7 @@ class Progress:
             _draw("")
 
     def _line(self, event: ev.Event) -> str | None:
-        state = self._handle.state
+        state = self._run.state
         match event:
             case ev.TaskStarted() if (task := state.tasks[event.task]).parent and task.started == event.time:
                 return f"▸ {task.step} ({task.doer}{', remote' if event.remote else ''})"

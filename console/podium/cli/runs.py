@@ -1,13 +1,17 @@
 """Commands that start or carry on a run."""
 
-import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from podium.cli import bootstrap, quick
+from podium.cli import bootstrap
 from podium.cli.options import Run
 from podium.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from podium.client.options import RunOptions
+    from podium.client.session import Session
+    from podium.client.turn_input import TurnInput
 
 app = typer.Typer()
 
@@ -15,7 +19,8 @@ Model = Annotated[str | None, typer.Option(help="A litellm model name, an alias,
 Yes = Annotated[
     bool,
     typer.Option(
-        "--yes", help="Approve tool calls and checkpoints. Never a denied call, limit, question or doubt."
+        "--yes",
+        help="Approve tool calls and checkpoints. Never a denied call, limit, question or unknown outcome.",
     ),
 ]
 Events = Annotated[bool, typer.Option("--json", help="Print events as JSON Lines in place of the answer.")]
@@ -25,19 +30,13 @@ Cost = Annotated[float | None, typer.Option(min=0, help="Limit on the run's cost
 Seconds = Annotated[float | None, typer.Option(min=0, help="Limit on the run's working time.")]
 
 
-def _limits(
-    calls: int | None, tokens: int | None, cost: float | None, seconds: float | None
-) -> dict[str, float]:
-    given = {"calls": calls, "tokens": tokens, "cost": cost, "seconds": seconds}
-    limits = {name: value for name, value in given.items() if value is not None}
-    for name, value in limits.items():
-        if value > sys.float_info.max:
-            raise UsageError(f"--max-{name} is too large. Give a smaller number.")
-    return limits
+def _options(model: str | None, yes: bool, *limits: float | None) -> "RunOptions":
+    """`limits` are the values of --max-calls, --max-tokens, --max-cost and --max-seconds."""
+    from podium.client.options import run_options
 
-
-def open_console(**options: Any) -> None:
-    raise typer.Exit(quick.console(**options))
+    names = ("max_calls", "max_tokens", "max_cost", "max_seconds")
+    given: Any = {"model": model, "yes": yes, **dict(zip(names, limits, strict=True))}
+    return run_options(given)
 
 
 @app.command()
@@ -50,8 +49,8 @@ def console(
     max_seconds: Seconds = None,
 ) -> None:
     """Open the console. This is what `podium` alone does."""
-    limits = _limits(max_calls, max_tokens, max_cost, max_seconds)
-    open_console(prompt=" ".join(prompt) if prompt else None, model=model, limits=limits)
+    limits = _options(model, False, max_calls, max_tokens, max_cost, max_seconds).limits
+    bootstrap.open_console(prompt=" ".join(prompt) if prompt else None, model=model, limits=limits)
 
 
 @app.command()
@@ -80,14 +79,16 @@ def run(
         raise UsageError(
             "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
         )
+    options = _options(model, yes, max_calls, max_tokens, max_cost, max_seconds)
     text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
+    typed = " ".join(word for word in prompt or () if word != "-")
     given = bootstrap.json_option("--input", input_, '{"order": 7}')
     from podium.cli import headless
-    from podium.drivers.base import RunOptions
 
-    options = RunOptions(model, _limits(max_calls, max_tokens, max_cost, max_seconds), yes)
-    ask = headless.Ask(text, " ".join(word for word in prompt or () if word != "-"), agent, flow, given)
-    raise typer.Exit(bootstrap.wait(headless.drive(continue_, ask, options, as_json=as_json)))
+    async def make_turn(session: "Session") -> "TurnInput":
+        return await (session.flow(flow, given) if flow else session.parse(text, agent=agent, typed=typed))
+
+    raise typer.Exit(bootstrap.wait(headless.drive(continue_, make_turn, options, as_json=as_json)))
 
 
 @app.command()
@@ -102,13 +103,10 @@ def resume(
     max_cost: Cost = None,
     max_seconds: Seconds = None,
 ) -> None:
-    """Drive a waiting or interrupted run on."""
-    limits = _limits(max_calls, max_tokens, max_cost, max_seconds)
+    """Continue a waiting or interrupted run."""
+    options = _options(model, yes, max_calls, max_tokens, max_cost, max_seconds)
     if console:
-        open_console(run=run, model=model, limits=limits, assume_yes=yes)
+        bootstrap.open_console(run=run, model=model, limits=options.limits, assume_yes=yes)
     from podium.cli import headless
-    from podium.drivers.base import RunOptions
 
-    raise typer.Exit(
-        bootstrap.wait(headless.drive(run, None, RunOptions(model, limits, yes), as_json=as_json))
-    )
+    raise typer.Exit(bootstrap.wait(headless.drive(run, None, options, as_json=as_json)))

@@ -1,25 +1,20 @@
 """`podium serve`: the team, or one agent, as an A2A server."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from podium.cli import bootstrap
+from podium.cli import bootstrap, interrupts
 from podium.cli.output import note
 from podium.cli.runs import Model, Yes
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from podium.serve.a2a.config import ServeConfig
-    from podium.workspace.workspace import Workspace
 
 app = typer.Typer()
 
 
 @app.command()
-def serve(
+@bootstrap.blocking
+async def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")],
     agent: Annotated[str | None, typer.Option(help="Serve one agent in place of the team.")] = None,
     host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
@@ -48,10 +43,18 @@ def serve(
     yes: Yes = False,
 ) -> None:
     """Serve the team, or one agent, over A2A."""
+    import asyncio
+
+    from podium.client.model_check import NO_MODEL
+    from podium.core.events import Turn
     from podium.serve.a2a.config import ServeConfig, read_tokens
 
-    def configure(workspace: "Workspace") -> ServeConfig:
-        return ServeConfig(
+    stopped = asyncio.Event()
+    for number in interrupts.stop_signals():
+        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    async with bootstrap.session() as session:
+        workspace = session.workspace
+        config = ServeConfig(
             name=name if name is not None else agent or workspace.root.name or "podium",
             agent=agent,
             host=host.strip("[]"),
@@ -67,32 +70,16 @@ def serve(
             max_bytes=max_body << 20,
             max_open=max_open,
         )
-
-    bootstrap.wait(_serve(configure))
-
-
-async def _serve(configure: "Callable[[Workspace], ServeConfig]") -> None:
-    import asyncio
-    import signal
-
-    stopped = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # Under nohup, a hang-up is meant to be ignored.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    async with bootstrap.driver() as driver:
-        config = configure(driver.runtime.workspace)
-        from podium.agent.task_context import NO_MODEL
         from podium.serve.a2a.server import serving
 
-        async with serving(driver, config) as server:
-            if driver.runs_here and not (config.model or driver.runtime.workspace.model):
+        async with serving(session, config) as server:
+            if session.lacks_model(Turn(agent=agent), model):
                 note(f"Warning: {NO_MODEL}")
             callers = ", ".join(config.tokens) or "any program on this machine"
             deciders = (
                 "--yes" if config.assume_yes else ", ".join([*sorted(config.approvers), "podium approve"])
             )
             note(f"Serving '{config.name}' at {server.url}")
-            note(f"Callers: {callers}. Approvals: {deciders}. Unfinished runs taken up: {server.recovered}.")
+            note(f"Callers: {callers}. Approvals: {deciders}. Unfinished runs resumed: {server.recovered}.")
             await stopped.wait()
     note("Stopped. Unfinished tasks carry on when this server starts again.")

@@ -1,6 +1,7 @@
 """The `mcp` commands."""
 
 import re
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -41,7 +42,7 @@ def add(
     """Add a server to Podium's own file. Other tools' files are never changed."""
     from podium.workspace.config_writer import add_server
 
-    # Unknown options are let through for the command's sake, so another client's would become the command.
+    # Unknown options pass through to the server's command, so a mistyped one would be taken for it.
     stray = [word for word in target if word.startswith("-")]
     if stray and target[0].startswith(("-", "http://", "https://")):
         raise UsageError(
@@ -64,20 +65,19 @@ def add(
 
 
 @group.command("list")
-def list_(as_json: Json = False) -> None:
+@bootstrap.blocking
+async def list_(as_json: Json = False) -> None:
     """List the servers, without starting them. `podium doctor` tries each."""
+    from podium.client.servers import Servers
 
-    async def show() -> None:
-        async with bootstrap.runtime() as runtime:
-            keys = ("name", "state", "transport", "source", "detail", "tools")
-            items = [{key: getattr(status, key) for key in keys} for status in runtime.hub.statuses()]
-        for item in () if as_json else items:
-            item["tools"] = len(item["tools"])
-        output.listing(
-            items, ("name", "state", "transport", "tools", "source", "detail"), as_json=as_json, empty="None."
-        )
-
-    bootstrap.wait(show())
+    async with bootstrap.session(runs=False) as session:
+        keys = ("name", "state", "transport", "source", "detail", "tools")
+        items = [{key: getattr(status, key) for key in keys} for status in Servers(session).statuses()]
+    for item in () if as_json else items:
+        item["tools"] = len(item["tools"])
+    output.listing(
+        items, ("name", "state", "transport", "tools", "source", "detail"), as_json=as_json, empty="None."
+    )
 
 
 @group.command()
@@ -92,27 +92,24 @@ def remove(name: str, user: User = False) -> None:
 
 
 @group.command()
-def login(name: str) -> None:
+@bootstrap.blocking
+async def login(name: str) -> None:
     """Sign in to a server that uses OAuth."""
-    import sys
+    from podium.client.servers import Servers
 
-    async def sign_in() -> None:
-        async with bootstrap.runtime(interactive=sys.stdin.isatty()) as runtime:
-            status = await runtime.hub.sign_in(name, lambda url: output.note(f"To sign in, open: {url}"))
-        if status.state != "ready":
-            raise PodiumError(f"The server '{name}' is {status.state}. {status.detail}")
-        output.note(f"Signed in to '{name}', which has {counted(len(status.tools), 'tool')}.")
-
-    bootstrap.wait(sign_in())
+    async with bootstrap.session(runs=False, interactive=sys.stdin.isatty()) as session:
+        status = await Servers(session).sign_in(name, lambda url: output.note(f"To sign in, open: {url}"))
+    if status.state != "ready":
+        raise PodiumError(f"The server '{name}' is {status.state}. {status.detail}")
+    output.note(f"Signed in to '{name}', which has {counted(len(status.tools), 'tool')}.")
 
 
 @group.command()
-def logout(name: str) -> None:
+@bootstrap.blocking
+async def logout(name: str) -> None:
     """Forget a server's OAuth tokens."""
+    from podium.client.servers import Servers
 
-    async def sign_out() -> None:
-        async with bootstrap.runtime(quiet=True) as runtime:
-            await runtime.hub.sign_out(name)
-        output.note(f"Signed out of '{name}'.")
-
-    bootstrap.wait(sign_out())
+    async with bootstrap.session(quiet=True, runs=False) as session:
+        await Servers(session).sign_out(name)
+    output.note(f"Signed out of '{name}'.")

@@ -38,19 +38,17 @@ def init() -> None:
 
 
 @app.command()
-def doctor(as_json: Json = False) -> None:
-    """Check the model, servers, sandbox, memory and files, and say how to mend each fault."""
+@bootstrap.blocking
+async def doctor(as_json: Json = False) -> None:
+    """Check the model, servers, sandbox, memory and files, and say how to fix each fault."""
     from dataclasses import asdict
 
     from podium.client.diagnostics import examine
 
-    async def check() -> int:
-        async with bootstrap.runtime(quiet=True) as runtime:
-            findings = await examine(runtime)
-        if as_json:
-            output.data([asdict(finding) for finding in findings])
-        else:
-            output.result("\n".join(f"{each.status:<8}{each.name}: {each.detail}" for each in findings))
-        return int(any(finding.status == "fault" for finding in findings))
-
-    raise typer.Exit(bootstrap.wait(check()))
+    async with bootstrap.session(quiet=True, runs=False) as session:
+        findings = await examine(session)
+    if as_json:
+        output.data([asdict(finding) for finding in findings])
+    else:
+        output.result("\n".join(f"{each.status:<8}{each.name}: {each.detail}" for each in findings))
+    raise typer.Exit(int(any(finding.status == "fault" for finding in findings)))

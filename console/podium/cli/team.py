@@ -6,6 +6,7 @@ import typer
 
 from podium.cli import agents, bootstrap, output
 from podium.cli.options import Json
+from podium.core.text import clean
 
 app = typer.Typer()
 app.add_typer(agents.app, name="agents")
@@ -36,41 +37,28 @@ def flows(as_json: Json = False) -> None:
 
 
 @app.command()
-def tools(
+@bootstrap.blocking
+async def tools(
     message: Annotated[
         str | None, typer.Option("--for", metavar="TEXT", help="The ten best for this.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """List the MCP tools."""
-    from podium.core.text import clean
+    from podium.client.servers import Servers
 
-    async def show() -> None:
-        async with bootstrap.runtime() as runtime:
-            hub = runtime.hub
-            hub.start()
-            await hub.discover(_DISCOVERY_SECONDS)
-            for server in hub.statuses():
-                if server.state in ("failed", "starting", "needs sign-in"):
-                    why = server.detail or "It has not answered yet, so its tools may be missing."
-                    output.note(f"Warning: the server '{server.name}' is not ready. {why}")
-            chosen = dict.fromkeys(hub.tools, "")
-            if message is not None:
-                found = await runtime.catalogue.search(
-                    runtime.inventory.entries, clean(message), {"tool": 10}, rank=True
-                )
-                chosen = {hit.entry.name: hit.why for hit in found["tool"]}
-            items = [
-                {
-                    "name": name,
-                    "server": tool.server,
-                    "description": tool.description,
-                    "parameters": tool.schema,
-                }
-                | ({} if message is None else {"why": why})
-                for name, why in chosen.items()
-                if (tool := hub.tools.get(name))
-            ]
-        output.listing(items, ("name", "description"), as_json=as_json, empty="No tool fits that.")
-
-    bootstrap.wait(show())
+    async with bootstrap.session(runs=False) as session:
+        servers = Servers(session)
+        await servers.discover(_DISCOVERY_SECONDS)
+        for server in servers.statuses():
+            if server.state in ("failed", "starting", "needs sign-in"):
+                why = server.detail or "It has not answered yet, so its tools may be missing."
+                output.note(f"Warning: the server '{server.name}' is not ready. {why}")
+        best = None if message is None else await servers.best_tools(clean(message), 10)
+        items = [
+            {"name": name, "server": tool.server, "description": tool.description, "parameters": tool.schema}
+            | ({"why": best[name]} if best else {})
+            for name in (servers.tools if best is None else best)
+            if (tool := servers.tools.get(name))
+        ]
+    output.listing(items, ("name", "description"), as_json=as_json, empty="No tool fits that.")

@@ -101,11 +101,11 @@ class Conversation:
 
     async def past(self, run: str) -> Past:
         """The points that a run can go back to."""
-        return await Past.read(self.session.driver, run)
+        return await Past.read(self.session, run)
 
     async def fork(self, run: str, at: int, **changes: str) -> str:
         """Copy a run up to event `at`, with another `message` or `model`. Returns the copy's id."""
-        return await fork(self.session.driver, run, at, **changes)
+        return await fork(self.session, run, at, **changes)
 
     async def set_model(self, name: str) -> None:
         """Use this model for the open run and for later ones."""

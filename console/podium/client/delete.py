@@ -1,21 +1,21 @@
-"""Deleting a run, with all that is kept on its account."""
+"""Deletes a run, with its memories, snapshots and received files."""
 
 import asyncio
 import shutil
 
+from podium.client.session import Session
 from podium.core.errors import UsageError
-from podium.drivers.base import Driver
 from podium.drivers.local import LocalDriver
 
 
-async def delete(driver: Driver, run: str) -> int:
-    """Returns how many memories went with it. The run goes last, so a delete cut short can be repeated."""
-    journal, runtime = driver.journal, driver.runtime
+async def delete(session: Session, run: str) -> int:
+    """Returns how many memories were erased. The run goes last, so an interrupted delete can be repeated."""
+    driver, journal, runtime = session.driver, session.journal, session.runtime
     info = await journal.info(run)
     # Holding the lock keeps another process from resuming the run meanwhile.
     store = driver.store if isinstance(driver, LocalDriver) else None
-    at_work = info.status == "running" and await journal.driven(run)
-    if at_work or (store and not await store.acquire(run)):
+    working = info.status == "running" and await journal.driven(run)
+    if working or (store and not await store.acquire(run)):
         raise UsageError(f"Run {run} is being driven. Close or cancel it, then delete it.")
     try:
         forgotten = await runtime.memory.forget_run(run)

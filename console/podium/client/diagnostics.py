@@ -1,4 +1,4 @@
-"""Trying each part of an installation."""
+"""The checks of `podium doctor`: each tries one part of the installation."""
 
 import asyncio
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from podium.agent.task_context import NO_MODEL
+from podium.client.session import Session
 from podium.core import rules
 from podium.core.errors import PodiumError
 from podium.core.messages import Message
@@ -30,8 +31,9 @@ class Finding:
     detail: str
 
 
-async def examine(runtime: Runtime) -> list[Finding]:
-    workspace = runtime.workspace
+async def examine(session: Session) -> list[Finding]:
+    """Run every check. The session needs no journal: opening one is among the checks."""
+    runtime, workspace = session.runtime, session.workspace
     models = dict.fromkeys(
         [workspace.model, *(agent.model for agent in workspace.agents.values() if agent.model)]
     )
@@ -50,7 +52,7 @@ async def examine(runtime: Runtime) -> list[Finding]:
     counts = f"{len(workspace.agents)} agents, {len(workspace.skills)} skills, {len(workspace.flows)} flows."
     return [
         *tried,
-        *_idle_rules(runtime),
+        *_unmatched_rules(runtime),
         *[finding for name in workspace.flows if (finding := await _flow(runtime, name))],
         *(
             Finding("trust", "warning", f"Left out until `podium trust`: {line}")
@@ -65,8 +67,8 @@ async def examine(runtime: Runtime) -> list[Finding]:
     ]
 
 
-def _idle_rules(runtime: Runtime) -> Iterator[Finding]:
-    """A mistyped restriction guards nothing, which shows only once the servers have listed their tools."""
+def _unmatched_rules(runtime: Runtime) -> Iterator[Finding]:
+    """Warn of each deny or ask rule that names no tool. Call it after the servers have listed theirs."""
     known = {name for tool in runtime.hub.tools.values() for name in (tool.name, tool.full_name)}
     known |= set(BUNDLED_TOOLS)
     unlisted = ("a2a__", *(f"{each.name}__" for each in runtime.hub.statuses() if not each.tools))

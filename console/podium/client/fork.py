@@ -1,4 +1,4 @@
-"""Going on from an earlier point as a new run. The original is only read."""
+"""Copies a run up to an event, as a new run. The original is only read."""
 
 import asyncio
 import re
@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 
 from podium.client import turn_input
+from podium.client.session import Session
 from podium.core import codec, commands
 from podium.core import events as ev
 from podium.core.apply import apply, recovery
@@ -13,7 +14,6 @@ from podium.core.errors import UsageError
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.drivers import command_handling
-from podium.drivers.base import Driver
 from podium.journal.base import Batch, Row
 from podium.journal.run_log import RunLog, describe, replay
 from podium.journal.seeking import fold_rows
@@ -23,32 +23,38 @@ _FORKED = "it was forked here, and has not been resumed."
 
 
 async def fork(
-    driver: Driver, run: str, at: int | None = None, *, message: str | None = None, model: str | None = None
+    session: Session, run: str, at: int | None = None, *, message: str | None = None, model: str | None = None
 ) -> str:
     """Copy the run up to event `at`, or whole, and return the copy's id. Nothing runs until it is resumed.
 
     A `message` replaces the one at `at`, or else whatever was under way there.
     """
-    journal, runtime = driver.journal, driver.runtime
+    journal, runtime = session.journal, session.runtime
     await command_handling.check_drivable(journal, run, str(runtime.workspace.root))
     total = (await journal.info(run)).events
     at = total if at is None else at
     if not 1 <= at <= total:
         raise UsageError(f"Run {run} has events 1 to {total}. `podium events {run}` lists them.")
-    opening = None if message is None else await turn_input.message(runtime, message)
+    turn = None if message is None else await turn_input.message(runtime, message)
     log = RunLog(journal, command_handling.new_run_id(), secrets=runtime.secrets)
     stored = await journal.read(run, 0, at + 1)
-    say = commands.Say(turn=opening.turn) if opening else None
+    say = commands.Say(turn=turn.turn) if turn else None
     rows, snapshots = await asyncio.to_thread(_copy, log, run, stored, at, say, model)
 
     keys = {key for _, line in rows for key in _BLOB_KEY.findall(line)}
     blobs = {key: data for key, data in (await journal.blobs(run)).items() if key in keys}
-    for content in opening.blobs if opening else ():
+    for content in turn.blobs if turn else ():
         key = log.put_blob(content)
         blobs[key] = await log.blob(key) or b""
     await asyncio.to_thread(lambda: runtime.toolbox.snapshots.share(run, log.run))
     await journal.create(Batch(rows, describe(log.state), blobs, True, snapshots))
     return log.run
+
+
+def changed_files(rows: Iterable[Row]) -> bool:
+    """Whether any of these stored events ends a call that may have changed files."""
+    events = (codec.decode(line) for _, line in rows)
+    return any(isinstance(event, ev.CallFinished) and event.snapshot for event in events)
 
 
 def _copy(
@@ -62,7 +68,7 @@ def _copy(
         say = commands.Say(turn=say.turn.model_copy(update={"agent": say.turn.agent or last.turn.agent}))
     elif at == 1 and not say:
         raise UsageError("Nothing had been asked by event 1. Give a message, or fork at a later event.")
-    rows = [(event.seq, codec.encode(_adopted(event, log.run))) for event in events[:at]]
+    rows = [(event.seq, codec.encode(_reassigned(event, log.run))) for event in events[:at]]
     snapshots = fold_rows(rows, state)
 
     def add(more: Iterable[ev.Event]) -> None:
@@ -76,7 +82,7 @@ def _copy(
             add(decided)
 
     if following and _inseparable(state, last, following):
-        rows.append((following.seq, codec.encode(_adopted(following, log.run))))
+        rows.append((following.seq, codec.encode(_reassigned(following, log.run))))
         replay(rows[-1:], state)
     # Before the fork's own event moves the clock, so that the time since is not counted as work.
     lost = [event for event in recovery(state) if not isinstance(event, ev.RunInterrupted)]
@@ -92,8 +98,8 @@ def _copy(
     return rows, snapshots
 
 
-def _adopted(event: ev.Event, run: str) -> ev.Event:
-    """A fork belongs to whoever made it, not to the A2A client that started the original."""
+def _reassigned(event: ev.Event, run: str) -> ev.Event:
+    """The event under the fork's id, without the A2A caller that started the original."""
     update: dict[str, object] = {"run": run}
     if isinstance(event, ev.RunStarted):
         update |= {"caller": None, "chain": ()}
@@ -103,7 +109,7 @@ def _adopted(event: ev.Event, run: str) -> ev.Event:
 
 
 def _inseparable(state: State, last: ev.Event, following: ev.Event) -> bool:
-    """Whether the two were decided as one, so that the second would not follow again from the first."""
+    """Whether one decision wrote both events, so that the scheduler would not derive the second again."""
     if isinstance(last, ev.TaskFinished):
         return bool(state.tasks[last.task].call) and isinstance(following, ev.CallFinished | ev.TaskSteered)
     consequence = isinstance(following, ev.TaskStopped | ev.RunConfigured | ev.TaskSteered)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack
 from weakref import WeakSet
@@ -57,9 +57,10 @@ class Session:
         self._defaults = options
         self._driver: Driver | None = None
         self._runs: WeakSet[Run] = WeakSet()
+        self._runtime: Runtime | None = None
 
     async def __aenter__(self) -> Self:
-        if self._driver is None:
+        if self._driver is None and self._runtime is None:
             if not self._root.is_dir():
                 raise UsageError(f"The workspace {self._root} is not a folder. Name one that exists.")
             env = os.environ if self._env is None else self._env
@@ -125,20 +126,32 @@ class Session:
 
     async def close(self) -> None:
         """Interrupt the unfinished runs, and stop every server and model that the session started."""
-        driver, self._driver = self._driver, None
-        if driver:
+        opened, self._driver, self._runtime = self._driver or self._runtime, None, None
+        if opened:
             try:
                 await asyncio.gather(*(run.close() for run in self._runs))
             finally:
-                await driver.close()
+                await opened.close()
 
     # The members below are for Podium's own front ends. They are not part of the public API.
 
     @classmethod
-    async def connect(cls, workspace: Workspace, *, interactive: bool = False) -> Self:
-        """Open a session on a workspace that is already loaded. `interactive` allows a browser sign-in."""
+    async def connect(cls, workspace: Workspace, *, interactive: bool = False, runs: bool = True) -> Self:
+        """Open a session on a workspace that is already loaded. `interactive` allows a browser sign-in.
+
+        Without `runs` it opens no journal and no cluster, and offers only servers, the team and memory.
+        """
+        if runs:
+            return cls.using(await open_driver(workspace, interactive=interactive))
         session = cls(workspace.root)
-        session._driver = await open_driver(workspace, interactive=interactive)
+        session._runtime = Runtime(workspace, interactive=interactive)
+        return session
+
+    @classmethod
+    def using(cls, driver: Driver) -> Self:
+        """A session over an open driver, which it then owns."""
+        session = cls(driver.runtime.workspace.root)
+        session._driver = driver
         return session
 
     @property
@@ -151,7 +164,7 @@ class Session:
     @property
     def runtime(self) -> Runtime:
         """For the other modules of `client`. A front end goes through those."""
-        return self.driver.runtime
+        return self._runtime or self.driver.runtime
 
     @property
     def workspace(self) -> Workspace:
@@ -166,6 +179,18 @@ class Session:
     def subscribe(self, listener: Callable[[str | None], None]) -> Callable[[], None]:
         """`listener` gets each notice for the user, or None when servers or agents change."""
         return self.runtime.subscribe(listener)
+
+    def tell(self, line: str) -> None:
+        """Send the listeners a notice for the user."""
+        self.runtime.tell(line)
+
+    def redact(self, secrets: Iterable[str]) -> None:
+        """Keep these values out of the journal and the log from now on."""
+        self.runtime.secrets.update(secrets)
+
+    async def refresh(self) -> bool:
+        """Apply changed configuration files, and return whether there were any."""
+        return await self.runtime.refresh()
 
     async def parse(self, text: str, *, agent: str | None = None, typed: str | None = None) -> TurnInput:
         """The turn for a person's message, which may use `/SKILL`, `@agent` and `@file`.

@@ -1,9 +1,10 @@
 """Who is on a session's team."""
 
 from podium.client.session import Session
+from podium.core.errors import UsageError
 from podium.team.registry import Member
 
-__all__ = ["Member", "check_remotes", "members", "workers"]
+__all__ = ["Member", "can_address", "check_remotes", "members", "require_member", "workers"]
 
 
 def members(session: Session) -> list[Member]:
@@ -14,6 +15,17 @@ def members(session: Session) -> list[Member]:
 def workers(session: Session) -> list[Member]:
     """A cluster's workers, described as members. There are none on the local driver."""
     return list(session.driver.workers)
+
+
+def can_address(session: Session, name: str) -> bool:
+    """Whether `name` is an agent's name or capability."""
+    return bool(session.runtime.registry.candidates(name))
+
+
+def require_member(session: Session, name: str) -> None:
+    """Raise `UsageError` unless an agent has exactly this name."""
+    if all(member.name != name for member in members(session)):
+        raise UsageError(session.runtime.registry.unknown(name))
 
 
 async def check_remotes(session: Session, *, every: bool) -> list[str]:

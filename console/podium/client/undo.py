@@ -1,10 +1,11 @@
-"""Putting the workspace's files back as they were at a point in a run."""
+"""Puts the workspace's files back as they were at a point in a run."""
 
 import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from podium.client.session import Session
 from podium.core import events as ev
 from podium.core.calls import SHELL
 from podium.core.errors import UsageError
@@ -30,17 +31,18 @@ class Undo:
     at: int
     plan: UndoPlan
     lasting: list[str]
-    """What happened since that stays as it is."""
+    """The later effects that cannot be undone."""
 
 
 class Past:
-    """A run as it stood when it was read."""
+    """A run's history, read once: the points to go back to, and the undo for each."""
 
     def __init__(self, driver: Driver, state: State, events: list[ev.Event]) -> None:
         self._driver, self.state, self._events = driver, state, events
 
     @classmethod
-    async def read(cls, driver: Driver, run: str) -> "Past":
+    async def read(cls, session: Session, run: str) -> "Past":
+        driver = session.driver
         await command_handling.check_drivable(driver.journal, run, str(driver.runtime.workspace.root))
         state = State(id=run)
         return cls(driver, state, await asyncio.to_thread(replay, await driver.journal.read(run), state))
@@ -49,7 +51,7 @@ class Past:
         """The places worth going back to, oldest first."""
         found = {self.state.seq: Point(self.state.seq, "end", "now")}
         for call in self.state.calls.values():
-            if call.start and _acts(call, call.start) and not call.request:
+            if call.start and _has_effect(call, call.start) and not call.request:
                 found.setdefault(call.seq, Point(call.seq, "call", f"before {_named(call)}"))
         for event in self._events:
             if isinstance(event, ev.TurnStarted):
@@ -75,7 +77,7 @@ class Past:
         begun: dict[str, ev.CallStarted] = {}
         cut: list[ev.CallStarted] = []
         for event in self._events:
-            if isinstance(event, ev.CallStarted) and _acts(self.state.calls[event.call], event):
+            if isinstance(event, ev.CallStarted) and _has_effect(self.state.calls[event.call], event):
                 cut += [begun[event.call]] if event.call in begun and event.safety == "effect" else []
                 begun[event.call] = event
             elif isinstance(event, ev.CallWithdrawn):
@@ -103,9 +105,9 @@ class Past:
         return [(before, after) for _, before, after in sorted(spans)], lasting
 
     async def restore(self, undo: Undo, by: str = "user") -> Path | None:
-        """Returns the folder that keeps what was deleted or overwritten.
+        """Restore the files, and return the folder that keeps what was deleted or overwritten.
 
-        Refuses, changing nothing, if the run is at work or the files are not as the diff showed them.
+        Refuses, changing nothing, if the run is working or the files are not as the diff showed them.
         """
         driver, run = self._driver, self.state.id
         await driver.amend(run)
@@ -119,7 +121,7 @@ class Past:
         return kept
 
 
-def _acts(call: Call, start: ev.CallStarted) -> bool:
+def _has_effect(call: Call, start: ev.CallStarted) -> bool:
     return "__" in call.tool and bool(start.snapshot or start.safety != "repeatable")
 
 

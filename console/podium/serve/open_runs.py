@@ -1,4 +1,4 @@
-"""The runs that a server has open: each is held while it is unfinished, and let go afterwards."""
+"""The runs that a server has open: each stays open until it finishes."""
 
 import asyncio
 import logging
@@ -7,9 +7,10 @@ from contextlib import aclosing
 from typing import Any
 from weakref import WeakValueDictionary
 
+from podium.client.run import Run
+from podium.client.session import Session
 from podium.core import commands
 from podium.core.apply import UNDRIVEN
-from podium.drivers.base import Driver, RunHandle
 from podium.journal.run_log import RunLog
 
 _log = logging.getLogger(__name__)
@@ -21,21 +22,21 @@ def _finished(log: RunLog) -> bool:
     return bool(log.failure or (root and root.end and not log.state.queued))
 
 
-class Holding:
-    def __init__(self, driver: Driver, *, assume_yes: bool) -> None:
-        self._driver, self._assume_yes = driver, assume_yes
-        self.handles: dict[str, RunHandle] = {}
+class OpenRuns:
+    def __init__(self, session: Session, *, assume_yes: bool) -> None:
+        self._session, self._assume_yes = session, assume_yes
+        self.runs: dict[str, Run] = {}
         self.closing = False
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._watchers: set[asyncio.Event] = set()
         self._jobs: set[asyncio.Task[None]] = set()
 
     def lock(self, run: str) -> asyncio.Lock:
-        """Held while a run is opened, sent a command or let go."""
+        """The lock to hold while a run is opened, sent a command or closed."""
         return self._locks.setdefault(run, asyncio.Lock())
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        """Work that ends with the server."""
+        """Run `work` in the background until the server stops."""
 
         def ended(job: asyncio.Task[None]) -> None:
             self._jobs.discard(job)
@@ -46,29 +47,29 @@ class Holding:
         self._jobs.add(job)
         job.add_done_callback(ended)
 
-    def hold(self, handle: RunHandle) -> None:
-        self.handles[handle.id] = handle
-        self.spawn(self._keep(handle))
+    def add(self, opened: Run) -> None:
+        self.runs[opened.id] = handle
+        self.spawn(self._supervise(opened))
 
-    async def attach(self, run: str) -> RunHandle:
-        """Call it with the run's lock held."""
-        if run not in self.handles:
-            self.hold(await self._driver.attach(run, assume_yes=self._assume_yes))
-        return self.handles[run]
+    async def attach(self, run: str) -> Run:
+        """Open the run if it is not open. The caller holds its lock."""
+        if run not in self.runs:
+            self.add(await self._session.attach(run, yes=self._assume_yes))
+        return self.runs[run]
 
     async def read(self, run: str) -> RunLog:
-        """With nothing in its state that is not committed."""
-        if handle := self.handles.get(run):
-            await handle.log.flush()
-            if not handle.log.failure:
-                return handle.log
-        log = RunLog(self._driver.journal, run)
+        """The run's log, whose state holds only committed events."""
+        if opened := self.runs.get(run):
+            await opened.log.flush()
+            if not opened.log.failure:
+                return opened.log
+        log = RunLog(self._session.journal, run)
         await log.catch_up()
         return log
 
     async def changes(self, run: str) -> AsyncGenerator[RunLog]:
         """The run now, and again after each change, until the server stops. A slow reader skips changes."""
-        log = self.handles[run].log if run in self.handles else await self.read(run)
+        log = self.runs[run].log if run in self.runs else await self.read(run)
         changed = asyncio.Event()
         stop = log.subscribe(lambda _: changed.set())
         self._watchers.add(changed)
@@ -81,32 +82,32 @@ class Holding:
                 if self.closing:
                     return
                 yield log
-                if run not in self.handles and not changed.is_set():
+                if run not in self.runs and not changed.is_set():
                     return
                 await changed.wait()
         finally:
             stop()
             self._watchers.discard(changed)
 
-    async def _keep(self, handle: RunHandle) -> None:
+    async def _supervise(self, opened: Run) -> None:
         try:
-            async with aclosing(self.changes(handle.id)) as changes:
+            async with aclosing(self.changes(opened.id)) as changes:
                 async for log in changes:
                     if log.state.interrupted == UNDRIVEN:
                         # A console had the run, and a decision was recorded after it left.
-                        await handle.submit(commands.Resume(by="server"))
-                    if _finished(log) and await self._let_go(handle):
+                        await opened.submit(commands.Resume(by="server"))
+                    if _finished(log) and await self._release(opened):
                         return
         finally:
-            if handle.log.failure:
-                await self._let_go(handle)
+            if opened.log.failure:
+                await self._release(opened)
 
-    async def _let_go(self, handle: RunHandle) -> bool:
-        async with self.lock(handle.id):
-            if not _finished(handle.log):
+    async def _release(self, opened: Run) -> bool:
+        async with self.lock(opened.id):
+            if not _finished(opened.log):
                 return False
-            self.handles.pop(handle.id, None)
-            await handle.close()
+            self.runs.pop(opened.id, None)
+            await opened.close()
             return True
 
     def stop_watching(self) -> None:
@@ -119,5 +120,5 @@ class Holding:
         for job in self._jobs:
             job.cancel()
         await asyncio.gather(*self._jobs, return_exceptions=True)
-        await asyncio.gather(*(handle.close(STOPPED) for handle in self.handles.values()))
-        self.handles.clear()
+        await asyncio.gather(*(opened.close(STOPPED) for opened in self.runs.values()))
+        self.runs.clear()

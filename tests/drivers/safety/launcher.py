@@ -5,7 +5,6 @@ It reads one JSON order a line and answers with how it ended. The product has no
 
 import contextlib
 import ctypes
-import functools
 import gc
 import importlib
 import json
@@ -162,8 +161,7 @@ def _serve():
         importlib.import_module(name)
     importlib.import_module("podium_servers.shell.sandbox").available()
     _build_validators()
-    typer.main.get_command = functools.cache(typer.main.get_command)
-    typer.main.get_command(importlib.import_module("podium.cli.app").app)
+    typer.main.get_command(importlib.import_module("podium.cli.app").build_app())
     gc.freeze()
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -156,7 +156,7 @@ async def test_a_fork_goes_its_own_way(model, begin):
     model(lambda seen: f"Heard {seen.user}")
     team = await begin()
     original = await team.ask("plum")
-    team.run = await team.driver.attach(await fork.fork(team.driver, original["id"], 2, message="pear"))
+    team.run = await team.driver.attach(await fork.fork(team.session, original["id"], 2, message="pear"))
     assert (await team.send(commands.Resume()))["answer"] == "Heard pear"
     assert summary.as_data(await summary.load(team.driver.journal, original["id"])) == original
 
@@ -182,5 +182,5 @@ async def test_runs_are_listed_searched_and_deleted_with_their_blobs(place, mode
     await journal.erase_blobs([key])
     assert await journal.blob(first, key) is None and await journal.blobs(first)
     await handle.close()
-    await delete.delete(team.driver, first)
+    await delete.delete(team.session, first)
     assert await found() == [second] and not await journal.blobs(first)

@@ -43,7 +43,7 @@ async def test_data_and_files_come_back_readable(team_with):
     assert saved.read_bytes() == PNG and saved.parent == team.place.home / "received" / team.run.id
     assert "iVBOR" not in json.dumps(shown)
     await team.run.close()
-    await delete.delete(team.driver, team.run.id)
+    await delete.delete(team.session, team.run.id)
     assert not saved.exists()
 
 

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
+from podium.client.session import Session
 from podium.serve.a2a.config import ServeConfig
 from podium.serve.a2a.server import serving
 
@@ -94,7 +95,11 @@ def client(url):
 async def served(place, **options):
     """In this process. Leaving the block stops the server as SIGTERM does."""
     config = ServeConfig(**{"name": "desk"} | options)
-    async with place.driver() as driver, serving(driver, config) as server, client(server.url) as http:
+    async with (
+        place.driver() as driver,
+        serving(Session.using(driver), config) as server,
+        client(server.url) as http,
+    ):
         yield Caller(http, server)
 
 

@@ -54,7 +54,7 @@ async def test_only_a_granted_callers_decision_approves_and_text_never_does(plac
     async with served(place, **options) as anyone:
         assert answer(await anyone.named("ann").decide(hers, "approve")) == "Done."
         assert answer(await anyone.named("bob").decide(his, "reject", why="no")) == "Done."
-        log = await anyone.server.tasks.holding.read(run_of(hers))
+        log = await anyone.server.tasks.open_runs.read(run_of(hers))
         assert log.state.calls["c1"].decision.by == "a2a:ann"
     assert [path.name for path in place.root.glob("*.txt")] == ["a.txt"]
 
@@ -64,7 +64,7 @@ async def test_a_decision_never_lands_on_a_request_that_the_caller_was_not_shown
     async with served(place, approvers=frozenset({"local"})) as caller:
         task = await caller.send("Write")
         await operate(place, task, "approve")
-        live = caller.server.tasks.holding.handles[run_of(task)]
+        live = caller.server.tasks.open_runs.runs[run_of(task)]
         await eventually(lambda: "c2" in live.state.requests and live.status == "waiting")
         for fields in ({}, {"id": "c2"}, {"id": "c1"}):
             with pytest.raises(Rejected, match="No such request"):
@@ -111,10 +111,10 @@ async def test_a_cycle_or_a_long_chain_stops_for_a_person_before_any_work(place,
         flow = await caller.send({"data": {"podium.flow": "f"}}, metadata={"podium.chain": chain})
         assert state(task) == state(flow) == "auth_required" and cause in said(task)
         assert endpoint.requests == []
-        holding = caller.server.tasks.holding
+        holding = caller.server.tasks.open_runs
         await operate(place, flow, "reject")
         await operate(place, task, "approve")
-        await eventually(lambda: not holding.handles)
+        await eventually(lambda: not holding.runs)
         assert state(await caller.get(flow)) == "failed" and answer(await caller.get(task)) == "Done."
 
 

@@ -10,7 +10,7 @@ from a2a.utils.errors import InvalidParamsError
 from podium.core.errors import PodiumError, UsageError
 from podium.serve.a2a import webhooks
 from podium.serve.a2a.config import ServeConfig, read_tokens
-from podium.serve.a2a.task_metadata import Hook, Notes
+from podium.serve.a2a.task_metadata import Hook, MetadataStore
 from podium.workspace.workspace import Workspace
 from tests.serve.a2a.kit import TOKENS, Rejected, answer, receiver, served, state
 from tests.support.endpoint import call
@@ -45,7 +45,7 @@ async def test_an_internal_error_says_nothing_of_itself(place, monkeypatch):
         raise OSError(f"cannot read {place.home}")
 
     async with served(place) as caller:
-        monkeypatch.setattr(caller.server.tasks.driver.journal, "runs", broken)
+        monkeypatch.setattr(caller.server.tasks.session.journal, "runs", broken)
         with pytest.raises(Rejected) as refused:
             await caller.rpc("ListTasks")
     assert refused.value.code == -32603 and str(place.home) not in str(refused.value)
@@ -155,7 +155,7 @@ async def test_push_is_retried_and_survives_a_restart_outside_the_journal(place,
 
 def test_notes_keep_their_format_and_refuse_a_newer_one(tmp_path):
     (tmp_path / "task.json").write_text(GOLDEN.read_text())
-    notes = Notes(tmp_path)
+    notes = MetadataStore(tmp_path)
     notes.load()
     assert notes.get("task").model_dump() == json.loads(GOLDEN.read_text())
     (tmp_path / "task.json").write_text('{"version": 2}')

@@ -15,7 +15,7 @@ async def test_a_context_is_one_conversation_and_a_resent_message_runs_once(plac
     async with served(place) as caller:
         first, again = await asyncio.gather(*(caller.send("Name a fruit", messageId="m1") for _ in range(2)))
         assert first == again and answer(first) == "Plum."
-        await eventually(lambda: not caller.server.tasks.holding.handles)
+        await eventually(lambda: not caller.server.tasks.open_runs.runs)
     async with served(place) as caller:
         assert await caller.send("Name a fruit", messageId="m1") == first
         second = await caller.send("Again?", contextId=first["contextId"])
@@ -137,7 +137,7 @@ async def test_work_is_cancelled_or_steered_and_what_a_stop_cut_short_is_resumed
             assert state(await caller.rpc("CancelTask", id=doomed["id"])) == "canceled"
             await caller.begin("in French", taskId=kept["id"])
         async with served(place) as caller:
-            assert list(caller.server.tasks.holding.handles) == [run_of(kept)]
+            assert list(caller.server.tasks.open_runs.runs) == [run_of(kept)]
             updates = caller.stream("SubscribeToTask", id=kept["id"])
             assert state((await anext(updates))["task"]) == "working"
             release.set()

@@ -40,7 +40,7 @@ async def test_a_fork_asks_again_and_leaves_the_original_as_it_was(place, model,
     original = await team.decide("reject")
     journal, calls = team.driver.journal, len(endpoint.requests)
     before = await journal.read(original["id"])
-    copy = await fork(team.driver, original["id"], await seq_of(team, "request.opened"))
+    copy = await fork(team.session, original["id"], await seq_of(team, "request.opened"))
     assert (await journal.info(copy)).status == "waiting"
     team.run = await team.driver.attach(copy)
     shown = await team.decide("approve")
@@ -54,14 +54,16 @@ async def test_a_fork_takes_another_message_or_model(model, open_team):
     await team.ask("First")
     original = (await team.say("Second, a secret"))["id"]
     second, midway = await seq_of(team, "turn.started", 1), await seq_of(team, "model.requested", 1)
-    shown = await carry_on(team, await fork(team.driver, original, second, message="Other", model="openai/b"))
+    shown = await carry_on(
+        team, await fork(team.session, original, second, message="Other", model="openai/b")
+    )
     assert shown["answer"] == "Did: Other" and endpoint.requests[-1].model == "b"
     assert [m["content"] for m in endpoint.requests[-1].messages if m["role"] == "user"] == ["First", "Other"]
-    shown = await carry_on(team, await fork(team.driver, original, midway, message="Instead"))
+    shown = await carry_on(team, await fork(team.session, original, midway, message="Instead"))
     assert shown["answer"] == "Did: Instead"
     for at, said in ((0, "has events 1 to"), (999, "has events 1 to"), (1, "Give a message")):
         with pytest.raises(UsageError, match=said):
-            await fork(team.driver, original, at)
+            await fork(team.session, original, at)
 
 
 @pytest.mark.slow
@@ -75,7 +77,7 @@ async def test_a_fork_at_any_event_ends_as_the_original_did(model, open_team):
     team = await open_team()
     original = await team.ask("Plan it", yes=True)
     for at in range(2, team.run.state.seq + 1):
-        shown = await carry_on(team, await fork(team.driver, original["id"], at), yes=True)
+        shown = await carry_on(team, await fork(team.session, original["id"], at), yes=True)
         assert (at, shown["answer"], shown["usage"]["model_calls"]) == (at, "merged", 4)
         await team.run.close()
 
@@ -84,7 +86,7 @@ async def test_a_rejected_checkpoint_stays_rejected_in_a_fork_made_at_the_reject
     team = await open_team()
     await team.flow({"step": "gate", "approve": True})
     original = await team.decide("reject")
-    copy = await fork(team.driver, original["id"], await seq_of(team, "request.answered"))
+    copy = await fork(team.session, original["id"], await seq_of(team, "request.answered"))
     assert (await team.driver.journal.info(copy)).status == original["status"] == "failed"
 
 
@@ -94,7 +96,7 @@ async def test_a_fork_never_repeats_a_started_effect_or_keeps_the_caller(place, 
     opening = await turn_input.message(team.driver.runtime, "Log it")
     team.run = await team.driver.start(opening, RunOptions(assume_yes=True, caller="peer"))
     await team.settled()
-    copy = await fork(team.driver, team.run.id, await seq_of(team, "call.started"))
+    copy = await fork(team.session, team.run.id, await seq_of(team, "call.started"))
     shown = await carry_on(team, copy, yes=True)
     assert [each["kind"] for each in shown["waiting"]] == ["unknown_outcome"]
     assert place.read("log") == "x\n" and (await team.driver.journal.info(copy)).caller is None
@@ -120,7 +122,7 @@ async def test_undo_shows_the_diff_then_restores_what_tools_and_commands_changed
     assert {path.name for path in place.root.glob("*.txt")} == {"a.txt", "gone.txt", "mine.txt"}
     assert place.read("a.txt") == "old a\n"
     assert git == {path: path.read_bytes() for path in (place.root / ".git").rglob("*") if path.is_file()}
-    past = await Past.read(team.driver, team.run.id)
+    past = await Past.read(team.session, team.run.id)
     assert past.state.restores[0].paths == ("a.txt", "gone.txt", "made.txt")
     assert not (await past.undo()).plan.changes
 
@@ -131,7 +133,7 @@ async def test_undo_goes_back_to_a_point_and_spares_later_edits(place, model, op
     await team.ask("Write a.txt", yes=True)
     await team.say("Write b.txt")
     place.write("a.txt", "my own edit\n")
-    past = await Past.read(team.driver, team.run.id)
+    past = await Past.read(team.session, team.run.id)
     with pytest.raises(UsageError, match=r"your own edits.*\n.*a\.txt"):
         await past.restore(await past.undo())
     assert (place.root / "b.txt").exists()
@@ -139,7 +141,7 @@ async def test_undo_goes_back_to_a_point_and_spares_later_edits(place, model, op
     await team.say("Write c.txt")
     with pytest.raises(UsageError, match="done more since"):
         await past.restore(stale)
-    past = await Past.read(team.driver, team.run.id)
+    past = await Past.read(team.session, team.run.id)
     await past.restore(await past.undo(stale.at))
     assert [path.name for path in place.root.glob("*.txt")] == ["a.txt"]
     assert place.read("a.txt") == "my own edit\n" and team.run.state.restores
@@ -153,7 +155,7 @@ async def test_undo_says_what_it_cannot_undo(place, open_team):
         ev.CallStarted(call="c2", safety="effect"), ev.CallFinished(call="c2", status="done", result="")
     )
     await story.add(ev.CallStarted(call="c3", safety="effect", snapshot="s")).store(team.driver.journal)
-    assert (await (await Past.read(team.driver, story.run)).undo()).lasting == [
+    assert (await (await Past.read(team.session, story.run)).undo()).lasting == [
         "partner is a remote agent: whatever it did stays done",
         "bank__pay (c2): no snapshot was taken, so its changes are not known",
         "shell__run make (c3): cut short, so its changes are not known",
@@ -176,7 +178,7 @@ async def test_delete_leaves_no_trace(place, model, open_team):
     driver = team.driver
     run = (await team.ask("Keep the pelican password", yes=True))["id"]
     with pytest.raises(UsageError, match="being driven"):
-        await delete.delete(driver, run)
+        await delete.delete(team.session, run)
     await team.run.close()
     await team.ask("Which password does the bird have?")
     state, exchange = team.run.state, team.run.state.exchanges["m1"]
@@ -195,8 +197,8 @@ async def test_a_fork_can_be_undone_after_its_original_is_deleted(place, model, 
     run = (await team.ask("Write a.txt", yes=True))["id"]
     await team.run.close()
     copy = place.podium("fork", "last").stdout.strip()
-    await delete.delete(team.driver, run)
-    past = await Past.read(team.driver, copy)
+    await delete.delete(team.session, run)
+    past = await Past.read(team.session, copy)
     await past.restore(await past.undo())
     assert not (place.root / "a.txt").exists()
 

@@ -1,1 +1,1 @@
-"""The team, or one agent, as an A2A server. It sits on the `Driver` port."""
+"""The team, or one agent, as an A2A server. It works through a `Session`."""

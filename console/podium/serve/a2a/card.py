@@ -3,14 +3,15 @@
 from a2a import types as a2a
 
 from podium import __version__
+from podium.client import team
+from podium.client.session import Session
 from podium.core.steps import ORCHESTRATOR
-from podium.runtime.runtime import Runtime
 from podium.serve.a2a.config import ServeConfig
 from podium.serve.a2a.inbound import INPUT_MODES
 
 
-def build_card(config: ServeConfig, runtime: Runtime, url: str) -> a2a.AgentCard:
-    members = [each for each in runtime.registry.members() if config.agent in (None, each.name)]
+def build_card(config: ServeConfig, session: Session, url: str) -> a2a.AgentCard:
+    members = [each for each in team.members(session) if config.agent in (None, each.name)]
     members.sort(key=lambda member: member.name != ORCHESTRATOR)
     skills = [
         a2a.AgentSkill(
@@ -29,7 +30,7 @@ def build_card(config: ServeConfig, runtime: Runtime, url: str) -> a2a.AgentCard
                 description=flow.description or f"Runs the flow {name}.",
                 tags=["flow", name],
             )
-            for name, flow in runtime.workspace.flows.items()
+            for name, flow in session.workspace.flows.items()
         ]
     names = ", ".join([skill.name for skill in skills if skill.id != ORCHESTRATOR][:20])
     about = skills[0].description if config.agent and skills else f"A team of agents: {names}."

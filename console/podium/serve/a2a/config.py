@@ -76,7 +76,7 @@ def is_loopback(host: str) -> bool:
 
 
 def read_tokens(workspace: Workspace, file: Path | None) -> dict[str, str]:
-    """By caller. Errors never quote a line, which may hold a token."""
+    """The tokens by caller. Errors never quote a line, which may hold a token."""
     given = [
         (variable, variable[len(TOKEN_VARIABLE) + 1 :] or "default", token)
         for variable, token in workspace.env.items()

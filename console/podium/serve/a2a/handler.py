@@ -14,7 +14,7 @@ from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 
 from podium.core.apply import Refused
 from podium.serve.a2a import inbound, streaming, task_views
-from podium.serve.a2a.push_sender import Pushing
+from podium.serve.a2a.push_sender import PushSender
 from podium.serve.a2a.tasks import Tasks
 from podium.serve.a2a.v03_compat import is_legacy
 
@@ -24,8 +24,8 @@ _PAUSED = (task_views.INPUT_REQUIRED, task_views.AUTH_REQUIRED)
 
 
 @contextmanager
-def _discreet() -> Iterator[None]:
-    """The SDK would send any exception's text to the caller."""
+def _hide_internal_errors() -> Iterator[None]:
+    """Log an unexpected error and send a generic one, as the SDK would send the caller its text."""
     try:
         yield
     except errors.A2AError:
@@ -50,8 +50,8 @@ def _place(task: a2a.Task) -> tuple[int, str]:
 
 
 class Handler(RequestHandler):
-    def __init__(self, tasks: Tasks, pushing: Pushing) -> None:
-        self._tasks, self._pushing = tasks, pushing
+    def __init__(self, tasks: Tasks, push_sender: PushSender) -> None:
+        self._tasks, self._push_sender = tasks, push_sender
 
     async def _get(self, context: ServerCallContext, task: str) -> a2a.Task:
         return await self._tasks.show(*await self._tasks.find(_caller(context), task))
@@ -61,11 +61,11 @@ class Handler(RequestHandler):
         message = inbound.read(params.message, context.state["headers"].get("traceparent", ""))
         push = params.configuration.task_push_notification_config
         wanted = params.configuration.HasField("task_push_notification_config")
-        hook = self._pushing.checked(push, legacy=_legacy(context)) if wanted else None
+        hook = self._push_sender.checked(push, legacy=_legacy(context)) if wanted else None
         # A caller that hangs up must not leave a run half opened.
         task = await asyncio.shield(self._tasks.send(_caller(context), message))
         if hook:
-            await self._pushing.add(task, push.id or task, hook)
+            await self._push_sender.add(task, push.id or task, hook)
         return task
 
     async def _wait(self, task: str, *, paused: bool) -> None:
@@ -76,7 +76,7 @@ class Handler(RequestHandler):
 
     @validate_request_params
     async def on_message_send(self, params: a2a.SendMessageRequest, context: ServerCallContext) -> a2a.Task:
-        with _discreet():
+        with _hide_internal_errors():
             task = await self._send(params, context)
             if not params.configuration.return_immediately:
                 await self._wait(task, paused=True)
@@ -86,7 +86,7 @@ class Handler(RequestHandler):
     async def on_message_send_stream(
         self, params: a2a.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[streaming.Update]:
-        with _discreet():
+        with _hide_internal_errors():
             task = await self._send(params, context)
             async with aclosing(streaming.updates(self._tasks, task, _PAUSED, fresh=True)) as updates:
                 async for update in updates:
@@ -98,7 +98,7 @@ class Handler(RequestHandler):
     async def on_subscribe_to_task(
         self, params: a2a.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[streaming.Update]:
-        with _discreet():
+        with _hide_internal_errors():
             _, turn = await self._tasks.find(_caller(context), params.id)
             if turn.end:
                 raise errors.UnsupportedOperationError(f"The task is {turn.end}. Get it instead.")
@@ -110,13 +110,13 @@ class Handler(RequestHandler):
 
     @validate_request_params
     async def on_get_task(self, params: a2a.GetTaskRequest, context: ServerCallContext) -> a2a.Task:
-        with _discreet():
+        with _hide_internal_errors():
             paging.validate_history_length(params)
             return paging.apply_history_length(await self._get(context, params.id), params)
 
     @validate_request_params
     async def on_cancel_task(self, params: a2a.CancelTaskRequest, context: ServerCallContext) -> a2a.Task:
-        with _discreet():
+        with _hide_internal_errors():
             await self._tasks.cancel(_caller(context), params.id)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wait(params.id, paused=False), _CANCEL_SECONDS)
@@ -126,7 +126,7 @@ class Handler(RequestHandler):
     async def on_list_tasks(
         self, params: a2a.ListTasksRequest, context: ServerCallContext
     ) -> a2a.ListTasksResponse:
-        with _discreet():
+        with _hide_internal_errors():
             paging.validate_history_length(params)
             size = params.page_size if params.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
             paging.validate_page_size(size)
@@ -156,36 +156,39 @@ class Handler(RequestHandler):
     async def on_create_task_push_notification_config(
         self, params: a2a.TaskPushNotificationConfig, context: ServerCallContext
     ) -> a2a.TaskPushNotificationConfig:
-        with _discreet():
+        with _hide_internal_errors():
             state, turn = await self._tasks.find(_caller(context), params.task_id)
-            hook, name = self._pushing.checked(params, legacy=_legacy(context)), params.id or params.task_id
+            hook, name = (
+                self._push_sender.checked(params, legacy=_legacy(context)),
+                params.id or params.task_id,
+            )
             hook.sent = self._tasks.mark(state, turn)
-            await self._pushing.add(params.task_id, name, hook)
-            return self._pushing.get(params.task_id, name)
+            await self._push_sender.add(params.task_id, name, hook)
+            return self._push_sender.get(params.task_id, name)
 
     @validate_request_params
     async def on_get_task_push_notification_config(
         self, params: a2a.GetTaskPushNotificationConfigRequest, context: ServerCallContext
     ) -> a2a.TaskPushNotificationConfig:
-        with _discreet():
+        with _hide_internal_errors():
             await self._tasks.find(_caller(context), params.task_id)
-            return self._pushing.get(params.task_id, params.id)
+            return self._push_sender.get(params.task_id, params.id)
 
     @validate_request_params
     async def on_list_task_push_notification_configs(
         self, params: a2a.ListTaskPushNotificationConfigsRequest, context: ServerCallContext
     ) -> a2a.ListTaskPushNotificationConfigsResponse:
-        with _discreet():
+        with _hide_internal_errors():
             await self._tasks.find(_caller(context), params.task_id)
-            return a2a.ListTaskPushNotificationConfigsResponse(configs=self._pushing.all(params.task_id))
+            return a2a.ListTaskPushNotificationConfigsResponse(configs=self._push_sender.all(params.task_id))
 
     @validate_request_params
     async def on_delete_task_push_notification_config(
         self, params: a2a.DeleteTaskPushNotificationConfigRequest, context: ServerCallContext
     ) -> None:
-        with _discreet():
+        with _hide_internal_errors():
             await self._tasks.find(_caller(context), params.task_id)
-            await self._pushing.remove(params.task_id, params.id)
+            await self._push_sender.remove(params.task_id, params.id)
 
     async def on_get_extended_agent_card(
         self, params: a2a.GetExtendedAgentCardRequest, context: ServerCallContext

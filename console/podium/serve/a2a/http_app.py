@@ -19,7 +19,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from podium.runtime.runtime import Runtime
+from podium.client.session import Session
 from podium.serve.a2a.card import build_card
 from podium.serve.a2a.config import LOCAL, ServeConfig
 from podium.serve.a2a.handler import Handler
@@ -44,16 +44,16 @@ _JSON = ("application/json", "application/a2a+json")
 
 
 class _Card:
-    def __init__(self, config: ServeConfig, runtime: Runtime) -> None:
-        self._config, self._runtime = config, runtime
+    def __init__(self, config: ServeConfig, session: Session) -> None:
+        self._config, self._session = config, session
         self._skills: list[AgentSkill] = []
         self._modified = formatdate(usegmt=True)
 
     async def get(self, request: Request) -> Response:
-        await self._runtime.refresh()
+        await self._session.refresh()
         # The Host was checked, and is the one name by which this caller is known to reach us.
         url = (self._config.public_url or f"http://{request.headers['host']}").rstrip("/")
-        card = build_card(self._config, self._runtime, url)
+        card = build_card(self._config, self._session, url)
         if list(card.skills) != self._skills:
             self._skills, self._modified = list(card.skills), formatdate(usegmt=True)
         # Both versions' SDKs send the same request, so one that names no version is sent the fields of both.
@@ -152,8 +152,8 @@ def _hosts(config: ServeConfig) -> list[str]:
     return list(filter(None, hosts))
 
 
-def build_app(config: ServeConfig, runtime: Runtime, handler: Handler) -> App:
-    card = _Card(config, runtime)
+def build_app(config: ServeConfig, session: Session, handler: Handler) -> App:
+    card = _Card(config, session)
     routes = [
         *(Route(path, card.get) for path in CARD_PATHS),
         *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True),

@@ -5,20 +5,18 @@ import json
 import math
 import mimetypes
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from a2a import types as a2a
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 
-from podium.client import turn_input
-from podium.core import flow_inputs
+from podium.client import team, turn_input
+from podium.client.session import Session
 from podium.core.errors import UsageError
+from podium.core.flow_inputs import MissingInput
 from podium.core.text import as_data, one_line, suggest
-from podium.drivers.base import TurnInput
-from podium.runtime.flow_validation import load_flow
-from podium.runtime.runtime import Runtime
 from podium.serve.a2a.config import ServeConfig
 from podium_servers.shared.text_encoding import decode
 
@@ -61,7 +59,7 @@ class Inbound:
         return "\n\n".join([*self.texts, *(json.dumps(each, ensure_ascii=False) for each in self.data)])
 
     def inlined(self) -> str:
-        """With its files, for a task that has begun: an answer or a steer is text alone."""
+        """The text with its files inlined, since an answer or a steer cannot have attachments."""
         files = []
         for label, content, _ in self.files:
             if isinstance(content, bytes):
@@ -156,34 +154,36 @@ def _file(label: str, part: a2a.Part) -> tuple[str, str | bytes, str]:
     )
 
 
-async def opening(inbound: Inbound, config: ServeConfig, runtime: Runtime) -> TurnInput:
-    """The turn that a first message starts."""
-    await runtime.refresh()
+async def first_turn(inbound: Inbound, config: ServeConfig, session: Session) -> turn_input.TurnInput:
+    """The turn that a task's first message starts."""
+    await session.refresh()
     if inbound.verdicts:
         raise InvalidParamsError("A decision needs the taskId of the task that waits for it.")
     if inbound.flow:
         name, given = inbound.flow
         # Only by name: a path would let a caller run any file.
-        offered = {} if config.agent else runtime.workspace.flows
+        offered = {} if config.agent else session.workspace.flows
         if name not in offered:
             raise InvalidParamsError(
                 f"No flow '{name:.200}' is offered.{suggest(name[:200], offered)} See the card."
             )
+        # These errors quote the operator's files, so the caller gets other words.
         try:
-            # The opening's own error for this quotes the operator's files.
-            if gaps := flow_inputs.gaps(await load_flow(runtime, name), given):
-                missing = ", ".join(dict.fromkeys(gap.name for gap in gaps))
-                raise InvalidParamsError(f"The flow '{name}' uses {missing}. Add that to `input`.")
-            return await turn_input.flow(runtime, name, given)
+            return await session.flow(name, given)
+        except MissingInput as error:
+            missing = ", ".join(error.names)
+            raise InvalidParamsError(f"The flow '{name}' uses {missing}. Add that to `input`.") from error
         except UsageError as error:
-            runtime.tell(str(error))
+            session.tell(str(error))
             raise InvalidParamsError(
                 f"The flow '{name}' cannot run now. Tell this agent's operator."
             ) from error
     text, agent = inbound.text, config.agent
     address = None if agent else _ADDRESS.match(text)
-    if address and runtime.registry.candidates(address[1]):
+    if address and team.can_address(session, address[1]):
         agent, text = address[1], text[address.end() :]
     if inbound.files and not text.strip():
         text = "See the attached files."
-    return await turn_input.verbatim(runtime, text, inbound.files, agent)
+    found = await session.verbatim(text, inbound.files)
+    # The agent is not checked here: if it is unavailable, the caller gets a task that says so.
+    return replace(found, turn=found.turn.model_copy(update={"agent": agent}))

@@ -1,4 +1,4 @@
-"""Keeping each webhook told of its task's status, across restarts."""
+"""Sends each change of a task's status to its webhooks, also after a restart."""
 
 from contextlib import aclosing
 
@@ -12,9 +12,9 @@ from podium.serve.a2a.tasks import Tasks
 MAX_HOOKS = 10
 
 
-class Pushing:
+class PushSender:
     def __init__(self, tasks: Tasks) -> None:
-        self._tasks, self._notes, self._allowed = tasks, tasks.notes, tasks.config.push_hosts
+        self._tasks, self._metadata, self._allowed = tasks, tasks.metadata, tasks.config.push_hosts
 
     def checked(self, config: a2a.TaskPushNotificationConfig, *, legacy: bool) -> Hook:
         auth = config.authentication
@@ -31,15 +31,15 @@ class Pushing:
         return hook
 
     async def add(self, task: str, name: str, hook: Hook) -> None:
-        hooks = self._notes.edit(task).hooks
+        hooks = self._metadata.edit(task).hooks
         if name not in hooks and len(hooks) >= MAX_HOOKS:
             raise InvalidParamsError(f"A task has at most {MAX_HOOKS} push configurations. Delete one.")
         hooks[name] = hook
-        await self._notes.save(task)
-        self._tasks.holding.spawn(self._follow(task, name, hook))
+        await self._metadata.save(task)
+        self._tasks.open_runs.spawn(self._follow(task, name, hook))
 
     def get(self, task: str, name: str) -> a2a.TaskPushNotificationConfig:
-        hook = self._notes.get(task).hooks.get(name)
+        hook = self._metadata.get(task).hooks.get(name)
         if hook is None:
             raise TaskNotFoundError("The task has no such push configuration.")
         config = a2a.TaskPushNotificationConfig(id=name, task_id=task, url=hook.url, token=hook.token)
@@ -48,39 +48,39 @@ class Pushing:
         return config
 
     def all(self, task: str) -> list[a2a.TaskPushNotificationConfig]:
-        return [self.get(task, name) for name in self._notes.get(task).hooks]
+        return [self.get(task, name) for name in self._metadata.get(task).hooks]
 
     async def remove(self, task: str, name: str) -> None:
-        self._notes.edit(task).hooks.pop(name, None)
-        await self._notes.save(task)
+        self._metadata.edit(task).hooks.pop(name, None)
+        await self._metadata.save(task)
 
     async def recover(self) -> None:
-        """Send what a stopped server still owed, and forget the tasks that need nothing more."""
-        for task, note in list(self._notes.tasks.items()):
+        """Send the notifications that were not sent before the last stop, and forget finished tasks."""
+        for task, stored in list(self._metadata.tasks.items()):
             run, _, name = task.partition("-")
-            state = (await self._tasks.holding.read(run)).state if await self._tasks.stored(run) else None
+            state = (await self._tasks.open_runs.read(run)).state if await self._tasks.stored(run) else None
             turn = state.tasks.get(name) if state else None
             if not state or not turn:
-                note.shown, note.hooks = {}, {}
+                stored.shown, stored.hooks = {}, {}
             elif turn.end:
                 mark = self._tasks.mark(state, turn)
-                note.shown, note.hooks = (
+                stored.shown, stored.hooks = (
                     {},
-                    {key: each for key, each in note.hooks.items() if each.sent != mark},
+                    {key: each for key, each in stored.hooks.items() if each.sent != mark},
                 )
-            await self._notes.save(task)
-            for key, hook in note.hooks.items():
-                self._tasks.holding.spawn(self._follow(task, key, hook))
+            await self._metadata.save(task)
+            for key, hook in stored.hooks.items():
+                self._tasks.open_runs.spawn(self._follow(task, key, hook))
 
     async def _follow(self, task: str, name: str, hook: Hook) -> None:
         async with aclosing(self._tasks.watch(task)) as changes:
             async for log, turn, mark in changes:
-                if self._notes.get(task).hooks.get(name) is not hook:
+                if self._metadata.get(task).hooks.get(name) is not hook:
                     return
                 last = turn.end is not None
                 if mark != hook.sent:
                     await webhooks.deliver(hook, await self._tasks.show(log.state, turn), self._allowed)
                     hook.sent = mark
-                    await self._notes.save(task)
+                    await self._metadata.save(task)
                 if last:
                     return

@@ -1,4 +1,4 @@
-"""What a caller's message to an unfinished task may do. Text is never consent."""
+"""Turns a caller's message to an unfinished task into commands. Text is never consent."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ def by(caller: str) -> str:
 def commands_for(
     message: Inbound, state: State, turn: Task, shown: Mapping[str, int], caller: str, approver: bool
 ) -> list[commands.Command]:
-    """None, for text that reaches a task which waits for a decision: the task stays as it is."""
+    """The commands for a message. Text sent to a task that waits for a decision gives none."""
     seen = [each for each in state.requests.values() if shown.get(each.id) == each.seq]
     found: list[commands.Command] = []
     if message.verdicts:
@@ -37,7 +37,7 @@ def commands_for(
         )
     elif not state.requests:
         found.append(commands.Steer(task=turn.id, text=message.inlined()))
-    # The last carries the message's name, so that a message counts as taken only once all of it is.
+    # Only the last command has the message's key, so that a partly recorded message can be sent again.
     keys = [*[None] * (len(found) - 1), message.key]
     return [
         each.model_copy(update={"by": by(caller), "key": key}) for each, key in zip(found, keys, strict=False)

@@ -1,4 +1,4 @@
-"""Listening, and stopping so that every run can be resumed."""
+"""Starts and stops the HTTP server."""
 
 import asyncio
 import errno
@@ -10,29 +10,30 @@ from dataclasses import dataclass
 
 import uvicorn
 
+from podium.client import team
+from podium.client.session import Session
 from podium.core.errors import UsageError
-from podium.drivers.base import Driver
 from podium.serve.a2a.config import ServeConfig
 from podium.serve.a2a.handler import Handler
 from podium.serve.a2a.http_app import build_app
-from podium.serve.a2a.push_sender import Pushing
+from podium.serve.a2a.push_sender import PushSender
 from podium.serve.a2a.tasks import Tasks
 
 _GRACE_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Serving:
+class RunningServer:
     url: str
     tasks: Tasks
     recovered: int
-    """Unfinished runs that were taken up on start."""
+    """How many unfinished runs were reopened at the start."""
 
 
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are the command's to handle: uvicorn would raise them again before runs are let go."""
+        """Leave signals to the command: uvicorn would raise them again before the runs are closed."""
         yield
 
 
@@ -56,20 +57,20 @@ def _listen(config: ServeConfig) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(driver: Driver, config: ServeConfig) -> AsyncIterator[Serving]:
-    runtime = driver.runtime
-    runtime.secrets.update(config.tokens.values())
-    if config.agent and not any(member.name == config.agent for member in runtime.registry.members()):
-        raise UsageError(runtime.registry.unknown(config.agent))
-    tasks = Tasks(driver, config)
-    pushing = Pushing(tasks)
+async def serving(session: Session, config: ServeConfig) -> AsyncIterator[RunningServer]:
+    """Serve until the block ends. Unfinished runs are then interrupted, and resumed at the next start."""
+    session.redact(config.tokens.values())
+    if config.agent:
+        team.require_member(session, config.agent)
+    tasks = Tasks(session, config)
+    push_sender = PushSender(tasks)
     with _listen(config) as listener:
         try:
-            await asyncio.to_thread(tasks.notes.load)
+            await asyncio.to_thread(tasks.metadata.load)
             recovered = await tasks.recover()
-            await pushing.recover()
+            await push_sender.recover()
             options = uvicorn.Config(
-                build_app(config, runtime, Handler(tasks, pushing)),
+                build_app(config, session, Handler(tasks, push_sender)),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -83,11 +84,11 @@ async def serving(driver: Driver, config: ServeConfig) -> AsyncIterator[Serving]
             url = f"http://{host}:{listener.getsockname()[1]}"
             running = asyncio.create_task(server.serve([listener]))
             try:
-                yield Serving(url, tasks, recovered)
+                yield RunningServer(url, tasks, recovered)
             finally:
-                # Callers are let go first, so that none takes the interruption for a pause.
-                tasks.holding.stop_watching()
+                # End the callers' streams first, so that none takes the interruption for a pause.
+                tasks.open_runs.stop_watching()
                 server.should_exit = True
                 await running
         finally:
-            await tasks.holding.close()
+            await tasks.open_runs.close()

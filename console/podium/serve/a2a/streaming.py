@@ -15,7 +15,7 @@ _CHUNK_SECONDS = 0.1
 
 
 def _preview(log: RunLog, task: str) -> str:
-    """Previews bypass the journal's redaction. An ending that may be the start of a secret is held back."""
+    """The reply so far, redacted. An ending that may be the start of a secret is held back."""
     text = log.redact(log.previews[task].text) if task in log.previews else ""
     starts = (size for each in log.secrets for size in range(1, len(each)) if text.endswith(each[:size]))
     return text[: len(text) - max(starts, default=0)]

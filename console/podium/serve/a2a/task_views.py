@@ -36,7 +36,7 @@ def origin(turn: Task) -> ev.Origin | None:
 
 
 def served(state: State) -> list[Task]:
-    """The operator may add turns from the console, and those are not the caller's."""
+    """The caller's turns, without any that the operator added from the console."""
     return [turn for name in state.turns if origin(turn := state.tasks[name])]
 
 
@@ -45,7 +45,7 @@ def task_id(state: State, turn: Task) -> str:
 
 
 def waiting(state: State, turn: Task, *, assume_yes: bool) -> list[ev.RequestOpened]:
-    """What the task is paused for. Nothing, while any part of it can still move."""
+    """The requests that the task is paused for. Empty while any of its steps can still run."""
     if turn.end or run_status(state) != "waiting":
         return []
     requests = list(state.requests.values())

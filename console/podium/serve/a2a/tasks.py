@@ -14,6 +14,8 @@ from a2a.utils.errors import (
     UnsupportedOperationError,
 )
 
+from podium.client.options import RunOptions
+from podium.client.session import Session
 from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import Refused
@@ -21,31 +23,30 @@ from podium.core.calls import digest
 from podium.core.errors import UsageError
 from podium.core.state import State, Task
 from podium.core.text import counted, one_line
-from podium.drivers.base import Driver, RunOptions
 from podium.journal.base import Damaged, RunInfo
 from podium.journal.run_log import RunLog
 from podium.serve.a2a import inbound, replies, task_views
 from podium.serve.a2a.config import ServeConfig
 from podium.serve.a2a.inbound import Inbound
-from podium.serve.a2a.task_metadata import Notes
-from podium.serve.open_runs import Holding
+from podium.serve.a2a.task_metadata import MetadataStore
+from podium.serve.open_runs import OpenRuns
 
 _TASK_ID = re.compile(r"([0-9a-f]{16})-(t[0-9]{1,9})")
 
 
 class Tasks:
-    def __init__(self, driver: Driver, config: ServeConfig) -> None:
-        self.driver, self.config = driver, config
-        self.holding = Holding(driver, assume_yes=config.assume_yes)
-        workspace = driver.runtime.workspace
+    def __init__(self, session: Session, config: ServeConfig) -> None:
+        self.session, self.config = session, config
+        self.open_runs = OpenRuns(session, assume_yes=config.assume_yes)
+        workspace = session.workspace
         self._root = str(workspace.root)
         self._server = digest(self._root, config.name, config.agent)
-        self.notes = Notes(workspace.paths.folder(f"served/{self._server[:16]}"))
+        self.metadata = MetadataStore(workspace.paths.folder(f"served/{self._server[:16]}"))
         self._starting: list[str] = []
         self._listed: dict[str, tuple[int, list[a2a.Task]]] = {}
 
     def _run_id(self, caller: str, context: str) -> str:
-        """Derived, so that a context is found again with no index, and only by its own caller."""
+        """Hash a context to its run's id, so that it needs no index and only its own caller finds it."""
         return digest(self._server, caller, context)[:16]
 
     def _ours(self, state: State, caller: str) -> bool:
@@ -54,32 +55,32 @@ class Tasks:
 
     async def stored(self, run: str) -> RunInfo | None:
         try:
-            return await self.driver.journal.info(run)
+            return await self.session.journal.info(run)
         except Damaged:
             raise
         except UsageError:
             return None
 
     async def recover(self) -> int:
-        """Take up unfinished runs, and say how many. One that a person interrupted stays so."""
-        for info in await self.driver.journal.runs(self._root):
+        """Reopen unfinished runs, and return how many. One that a person interrupted is not resumed."""
+        for info in await self.session.journal.runs(self._root):
             if not info.caller or info.imported or info.status in ("completed", "failed", "cancelled"):
                 continue
             try:
-                state = (await self.holding.read(info.id)).state
+                state = (await self.open_runs.read(info.id)).state
                 if self._ours(state, info.caller):
-                    async with self.holding.lock(info.id):
-                        handle = await self.holding.attach(info.id)
-                        if handle.state.interrupted not in (None, commands.Interrupt().reason):
-                            if not handle.state.model:
-                                await handle.submit(commands.Configure(model=self._model(), by="server"))
-                            await handle.submit(commands.Resume(by="server"))
+                    async with self.open_runs.lock(info.id):
+                        opened = await self.open_runs.attach(info.id)
+                        if opened.state.interrupted not in (None, commands.Interrupt().reason):
+                            if not opened.state.model:
+                                await opened.submit(commands.Configure(model=self._model(), by="server"))
+                            await opened.submit(commands.Resume(by="server"))
             except UsageError as error:
-                self.driver.runtime.tell(f"Run {info.id} was not taken up. {error}")
-        return len(self.holding.handles)
+                self.session.tell(f"Run {info.id} was not resumed. {error}")
+        return len(self.open_runs.runs)
 
     def _model(self) -> str | None:
-        return self.config.model or self.driver.runtime.workspace.model
+        return self.config.model or self.session.workspace.model
 
     async def find(self, caller: str, task: str) -> tuple[State, Task]:
         """Another caller's task is not found, just as one that does not exist."""
@@ -87,33 +88,33 @@ class Tasks:
         info = await self.stored(match[1]) if match else None
         if not match or not info or info.caller != caller or info.imported:
             raise TaskNotFoundError
-        state = (await self.holding.read(info.id)).state
+        state = (await self.open_runs.read(info.id)).state
         turn = state.tasks.get(match[2])
         if not turn or not task_views.origin(turn) or not self._ours(state, caller):
             raise TaskNotFoundError
-        if not turn.end and info.id not in self.holding.handles and not self.holding.closing:
-            async with self.holding.lock(info.id):
-                state = (await self.holding.attach(info.id)).state
+        if not turn.end and info.id not in self.open_runs.runs and not self.open_runs.closing:
+            async with self.open_runs.lock(info.id):
+                state = (await self.open_runs.attach(info.id)).state
         return state, state.tasks[turn.id]
 
     def _waiting(self, state: State, turn: Task) -> list[ev.RequestOpened]:
         return task_views.waiting(state, turn, assume_yes=self.config.assume_yes)
 
     async def show(self, state: State, turn: Task) -> a2a.Task:
-        """The task, for its caller, who may from now on decide what it waits for."""
+        """Render the task, and record the requests in it: a caller may decide only those it was shown."""
         requests, caller = self._waiting(state, turn), state.began and state.began.caller
         task = task_views.render(state, turn, requests, approver=caller in self.config.approvers)
-        before = self.notes.get(task.id).shown
+        before = self.metadata.get(task.id).shown
         shown = {} if turn.end else before | {each.id: each.seq for each in requests}
         if shown != before:
-            self.notes.edit(task.id).shown = shown
-            await self.notes.save(task.id)
+            self.metadata.edit(task.id).shown = shown
+            await self.metadata.save(task.id)
         return task
 
     async def watch(self, task: str) -> AsyncGenerator[tuple[RunLog, Task, str]]:
         """After each change to the run: the run, the task's turn, and a mark of the task's status."""
         run, _, name = task.partition("-")
-        async with aclosing(self.holding.changes(run)) as changes:
+        async with aclosing(self.open_runs.changes(run)) as changes:
             async for log in changes:
                 turn = log.state.tasks[name]
                 yield log, turn, self.mark(log.state, turn)
@@ -126,11 +127,11 @@ class Tasks:
     async def summaries(self, caller: str) -> list[a2a.Task]:
         """The ids, state and time of the caller's tasks. A run is folded again only if it moved."""
         found = []
-        for info in await self.driver.journal.runs(self._root, caller=caller):
+        for info in await self.session.journal.runs(self._root, caller=caller):
             if not _TASK_ID.fullmatch(f"{info.id}-t1") or info.imported:
                 continue
             if self._listed.get(info.id, (0,))[0] != info.events:
-                state = (await self.holding.read(info.id)).state
+                state = (await self.open_runs.read(info.id)).state
                 turns = task_views.served(state) if self._ours(state, caller) else []
                 self._listed[info.id] = (
                     state.seq,
@@ -140,8 +141,8 @@ class Tasks:
         return found
 
     async def send(self, caller: str, message: Inbound) -> str:
-        """Record a message, once however often it comes. Returns the id of the task that it went to."""
-        if self.holding.closing:
+        """Record a message, and return its task's id. A repeated message is recorded only once."""
+        if self.open_runs.closing:
             raise UnsupportedOperationError("The server is stopping. Send the message again shortly.")
         context = message.context
         if message.task:
@@ -151,10 +152,10 @@ class Tasks:
             context = source.context
         context = context or str(uuid.UUID(digest(self._server, caller, message.key), version=4))
         run = self._run_id(caller, context)
-        async with self.holding.lock(run):
+        async with self.open_runs.lock(run):
             if await self.stored(run) is None:
                 return await self._begin(caller, message, context, None)
-            state = (await self.holding.read(run)).state
+            state = (await self.open_runs.read(run)).state
             turns = task_views.served(state)
             first = next((each for each in turns if each.began and each.began.command == message.key), None)
             turn = first or state.tasks.get(message.task.partition("-")[2]) or turns[-1]
@@ -176,7 +177,7 @@ class Tasks:
 
     async def _begin(self, caller: str, message: Inbound, context: str, earlier: State | None) -> str:
         config, run = self.config, self._run_id(caller, context)
-        held = (handle.state for handle in self.holding.handles.values() if handle.id != run)
+        held = (opened.state for opened in self.open_runs.runs.values() if opened.id != run)
         callers = [s.began.caller for s in held if s.began and s.root and not s.root.end]
         if [*callers, *self._starting].count(caller) >= config.max_open:
             raise UnsupportedOperationError(
@@ -184,44 +185,44 @@ class Tasks:
             )
         self._starting.append(caller)
         try:
-            opening = await inbound.opening(message, config, self.driver.runtime)
+            given = await inbound.first_turn(message, config, self.session)
             chain = (*message.chain, one_line(config.name, 200))
             source = ev.Origin(context=context, message=message.id, span=message.span, chain=chain)
-            turn = opening.turn.model_copy(update={"trace": message.trace, "origin": source})
+            turn = given.turn.model_copy(update={"trace": message.trace, "origin": source})
             if earlier is None:
                 options = RunOptions(config.model, {}, config.assume_yes, caller, chain, run, message.key)
-                handle = await self.driver.start(replace(opening, turn=turn), options)
-                self.holding.hold(handle)
+                opened = await self.session.begin(replace(given, turn=turn), options, check=False)
+                self.open_runs.add(opened)
             else:
-                handle = await self.holding.attach(run)
+                opened = await self.open_runs.attach(run)
                 say = commands.Say(turn=turn, when="idle", by=replies.by(caller), key=message.key)
-                await handle.submit(say, opening.blobs)
+                await opened.submit(say, given.blobs)
         finally:
             self._starting.remove(caller)
-        return task_views.task_id(handle.state, task_views.served(handle.state)[-1])
+        return task_views.task_id(opened.state, task_views.served(opened.state)[-1])
 
     async def _continue(self, caller: str, message: Inbound, run: str, name: str) -> str:
-        handle = await self.holding.attach(run)
-        state, turn = handle.state, handle.state.tasks[name]
+        opened = await self.open_runs.attach(run)
+        state, turn = opened.state, opened.state.tasks[name]
         task, approver = task_views.task_id(state, turn), caller in self.config.approvers
         for command in replies.commands_for(
-            message, state, turn, self.notes.get(task).shown, caller, approver
+            message, state, turn, self.metadata.get(task).shown, caller, approver
         ):
-            await handle.submit(command)
+            await opened.submit(command)
             if isinstance(command, commands.Decide) and command.id:
-                shown = self.notes.edit(task).shown
+                shown = self.metadata.edit(task).shown
                 if shown.get(command.id) == command.seq:
                     del shown[command.id]
-                await self.notes.save(task)
+                await self.metadata.save(task)
         return task
 
     async def cancel(self, caller: str, task: str) -> None:
         state, turn = await self.find(caller, task)
-        async with self.holding.lock(state.id):
-            handle = self.holding.handles.get(state.id)
-            if turn.end or not handle:
+        async with self.open_runs.lock(state.id):
+            opened = self.open_runs.runs.get(state.id)
+            if turn.end or not opened:
                 raise TaskNotCancelableError(f"The task is already {turn.end or 'being stopped'}.")
             try:
-                await handle.submit(commands.Cancel(task=turn.id, by=replies.by(caller)))
+                await opened.submit(commands.Cancel(task=turn.id, by=replies.by(caller)))
             except Refused as error:
                 raise TaskNotCancelableError("The task has just finished.") from error

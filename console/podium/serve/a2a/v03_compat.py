@@ -1,4 +1,4 @@
-"""Where the SDK's translation to A2A 0.3 falls short."""
+"""Fixes to the SDK's translation to A2A 0.3."""
 
 import json
 from collections.abc import Mapping

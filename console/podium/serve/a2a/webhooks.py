@@ -25,7 +25,7 @@ _HEADER = re.compile(r"[ -~]{0,4096}")
 
 
 def check(hook: Hook, allowed: Collection[str]) -> None:
-    """Refuses what can be told without a look-up. A name is checked each time that it is used."""
+    """Refuse a bad or private URL, without DNS. A host name is resolved and checked at each delivery."""
     try:
         url = httpx.URL(hook.url)
         host = url.raw_host.decode()
@@ -57,7 +57,7 @@ def _tls() -> ssl.SSLContext:
 
 
 async def deliver(hook: Hook, task: a2a.Task, allowed: Collection[str]) -> None:
-    """Tries again a few times, then gives up: the caller can always get the task."""
+    """Post the task. After a few failed attempts, give up: the caller can still get the task."""
     url, problem = httpx.URL(hook.url), ""
     host = url.raw_host.decode()
     for wait in _WAITS:
