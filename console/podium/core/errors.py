@@ -11,3 +11,11 @@ class UsageError(PodiumError):
     """Bad usage, configuration or file. Nothing ran."""
 
     exit_code = 2
+
+
+class MissingInput(UsageError):
+    """A flow uses input that it was not given. `names` are as its templates write them."""
+
+    def __init__(self, message: str, names: list[str]) -> None:
+        super().__init__(message)
+        self.names = names

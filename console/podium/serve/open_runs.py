@@ -48,7 +48,7 @@ class OpenRuns:
         job.add_done_callback(ended)
 
     def add(self, opened: Run) -> None:
-        self.runs[opened.id] = handle
+        self.runs[opened.id] = opened
         self.spawn(self._supervise(opened))
 
     async def attach(self, run: str) -> Run:

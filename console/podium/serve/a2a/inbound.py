@@ -14,8 +14,7 @@ from google.protobuf.json_format import MessageToDict
 
 from podium.client import team, turn_input
 from podium.client.session import Session
-from podium.core.errors import UsageError
-from podium.core.flow_inputs import MissingInput
+from podium.core.errors import MissingInput, UsageError
 from podium.core.text import as_data, one_line, suggest
 from podium.serve.a2a.config import ServeConfig
 from podium_servers.shared.text_encoding import decode
