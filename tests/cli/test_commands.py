@@ -24,6 +24,7 @@ def test_light_commands_load_nothing_heavy(place, model):
     for arguments in (["run", "Hi"], ["--help"], ["runs"], ["show", "last"]):
         modules = imported(place, *arguments)
         assert "podium.cli" in modules and not modules & {*HEAVY}, arguments
+    assert not imported(place, "runs", "--json") & {"pydantic", "podium.cli.history"}
 
 
 def test_each_command_is_found_in_the_module_that_the_table_names():

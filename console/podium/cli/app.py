@@ -1,6 +1,7 @@
 """The command table. Only the module of the command that was named is imported."""
 
 from importlib import import_module
+from typing import Any
 
 import typer
 
@@ -52,4 +53,17 @@ def run_command(arguments: list[str]) -> None:
                 f"There is no command '{first}'.{hint} To send it as a prompt: podium console {first}"
             )
         first, arguments = "console", ["console", *arguments]
-    build_app(first)(args=arguments, prog_name="podium")
+    parser: Any = typer.main.get_command(build_app(first))
+    if first in COMMANDS:
+        context = typer.Context(parser, **parser.context_settings)
+        for parameter in (*parser.get_params(context), *parser.commands[first].get_params(context)):
+            _trust_default(parameter)
+    parser(args=arguments, prog_name="podium")
+
+
+def _trust_default(parameter: Any) -> None:
+    """Skip validating a plain default. Typer validates with pydantic, which is slow to import."""
+    validate, default = parameter.process_value, parameter.default
+    single = parameter.nargs == 1 and not parameter.multiple
+    if single and not parameter.required and type(default) in (str, int, type(None)):
+        parameter.process_value = lambda ctx, value: value if value is default else validate(ctx, value)
