@@ -14,6 +14,7 @@ from podium.core.errors import UsageError
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.drivers import command_handling
+from podium.drivers.base import Driver
 from podium.journal.base import Batch, Row
 from podium.journal.run_log import RunLog, describe, replay
 from podium.journal.seeking import fold_rows
@@ -23,7 +24,12 @@ _FORKED = "it was forked here, and has not been resumed."
 
 
 async def fork(
-    session: Session, run: str, at: int | None = None, *, message: str | None = None, model: str | None = None
+    session: Session | Driver,
+    run: str,
+    at: int | None = None,
+    *,
+    message: str | None = None,
+    model: str | None = None,
 ) -> str:
     """Copy the run up to event `at`, or whole, and return the copy's id. Nothing runs until it is resumed.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from podium.core import flow_inputs
-from podium.core.errors import UsageError
+from podium.core.errors import MissingInput, UsageError
 from podium.core.steps import FlowBundle, StepSpec
 from podium.core.text import suggest
 from podium.runtime.runtime import Runtime
@@ -48,15 +48,16 @@ async def load_flow(runtime: Runtime, name: str | Path) -> FlowBundle:
 def require_input(bundle: FlowBundle, given: Any) -> None:
     from podium.workspace.flows import locate
 
+    gaps = flow_inputs.gaps(bundle, given)
     faults = [
         f"{locate(bundle, gap.flow, gap.index, gap.key)}: "
         f"Step '{bundle.flows[gap.flow].steps[gap.index].step}' uses {gap.name}, "
         f"which its flow is not given.{gap.hint}"
-        for gap in flow_inputs.gaps(bundle, given)
+        for gap in gaps
     ]
     if faults:
         advice = "Nothing ran. Add each to the input, or give it a `| default(…)` in the flow."
-        raise UsageError("\n".join([*faults[:10], advice]))
+        raise MissingInput("\n".join([*faults[:10], advice]), [*dict.fromkeys(gap.name for gap in gaps)])
 
 
 def needs_model(bundle: FlowBundle, runtime: Runtime) -> bool:
