@@ -14,7 +14,6 @@ from podium.core.errors import UsageError
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.drivers import command_handling
-from podium.drivers.base import Driver
 from podium.journal.base import Batch, Row
 from podium.journal.run_log import RunLog, describe, replay
 from podium.journal.seeking import fold_rows
@@ -24,7 +23,7 @@ _FORKED = "it was forked here, and has not been resumed."
 
 
 async def fork(
-    session: Session | Driver,
+    session: Session,
     run: str,
     at: int | None = None,
     *,

@@ -41,8 +41,8 @@ class Past:
         self._driver, self.state, self._events = driver, state, events
 
     @classmethod
-    async def read(cls, session: Session | Driver, run: str) -> "Past":
-        driver = session.driver if isinstance(session, Session) else session
+    async def read(cls, session: Session, run: str) -> "Past":
+        driver = session.driver
         await command_handling.check_drivable(driver.journal, run, str(driver.runtime.workspace.root))
         state = State(id=run)
         return cls(driver, state, await asyncio.to_thread(replay, await driver.journal.read(run), state))
