@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import httpx
 
 from podium_servers.errors import Refused
-from podium_servers.shared.public_address import resolve as resolve
+from podium_servers.shared.public_address import resolve
 
 MAX_BYTES = 10 * 2**20
 MAX_REDIRECTS = 10

@@ -15,8 +15,7 @@ from a2a.utils.errors import InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 
 from podium.serve.a2a.task_metadata import Hook
-from podium_servers.shared.public_address import is_public
-from podium_servers.web.download import resolve
+from podium_servers.shared.public_address import is_public, resolve
 
 _log = logging.getLogger(__name__)
 _SECONDS = 10.0
