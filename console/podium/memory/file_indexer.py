@@ -11,13 +11,13 @@ from podium.core.policy import Policy
 from podium.core.text import clean, redact
 from podium.memory.items import IndexReport, Progress
 from podium.memory.store import Store
-from podium_servers.shared.gitignore import inherited
+from podium_servers.shared.gitignore import SKIPPED_FOLDERS, inherited
 from podium_servers.shared.text_encoding import decode
 
 MAX_BYTES = 2_000_000
 PASSAGE = 800
 """In UTF-8 bytes, which track tokens across scripts better than characters do."""
-_NEVER = frozenset({".git", ".hg", ".svn", ".venv", ".ssh", ".aws", "node_modules", "__pycache__"})
+_NEVER = SKIPPED_FOLDERS | {".ssh", ".aws"}
 _SECRET = re.compile(
     r"\.env(\..*|rc)?|.*\.(env|pem|key|p12|pfx|tfstate(\.backup)?)|id_(rsa|dsa|ecdsa|ed25519)"
     r"|\.(netrc|npmrc|pypirc|pgpass|mcp\.json)|(\.git-)?credentials(\.json)?",
