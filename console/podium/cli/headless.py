@@ -9,10 +9,9 @@ from typing import Any
 from podium.cli import bootstrap, interrupts
 from podium.cli.output import error, note, result, write
 from podium.cli.progress import Progress
-from podium.client.options import RunOptions
+from podium.client.options import RunOptions, TurnInput
 from podium.client.run import Run
 from podium.client.session import Session
-from podium.client.turn_input import TurnInput
 from podium.core import codec
 from podium.journal.run_log import Listener
 from podium.reports import summary

@@ -9,9 +9,8 @@ from podium.cli.options import Run
 from podium.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from podium.client.options import RunOptions
+    from podium.client.options import RunOptions, TurnInput
     from podium.client.session import Session
-    from podium.client.turn_input import TurnInput
 
 app = typer.Typer()
 

@@ -8,6 +8,8 @@ from podium.models.errors import ModelError
 from podium.runtime.flow_validation import needs_model
 from podium.runtime.runtime import Runtime
 
+__all__ = ["NO_MODEL", "check_first_model", "check_model", "lacks_model", "require_model"]
+
 
 def lacks_model(runtime: Runtime, turn: Turn, model: str | None) -> bool:
     """Whether the turn would reach a local agent that has no model."""

@@ -6,9 +6,9 @@ from typing import Any, TypedDict
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.text import suggest
-from podium.drivers.base import RunOptions
+from podium.drivers.base import RunOptions, TurnInput
 
-__all__ = ["Options", "RunOptions", "run_options"]
+__all__ = ["Options", "RunOptions", "TurnInput", "run_options"]
 
 
 class Options(TypedDict, total=False):

@@ -13,6 +13,7 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 
 from podium.client import team, turn_input
+from podium.client.options import TurnInput
 from podium.client.session import Session
 from podium.core.errors import MissingInput, UsageError
 from podium.core.text import as_data, one_line, suggest
@@ -153,7 +154,7 @@ def _file(label: str, part: a2a.Part) -> tuple[str, str | bytes, str]:
     )
 
 
-async def first_turn(inbound: Inbound, config: ServeConfig, session: Session) -> turn_input.TurnInput:
+async def first_turn(inbound: Inbound, config: ServeConfig, session: Session) -> TurnInput:
     """The turn that a task's first message starts."""
     await session.refresh()
     if inbound.verdicts:
