@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from podium.drivers.temporal.dev_cluster import SERVERS, Trial
+from podium.drivers.temporal.dev_cluster import SERVERS, DevCluster
 from tests.support.harness import PODIUM, ScratchWorkspace, wait_for
 
 PACKAGES = ("temporalio-cli=1.7.0", "postgresql=18.6")
@@ -38,7 +38,7 @@ def programs() -> Path:
 
 @contextmanager
 def running(folder: Path, names=SERVERS):
-    trial = Trial(folder, programs())
+    trial = DevCluster(folder, programs())
     try:
         trial.start(names)
         yield trial
@@ -54,13 +54,13 @@ def sql(url: str, *statements: str) -> str:
     return done.stdout.strip()
 
 
-def new_database(trial: Trial) -> str:
+def new_database(trial: DevCluster) -> str:
     url, name = trial.variables["PODIUM_DATABASE_URL"], f"test{next(_numbers)}"
     sql(url, f"CREATE DATABASE {name}")
     return f"{url.rpartition('/')[0]}/{name}"
 
 
-def join(place: ScratchWorkspace, trial: Trial) -> None:
+def join(place: ScratchWorkspace, trial: DevCluster) -> None:
     """Make the place a project of its own in the cluster."""
     place.env |= trial.variables | {"PODIUM_PROJECT": f"project{next(_numbers)}"}
 

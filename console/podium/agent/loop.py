@@ -1,7 +1,8 @@
-"""The agent loop. It keeps nothing between entries: starting, continuing and recovering are the same."""
+"""The agent loop. It reads all its state from the journal, so starting and resuming are one path."""
 
 from podium.agent.builtin_tools.registry import BUILTIN_TOOLS
-from podium.agent.model_call import call_model, compact
+from podium.agent.model_call import call_model
+from podium.agent.summarize import compact
 from podium.agent.task_context import TaskContext
 from podium.core import budget
 from podium.core import events as ev
@@ -12,7 +13,7 @@ from podium.tools.mcp_tool import McpTool
 
 
 async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
-    """Work until the attempt has an outcome, or until only a person or another task can take it further."""
+    """Call the model and its tools until there is an answer, or the task must wait (then None)."""
     segment, state, task = ctx.segment, ctx.state, ctx.task
     if task.role == "compact":
         count = await compact(ctx, 0)

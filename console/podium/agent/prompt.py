@@ -1,4 +1,4 @@
-"""Choosing what a task's first request carries, without a model call."""
+"""Builds a task's system prompt and tool list by search, without a model call."""
 
 import asyncio
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ _DATA = (
 
 
 def _core_tools(ctx: TaskContext, usable: frozenset[str]) -> list[str]:
-    """Those that the agent names one by one; otherwise files and shell."""
+    """The tools that are always offered: those that the agent lists by name, or else files and shell."""
     tools = ctx.hub.tools
     named = [name for rule in ctx.agent.tools or () if (name := rule.partition("(")[0]) in usable]
     default = (name for name in tools if name in usable and (name.startswith("files__") or name == SHELL))
@@ -124,7 +124,7 @@ def _own_tools(ctx: TaskContext, model: ModelInfo, listed: list[str], partial: b
 
 
 def _system(ctx: TaskContext, listed: list[str]) -> dict[str, str]:
-    """In order of how seldom each part changes, so that a provider's cache holds."""
+    """The system prompt's parts, the most stable first, so that a provider's cache holds."""
     parts = {
         "prompt": f"{ctx.agent.prompt}\n\n{_DATA}".strip(),
         "AGENTS.md": ctx.workspace.instructions,

@@ -1,4 +1,4 @@
-"""Taking a model call from the run's budgets before it is made."""
+"""Reserves tokens and cost from the run's budgets before each model call."""
 
 import asyncio
 from contextlib import suppress
@@ -18,9 +18,9 @@ _CROWDED_SECONDS = 1.0
 async def reserve(
     ctx: TaskContext, requested: ev.ModelRequested, info: ModelInfo, size: int, longest: int
 ) -> tuple[str, str]:
-    """The model call's id, and the budget that keeps its reply under `longest` tokens, if one does.
+    """Journal the request. Return its id, and the budget that cuts its reply below `longest`, if any.
 
-    Checking a budget and taking from it is one step, so parallel tasks cannot pass a limit together.
+    Checking and reserving are one step, so parallel tasks cannot exceed a limit together.
     """
     limit: ev.RequestOpened | None = None
     state, topic, rate = ctx.state, "", info.rate(size)
@@ -54,7 +54,7 @@ async def reserve(
 
 
 async def cut_short(ctx: TaskContext, discarded: ev.ModelReplied, topic: str) -> NoReturn:
-    """Half an answer must not pass for the whole, so the call is made again once the limit is raised."""
+    """Discard a reply that a budget truncated, and pause until a person raises the limit."""
 
     def decide(state: State) -> list[ev.Event]:
         limit = budget.run_limit(state, ctx.task, topic)

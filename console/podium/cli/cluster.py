@@ -12,7 +12,7 @@ from podium.cli.output import note
 from podium.core.errors import PodiumError, UsageError
 
 if TYPE_CHECKING:
-    from podium.client.cluster import Trial
+    from podium.client.cluster import DevCluster
     from podium.workspace.workspace import Workspace
 
 app = typer.Typer()
@@ -97,7 +97,7 @@ def cluster(
         trial.stop()
 
 
-async def _supervise(trial: "Trial", workspace: "Workspace | None", slots: int) -> None:
+async def _supervise(trial: "DevCluster", workspace: "Workspace | None", slots: int) -> None:
     import asyncio
 
     work = asyncio.ensure_future(_work(workspace, {"slots": slots}) if workspace else asyncio.Event().wait())
@@ -116,7 +116,7 @@ async def _work(workspace: "Workspace", options: dict[str, Any]) -> None:
     async with open_worker(workspace, output.notice, **options) as worker:
 
         def stop() -> None:
-            if worker.post.draining:
+            if worker.identity.draining:
                 worker.activities.stop()
             else:
                 note("Draining: calls under way may end, and no more begin. Signal again to stop them.")

@@ -11,10 +11,10 @@ from podium.journal.factory import VARIABLES, Cluster, load_extra
 from podium.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from podium.drivers.temporal.dev_cluster import Trial
+    from podium.drivers.temporal.dev_cluster import DevCluster
     from podium.drivers.temporal.worker import Worker
 
-__all__ = ["Trial", "dev_cluster", "list_workers", "open_worker", "require_cluster"]
+__all__ = ["DevCluster", "dev_cluster", "list_workers", "open_worker", "require_cluster"]
 
 
 def require_cluster(workspace: Workspace) -> Cluster:
@@ -47,11 +47,11 @@ async def open_worker(
     """Connect a worker, ready to `run`. `options` are `WorkerOptions`, and `listener` gets its notices."""
     cluster = require_cluster(workspace)
     await load_extra("podium.drivers.temporal.worker", "asyncpg", "temporalio")
-    from podium.drivers.temporal.connections import Link
+    from podium.drivers.temporal.connections import Connections
     from podium.drivers.temporal.worker import Worker, WorkerOptions
     from podium.runtime.runtime import Runtime
 
-    connections = await Link.open(cluster, workspace)
+    connections = await Connections.open(cluster, workspace)
     runtime = Runtime(workspace)
     runtime.subscribe(listener)
     try:
@@ -61,9 +61,9 @@ async def open_worker(
         await connections.journal.close()
 
 
-async def dev_cluster(workspace: Workspace, programs: Path | None) -> "Trial":
+async def dev_cluster(workspace: Workspace, programs: Path | None) -> "DevCluster":
     """A trial cluster, not yet started. `programs` is the folder that holds temporal and initdb."""
     await load_extra("podium.drivers.temporal.worker", "asyncpg", "temporalio")
-    from podium.drivers.temporal.dev_cluster import Trial
+    from podium.drivers.temporal.dev_cluster import DevCluster
 
-    return Trial(workspace.paths.folder("cluster"), programs)
+    return DevCluster(workspace.paths.folder("cluster"), programs)

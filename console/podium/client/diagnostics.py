@@ -162,9 +162,9 @@ async def _journal(runtime: Runtime) -> Finding:
 async def _cluster(runtime: Runtime, cluster: Cluster) -> Finding:
     try:
         module = await load_extra("podium.drivers.temporal.connections", "asyncpg", "temporalio")
-        link = await module.Link.open(cluster, runtime.workspace)
+        link = await module.Connections.open(cluster, runtime.workspace)
         try:
-            count = len(await link.board.workers())
+            count = len(await link.worker_table.workers())
         finally:
             await link.journal.close()
     except PodiumError as error:

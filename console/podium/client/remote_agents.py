@@ -40,7 +40,7 @@ async def add_remote(
         raise UsageError("Give the name of an environment variable, such as MY_TOKEN, and not its value.")
     old = workspace.remotes.get(name or "") or RemoteSpec("", ())
     spec = RemoteSpec("", (url,), token_env or old.token_env, api_key_env or old.api_key_env)
-    seen = await agent_cards.look(url, spec, workspace.env, None)
+    seen = await agent_cards.fetch(url, spec, workspace.env, None)
     if (card := seen.card) is None:
         raise UsageError(f"{seen.error} Nothing was added.")
     if not card.usable:
@@ -57,7 +57,7 @@ async def add_remote(
             raise UsageError(
                 f"The card's name, '{card.name}', is taken or unusable. Choose one with --name{replica}."
             )
-    agent_cards.keep(workspace.paths, url, seen)
+    agent_cards.save_cached(workspace.paths, url, seen)
     path = config_writer.add_remote(
         workspace, name, url, token_env=token_env, api_key_env=api_key_env, user=user, alone=replace
     )

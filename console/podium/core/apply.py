@@ -38,7 +38,7 @@ def choices(request: ev.RequestOpened) -> tuple[ev.Choice, ...]:
 
 
 def recovery(state: State) -> list[ev.Event]:
-    """What is true of a run that no process drives, though its journal says that it is running."""
+    """The events that interrupt a run whose journal says it is running, but whose process is gone."""
     if not state.working and run_status(state) != "running":
         return []
     events: list[ev.Event] = []
@@ -50,7 +50,7 @@ def recovery(state: State) -> list[ev.Event]:
 
 
 def orphaned(state: State, task: Task, cause: str) -> list[ev.Event]:
-    """Ends a segment whose process is gone, and puts each effect that it began to a person."""
+    """End a segment whose process died, and ask a person about each effect that it left unfinished."""
     events: list[ev.Event] = [ev.TaskPaused(task=task.id, died=state.time)]
     for call in (state.calls[name] for name in task.calls):
         begun = call.phase == "started" and not call.child and not is_open(task)
@@ -186,7 +186,7 @@ def _filled_form(form: dict[str, object], command: commands.Decide) -> dict[str,
 
 
 def _also_allowed(state: State, decided: ev.RequestOpened, allow: tuple[str, ...], by: str) -> list[ev.Event]:
-    """A new rule also settles the waiting calls that it would have let through."""
+    """Approve the other waiting calls that a new rule allows."""
     policy, events = Policy(allow=allow), list[ev.Event]()
     for request in state.requests.values() if allow else ():
         if request is not decided and request.call and request.rules:
@@ -234,7 +234,7 @@ def _number(text: str) -> float:
 
 
 def find_task(state: State, name: str) -> Task:
-    """By id, or by step name within the latest turn."""
+    """Find a task by id, or by step name within the latest turn."""
     steps = {task.step: task for task in state.subtree(state.root)} if state.root else {}
     task = state.tasks.get(name) or steps.get(name)
     if task is None:

@@ -1,4 +1,4 @@
-"""Whether an agent's thread, as it stands, ends its attempt."""
+"""Decides from an agent's thread whether its attempt is over."""
 
 from podium.core import events as ev
 from podium.core.state import State, Task
@@ -28,10 +28,10 @@ def conclusion(state: State, task: Task) -> ev.TaskAnswered | ev.TaskSteered | N
         return ev.TaskAnswered(
             task=task.id, ok=False, result=text.strip() or "The model gave an empty reply, twice."
         )
-    return ev.TaskAnswered(task=task.id, ok=not _unmended(state, task), result=text)
+    return ev.TaskAnswered(task=task.id, ok=not _unresolved_failure(state, task), result=text)
 
 
-def _unmended(state: State, task: Task) -> bool:
+def _unresolved_failure(state: State, task: Task) -> bool:
     """Whether a plan or flow failed, and no later plan, or later run of that flow, made up for it."""
     children = (state.tasks[name] for name in task.children)
     handed = [(each, state.calls[each.call]) for each in children if each.call and each.role != "delegate"]

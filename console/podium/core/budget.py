@@ -10,7 +10,7 @@ from podium.core.state import State, Task
 
 RUN_WIDE = {"calls": "model calls", "tokens": "tokens", "cost": "dollars", "seconds": "seconds"}
 LEAST_REPLY = 256
-"""A request is not worth sending if the budgets leave its reply fewer tokens than this."""
+"""The smallest reply, in tokens, that the budgets must allow for a request to be sent."""
 
 
 def over_budget(state: State, task: Task, wanted: Usage) -> ev.RequestOpened | None:
@@ -20,7 +20,7 @@ def over_budget(state: State, task: Task, wanted: Usage) -> ev.RequestOpened | N
 
 
 def crowded(state: State, wanted: Usage) -> bool:
-    """Whether only calls in flight stand in the way. They may use less than was held for them, or fail."""
+    """Whether a limit would be passed only because of calls in flight, which may use less than reserved."""
     return bool(_passed(state, [wanted, *_flying(state)])) and not _passed(state, [wanted])
 
 
@@ -30,7 +30,7 @@ def _flying(state: State) -> list[Usage]:
 
 
 def reply_allowance(state: State, prompt: Usage, price_out: float | None) -> tuple[int, str] | None:
-    """How long the next reply may be, and the budget that says so. Tasks at work share what is left."""
+    """The most tokens for the next reply, and the budget that sets it. Running tasks share what is left."""
     needed, limits = _needed(state, [prompt, *_flying(state)]), state.limits
     left: dict[str, float] = {}
     if limits.tokens is not None:
@@ -42,7 +42,7 @@ def reply_allowance(state: State, prompt: Usage, price_out: float | None) -> tup
 
 
 def shortfall(state: State) -> int:
-    """The most by which a provider's count of a prompt has exceeded what was held for it."""
+    """The largest amount by which a provider's prompt count has exceeded our reservation."""
     if state.limits.tokens is None and state.limits.cost is None:
         return 0
     pairs = ((each.reply, each.request.reserved) for each in state.exchanges.values())
@@ -102,7 +102,7 @@ def with_limit(limits: Limits, topic: str, value: float) -> Limits:
 
 
 def arrival_limit(state: State, root: Task) -> ev.RequestOpened | None:
-    """The request to open if a served turn has come round in a circle, or through too many agents."""
+    """The request to open if a served turn came back in a cycle, or through too many agents."""
     if root.approved or not (root.began and root.began.turn.origin and root.chain):
         return None
     *earlier, team = root.chain
@@ -139,7 +139,7 @@ def task_limit(state: State, task: Task, max_turns: int | None) -> ev.RequestOpe
 
 
 def _circling(recent: list[str]) -> bool:
-    """The latest calls are one short sequence, repeated. Running the tests between different edits is not."""
+    """Whether the latest calls are one short sequence, repeated with the same results."""
     return any(recent[-size * REPEATS :] == recent[-size:] * REPEATS for size in (1, 2, 3))
 
 

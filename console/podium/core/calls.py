@@ -1,4 +1,4 @@
-"""Which of a task's calls can move, and what is said of one whose outcome is not known."""
+"""Which of a task's calls may go next, and the request for a call whose outcome is unknown."""
 
 import hashlib
 import json
@@ -30,11 +30,10 @@ def _path(call: Call) -> str | None:
 
 
 def movable(state: State, task: Task) -> Call | None:
-    """The first call that the gate can take further.
+    """The first call that the gate can advance.
 
-    Calls take effect in the order that the model gave them. All can be put to a person at once, and one
-    that a person approved may overtake. A call on a file waits for earlier ones on that file, as its diff
-    depends on them.
+    Calls take effect in the model's order, but all can await approval at once, and if a person approves a
+    later one first, it runs first. A call on a file waits for earlier calls on that file.
     """
     paths: set[str | None] = set()
     for call in (state.calls[name] for name in task.calls):

@@ -18,7 +18,7 @@ class Unreadable(UsageError):
 
 
 def encode(event: Event) -> str:
-    """Defaults are left out, so a default can never change once it is released."""
+    """An event as stored. Defaults are omitted, so a released default must never change."""
     try:
         body = event.model_dump_json(exclude_defaults=True, exclude={"v", "type"})
     except PydanticSerializationError:

@@ -11,7 +11,7 @@ class Command(Record):
     type: str
     by: str = "user"
     key: str | None = None
-    """Names a command that its sender may repeat. It takes effect once, and its events carry the name."""
+    """An idempotency key: a repeated command takes effect once, and its events carry the key."""
 
 
 class Say(Command):
@@ -42,7 +42,7 @@ class Steer(Command):
 
 
 class Cancel(Command):
-    """One task, or with none the current turn."""
+    """Cancel one task, or the current turn if none is named."""
 
     type: str = "cancel"
     task: str | None = None

@@ -24,7 +24,7 @@ Choice = Literal["approve", "reject", "answer", "done", "retry", "fail"]
 
 
 class Event(Record):
-    """The envelope is filled in when the event is appended."""
+    """The base of all events. Its common fields are filled in when it is appended."""
 
     type: str
     v: int = VERSION
@@ -159,7 +159,7 @@ class TaskRouted(Event):
     type: str = "task.routed"
     task: str
     system: str
-    """A blob."""
+    """The blob key of the system message."""
     tools: tuple[str, ...]
     listed: tuple[str, ...] = ()
     """The agents, skills, prompts and flows named in the system message, as `kind:name`."""
@@ -178,7 +178,7 @@ class TaskPaused(Event):
     on: str | None = None
     """Another task's request that this one waits for too."""
     error: str | None = None
-    """Why it cannot go on until the run is resumed."""
+    """The error that stops it until the run is resumed."""
     died: float | None = None
     """When the segment's process was last heard of, if it died. Later time is not counted as work."""
 
@@ -191,7 +191,7 @@ class TaskAnswered(Event):
     ok: bool
     result: str
     final: bool = False
-    """A person or the policy said no, so trying again is not Podium's decision."""
+    """A person or a rule refused, so the step is not retried automatically."""
 
 
 class TaskSteered(Event):
@@ -204,7 +204,7 @@ class TaskSteered(Event):
 
 
 class TaskStopped(Event):
-    """Asks the work under a task to stop. What follows happens once it has."""
+    """Asks a task and its descendants to stop. `then` takes effect once they have."""
 
     type: str = "task.stopped"
     task: str
@@ -225,7 +225,7 @@ class TaskReopened(Event):
 
 
 class TimePassed(Event):
-    """The scheduler reads no clock, so this tells it that a delay is over when nothing else does."""
+    """Tells the scheduler, which reads no clock, that a delay is over."""
 
     type: str = "time.passed"
 
@@ -247,7 +247,7 @@ class LoopRepeated(Event):
 
 
 class RemoteUpdated(Event):
-    """What we know of the A2A task that stands for one of ours. The keys are merged into what was known."""
+    """New facts about a task's A2A counterpart, merged into the earlier ones. See `core.remote`."""
 
     type: str = "remote.updated"
     task: str
@@ -255,7 +255,7 @@ class RemoteUpdated(Event):
 
 
 class ModelRequested(Event):
-    """With the thread at this point, the two blobs give the whole request."""
+    """A model call begins. Its two blobs and the thread at this point give the whole request."""
 
     type: str = "model.requested"
     id: str
@@ -268,7 +268,7 @@ class ModelRequested(Event):
     temperature: float | None = None
     window: int = 0
     reserved: Usage | None = None
-    """Held against the budgets until the reply says what was really used."""
+    """Reserved from the budgets until the reply gives the real usage."""
     max_tokens: int | None = None
     """Set when a budget allows less than the model could write."""
 
@@ -280,9 +280,9 @@ class ModelReplied(Event):
     message: Message
     usage: Usage
     discarded: bool = False
-    """A budget cut it short. It is paid for, but nothing acts on it."""
+    """A budget truncated the reply. It is paid for, but not used."""
     cut: bool = False
-    """It is an answer that stopped at the model's output limit. The next reply, if any, goes on from it."""
+    """The answer stopped at the model's output limit. The next reply, if any, continues it."""
 
 
 class ModelFailed(Event):
@@ -381,7 +381,7 @@ class RequestOpened(Event):
     rules: tuple[str, ...] = ()
     """What allowing it for the run, or always, would save."""
     digest: str | None = None
-    """A hash of the tool and arguments that are put to the person."""
+    """A hash of the tool and arguments that the person is shown."""
     change: FileChange | None = None
     continuation: dict[str, Any] | None = None
     held: bool = False

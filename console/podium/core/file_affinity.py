@@ -10,7 +10,7 @@ _ON_FILES = ("files__", "shell__", "database__")
 
 
 def misplaced(state: State, task: Task, tool: str) -> bool:
-    """Whether this segment would use other files than the run's."""
+    """Whether this segment would run at a site that does not hold the run's files."""
     return bool(state.site and task.site and task.site != state.site) and tool.startswith(_ON_FILES)
 
 
@@ -21,7 +21,7 @@ def next_tool(state: State, task: Task) -> str:
 
 
 def site_for(state: State, task: Task) -> str | None:
-    """None if any worker will do."""
+    """The site where the task must run, or None if any worker will do."""
     return state.site if task.wrote or next_tool(state, task).startswith(_ON_FILES) else None
 
 

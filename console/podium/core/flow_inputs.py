@@ -1,4 +1,4 @@
-"""The input that a flow is sure to lack, found before any of its steps has had an effect."""
+"""Finds missing flow input before any step runs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Gap:
 
 
 def gaps(bundle: FlowBundle, given: Any) -> list[Gap]:
-    """What steps would ask for in vain if all went well. One that may never run fails in its turn."""
+    """Missing input of the steps that are sure to run. Other steps fail only if they are reached."""
     found: dict[tuple[str, str], Gap] = {}
     shapes = {name: Shape(flow.steps) for name, flow in bundle.flows.items()}
     todo, seen = [(bundle.main, {} if given is None else given)], set()

@@ -26,7 +26,7 @@ class Loop:
     """The steps that run again. Loops with one first step share it; other bodies are nested or apart."""
     max_visits: int | None
     counted: bool
-    """It repeats whenever all goes well, so using up its visits is its normal end."""
+    """The loop repeats on success, so reaching `max_visits` is its normal end."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +117,7 @@ def _edges(steps: Iterable[StepSpec]) -> Iterable[Edge]:
 
 
 def _reach(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> Iterator[str]:
-    """Nearest first, so that a search for a neighbour ends early."""
+    """The reachable steps, nearest first, so that a search for a neighbour ends early."""
     todo = deque(starts)
     seen = set(todo)
     while todo:

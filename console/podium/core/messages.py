@@ -1,4 +1,4 @@
-"""What is said to and by a model, in a form that belongs to no provider."""
+"""Messages to and from a model, in a provider-neutral form."""
 
 from typing import Any, Literal
 
@@ -15,9 +15,9 @@ class ToolSpec(Record):
 
 class ToolCall(Record):
     id: str = ""
-    """Ours, unique in the run. An adapter leaves it empty and the executor fills it in."""
+    """Podium's id, unique in the run. An adapter leaves it empty and the agent loop fills it in."""
     wire_id: str = ""
-    """The provider's, which may be absent or repeated."""
+    """The provider's id, which may be absent or repeated."""
     name: str
     arguments: dict[str, Any] = {}
     error: str | None = None
@@ -51,7 +51,7 @@ class Message(Record):
     provider: dict[str, Any] = {}
     """Reasoning, signatures and whatever else the provider wants back."""
     attachments: tuple[Attachment, ...] = ()
-    """Expanded into `content` and `images` before a message reaches the model port."""
+    """Expanded into `content` and `images` before the message is sent to a model."""
     images: tuple[Image, ...] = ()
 
 

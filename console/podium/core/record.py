@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def once_each(compute: Callable[[R], T]) -> Callable[[R], T]:
-    """Keep a function's result while its frozen argument lives. These hold dicts, so they do not hash."""
+    """Cache a function's result while its frozen argument lives. Records hold dicts, so do not hash."""
     known: dict[int, T] = {}
 
     @wraps(compute)

@@ -19,13 +19,13 @@ def is_open(task: Task) -> bool:
 
 
 def delegation(state: State, task: Task) -> Call | None:
-    """The latest one of this attempt."""
+    """The latest call to the remote agent in this attempt."""
     name = task.facts.get("call")
     return state.calls[name] if name in task.calls else None
 
 
 def heard(state: State, task: Task) -> int:
-    """How much of the thread the agent has dealt with. What it failed on is said again."""
+    """How many of the thread's messages the agent has handled. Those that it failed on are sent again."""
     call = state.calls.get(task.facts.get("call", ""))
     return task.opening if call is None else int(task.facts["upto" if call.status == "done" else "since"])
 

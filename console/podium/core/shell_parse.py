@@ -92,7 +92,7 @@ class Script:
     reached: list[tuple[str, ...]] = field(default_factory=list)
     """Whatever might run, erring towards more: the parts, and the commands that wrappers are given."""
     doubt: str = ""
-    """Why the parts are not all that the command does. Empty if they are."""
+    """Why `parts` may not be all that the command does. Empty if it is."""
     opaque: str = ""
     """Why it might run something that `reached` lacks."""
 

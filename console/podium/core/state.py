@@ -1,4 +1,4 @@
-"""What a run's events add up to. Only the fold changes it."""
+"""A run's state, built from its events. Only the fold changes it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ CallStatus = Literal["waiting", "running", "done", "failed", "rejected", "denied
 
 @dataclass(slots=True)
 class Clock:
-    """Time during which something worked. It stands still while only a person is awaited."""
+    """Time spent working. It does not advance while only a person is awaited."""
 
     total: float = 0.0
     since: float = 0.0
@@ -85,7 +85,7 @@ class Task:
     parent: str | None = None
     thread: str = ""
     agent: str | None = None
-    """As asked for, until a segment starts and the registry has picked."""
+    """The requested name or capability, then the chosen agent once a segment starts."""
     remote: bool = False
     worker: str | None = None
     site: str | None = None
@@ -109,7 +109,7 @@ class Task:
     approved: bool = False
     """Its checkpoint was passed."""
     opening: int = 0
-    """Where its prompt stands in its thread."""
+    """The index of its prompt in its thread."""
     route: ev.TaskRouted | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     """See `RemoteUpdated`."""
@@ -117,7 +117,7 @@ class Task:
     segment: int = 0
     working: bool = False
     busy: int = 0
-    """Segments at work on it or under it."""
+    """The number of segments running on it or its descendants."""
     stalled: str | None = None
     waits_on: str | None = None
     stop: ev.TaskStopped | None = None
@@ -126,11 +126,11 @@ class Task:
     calls: list[str] = field(default_factory=list)
     """The calls of its latest reply."""
     answering: bool = False
-    """Their results are not in the thread yet."""
+    """The results of `calls` are not in the thread yet."""
     cut: str | None = None
     """Its latest reply, if that was cut off."""
     parts: tuple[str, ...] = ()
-    """The replies, each cut off, that its latest goes on from."""
+    """Earlier truncated replies that the current reply continues."""
     inbox: list[Message] = field(default_factory=list)
     requests: list[str] = field(default_factory=list)
     asked: int = 0
@@ -285,7 +285,7 @@ class State:
     limits: Limits = field(default_factory=Limits.model_construct)
     interrupted: str | None = None
     site: str | None = None
-    """See `placement`."""
+    """Where the run's files are; see `file_affinity`."""
     trace: str = ""
     turns: list[str] = field(default_factory=list)
     queued: list[ev.Turn] = field(default_factory=list)
@@ -306,7 +306,7 @@ class State:
     awake: dict[str, None] = field(default_factory=dict)
     """Unfinished tasks that the scheduler must look at."""
     unstarted: dict[str, None] = field(default_factory=dict)
-    """Tasks that lack only a slot."""
+    """Tasks that are waiting only for a slot."""
     working: dict[str, None] = field(default_factory=dict)
     exclusive: dict[str, None] = field(default_factory=dict)
     writers: dict[str, str] = field(default_factory=dict)

@@ -79,7 +79,7 @@ def _environment() -> "Environment":
 
 
 def _source(text: str) -> str:
-    """Step ids often hold dashes, which Jinja would read as subtraction."""
+    """Rewrite step ids with dashes, which Jinja would read as subtraction."""
     return re.sub(r"\{[{%].*?[%}]\}", lambda m: _DASHED.sub(r"steps['\1']", m[0]), text, flags=re.S)
 
 
@@ -268,7 +268,7 @@ def _flaw(text: str, shape: Shape, owner: str, names: Sequence[str], syntax_hint
         tree = _environment().parse(_source(text))
         used = meta.find_undeclared_variables(tree)
     except TemplateSyntaxError as error:
-        return f"{(error.message or 'bad syntax').rstrip('.')}. Mend the template.{syntax_hint}"
+        return f"{(error.message or 'bad syntax').rstrip('.')}. Fix the template.{syntax_hint}"
     for name in sorted(used - {*names}):
         if dashed := re.search(rf"\.(\w+(?:-\w+)*-{re.escape(name)}(?:-\w+)*)\b", text):
             return f"a dash means subtraction. Write .{dashed[1]} as ['{dashed[1]}']."

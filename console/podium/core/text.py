@@ -34,14 +34,14 @@ def clean_data(value: Any) -> Any:
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    """Without any of `secrets`, plain or as JSON spells them."""
+    """Remove each of `secrets`, plain or JSON-escaped."""
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, REDACTED).replace(json.dumps(secret, ensure_ascii=False)[1:-1], REDACTED)
     return text
 
 
 def inert(text: str) -> str:
-    """Text that cannot drive a terminal. Newlines and tabs stay."""
+    """Text without terminal control characters. Newlines and tabs stay."""
     return _CONTROL.sub("", _ESCAPE.sub("", clean(text)))
 
 
@@ -70,7 +70,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def as_data(tag: str, text: str, **attributes: str) -> str:
-    """Text marked as data for a model. It cannot close its own mark."""
+    """Wrap text in a tag that marks it as data for a model. The text cannot close the tag."""
     inner = re.sub(rf"</(?=\s*{tag})", r"<\\/", text, flags=re.I)
     labels = "".join(
         f' {key}="{one_line(value, 200).replace(chr(34), chr(39))}"' for key, value in attributes.items()

@@ -5,7 +5,7 @@ from podium.core.state import State
 
 
 def span_id(state: State, name: str) -> str:
-    """For the task, tool call or model call with this id."""
+    """The span id of the task, tool call or model call with this id."""
     return digest(state.id, name)[:16]
 
 

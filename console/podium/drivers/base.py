@@ -1,4 +1,4 @@
-"""What front ends use: they send commands and read events. The same on every driver."""
+"""The driver interface: start or open a run, send it commands and read its events."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -20,14 +20,14 @@ class RunOptions:
     model: str | None = None
     """None means the workspace's."""
     limits: Mapping[str, float] = field(default_factory=dict)
-    """Over the workspace's: `calls`, `tokens`, `cost`, `seconds`."""
+    """Overrides of the workspace's limits: `calls`, `tokens`, `cost`, `seconds`."""
     assume_yes: bool = False
     caller: str | None = None
     chain: tuple[str, ...] = ()
     run: str | None = None
     """The new run's id, for a caller that must find it again. None means a random one."""
     key: str | None = None
-    """The first message's; see `Command.key`."""
+    """The idempotency key of the first message; see `Command.key`."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class RunHandle(ABC):
         return self.log.subscribe(listener)
 
     async def settled(self) -> RunStatus:
-        """Wait until all that can run has run. Raises if the journal fails."""
+        """Wait until the run ends or needs a person. Raises if the journal fails."""
         changed = asyncio.Event()
         stop = self.subscribe(lambda _: changed.set())
         try:
@@ -92,7 +92,7 @@ class RunHandle(ABC):
 
     @abstractmethod
     async def close(self, reason: str = "Podium was closed.") -> None:
-        """Let go of the run. Work that would not outlive this process is interrupted, resumably."""
+        """Release the run. Work that depends on this process is interrupted, and can be resumed."""
 
 
 class Driver(ABC):

@@ -1,4 +1,4 @@
-"""What both drivers do the same way."""
+"""Run creation and command handling that the two drivers share."""
 
 import asyncio
 import secrets
@@ -21,7 +21,7 @@ def new_run_id() -> str:
 
 
 def traced(command: commands.Command) -> commands.Command:
-    """Each request gets a trace id of its own, unless it brought one."""
+    """Give a new turn a trace id, unless it has one."""
     if isinstance(command, commands.Say) and not command.turn.trace:
         return command.model_copy(
             update={"turn": command.turn.model_copy(update={"trace": secrets.token_hex(16)})}
@@ -51,16 +51,16 @@ async def create(log: RunLog, runtime: Runtime, opening: TurnInput, options: Run
 
 
 async def check_drivable(journal: Journal, run: str, workspace: str | None = None) -> None:
-    """With a `workspace`, the run must belong to it: its tools act on the current folder."""
+    """Raise if the run was imported, or belongs to a workspace other than the one given."""
     info = await journal.info(run)
     if info.imported:
         raise UsageError(f"Run {run} was imported, and is for viewing only. Use show, replay or export.")
     if workspace and info.workspace != workspace:
-        raise UsageError(f"Run {run} belongs to the workspace {info.workspace}. Go there to carry it on.")
+        raise UsageError(f"Run {run} belongs to the workspace {info.workspace}. Go there to continue it.")
 
 
 def deduplicated(command: commands.Command, name: str) -> Decider:
-    """Applies a command that may be delivered twice."""
+    """A decider that applies the command once, however often it is delivered."""
 
     def decide(state: State) -> Sequence[ev.Event]:
         events = [] if name in state.commands else apply(state, command)
@@ -70,7 +70,7 @@ def deduplicated(command: commands.Command, name: str) -> Decider:
 
 
 def bind_to_request(state: State, command: commands.Command) -> commands.Command:
-    """A decision bound to the request that waits now, so that it cannot land on a later one."""
+    """Tie a decision to the request that is open now, so that it cannot apply to a later one."""
     if not isinstance(command, commands.Decide):
         return traced(command)
     request = find_request(state, command)
@@ -78,7 +78,7 @@ def bind_to_request(state: State, command: commands.Command) -> commands.Command
 
 
 def lasting_rules(state: State, command: commands.Command) -> tuple[str, ...]:
-    """Read before the command is applied; pass to `save_rules` after."""
+    """The rules that an "always allow" decision saves. Call it before the command is applied."""
     if isinstance(command, commands.Decide) and command.allow == "always":
         return find_request(state, command).rules
     return ()

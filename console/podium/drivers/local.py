@@ -1,4 +1,4 @@
-"""The embedded driver: segments are asyncio tasks in the process that owns the run."""
+"""The local driver: segments run as asyncio tasks in the process that owns the run."""
 
 import asyncio
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _COMMAND_POLL_SECONDS = 0.25
 
 
 class SegmentRunner:
-    """Keeps the running segments equal to what the scheduler lists."""
+    """Starts and cancels segments so that those running are those that the scheduler lists."""
 
     def __init__(self, log: RunLog, executors: Executors, *, assume_yes: bool) -> None:
         self._log, self._executors, self._assume_yes = log, executors, assume_yes
@@ -56,7 +56,7 @@ class SegmentRunner:
             await perform(self._log, work, self._executors, assume_yes=self._assume_yes)
 
     def _ended(self, work: Work, _: asyncio.Task[None]) -> None:
-        """A callback, since a job that is cancelled before its first step runs none of its own code."""
+        """Forget a finished job. This is a callback, as a job cancelled before it starts runs no code."""
         del self._jobs[work]
         self._align()
 
@@ -207,7 +207,7 @@ class LocalDriver(Driver):
                 await claimed.release()
 
     async def _withdraw(self, log: RunLog) -> None:
-        """A cancelled remote task must not work on until somebody resumes the run."""
+        """Cancel stopped remote tasks now, so that they do not keep working until the run is resumed."""
         state = log.state
         # Its credentials are in its own workspace.
         if state.began and state.began.workspace == str(self.runtime.workspace.root):

@@ -16,7 +16,7 @@ from podium.journal.run_log import RunLog
 from podium_servers.shared.process_ledger import reap
 
 _PROBE_TRIES = 4
-"""Listing runs holds each lock for an instant, which is not ownership."""
+"""How often to try the lock, since listing runs holds each for an instant."""
 _ANSWER_SECONDS = 20.0
 
 
@@ -45,7 +45,7 @@ class Claim:
 
 
 async def claim(journal: OwnedJournal, log: RunLog, children: Path) -> Claim | None:
-    """Become the run's owner, with `log` up to date and truthful. None if a live process has it."""
+    """Take the run's lock, and recover from a dead owner. None if a live process holds it."""
     for tries_left in reversed(range(_PROBE_TRIES)):
         if await journal.acquire(log.run):
             break
@@ -82,7 +82,7 @@ async def relay(journal: OwnedJournal, log: RunLog, command: commands.Command, c
         elif time.monotonic() > deadline:
             raise PodiumError(
                 f"Process {holder} drives run {log.run} but does not answer. "
-                "The command is kept, and takes effect when that process or the next takes it up."
+                "The command is kept, and takes effect when that process or the next one reads it."
             )
         await asyncio.sleep(0.05)
     if outcome:

@@ -78,7 +78,7 @@ async def perform(
         if not isinstance(error, PodiumError):
             _log.exception("Task %s of run %s broke", work.task, log.run)
         logs = runtime.workspace.paths.data / "logs"
-        bug = f"Podium hit a fault of its own ({error!r}). The details are in {logs}; resuming tries again."
+        bug = f"Podium hit an internal error ({error!r}). The details are in {logs}; resuming tries again."
         ending = ev.TaskPaused(task=work.task, error=str(error) if isinstance(error, PodiumError) else bug)
     finally:
         if not log.failure:

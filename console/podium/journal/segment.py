@@ -33,7 +33,7 @@ class Segment:
     log: RunLog
     task_id: str
     number: int
-    post: WorkerInfo | None = None
+    worker: WorkerInfo | None = None
 
     @property
     def state(self) -> State:
@@ -60,12 +60,12 @@ class Segment:
         def fenced(state: State) -> Sequence[ev.Event]:
             if not self.live:
                 raise Superseded
-            return self._admit(decide(state), self.post) if self.post else decide(state)
+            return self._admit(decide(state), self.worker) if self.worker else decide(state)
 
         checked = time.time()
         events = await self.log.record(fenced)
         # A worker that was frozen meanwhile may have been replaced, and must not go on to the effect.
-        begins = self.post and any(isinstance(event, ev.CallStarted) for event in events)
+        begins = self.worker and any(isinstance(event, ev.CallStarted) for event in events)
         while begins and time.time() - checked > _STALE_SECONDS:
             checked = time.time()
             await self.log.catch_up()
@@ -73,14 +73,14 @@ class Segment:
                 raise Superseded
         return events
 
-    def _admit(self, events: Sequence[ev.Event], post: WorkerInfo) -> Sequence[ev.Event]:
-        if post.draining and any(isinstance(event, ev.ModelRequested | ev.CallStarted) for event in events):
+    def _admit(self, events: Sequence[ev.Event], worker: WorkerInfo) -> Sequence[ev.Event]:
+        if worker.draining and any(isinstance(event, ev.ModelRequested | ev.CallStarted) for event in events):
             raise Superseded
         for event in events:
             if isinstance(event, ev.CallStarted) and (call := self.state.calls.get(event.call)):
                 self.check_site(call.tool)
                 if call.tool in file_affinity.WRITES and not self.state.site:
-                    return [*events, ev.Notice(text=file_affinity.describe(post.site))]
+                    return [*events, ev.Notice(text=file_affinity.describe(worker.site))]
         return events
 
     def check_site(self, tool: str) -> None:

@@ -121,8 +121,8 @@ def _objects(value: Any) -> list[dict[str, Any]]:
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """What the latest look at an address found. The last good card outlives a failure."""
+class CardCheck:
+    """The result of the latest fetch of an agent's card. A failure keeps the last good card."""
 
     card: Card | None = None
     error: str = ""
@@ -133,26 +133,26 @@ def _file(paths: Paths, url: str) -> Path:
     return paths.data / "cards" / f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.json"
 
 
-def recall(paths: Paths, url: str) -> Sighting:
-    """A file that is damaged, or of another version, counts as none: the card can be fetched again."""
+def load_cached(paths: Paths, url: str) -> CardCheck:
+    """The cached check of `url`. A damaged file, or one of another version, counts as none."""
     path = _file(paths, url)
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         stored = json.loads(path.read_bytes())
         if stored["version"] == VERSION:
             card = Card(dict(stored["card"]), str(stored["path"])) if stored["card"] else None
-            return Sighting(card, str(stored["error"]), path.stat().st_mtime)
-    return Sighting()
+            return CardCheck(card, str(stored["error"]), path.stat().st_mtime)
+    return CardCheck()
 
 
-def keep(paths: Paths, url: str, sighting: Sighting) -> None:
-    card = sighting.card
+def save_cached(paths: Paths, url: str, check: CardCheck) -> None:
+    card = check.card
     stored = {"version": VERSION, "card": card and card.data, "path": card and card.path}
     with suppress(OSError, UsageError):
-        if recall(paths, url) == sighting:
+        if load_cached(paths, url) == check:
             os.utime(_file(paths, url))
         else:
             paths.folder("cards")
-            write_text(_file(paths, url), json.dumps(stored | {"error": sighting.error}), private=True)
+            write_text(_file(paths, url), json.dumps(stored | {"error": check.error}), private=True)
 
 
 @cache
@@ -207,12 +207,12 @@ def _secret(env: Mapping[str, str], name: str) -> str:
     return value
 
 
-async def look(url: str, spec: RemoteSpec | None, env: Mapping[str, str], known: Card | None) -> Sighting:
+async def fetch(url: str, spec: RemoteSpec | None, env: Mapping[str, str], known: Card | None) -> CardCheck:
     try:
         async with await connect(url, spec, env, known) as client:
-            return Sighting(await _find(client, urlsplit(url), known), time=time.time())
+            return CardCheck(await _find(client, urlsplit(url), known), time=time.time())
     except NoCard as error:
-        return Sighting(known, str(error), time.time())
+        return CardCheck(known, str(error), time.time())
 
 
 async def _find(client: "httpx.AsyncClient", address: SplitResult, known: Card | None) -> Card:

@@ -1,4 +1,4 @@
-"""The addresses of remote agents, checked in the background so that nothing waits to learn their health."""
+"""Background health checks of remote agents' addresses."""
 
 import asyncio
 import time
@@ -21,7 +21,7 @@ class Replica:
     url: str
     spec: RemoteSpec | None
     """None for an address that is no longer configured, which is given no credentials."""
-    seen: agent_cards.Sighting
+    seen: agent_cards.CardCheck
     load: int = 0
     dialect: tuple[str, str, str, str] | None = None
     """The interface that last worked."""
@@ -57,7 +57,7 @@ class Monitor:
         self.replicas = {}
         for spec in specs:
             for url in spec.urls:
-                stored = agent_cards.recall(workspace.paths, url)
+                stored = agent_cards.load_cached(workspace.paths, url)
                 replica = known.get((spec.name, url)) or Replica(url, spec, stored)
                 replica.spec, replica.seen = spec, max(replica.seen, stored, key=lambda seen: seen.time)
                 self.replicas.setdefault(spec.name, []).append(replica)
@@ -87,23 +87,23 @@ class Monitor:
     async def _check(self, replica: Replica) -> None:
         try:
             async with self._batch:
-                await self.look(replica)
+                await self.check_now(replica)
         finally:
             del self._checks[replica]
 
-    async def look(self, replica: Replica) -> None:
+    async def check_now(self, replica: Replica) -> None:
         """Check one now, ahead of any batch."""
         workspace = self._workspace
-        seen = await agent_cards.look(replica.url, replica.spec, workspace.env, replica.seen.card)
-        self._saw(replica, seen)
-        await asyncio.to_thread(agent_cards.keep, workspace.paths, replica.url, seen)
+        seen = await agent_cards.fetch(replica.url, replica.spec, workspace.env, replica.seen.card)
+        self._update(replica, seen)
+        await asyncio.to_thread(agent_cards.save_cached, workspace.paths, replica.url, seen)
 
     def mark(self, replica: Replica, error: str) -> None:
-        """Real work says as much about health as a check does."""
+        """Update a replica's health from a real request. An empty `error` means that it succeeded."""
         if error or replica.seen.error:
-            self._saw(replica, replace(replica.seen, error=error, time=time.time()))
+            self._update(replica, replace(replica.seen, error=error, time=time.time()))
 
-    def _saw(self, replica: Replica, seen: agent_cards.Sighting) -> None:
+    def _update(self, replica: Replica, seen: agent_cards.CardCheck) -> None:
         before, health, replica.seen = replica.seen, replica.health, seen
         if before.card != seen.card:
             replica.dialect = None

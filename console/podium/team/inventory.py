@@ -1,4 +1,4 @@
-"""All that is installed, as entries for search."""
+"""The installed tools, agents, skills, prompts and flows, as search entries."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,7 +17,7 @@ _TASK_CHARS = 600
 
 
 class Inventory:
-    """A snapshot; `versions` tells when another is due."""
+    """A snapshot of them. It is stale once the servers' or the registry's version differs from `versions`."""
 
     def __init__(
         self, versions: tuple[int, int], workspace: Workspace, hub: McpManager, registry: Registry

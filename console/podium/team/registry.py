@@ -1,4 +1,4 @@
-"""The agents that can be given work, how each is doing, and the choice among them."""
+"""The registry of agents: their health and load, and the choice of one for a task."""
 
 import asyncio
 from collections import Counter, deque
@@ -44,7 +44,7 @@ class Member:
 class Registry:
     def __init__(self, workspace: Workspace, tell: Callable[[], None] = lambda: None) -> None:
         self.version = 0
-        """Rises whenever the members, or what they say of themselves, change."""
+        """Increases whenever the agents, their descriptions or their capabilities change."""
         self.monitor = Monitor(workspace, self._remotes_changed)
         self._tell = tell
         self._telling: asyncio.TimerHandle | None = None
@@ -61,11 +61,11 @@ class Registry:
             name: spec for name, spec in workspace.remotes.items() if name not in workspace.agents
         }
         self.monitor.update(workspace, self.remotes.values())
-        self._enrol()
+        self._rebuild()
         # Skills and flows are catalogued by this version too.
         self.version += 1
 
-    def _enrol(self) -> None:
+    def _rebuild(self) -> None:
         self._stale = False
         self._members = {
             name: _remote(spec, self.monitor.replicas[name]) for name, spec in self.remotes.items()
@@ -89,7 +89,7 @@ class Registry:
         self._changed()
 
     def _changed(self) -> None:
-        """Listeners hear once of many changes."""
+        """Schedule one notification for a burst of changes."""
         if self._telling is None:
             self._telling = asyncio.get_running_loop().call_later(_TELL_SECONDS, self._announce)
 
@@ -100,11 +100,11 @@ class Registry:
 
     def _current(self) -> dict[str, Member]:
         if self._stale:
-            self._enrol()
+            self._rebuild()
         return self._members
 
     def members(self) -> list[Member]:
-        """Load and queue are over the runs that this process works on."""
+        """All agents, local ones first. Load and queue cover only this process's runs."""
         live = [log.state for log in self._runs if log.state.working]
         queue = Counter(state.tasks[name].agent for state in live for name in state.unstarted)
         members = self._current()
@@ -124,7 +124,7 @@ class Registry:
         return [members[wanted]] if wanted in members else self._capable.get(wanted.casefold(), [])
 
     def pick(self, wanted: str, state: State, without: Collection[str] = ()) -> Member | None:
-        """The least loaded candidate that is up. Among equals local agents, and the user's own first, win."""
+        """The least loaded candidate that is up. Ties go to local agents, the user's own first."""
         load = Counter(state.tasks[name].agent for name in state.working)
         return min(
             (member for member in reversed(self.candidates(wanted)) if member.name not in without),
@@ -136,13 +136,13 @@ class Registry:
         )
 
     def assign(self, task: Task, state: State) -> Member | None:
-        """Who does the task's next segment. It stays with its agent, unless that could not be reached."""
+        """The agent for the task's next segment: the same as before, unless that could not be reached."""
         passed = task.facts.get("passed", ())
         other = self.pick(task.spec.agent or "", state, passed) if task.agent in passed else None
         return other or (self.pick(task.agent, state) if task.agent else None)
 
     def replicas(self, name: str, home: str = "") -> list[Replica]:
-        """In the order to try them: those that are up; of these the one at `home`, then the least loaded."""
+        """The agent's replicas in the order to try: those that are up, `home` first, then by load."""
         group = self.monitor.replicas.get(name, [])
         return sorted(group, key=lambda each: (each.health == "down", each.shown != home, each.load))
 
@@ -161,19 +161,19 @@ class Registry:
         self._attempts.setdefault(name, deque(maxlen=_RECENT)).append((ok, seconds))
 
     async def introduce(self) -> None:
-        """Wait briefly for the cards that were never asked for: until then their capabilities are unknown."""
-        strangers = (replica for replica in self.monitor.all() if not replica.seen.time)
-        await self.monitor.check(strangers, _INTRODUCTION_SECONDS)
+        """Briefly wait for remote agents' cards that were never fetched, to learn their capabilities."""
+        unchecked = (replica for replica in self.monitor.all() if not replica.seen.time)
+        await self.monitor.check(unchecked, _INTRODUCTION_SECONDS)
 
     async def search(self, wanted: str) -> list[Member]:
-        """As `candidates`, but before finding none it asks the remote agents whose cards it lacks."""
+        """Like `candidates`, but fetches any missing cards before it finds none."""
         if not self.candidates(wanted):
             cardless = (replica for replica in self.monitor.all() if not replica.seen.card)
             await self.monitor.check(cardless, _INTRODUCTION_SECONDS)
         return self.candidates(wanted)
 
     def unknown(self, wanted: str) -> str:
-        """Says that no agent fits `wanted`, and what would."""
+        """The error message for a name or capability that no agent has."""
         names = [name for name in self._current() if name != ORCHESTRATOR]
         listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
         hint = suggest(wanted, self._capable)

@@ -1,4 +1,4 @@
-"""Which turns, tasks, model calls and tool calls an event ends, in OpenTelemetry's GenAI conventions."""
+"""Builds OpenTelemetry GenAI spans for the turns, tasks, model calls and tool calls that events end."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Spans:
     def __init__(self, state: State) -> None:
         self._state = state
         self._flying: set[str] = set()
-        """Model calls that may yet be cut off, which no event of their own would say."""
+        """Model calls in flight. One that is cancelled has no event of its own to end it."""
 
     def ended(self, events: Sequence[ev.Event]) -> list[Span]:
         """`events` are already folded into the state."""

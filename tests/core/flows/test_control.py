@@ -226,7 +226,7 @@ async def test_a_value_that_is_missing_fails_its_step_and_is_named(team):
         ("agent: writer\n    task: '{{ steps.two.result }}'", "Add `needs: two`"),
         ("agent: writer\n    task: '{{ steps.nine.result }}'", "no step 'nine'"),
         ("needs: two\n    task: '{{ steps.two.reslt }}'\n    agent: writer", "Did you mean 'result'"),
-        ("agent: writer\n    when: 'input.x =='", "Mend the template"),
+        ("agent: writer\n    when: 'input.x =='", "Fix the template"),
         ("agent: writer\n    when: '{{ input.n }} > 10'", "no braces inside"),
         ("agent: writer\n    task: 'docker ps --format {{.Names}}'", "{% raw %}"),
         ("agent: writer\n    task: '{{ item }}'", "'item' is not defined"),

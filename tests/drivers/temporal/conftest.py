@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from podium.drivers.temporal.connections import Link
+from podium.drivers.temporal.connections import Connections
 from podium.drivers.temporal.worker import Worker, WorkerOptions
 from podium.journal.factory import Cluster
 from podium.runtime.runtime import Runtime
@@ -36,7 +36,7 @@ async def hire(model):
 
         async def start(place, **options):
             workspace = Workspace.load(place.root, place.env)
-            link = await Link.open(Cluster.find(workspace.root, workspace.env), workspace)
+            link = await Connections.open(Cluster.find(workspace.root, workspace.env), workspace)
             stack.push_async_callback(link.journal.close)
             runtime = Runtime(workspace)
             stack.push_async_callback(runtime.close)

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from podium.core.errors import UsageError
-from podium.drivers.temporal.dev_cluster import Trial, read_settings
+from podium.drivers.temporal.dev_cluster import DevCluster, read_settings
 from podium.journal.factory import Cluster
 from tests.support import cluster
 
@@ -100,7 +100,7 @@ def test_the_trial_clusters_settings_are_versioned(tmp_path):
         with pytest.raises(UsageError, match=said):
             read_settings(tmp_path / "cluster.json")
     with pytest.raises(UsageError, match="needs the program `temporal`"):
-        Trial(tmp_path, tmp_path)
+        DevCluster(tmp_path, tmp_path)
 
 
 @slow
@@ -155,7 +155,7 @@ async def test_temporal_over_mutual_tls(tmp_path, place, trial, clustered):
         assert "Cannot use Temporal" in await refusal(place)
         place.env |= {"PODIUM_TEMPORAL_CERT_FILE": str(client[0]), "PODIUM_TEMPORAL_KEY_FILE": str(client[1])}
         async with place.driver() as driver:
-            assert await driver.link.wake("none")
+            assert await driver.connections.wake("none")
     finally:
         proxy.close()
 

@@ -25,7 +25,7 @@ def warned(team, words):
 
 
 def workflow_of(team, run=None):
-    return team.driver.link.client.get_workflow_handle(f"podium-{run or team.run.id}")
+    return team.driver.connections.client.get_workflow_handle(f"podium-{run or team.run.id}")
 
 
 async def closed(handle):
@@ -100,12 +100,12 @@ async def test_what_uses_a_written_file_stays_where_the_file_is(place, model, hi
     team.run = await team.driver.attach(team.run.id, assume_yes=True)
 
     # The researcher thinks on the other machine, but may not look for the file there.
-    await eventually(lambda: warned(team, f"This run's files are at {home.post.site}, so start"))
+    await eventually(lambda: warned(team, f"This run's files are at {home.identity.site}, so start"))
     assert team.run.state.calls["c2"].status == "waiting"
     await hire(place, name="neighbour", agents=["researcher"])
     shown = await team.settled()
     assert shown["status"] == "completed" and "plum" in shown["answer"]
-    assert shown["files"] == home.post.site and "away" not in {each["worker"] for each in shown["tasks"]}
+    assert shown["files"] == home.identity.site and "away" not in {each["worker"] for each in shown["tasks"]}
     assert "stay on a worker there" in summary.as_text(team.run.state)
     assert not (other.root / "made.txt").exists()
 
@@ -158,8 +158,8 @@ async def test_a_decision_whose_signal_fails_is_not_lost(place, hire, open_team,
     async def dead(*_):
         """The process ends right after its commit."""
 
-    monkeypatch.setattr(team.driver.link.client, "start_workflow", unavailable)
-    monkeypatch.setattr(team.driver.link.board, "hurry", dead)
+    monkeypatch.setattr(team.driver.connections.client, "start_workflow", unavailable)
+    monkeypatch.setattr(team.driver.connections.worker_table, "hurry", dead)
     assert (await team.decide("approve"))["status"] == "completed"
     assert place.read("tally.txt") == "x\n" and any("Temporal does not answer" in str(line) for line in told)
 
@@ -188,7 +188,7 @@ async def test_a_long_run_continues_as_new(place, hire, open_team):
     place.write("a.txt", "plum")
     await hire(place)
     team = await open_team()
-    team.driver.link.history = 20
+    team.driver.connections.history = 20
     read = {"tool": "files__read", "arguments": {"path": "a.txt"}}
     shown = await team.flow(*(read | {"step": f"s{n}", "needs": [f"s{n - 1}"] * bool(n)} for n in range(8)))
     assert shown["status"] == "completed" and len(shown["tool_calls"]) == 8

@@ -136,13 +136,15 @@ async def test_an_executor_is_told_of_the_colleagues_that_fit_its_task(place, mo
 def test_a_stored_card_is_read_and_one_of_another_version_is_not(place):
     paths, url = Paths.find(place.root, place.env), "http://127.0.0.1:1"
     golden = json.loads(GOLDEN.read_text())
-    agent_cards.keep(paths, url, agent_cards.Sighting(agent_cards.Card(golden["card"], golden["path"])))
+    agent_cards.save_cached(
+        paths, url, agent_cards.CardCheck(agent_cards.Card(golden["card"], golden["path"]))
+    )
     (file,) = (place.home / "cards").iterdir()
     assert json.loads(file.read_text()) == golden and file.stat().st_mode & 0o777 == 0o600
-    assert agent_cards.recall(paths, url).card.capabilities == ("add", "sums")
+    assert agent_cards.load_cached(paths, url).card.capabilities == ("add", "sums")
     for text in (json.dumps(golden | {"version": 2}), "[", "[]"):
         file.write_text(text)
-        assert agent_cards.recall(paths, url).card is None
+        assert agent_cards.load_cached(paths, url).card is None
 
 
 def test_a_card_with_fields_of_the_wrong_type_is_still_read():

@@ -1,4 +1,4 @@
-"""`fold(state, event) -> state`: the only way that state comes about."""
+"""`fold(state, event) -> state`: the only way that state changes."""
 
 from collections.abc import Iterable
 

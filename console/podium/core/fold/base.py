@@ -48,7 +48,7 @@ def wake(state: State, task: Task) -> None:
 
 
 def deliver(state: State, task: Task) -> None:
-    """Move waiting messages into the thread, unless they would part a request or a call from its answer."""
+    """Move queued messages into the thread, unless that would separate a request or call from its answer."""
     if task.inbox and task.thread and not task.answering and not task.exchange:
         state.threads[task.thread].messages.extend(task.inbox)
         task.inbox.clear()

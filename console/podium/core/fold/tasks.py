@@ -166,7 +166,7 @@ def _paused(state: State, event: ev.TaskPaused) -> None:
 
 
 def _wind_down(state: State, task: Task, event: ev.Event) -> None:
-    """Leave nothing open on or under a task whose attempt is over."""
+    """Close everything that is still open on or under a task whose attempt is over."""
     end_segment(state, task, event.time)
     if task.open_children:
         for child in (state.tasks[name] for name in task.children):
@@ -255,7 +255,7 @@ def _revive(state: State, task: Task) -> None:
 
 
 def _unskip(state: State, graph: Graph, step: str) -> None:
-    """A failure in a loop blocks more than its descendants, so every blocked step is judged anew."""
+    """Reopen every blocked step, since a failure in a loop blocks more than its descendants."""
     after = graph.shape.descendants(step)
     tasks = (state.tasks[name] for name in graph.current.values())
     skipped = [task for task in tasks if task.skip == "blocked" or (task.skip and task.step in after)]

@@ -78,12 +78,12 @@ def next_steps(state: State) -> list[Step]:
 
 
 def withdrawing(state: State, task: Task) -> bool:
-    """Whether the task's work is to cancel its remote task. That takes no slot, and the halt waits for it."""
+    """Whether the task must cancel its remote task. That takes no slot, and stopping waits for it."""
     return is_open(task) and not task.working and _halting(state, task) is not None
 
 
 def resting(state: State, task: Task) -> bool:
-    """Whether the task's work is to wait until its next attempt is due. That takes no slot."""
+    """Whether the task is waiting out its retry delay. That takes no slot."""
     return task.due > state.time and not task.working
 
 
@@ -131,7 +131,7 @@ def _ready(state: State, task: Task) -> bool:
 
 
 def _admit(state: State, candidates: list[Task]) -> list[Task]:
-    """Those at work keep their slots. Free slots go to begun tasks first, within any exclusive step."""
+    """Assign slots. Running tasks keep theirs; free ones go to begun tasks first, in an exclusive step."""
     working = [task for task in candidates if task.working]
     waiting = chain(
         (task for task in candidates if not task.working),

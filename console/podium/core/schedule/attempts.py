@@ -56,7 +56,7 @@ def _halt(state: State, task: Task) -> list[ev.Event]:
 
 
 def _finish(state: State, task: Task, status: ev.End, result: str = "") -> list[ev.Event]:
-    """An empty `result` stands for that of the last attempt, so that it is not stored twice."""
+    """End the task. An empty `result` means the last attempt's, so that it is not stored twice."""
     events: list[ev.Event] = [ev.TaskFinished(task=task.id, status=status, result=result)]
     if task.call and task.parent:
         text = clip(result or (task.outcome.result if task.outcome else ""), INLINE_RESULT_CHARS * 16)

@@ -51,7 +51,7 @@ def _unhandled(task: Task) -> bool:
 
 
 def _standing(state: State, graph: Graph, body: frozenset[str]) -> Literal["open", "broken", "again", "over"]:
-    """Where a loop's current pass, with the loops inside it, has got to."""
+    """The progress of a loop's current pass, including the loops inside it."""
     tasks = [_task(state, graph, step) for step in body]
     if not all(task.end for task in tasks):
         return "open"
@@ -121,7 +121,7 @@ def advance(state: State, owner: Task) -> list[ev.Event]:
 
 
 def overruled(state: State, owner: Task) -> bool:
-    """Only a failure of the work itself may be tried again unasked; any other was a person's decision."""
+    """Whether a person's decision, not the work itself, caused the failure, so it is not retried."""
     steps = (state.tasks[name] for name in owner.graph.current.values()) if owner.graph else ()
     return any(_decided(task) if task.end else overruled(state, task) for task in steps)
 

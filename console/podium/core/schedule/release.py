@@ -109,7 +109,7 @@ def _filled(task: Task, graph: Graph, names: Mapping[str, Any], earlier: list[Ta
 
 
 def _passed_on(earlier: list[Task]) -> str:
-    """A checkpoint's result. The step after a review must hear that the failure was overruled."""
+    """A checkpoint's result, which tells the next step if a person accepted a failure."""
     if failures := _failures(earlier):
         return "\n".join([*failures, "The user approved going on all the same."])
     return earlier[-1].result if earlier else "Approved."

@@ -11,7 +11,7 @@ from podium.core.templates import parse_data
 
 
 def _source(state: State, task: Task) -> Task:
-    """A sub-flow's result is that of its last step."""
+    """The task that a step's result comes from: for a sub-flow, its last step."""
     while task.end == "completed" and task.graph and task.graph.kind == "flow" and task.graph.last:
         task = state.tasks[task.graph.last]
     return task
@@ -44,7 +44,7 @@ def as_item(state: State, task: Task) -> Any:
 class _Gap(NamedTuple):
     note: str
     marked: bool
-    """The note stands in the result, so it goes wherever the gap does."""
+    """The note is part of the result's text, so it is passed on with it."""
 
 
 def _gaps(state: State, step: Task) -> Iterator[_Gap]:
@@ -94,7 +94,7 @@ class Steps(Mapping[str, Any]):
         self._read.clear()
 
     def cut(self, within: str | None = None) -> str:
-        """Why a result that was used is not whole. With `within`, only if the gap may be in that text."""
+        """Why a result that was used is truncated. With `within`, only if the gap may be in that text."""
         for name, fields in self._read.items():
             task = self._state.tasks[name]
             for gap in () if fields == {"status"} else _gaps(self._state, task):

@@ -32,7 +32,7 @@ def advance(state: State, task: Task) -> list[ev.Event]:
 
 
 def note(state: State, task: Task) -> str:
-    """The result, if it should say more than the executor did; otherwise empty."""
+    """The result with what verification adds to it; empty if that adds nothing."""
     assert task.outcome is not None
     last = [state.tasks[name] for name in task.children[-3:]]
     fixes = [
@@ -83,10 +83,10 @@ def _send_back(state: State, task: Task, probe: Task) -> ev.Event:
         )
     if task.round == rounds - 1 and rounds > 1 and task.agent != DEBUGGER:
         prompt = [
-            f"{task.doer} could not get this work to pass. Find the cause and mend it.",
+            f"{task.doer} could not get this work to pass. Find the cause and fix it.",
             *_work(state, task),
         ]
         return _open(task, "debug", agent=DEBUGGER, task="\n\n".join([*prompt, evidence]))
     return ev.TaskReopened(
-        task=task.id, why="rework", text=f"{evidence}\nMend it, then give your result again."
+        task=task.id, why="rework", text=f"{evidence}\nFix it, then give your result again."
     )

@@ -1,4 +1,4 @@
-"""What a worker does for a workflow: say what should run next, and perform one segment."""
+"""A worker's two Temporal activities: plan what runs next, and perform one segment."""
 
 import asyncio
 import logging
@@ -14,7 +14,7 @@ from podium.core import events as ev
 from podium.core.errors import PodiumError, UsageError
 from podium.core.schedule import Work
 from podium.drivers.temporal import task_queues
-from podium.drivers.temporal.connections import Link
+from podium.drivers.temporal.connections import Connections
 from podium.drivers.temporal.workflow import PERFORM, PLAN, Job, Progress
 from podium.executors.perform import perform
 from podium.executors.table import Executors
@@ -31,9 +31,14 @@ _LINGER_SECONDS = 0.5
 
 class Activities:
     def __init__(
-        self, link: Link, executors: Executors, post: WorkerInfo, slots: int, heartbeat: float
+        self,
+        connections: Connections,
+        executors: Executors,
+        identity: WorkerInfo,
+        slots: int,
+        heartbeat: float,
     ) -> None:
-        self._link, self._post, self._heartbeat = link, post, heartbeat
+        self._connections, self._identity, self._heartbeat = connections, identity, heartbeat
         self._executors, self._runtime = executors, executors.runtime
         self._slots = asyncio.Semaphore(slots)
         self._logs: dict[str, RunLog] = {}
@@ -44,13 +49,13 @@ class Activities:
         self.load = 0
 
     async def _open(self, run: str) -> RunLog:
-        """A run's fold is kept between activities, so each reads only what is new."""
-        info = await self._link.journal.info(run)
+        """The run's log, cached between activities so that each reads only new events."""
+        info = await self._connections.journal.info(run)
         log = self._logs.pop(run, None)
         # A caller that chooses ids may have deleted a run and begun another under the same one.
         began = log and (log.state.forked or log.state.began)
         if log is None or log.failure or (began and began.time != info.started):
-            log = self._runtime.run_log(self._link.journal, run)
+            log = self._runtime.run_log(self._connections.journal, run)
         self._logs[run] = log
         if len(self._logs) > _KEPT_LOGS:
             del self._logs[next(iter(self._logs))]
@@ -70,22 +75,22 @@ class Activities:
             raise self._failure(progress.run, error) from None
 
     async def _plan(self, progress: Progress) -> list[Job]:
-        board, log = self._link.board, await self._open(progress.run)
+        worker_table, log = self._connections.worker_table, await self._open(progress.run)
         state = log.state
         if task_queues.recover(state, progress):
             await log.record(lambda state: task_queues.recover(state, progress))
         jobs, stranded = task_queues.assign(state, progress, self.cards)
         if stranded:
-            cards = await board.workers()
+            cards = await worker_table.workers()
             await log.record(
                 lambda state: task_queues.complaints(state, task_queues.assign(state, progress, cards)[1])
             )
             jobs, stranded = task_queues.assign(state, progress, cards)
-        await board.planned(log.run, state.seq, active=bool(jobs or stranded))
+        await worker_table.planned(log.run, state.seq, active=bool(jobs or stranded))
         return jobs
 
     def _failure(self, run: str, error: Exception) -> ApplicationError:
-        """An error's text could quote the run, so it stays here and Temporal gets its kind."""
+        """Report an error here, and give Temporal only its type, since its text could quote the run."""
         _log.error("Run %s could not be moved on", run, exc_info=error)
         self._runtime.tell(f"Run {run}: {error if isinstance(error, PodiumError) else repr(error)}")
         return ApplicationError(type(error).__name__, non_retryable=isinstance(error, UsageError))
@@ -106,7 +111,7 @@ class Activities:
             raise self._failure(job.run, error)
 
     def stop(self) -> None:
-        """Cut every segment short. Each still records what became of its calls."""
+        """Cancel all segments. Each still records the outcome of its calls."""
         for work in self._running:
             if not work.cancelling():
                 work.cancel()
@@ -116,10 +121,10 @@ class Activities:
             await self._runtime.refresh()
             work = Work(job.task, job.segment)
             segment = asyncio.create_task(
-                perform(log, work, self._executors, assume_yes=False, worker=self._post)
+                perform(log, work, self._executors, assume_yes=False, worker=self._identity)
             )
 
-            def mind(events: Sequence[ev.Event]) -> None:
+            def cancel_if_unwanted(events: Sequence[ev.Event]) -> None:
                 task = log.state.tasks[job.task]
                 fenced = any(isinstance(e, ev.TaskPaused) and e.task == job.task and e.died for e in events)
                 # A segment that has ended is only tidying up.
@@ -128,8 +133,8 @@ class Activities:
                 if (log.failure or fenced or unwanted) and not segment.cancelling():
                     segment.cancel()
 
-            stop = log.subscribe(mind)
-            duties = [
+            stop = log.subscribe(cancel_if_unwanted)
+            background = [
                 asyncio.create_task(each) for each in (self._stream(log, job), self._announce(log, job))
             ]
             self.load += 1
@@ -138,8 +143,8 @@ class Activities:
             finally:
                 self.load -= 1
                 stop()
-                for duty in duties:
-                    duty.cancel()
+                for each in background:
+                    each.cancel()
                 log.previews.pop(job.task, None)
                 if log.failure:
                     raise log.failure
@@ -147,7 +152,7 @@ class Activities:
     @asynccontextmanager
     async def _following(self, log: RunLog) -> AsyncIterator[RunLog]:
         if not self._users[log]:
-            self._followers[log] = asyncio.create_task(self._link.follow(log))
+            self._followers[log] = asyncio.create_task(self._connections.follow(log))
         self._users[log] += 1
         try:
             yield log
@@ -158,7 +163,7 @@ class Activities:
                 self._followers.pop(log).cancel()
 
     async def _announce(self, log: RunLog, job: Job) -> None:
-        """Work that a segment opens must not wait for it to end, if that takes a while."""
+        """Wake the workflow when a running segment opens a task or a request, rather than at its end."""
         task = log.state.tasks[job.task]
 
         def opened() -> tuple[int, int]:
@@ -172,7 +177,7 @@ class Activities:
             await until(log, changed)
             await asyncio.sleep(_LINGER_SECONDS)
             told = opened()
-            await self._link.wake(job.run)
+            await self._connections.wake(job.run)
 
     async def _stream(self, log: RunLog, job: Job) -> None:
         task = log.state.tasks[job.task]
@@ -190,6 +195,6 @@ class Activities:
             sent = current()
             safe = sent and replace(sent, text=log.redact(sent.text), status=log.redact(sent.status))
             with suppress(PodiumError):
-                await self._link.board.stream(job.run, job.task, safe)
+                await self._connections.worker_table.stream(job.run, job.task, safe)
             # The whole text is written each time, so a long one is written less often.
             await asyncio.sleep(_STREAM_SECONDS * (1 + len(safe.text if safe else "") / 20_000))

@@ -1,4 +1,4 @@
-"""The connections that front ends and workers both hold."""
+"""The Postgres and Temporal connections that drivers and workers both use."""
 
 import asyncio
 import functools
@@ -29,14 +29,14 @@ _ANSWER = timedelta(seconds=10)
 
 
 @dataclass
-class Link:
+class Connections:
     journal: PostgresJournal
-    board: WorkerTable
+    worker_table: WorkerTable
     client: Client
     history: int = HISTORY
 
     @classmethod
-    async def open(cls, cluster: Cluster, workspace: Workspace) -> "Link":
+    async def open(cls, cluster: Cluster, workspace: Workspace) -> "Connections":
         journal = await PostgresJournal.open(cluster.database, workspace.root, cluster.project)
         try:
             client = await _connect(cluster.temporal, workspace.env)
@@ -48,7 +48,7 @@ class Link:
     @property
     def queue(self) -> str:
         """Where the project's workflows run. Every worker serves it."""
-        return f"podium/{self.board.project}"
+        return f"podium/{self.worker_table.project}"
 
     async def wake(self, run: str) -> bool:
         """Start or signal the run's workflow. If that fails, a worker does it later."""
@@ -64,7 +64,7 @@ class Link:
         except RPCError as error:
             _log.warning("Temporal did not take the signal for run %s: %s", run, error)
             with suppress(PodiumError):
-                await self.board.hurry(run)
+                await self.worker_table.hurry(run)
             return False
         return True
 
@@ -87,7 +87,7 @@ class Link:
 
 @functools.cache
 def _runtime() -> runtime.Runtime:
-    """The SDK's core would otherwise write over the console."""
+    """A Temporal runtime that logs through Python, as the default one writes over the console."""
     forwarding = runtime.LogForwardingConfig(logging.getLogger("temporalio.core"))
     config = runtime.LoggingConfig(runtime.TelemetryFilter("WARN", "ERROR"), forwarding)
     return runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=config))

@@ -1,4 +1,4 @@
-"""A cluster on one machine, for trial: Postgres, Temporal's development server and Chroma, on loopback."""
+"""A development cluster on one machine: Postgres, Temporal's dev server and Chroma, on loopback."""
 
 import json
 import os
@@ -30,7 +30,7 @@ _HOST = "127.0.0.1"
 _PASSED = ("PATH", "LANG", "TMPDIR", "LD_LIBRARY_PATH")
 
 
-class Trial:
+class DevCluster:
     """Its data, ports and password are kept in `folder`, so the same variables work after a restart."""
 
     def __init__(
@@ -201,7 +201,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         ports = {name: int(found["ports"][name]) for name in SERVERS}
         return {"password": str(found["password"]), "postgres": str(found["postgres"]), "ports": ports}
     except (ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"{path} is damaged. Mend it, or remove its folder to start afresh.") from error
+        raise UsageError(f"{path} is damaged. Fix it, or remove its folder to start afresh.") from error
 
 
 def _find(name: str, path: Sequence[str]) -> str:
@@ -214,7 +214,7 @@ def _find(name: str, path: Sequence[str]) -> str:
 
 
 def _free_ports(count: int) -> list[int]:
-    """Below the range that outgoing connections draw from, so that they are still free after a restart."""
+    """Free ports below the ephemeral range, so that they are likely still free after a restart."""
     ports: list[int] = []
     with ExitStack() as held:
         while len(ports) < count:

@@ -1,4 +1,4 @@
-"""A front end's side of a cluster: it records commands in Postgres, wakes the workflow, and follows."""
+"""The cluster driver: it records commands in Postgres, wakes the workflow and follows the events."""
 
 import asyncio
 import secrets
@@ -14,7 +14,7 @@ from podium.core.text import counted
 from podium.drivers import command_handling
 from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
 from podium.drivers.temporal import task_queues
-from podium.drivers.temporal.connections import Link
+from podium.drivers.temporal.connections import Connections
 from podium.journal.base import WriteFailed
 from podium.journal.factory import Cluster
 from podium.journal.postgres.notifications import PREVIEWS
@@ -29,14 +29,14 @@ _ROSTER_SECONDS = 2.0
 
 
 class RunWriter:
-    """Appends to one run through a log of its own, so that a failed append does not spoil what is on show."""
+    """Appends to a run through a separate log, so that a failed append does not break the one displayed."""
 
     def __init__(self, driver: "TemporalDriver", run: str) -> None:
         self._driver, self._run = driver, run
         self.log = driver.new_log(run)
 
     async def record(self, decide: Decider, blobs: Sequence[str | bytes] = ()) -> list[ev.Event]:
-        """`decide` is asked again if the connection broke, though its events may have been stored."""
+        """Record events, retrying once if the connection broke. The first try may have been stored."""
         try:
             return await self._attempt(decide, blobs)
         except WriteFailed:
@@ -71,33 +71,37 @@ class RunWriter:
         await self.wake()
 
     async def wake(self) -> None:
-        if not await self._driver.link.wake(self._run):
+        if not await self._driver.connections.wake(self._run):
             self._driver.runtime.tell("Recorded, but Temporal does not answer. Work goes on once it does.")
-        await self.mind_workers()
+        await self.warn_if_no_workers()
 
-    async def mind_workers(self) -> None:
-        """Workers say when a step has nobody to take it, but only while there is one to say so."""
-        board = self._driver.link.board
+    async def warn_if_no_workers(self) -> None:
+        """Warn in the run if the project has no workers at all. Otherwise the workers give such warnings."""
+        worker_table = self._driver.connections.worker_table
         if (
             self._driver.cards
             or not task_queues.listed((await self._current()).state)
-            or await board.workers()
+            or await worker_table.workers()
         ):
             return
-        text = f"No worker serves the project '{board.project}', so this run waits."
+        text = f"No worker serves the project '{worker_table.project}', so this run waits."
         text += " Start one with `podium worker`."
-        if others := await board.other_projects():
+        if others := await worker_table.other_projects():
             text += f" Workers are up for {', '.join(others)}; PODIUM_PROJECT names the project."
         if task_queues.warn(self.log.state, [text]):
             await self.record(lambda state: task_queues.warn(state, [text]))
 
 
 class ClusterRun(RunHandle):
-    def __init__(self, driver: "TemporalDriver", log: RunLog, pen: RunWriter, *, assume_yes: bool) -> None:
+    def __init__(self, driver: "TemporalDriver", log: RunLog, writer: RunWriter, *, assume_yes: bool) -> None:
         super().__init__(log)
-        self._driver, self._assume_yes, self.pen = driver, assume_yes, pen
-        duties = [driver.link.follow(log), self._show_streams(), *([self._assume()] if assume_yes else [])]
-        self._jobs = [asyncio.create_task(duty) for duty in duties]
+        self._driver, self._assume_yes, self.writer = driver, assume_yes, writer
+        background = [
+            driver.connections.follow(log),
+            self._show_streams(),
+            *([self._auto_approve()] if assume_yes else []),
+        ]
+        self._jobs = [asyncio.create_task(each) for each in background]
         driver.handles.add(self)
 
     @property
@@ -107,28 +111,28 @@ class ClusterRun(RunHandle):
     async def settled(self) -> RunStatus:
         while True:
             status = await super().settled()
-            if not self._assumes():
+            if not self._can_auto_approve():
                 return status
-            await until(self.log, lambda: self.log.failure or not self._assumes())
+            await until(self.log, lambda: self.log.failure or not self._can_auto_approve())
 
-    def _assumes(self) -> bool:
+    def _can_auto_approve(self) -> bool:
         return self._assume_yes and bool(command_handling.auto_approvals(self.state))
 
-    async def _assume(self) -> None:
-        """`--yes` is answered from here, so that it ends with this process and never reaches a worker."""
+    async def _auto_approve(self) -> None:
+        """Answer requests for `--yes`. It is done here, so it ends with this process and no worker has it."""
         try:
             while True:
-                await until(self.log, self._assumes)
-                await self.pen.record(command_handling.auto_approvals)
-                await self.pen.wake()
+                await until(self.log, self._can_auto_approve)
+                await self.writer.record(command_handling.auto_approvals)
+                await self.writer.wake()
                 await self.log.catch_up()
         except PodiumError as error:
             self.log.failure = self.log.failure or error
             self.log.notify()
 
     async def _show_streams(self) -> None:
-        link = self._driver.link
-        with link.journal.bell.watch(PREVIEWS, self.id) as rung:
+        connections = self._driver.connections
+        with connections.journal.bell.watch(PREVIEWS, self.id) as rung:
             stop = self.subscribe(lambda events: rung.set() if events else None)
             try:
                 while True:
@@ -136,12 +140,12 @@ class ClusterRun(RunHandle):
                     with suppress(PodiumError):
                         await self._read_streams()
                     await asyncio.sleep(0.05)
-                    await link.journal.bell.wait(rung)
+                    await connections.journal.bell.wait(rung)
             finally:
                 stop()
 
     async def _read_streams(self) -> None:
-        streams = await self._driver.link.board.streams(self.id) if self.state.working else {}
+        streams = await self._driver.connections.worker_table.streams(self.id) if self.state.working else {}
         current = {
             name: Preview(each.text, each.status)
             for name, each in streams.items()
@@ -155,7 +159,7 @@ class ClusterRun(RunHandle):
             self.log.notify()
 
     async def submit(self, command: commands.Command, blobs: Sequence[str | bytes] = ()) -> None:
-        await self.pen.deliver(command, blobs)
+        await self.writer.deliver(command, blobs)
         await self.log.catch_up()
 
     async def close(self, reason: str = "Podium was closed.") -> None:
@@ -163,73 +167,73 @@ class ClusterRun(RunHandle):
         for job in self._jobs:
             job.cancel()
         await asyncio.wait(self._jobs)
-        await self.pen.log.flush()
+        await self.writer.log.flush()
 
 
 class TemporalDriver(Driver):
     runs_here = False
 
-    def __init__(self, link: Link, runtime: Runtime, cards: list[WorkerCard]) -> None:
-        super().__init__(link.journal, runtime)
-        self.link, self.cards = link, cards
+    def __init__(self, connections: Connections, runtime: Runtime, cards: list[WorkerCard]) -> None:
+        super().__init__(connections.journal, runtime)
+        self.connections, self.cards = connections, cards
         self.workers = [_member(card) for card in cards]
         self.handles: set[ClusterRun] = set()
         self._watcher = asyncio.create_task(self._watch_workers())
 
     @classmethod
     async def open(cls, cluster: Cluster, workspace: Workspace, *, interactive: bool) -> "TemporalDriver":
-        link = await Link.open(cluster, workspace)
+        connections = await Connections.open(cluster, workspace)
         try:
-            cards = await link.board.workers()
-            return cls(link, Runtime(workspace, interactive=interactive), cards)
+            cards = await connections.worker_table.workers()
+            return cls(connections, Runtime(workspace, interactive=interactive), cards)
         except BaseException:
-            await link.journal.close()
+            await connections.journal.close()
             raise
 
     async def _watch_workers(self) -> None:
         while True:
             await asyncio.sleep(_ROSTER_SECONDS)
             with suppress(PodiumError):
-                if (cards := await self.link.board.workers()) != self.cards:
+                if (cards := await self.connections.worker_table.workers()) != self.cards:
                     self.cards, self.workers = cards, [_member(card) for card in cards]
                     self.runtime.tell()
                 for handle in [each for each in self.handles if each.status == "running"]:
-                    await handle.pen.mind_workers()
+                    await handle.writer.warn_if_no_workers()
 
     def new_log(self, run: str) -> RunLog:
         return self.runtime.run_log(self.journal, run)
 
     async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle:
         run = options.run or command_handling.new_run_id()
-        pen = RunWriter(self, run)
-        await command_handling.create(pen.log, self.runtime, opening, options)
-        await pen.wake()
-        return await self._handle(run, pen, options.assume_yes)
+        writer = RunWriter(self, run)
+        await command_handling.create(writer.log, self.runtime, opening, options)
+        await writer.wake()
+        return await self._handle(run, writer, options.assume_yes)
 
     async def attach(self, run: str, *, assume_yes: bool = False, follow: bool = True) -> RunHandle:
         """Any number of front ends may have a run open, so `follow` changes nothing."""
-        return await self._handle(run, await self._pen(run), assume_yes)
+        return await self._handle(run, await self._writer(run), assume_yes)
 
-    async def _handle(self, run: str, pen: RunWriter, assume_yes: bool) -> RunHandle:
+    async def _handle(self, run: str, writer: RunWriter, assume_yes: bool) -> RunHandle:
         log = RunLog(self.journal, run)
         await log.catch_up()
-        return ClusterRun(self, log, pen, assume_yes=assume_yes)
+        return ClusterRun(self, log, writer, assume_yes=assume_yes)
 
-    async def _pen(self, run: str) -> RunWriter:
+    async def _writer(self, run: str) -> RunWriter:
         await command_handling.check_drivable(self.journal, run)
-        project = await self.link.journal.project_of(run)
+        project = await self.connections.journal.project_of(run)
         if project is None:
             raise UsageError(
-                f"Run {run} was started outside the cluster. To carry it on, set PODIUM_DATABASE_URL alone."
+                f"Run {run} was started outside the cluster. To continue it, set PODIUM_DATABASE_URL alone."
             )
-        if project != self.link.board.project:
+        if project != self.connections.worker_table.project:
             raise UsageError(
                 f"Run {run} belongs to the project '{project}'. Set PODIUM_PROJECT to that name."
             )
         return RunWriter(self, run)
 
     async def send(self, run: str, command: commands.Command) -> None:
-        await (await self._pen(run)).deliver(command)
+        await (await self._writer(run)).deliver(command)
 
     async def amend(self, run: str, *events: ev.Event) -> None:
         def decide(state: State) -> Sequence[ev.Event]:
@@ -237,9 +241,9 @@ class TemporalDriver(Driver):
                 raise UsageError(f"Run {run} is working. Interrupt it first.")
             return events
 
-        pen = await self._pen(run)
-        await pen.log.record(decide)
-        await pen.wake()
+        writer = await self._writer(run)
+        await writer.log.record(decide)
+        await writer.wake()
 
     async def close(self) -> None:
         self._watcher.cancel()

@@ -1,4 +1,4 @@
-"""Which task queue a segment goes to, and what is said when none will do. No I/O."""
+"""Chooses each segment's task queue, and words the warning when no worker fits. No I/O."""
 
 import random
 from collections.abc import Sequence
@@ -86,7 +86,7 @@ def complaints(state: State, stranded: Sequence[Task]) -> list[ev.Event]:
 
 
 def warn(state: State, texts: Sequence[str]) -> list[ev.Event]:
-    """Leaves out what has just been said."""
+    """Warning events for the texts that were not shown recently."""
     recent = state.entries[-50:]
     standing = recent if state.working else takewhile(lambda entry: entry.kind == "warning", reversed(recent))
     said = {entry.text for entry in standing}

@@ -17,7 +17,7 @@ from podium.core.errors import PodiumError, UsageError
 from podium.core.file_affinity import SHARED
 from podium.core.text import clean, counted, one_line
 from podium.drivers.temporal.activities import Activities
-from podium.drivers.temporal.connections import Link
+from podium.drivers.temporal.connections import Connections
 from podium.drivers.temporal.workflow import RunWorkflow
 from podium.executors.table import Executors
 from podium.journal.postgres.workers import WorkerCard
@@ -42,14 +42,16 @@ class WorkerOptions:
 
 
 class Worker:
-    def __init__(self, link: Link, runtime: Runtime, options: WorkerOptions) -> None:
-        self._link, self._runtime, self._options = link, runtime, options
+    def __init__(self, connections: Connections, runtime: Runtime, options: WorkerOptions) -> None:
+        self._connections, self._runtime, self._options = connections, runtime, options
         host = socket.gethostname()
         site = SHARED if options.shared else options.site or f"{host}:{runtime.workspace.root}"
         name = options.name or f"{host}-{os.getpid()}"
-        self.post = WorkerInfo(one_line(clean(name), 80), one_line(clean(site), 400), self._chosen())
+        self.identity = WorkerInfo(one_line(clean(name), 80), one_line(clean(site), 400), self._chosen())
         self._executors = Executors(runtime)
-        self.activities = Activities(link, self._executors, self.post, options.slots, options.heartbeat)
+        self.activities = Activities(
+            connections, self._executors, self.identity, options.slots, options.heartbeat
+        )
         self._leave = asyncio.Event()
         self._jobs: set[asyncio.Task[None]] = set()
         self._fault: BaseException | None = None
@@ -66,7 +68,7 @@ class Worker:
         return chosen or None
 
     def _offer(self) -> tuple[list[str], list[str], list[str]]:
-        members, chosen = self._runtime.registry.members(), self.post.agents
+        members, chosen = self._runtime.registry.members(), self.identity.agents
         served = [member for member in members if chosen is None or member.name in chosen]
         # A word that is some agent's name means that agent, and no other's capability.
         capabilities = {word for member in served for word in member.capabilities} - {m.name for m in members}
@@ -75,60 +77,60 @@ class Worker:
 
     @property
     def card(self) -> WorkerCard:
-        post, options = self.post, self._options
+        identity, options = self.identity, self._options
         agents, capabilities, servers = self._offer()
-        queue = f"{self._link.queue}/{digest(agents, capabilities, servers)[:12]}"
+        queue = f"{self._connections.queue}/{digest(agents, capabilities, servers)[:12]}"
         return WorkerCard(
-            name=post.name,
-            site=post.site,
+            name=identity.name,
+            site=identity.site,
             agents=agents,
             capabilities=capabilities,
             servers=servers,
             queue=queue,
-            site_queue=f"{queue}/{digest(post.site)[:12]}",
+            site_queue=f"{queue}/{digest(identity.site)[:12]}",
             slots=options.slots,
             heartbeat=options.heartbeat,
             load=self.activities.load,
-            draining=post.draining,
+            draining=identity.draining,
         )
 
     def drain(self) -> None:
         """Take no more work. Each segment ends at its next safe point, and another worker carries on."""
-        self.post.draining = True
+        self.identity.draining = True
         self._leave.set()
         self._retire.set()
 
     async def run(self) -> None:
-        runtime, link = self._runtime, self._link
+        runtime, connections = self._runtime, self._connections
         for line in await asyncio.to_thread(reap, runtime.workspace.paths.folder("children")):
             runtime.tell(line)
         await self._warm()
-        duties: list[asyncio.Task[None]] = []
+        background: list[asyncio.Task[None]] = []
         try:
-            await self._enrol()
-            self.activities.cards = await link.board.workers()
-            self._spawn(_poll(self._planner(), self._leave))
-            duties += map(self._spawn, (self._beat(), self._sweep(), self._share_memory()))
+            await self._register()
+            self.activities.cards = await connections.worker_table.workers()
+            self._spawn(_poll(self._workflow_worker(), self._leave))
+            background += map(self._spawn, (self._heartbeat_loop(), self._sweep(), self._share_memory()))
             runtime.tell(
-                f"Worker {self.post.name} serves the project '{link.board.project}' with "
-                f"{counted(self._options.slots, 'slot')}. Files: {self.post.site}. "
+                f"Worker {self.identity.name} serves the project '{connections.worker_table.project}' with "
+                f"{counted(self._options.slots, 'slot')}. Files: {self.identity.site}. "
                 f"Agents: {', '.join(self.card.agents)}."
             )
             await self._leave.wait()
         finally:
             self.drain()
             with suppress(PodiumError):
-                await self._enrol()
+                await self._register()
             seconds = self._options.drain
-            while polling := self._jobs.difference(duties):
+            while polling := self._jobs.difference(background):
                 if (await asyncio.wait(polling, timeout=seconds))[1]:
                     self.activities.stop()
                 seconds = _BEAT_SECONDS
-            for duty in duties:
-                duty.cancel()
-            await asyncio.gather(*duties, return_exceptions=True)
+            for each in background:
+                each.cancel()
+            await asyncio.gather(*background, return_exceptions=True)
             with suppress(PodiumError):
-                await link.board.withdraw(self.post.name)
+                await connections.worker_table.withdraw(self.identity.name)
             await self._executors.close()
         if error := self._fault:
             raise PodiumError(f"The worker stopped: {one_line(str(error), 300)}. Start it again.") from error
@@ -147,18 +149,18 @@ class Worker:
         job.add_done_callback(ended)
         return job
 
-    async def _enrol(self) -> None:
-        """A queue's workers all serve the same, so one whose agents change moves to other queues."""
+    async def _register(self) -> None:
+        """Publish this worker's card. If what it serves has changed, move to the matching task queues."""
         card = self.card
         if card.queue != self._queue and not card.draining:
             self._retire.set()
             self._queue, self._retire = card.queue, asyncio.Event()
             for queue in (card.queue, card.site_queue):
-                self._spawn(_poll(self._taker(queue), self._retire))
-        await self._link.board.enrol(card)
+                self._spawn(_poll(self._activity_worker(queue), self._retire))
+        await self._connections.worker_table.enrol(card)
 
     async def _warm(self) -> None:
-        """Imports hold the interpreter for seconds, which a heartbeat cannot spare."""
+        """Do slow imports now, as they would delay a segment's heartbeat by seconds."""
         runtime = self._runtime
         runtime.hub.start()
         await runtime.hub.warm()
@@ -172,11 +174,11 @@ class Worker:
                 f"Cannot reach the server in PODIUM_CHROMA_URL: {problem}. Memory works without it, slower."
             )
 
-    def _planner(self) -> sdk.Worker:
+    def _workflow_worker(self) -> sdk.Worker:
         return sdk.Worker(
-            self._link.client,
-            task_queue=self._link.queue,
-            identity=self.post.name,
+            self._connections.client,
+            task_queue=self._connections.queue,
+            identity=self.identity.name,
             workflows=[RunWorkflow],
             activities=[self.activities.plan],
             no_remote_activities=True,
@@ -186,11 +188,11 @@ class Worker:
             max_concurrent_workflow_tasks=16,
         )
 
-    def _taker(self, queue: str) -> sdk.Worker:
+    def _activity_worker(self, queue: str) -> sdk.Worker:
         return sdk.Worker(
-            self._link.client,
+            self._connections.client,
             task_queue=queue,
-            identity=self.post.name,
+            identity=self.identity.name,
             activities=[self.activities.perform],
             max_concurrent_activities=self._options.slots,
             # A frozen worker swallows one segment for each poll that it left open.
@@ -200,16 +202,16 @@ class Worker:
             graceful_shutdown_timeout=timedelta(days=365),
         )
 
-    async def _beat(self) -> None:
-        board, known, complaint = self._link.board, None, ""
+    async def _heartbeat_loop(self) -> None:
+        worker_table, known, complaint = self._connections.worker_table, None, ""
         while True:
             try:
                 await self._runtime.refresh()
-                await self._enrol()
-                cards = self.activities.cards = await board.workers()
+                await self._register()
+                cards = self.activities.cards = await worker_table.workers()
                 offered = {each.site_queue for each in cards if not each.draining}
                 if offered != known:
-                    await board.hurry()
+                    await worker_table.hurry()
                 known, complaint = offered, ""
             except PodiumError as error:
                 if str(error) != complaint:
@@ -221,12 +223,12 @@ class Worker:
         while True:
             await asyncio.sleep(1)
             with suppress(PodiumError):
-                for run in await self._link.board.take_due():
-                    if not await self._link.wake(run):
+                for run in await self._connections.worker_table.take_due():
+                    if not await self._connections.wake(run):
                         break
 
     async def _share_memory(self) -> None:
-        """What was forgotten elsewhere leaves this worker's copy too, even while it has no work."""
+        """Sync memory regularly, so that what was forgotten elsewhere also leaves an idle worker's copy."""
         while True:
             with suppress(PodiumError):
                 await self._runtime.memory.refresh()
@@ -234,7 +236,7 @@ class Worker:
 
 
 async def _poll(poller: sdk.Worker, until: asyncio.Event) -> None:
-    """Returns once what it took has ended."""
+    """Poll until `until` is set, then wait for the work in hand to end."""
     async with poller:
         await until.wait()
 

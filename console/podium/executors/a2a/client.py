@@ -1,4 +1,4 @@
-"""One address of a remote agent, through the SDK's client. Each failure says whether the request landed."""
+"""An A2A client for one address of a remote agent. Each error says whether the request took effect."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
@@ -14,7 +14,7 @@ from a2a.types import a2a_pb2 as pb
 from a2a.utils import errors
 
 from podium.core.text import one_line
-from podium.executors.a2a.compat import Asides, mend_replies
+from podium.executors.a2a.compat import InterimMessages, repair_replies
 from podium.runtime.runtime import Runtime
 from podium.team import agent_cards
 from podium.team.health import Replica
@@ -27,18 +27,18 @@ _REQUEST_SECONDS = 20.0
 
 
 class PeerError(Exception):
-    """Of this class itself: nobody can say whether the request took effect."""
+    """A failed request. Unless a subclass says otherwise, it may or may not have taken effect."""
 
 
-class NotLanded(PeerError):
+class NotDelivered(PeerError):
     """It certainly had no effect, so it may be made again or elsewhere."""
 
 
-class Misaddressed(NotLanded):
+class Misaddressed(NotDelivered):
     """The agent does not know this path, method or version."""
 
 
-class Unsupported(NotLanded):
+class Unsupported(NotDelivered):
     """The agent will not do this, or not now."""
 
 
@@ -55,7 +55,7 @@ class Peer:
         self.replica, self.card, self._http = replica, card, http
 
     def _dialects(self) -> list[Dialect]:
-        """What the card says, then what a mislabelled card would mean."""
+        """The interfaces to try: those on the card, then guesses in case the card is wrong."""
         stated: list[Dialect] = []
         for binding, url, version, tenant in self.card.interfaces():
             if binding in agent_cards.BINDINGS:
@@ -83,8 +83,8 @@ class Peer:
             if path != "/" and not stated.query:
                 yield path.removesuffix("/") if path.endswith("/") else f"{path}/"
 
-    def _client(self, dialect: Dialect, asides: Asides | None = None) -> Client:
-        """It streams if it is given `asides`."""
+    def _client(self, dialect: Dialect, interim: InterimMessages | None = None) -> Client:
+        """An SDK client for the dialect. It streams if `interim` is given."""
         binding, path, version, tenant = dialect
         origin = urlsplit(self.replica.url)
         interface = pb.AgentInterface(
@@ -97,33 +97,33 @@ class Peer:
             supported_interfaces=[interface], capabilities=pb.AgentCapabilities(streaming=True)
         )
         config = ClientConfig(
-            streaming=asides is not None,
-            polling=asides is None,
+            streaming=interim is not None,
+            polling=interim is None,
             httpx_client=self._http,
             supported_protocol_bindings=[binding],
         )
-        return ClientFactory(config).create(card, [asides] if asides else None)
+        return ClientFactory(config).create(card, [interim] if interim else None)
 
     async def send(
         self, request: pb.SendMessageRequest, *, streaming: bool
     ) -> AsyncGenerator[pb.StreamResponse]:
-        """Another dialect is tried only after a refusal that says the request was not understood."""
-        refusal = NotLanded("its card offers neither JSON-RPC nor HTTP+JSON")
+        """Send a message and yield the responses. Try the next dialect only if it was not understood."""
+        refusal = NotDelivered("its card offers neither JSON-RPC nor HTTP+JSON")
         for dialect in self._dialects():
             for streamed in (True, False) if streaming else (False,):
-                landed, asides = False, Asides() if streamed else None
-                responses = self._client(dialect, asides).send_message(request)
+                delivered, interim = False, InterimMessages() if streamed else None
+                responses = self._client(dialect, interim).send_message(request)
                 try:
                     async with aclosing(cast(AsyncGenerator[pb.StreamResponse], responses)) as stream:
                         async for response in stream:
-                            landed, self.replica.dialect = True, dialect
+                            delivered, self.replica.dialect = True, dialect
                             yield response
-                    if asides and asides.last:
-                        yield asides.last
+                    if interim and interim.last:
+                        yield interim.last
                     return
                 except Exception as error:
                     fault = _fault(error)
-                    if landed:
+                    if delivered:
                         raise PeerError(str(fault)) from error
                     if not isinstance(fault, (Misaddressed, Unsupported) if streamed else Misaddressed):
                         raise fault from error
@@ -131,7 +131,7 @@ class Peer:
         raise refusal
 
     async def _ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
-        fault: PeerError = NotLanded("its card offers neither JSON-RPC nor HTTP+JSON")
+        fault: PeerError = NotDelivered("its card offers neither JSON-RPC nor HTTP+JSON")
         for dialect in self._dialects():
             try:
                 async with asyncio.timeout(_REQUEST_SECONDS):
@@ -156,20 +156,20 @@ class Peer:
 
 
 @asynccontextmanager
-async def reach(runtime: Runtime, replica: Replica, traceparent: str) -> AsyncIterator[Peer]:
-    """Raises `NotLanded`. Work counts toward the replica's load from the moment that it is chosen."""
+async def open_peer(runtime: Runtime, replica: Replica, traceparent: str) -> AsyncIterator[Peer]:
+    """Connect to a replica, counting toward its load. Raises `NotDelivered`."""
     replica.load += 1
     try:
         if replica.seen.card is None or replica.seen.error:
-            await runtime.registry.monitor.look(replica)
+            await runtime.registry.monitor.check_now(replica)
         if (card := replica.seen.card) is None:
-            raise NotLanded(replica.seen.error.removesuffix("."))
+            raise NotDelivered(replica.seen.error.removesuffix("."))
         try:
             http = await agent_cards.connect(replica.url, replica.spec, runtime.workspace.env, card)
         except agent_cards.NoCard as error:
-            raise NotLanded(str(error).removesuffix(".")) from error
+            raise NotDelivered(str(error).removesuffix(".")) from error
         http.headers["traceparent"] = traceparent
-        http.event_hooks["response"].append(mend_replies)
+        http.event_hooks["response"].append(repair_replies)
         async with http:
             yield Peer(replica, card, http)
     finally:
@@ -177,16 +177,16 @@ async def reach(runtime: Runtime, replica: Replica, traceparent: str) -> AsyncIt
 
 
 def _fault(error: Exception) -> PeerError:
-    """The SDK's own texts for HTTP errors hold the URL, and so perhaps a key."""
+    """Classify an SDK error. Its text for HTTP errors is dropped, as the URL in it may hold a key."""
     cause, text = error.__cause__, one_line(str(error), 500).removesuffix(".")
     response = cause.response if isinstance(cause, httpx.HTTPStatusError) else None
     status = response.status_code if response is not None else 0
     if isinstance(
         cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError | httpx.LocalProtocolError
     ):
-        return NotLanded(f"no connection ({one_line(str(cause), 200) or 'timed out'})")
+        return NotDelivered(f"no connection ({one_line(str(cause), 200) or 'timed out'})")
     if status in (401, 403):
-        return NotLanded(f"HTTP {status}; check its token_env or api_key_env")
+        return NotDelivered(f"HTTP {status}; check its token_env or api_key_env")
     if isinstance(error, errors.TaskNotFoundError):
         return Lost(text)
     unknown = (errors.MethodNotFoundError, errors.VersionNotSupportedError, errors.InvalidRequestError)
@@ -200,7 +200,7 @@ def _fault(error: Exception) -> PeerError:
         return Misaddressed(f"HTTP {status}")
     # A gateway may answer 503 after passing the request on; a server that sets a retry has not begun.
     if response is not None and (status < 500 or (status == 503 and "retry-after" in response.headers)):
-        return (Misaddressed if status in (400, 422) else NotLanded)(f"HTTP {status}")
+        return (Misaddressed if status in (400, 422) else NotDelivered)(f"HTTP {status}")
     if status:
         return PeerError(f"HTTP {status}")
     if isinstance(cause, httpx.HTTPError) or isinstance(error, TimeoutError):

@@ -1,4 +1,4 @@
-"""Ways in which agents bend the protocol that the SDK would refuse, or misread."""
+"""Repairs for common protocol mistakes that the SDK would refuse or misread."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _ZONELESS = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+")
 _ENVELOPES = ("result", "task", "statusUpdate", "status_update", "status")
 
 
-class Asides(ClientCallInterceptor):
+class InterimMessages(ClientCallInterceptor):
     """The SDK ends a stream at any message. One in mid-task is the answer only if nothing follows it."""
 
     def __init__(self) -> None:
@@ -32,13 +32,13 @@ class Asides(ClientCallInterceptor):
             args.result = a2a.StreamResponse(status_update=a2a.TaskStatusUpdateEvent(status=status))
 
 
-async def mend_replies(response: httpx.Response) -> None:
-    """A response hook. The SDK refuses a whole reply for one field that Podium can do without."""
-    response.stream = _Mended(response)
+async def repair_replies(response: httpx.Response) -> None:
+    """An httpx hook that repairs minor fields, for which the SDK would refuse the whole reply."""
+    response.stream = _RepairedStream(response)
     response.headers.pop("content-encoding", None)
 
 
-class _Mended(httpx.AsyncByteStream):
+class _RepairedStream(httpx.AsyncByteStream):
     def __init__(self, response: httpx.Response) -> None:
         self._sent = httpx.Response(
             response.status_code, headers=response.headers, stream=response.stream, request=response.request
@@ -52,14 +52,14 @@ class _Mended(httpx.AsyncByteStream):
             if events and (b"\n" in chunk or b"\r" in chunk):
                 lines = held.splitlines(keepends=True)
                 held = bytearray() if lines[-1].endswith((b"\n", b"\r")) else lines.pop()
-                yield b"".join(_mend(bytes(line)) for line in lines)
-        yield _mend(bytes(held))
+                yield b"".join(_repair(bytes(line)) for line in lines)
+        yield _repair(bytes(held))
 
     async def aclose(self) -> None:
         await self._sent.aclose()
 
 
-def _mend(text: bytes) -> bytes:
+def _repair(text: bytes) -> bytes:
     """`text` is a JSON body or a line of a stream. What is inside a part is content, and stays as it is."""
     label = b"data:" if text.startswith(b"data:") else b""
     with suppress(ValueError, RecursionError, AttributeError, TypeError):

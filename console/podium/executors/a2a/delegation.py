@@ -19,9 +19,9 @@ from podium.core.messages import Attachment
 from podium.core.state import Call
 from podium.core.tracing import traceparent
 from podium.executors.a2a import input_requests, task_stream
-from podium.executors.a2a.client import Declined, NotLanded, PeerError, reach
-from podium.executors.a2a.push_receiver import Receiver
-from podium.executors.a2a.task_state import Reading
+from podium.executors.a2a.client import Declined, NotDelivered, PeerError, open_peer
+from podium.executors.a2a.push_receiver import PushReceiver
+from podium.executors.a2a.task_state import TaskProgress
 from podium.executors.a2a.task_stream import Follower, is_gone
 from podium.journal.segment import Segment
 from podium.journal.waiting import uninterrupted
@@ -33,20 +33,20 @@ from podium.tools.gate import Inspection, Refusal
 from podium.tools.mcp.types import ToolOutput
 
 RESTART_SECONDS = 3.0
-"""How long an agent with no address that answers is tried, in case it is restarting or being replaced."""
+"""How long to keep trying an unreachable agent, in case it is restarting."""
 _ENDINGS = {a2a.TASK_STATE_REJECTED: "rejected the task", a2a.TASK_STATE_CANCELED: "cancelled the task"}
 
 
-def homes(runtime: Runtime, name: str, url: str) -> list[Replica]:
-    """Where a task may be: the address that took it, then the agent's others, which may share its tasks."""
+def possible_replicas(runtime: Runtime, name: str, url: str) -> list[Replica]:
+    """The replicas that may hold a task: the one that accepted it first, then the agent's others."""
     replicas = sorted(runtime.registry.replicas(name), key=lambda replica: replica.shown != url)
     if not replicas or replicas[0].shown != url:
-        replicas.insert(0, Replica(url, None, agent_cards.recall(runtime.workspace.paths, url)))
+        replicas.insert(0, Replica(url, None, agent_cards.load_cached(runtime.workspace.paths, url)))
     return replicas
 
 
 class Delegation:
-    def __init__(self, segment: Segment, runtime: Runtime, pushes: Receiver) -> None:
+    def __init__(self, segment: Segment, runtime: Runtime, pushes: PushReceiver) -> None:
         self._segment, self._runtime, self._pushes = segment, runtime, pushes
         self._state, self._task = segment.state, segment.task
 
@@ -106,7 +106,7 @@ class Delegation:
             for replica in self._replicas():
                 try:
                     return await self._send(call, replica, parts)
-                except NotLanded as error:
+                except NotDelivered as error:
                     refusals[replica.shown] = str(error)
                     registry.monitor.mark(replica, f"{error}.")
             if await self._pass_on() or time.monotonic() >= deadline:
@@ -130,8 +130,8 @@ class Delegation:
         home, context = remote.conversation(self._state, self._task)
         context = context if any(each.shown == home for each in self._replicas()) else ""
         async with (
-            reach(runtime, replica, traceparent(self._state, call.id)) as peer,
-            task_stream.following(segment, self._pushes, peer, Reading()) as follower,
+            open_peer(runtime, replica, traceparent(self._state, call.id)) as peer,
+            task_stream.following(segment, self._pushes, peer, TaskProgress()) as follower,
         ):
             try:
                 await segment.append(ev.CallStarted(call=call.id, safety="effect"))
@@ -140,95 +140,102 @@ class Delegation:
                 raise
             try:
                 await follower.send(self._message(call, parts, context))
-            except NotLanded:
+            except NotDelivered:
                 await segment.append(ev.CallWithdrawn(call=call.id))
                 raise
             except Declined as error:
                 await self._finish(call, ToolOutput(f"{call.agent} failed: {error}.", is_error=True))
                 return
             except PeerError as error:
-                await self._doubt(call, f"The message was sent to {replica.shown}, but {error}.")
+                await self._mark_unknown(call, f"The message was sent to {replica.shown}, but {error}.")
                 return
             except asyncio.CancelledError:
-                if follower.reading.ended:
-                    await uninterrupted(self._conclude(call, follower.reading))
+                if follower.progress.ended:
+                    await uninterrupted(self._conclude(call, follower.progress))
                 elif segment.live and not remote.is_open(self._task):
-                    await self._doubt(call, "It was stopped before the agent had named its task.")
+                    await self._mark_unknown(call, "It was stopped before the agent had named its task.")
                 raise
             runtime.registry.monitor.mark(replica, "")
             # If the agent cannot be followed here, the call stays open and is reattached.
             with suppress(PeerError):
                 await follower.follow()
-                await self._conclude(call, follower.reading)
+                await self._conclude(call, follower.progress)
 
     async def reattach(self, call: Call) -> None:
-        """Find the task by its id and carry on with it. The delegation itself is never sent again."""
+        """Find the remote task by its id and continue it. The original message is never sent again."""
         segment, runtime, facts = self._segment, self._runtime, self._task.facts
         await runtime.refresh(force=True)
         faults: list[tuple[Replica, PeerError]] = []
-        for replica in homes(runtime, call.agent, facts["url"]):
-            reading = Reading(facts["a2a_task"], facts["context"])
+        for replica in possible_replicas(runtime, call.agent, facts["url"]):
+            progress = TaskProgress(facts["a2a_task"], facts["context"])
             try:
                 async with (
-                    reach(runtime, replica, traceparent(self._state, call.id)) as peer,
-                    task_stream.following(segment, self._pushes, peer, reading) as follower,
+                    open_peer(runtime, replica, traceparent(self._state, call.id)) as peer,
+                    task_stream.following(segment, self._pushes, peer, progress) as follower,
                 ):
-                    reading.snapshot(await peer.fetch(reading.task))
+                    progress.snapshot(await peer.fetch(progress.task))
                     await follower.note()
-                    await self._carry_on(call, follower)
-                    return await self._conclude(call, reading)
+                    await self._continue(call, follower)
+                    return await self._conclude(call, progress)
             except PeerError as error:
                 faults.append((replica, error))
         home, fault = faults[0]
         replaced = home.spec is None and any(is_gone(error) for _, error in faults)
         if is_gone(fault) or replaced:
-            return await self._doubt(call, f"{call.agent} took the task, but no longer knows it ({fault}).")
+            return await self._mark_unknown(
+                call, f"{call.agent} took the task, but no longer knows it ({fault})."
+            )
         runtime.registry.monitor.mark(home, f"{fault}.")
         raise Pause(
             error=f"{call.agent} has the task, but cannot be reached at {home.shown}: {fault}. "
             "Resume once it is back, and Podium reattaches; or cancel."
         )
 
-    async def _carry_on(self, call: Call, follower: Follower) -> None:
-        task, reading = self._task, follower.reading
-        reply, wish = task.reply, input_requests.wish(reading)
-        decided = reply and (reply.id, wish.fingerprint) == (task.facts.get("asked"), task.facts.get("pause"))
-        if reply and decided and reading.paused and wish.kind != input_requests.OPERATOR:
+    async def _continue(self, call: Call, follower: Follower) -> None:
+        task, progress = self._task, follower.progress
+        reply, awaited = task.reply, input_requests.awaited(progress)
+        decided = reply and (reply.id, awaited.fingerprint) == (
+            task.facts.get("asked"),
+            task.facts.get("pause"),
+        )
+        if reply and decided and progress.paused and awaited.kind != input_requests.OPERATOR:
             # A decision is spent before it is sent. If it is lost, the person is asked again.
             await self._segment.append(ev.RemoteUpdated(task=task.id, facts={"asked": ""}))
-            message = self._message(call, input_requests.decision(reply, wish), reading.context, reading.task)
+            message = self._message(
+                call, input_requests.decision(reply, awaited), progress.context, progress.task
+            )
             try:
                 await follower.send(message)
-            except NotLanded:
+            except NotDelivered:
                 await self._segment.append(ev.RemoteUpdated(task=task.id, facts={"asked": reply.id}))
                 raise
             except PeerError as error:
                 text = f"{call.agent} may not have taken the answer: {error}."
                 await self._segment.append(ev.Notice(text=text, level="warning", task=task.id))
         elif follower.push and not follower.settled:
-            follower.push.task_id = reading.task
+            follower.push.task_id = progress.task
             try:
                 await follower.peer.notify(follower.push)
-                follower.bell.set()
+                follower.updated.set()
             except PeerError:
                 follower.push = None
         await follower.follow()
 
-    async def _conclude(self, call: Call, reading: Reading) -> None:
-        if reading.paused:
+    async def _conclude(self, call: Call, progress: TaskProgress) -> None:
+        if progress.paused:
             await self._segment.record(
-                lambda state: input_requests.request(state, self._task, input_requests.wish(reading))
+                lambda state: input_requests.request(state, self._task, input_requests.awaited(progress))
             )
-        elif reading.completed:
-            text = await asyncio.to_thread(reading.answer, self._store)
-            await self._finish(call, ToolOutput(text, images=tuple(reading.images())))
+        elif progress.completed:
+            text = await asyncio.to_thread(progress.answer, self._store)
+            await self._finish(call, ToolOutput(text, images=tuple(progress.images())))
         else:
-            how = _ENDINGS.get(reading.status.state, "failed")
-            why = reading.message() or reading.answer() or "It gave no reason."
+            how = _ENDINGS.get(progress.status.state, "failed")
+            why = progress.message() or progress.answer() or "It gave no reason."
             await self._finish(call, ToolOutput(f"{call.agent} {how}: {why}", is_error=True))
 
     def _store(self, part: a2a.Part) -> str:
-        """Outside the workspace, as only a gated call may write there."""
+        """Save a received file outside the workspace, as only a gated call may write inside it."""
         name = re.sub(r"[^\w.-]", "_", PurePosixPath(part.filename).name, flags=re.ASCII)[-80:]
         path = self._runtime.workspace.paths.folder("received") / self._state.id
         path /= f"{hashlib.sha256(part.raw).hexdigest()[:12]}-{name or 'file'}"
@@ -243,7 +250,7 @@ class Delegation:
     async def _finish(self, call: Call, output: ToolOutput) -> None:
         await self._segment.append(closed(call), results.finished(self._segment.log, call.id, output))
 
-    async def _doubt(self, call: Call, cause: str) -> None:
+    async def _mark_unknown(self, call: Call, cause: str) -> None:
         await self._segment.append(closed(call), doubt(call, cause))
 
 

@@ -1,4 +1,4 @@
-"""A remote task's pause as a request in our queue, and the decision as the message that continues it."""
+"""Turns a remote task's pause into a request to a person, and the decision into an A2A message."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ _SHOWN_CHARS = 20_000
 
 
 @dataclass(frozen=True)
-class Wish:
+class InputRequest:
     """What a paused task waits for."""
 
     kind: str
@@ -32,8 +32,8 @@ class Wish:
         return digest(self.kind, self.title, self.body, self.id)
 
 
-def wish(paused: task_state.Reading) -> Wish:
-    """Of several, the first: the others are still there once it is decided."""
+def awaited(paused: task_state.TaskProgress) -> InputRequest:
+    """What a paused task waits for. If there are several requests, the first."""
     for part in paused.status.message.parts:
         value = task_state.data(part) if part.HasField("data") else None
         listed = value.get("podium.requests") if isinstance(value, dict) else None
@@ -42,15 +42,15 @@ def wish(paused: task_state.Reading) -> Wish:
                 str(listed[0].get(key) or "") for key in ("kind", "title", "why", "body", "id")
             )
             kind = OPERATOR if listed[0].get("decidable") is False else kind
-            return Wish(kind, title, "\n\n".join(filter(None, (body, why))), name)
+            return InputRequest(kind, title, "\n\n".join(filter(None, (body, why))), name)
     asking = paused.status.state == a2a.TASK_STATE_INPUT_REQUIRED
     text = paused.message().strip() or ("It needs more input." if asking else "It needs authorisation.")
     title = one_line(text, 300)
-    return Wish("question" if asking else "approval", title, "" if title == text else text)
+    return InputRequest("question" if asking else "approval", title, "" if title == text else text)
 
 
-def request(state: State, task: Task, wanted: Wish) -> list[ev.Event]:
-    """What `--yes` must not answer is put as a limit: the peer's own limits, and approvals that never end."""
+def request(state: State, task: Task, wanted: InputRequest) -> list[ev.Event]:
+    """Open the request. What `--yes` must not answer (a peer's limit, endless approvals) opens as a limit."""
     assumed = task.reply is not None and task.reply.by == ASSUMED
     endless = task.facts.get("pause") == wanted.fingerprint or task.asked % state.limits.turns == 0
     kind: ev.RequestKind = "limit"
@@ -77,7 +77,7 @@ def request(state: State, task: Task, wanted: Wish) -> list[ev.Event]:
     return [ev.RemoteUpdated(task=task.id, facts=facts), opened]
 
 
-def decision(reply: ev.RequestAnswered, wanted: Wish) -> list[a2a.Part]:
+def decision(reply: ev.RequestAnswered, wanted: InputRequest) -> list[a2a.Part]:
     asking = wanted.kind == "question"
     if asking and reply.choice == "answer":
         return [a2a.Part(text=reply.text)]

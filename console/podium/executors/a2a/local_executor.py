@@ -21,7 +21,7 @@ from podium.agent.task_context import local_agent
 from podium.core import events as ev
 from podium.core.tracing import traceparent
 from podium.executors.a2a.in_process_transport import BINDING, InProcessTransport
-from podium.executors.a2a.task_state import Reading
+from podium.executors.a2a.task_state import TaskProgress
 from podium.executors.base import Executor
 from podium.executors.direct import DirectExecutor
 from podium.journal.segment import Segment
@@ -169,16 +169,16 @@ class LocalExecutor(Executor):
             self._server.leases.pop(address, None)
 
     async def _follow(self, client: Client, message: a2a.Message, segment: Segment) -> ev.TaskAnswered | None:
-        reading, task = Reading(), segment.task.id
+        progress, task = TaskProgress(), segment.task.id
         async for response in client.send_message(a2a.SendMessageRequest(message=message)):
-            reading.take(response)
+            progress.take(response)
             if response.HasField("task"):
-                await segment.append(ev.RemoteUpdated(task=task, facts={"a2a_task": reading.task}))
-        if reading.status.state not in (a2a.TASK_STATE_COMPLETED, a2a.TASK_STATE_FAILED):
+                await segment.append(ev.RemoteUpdated(task=task, facts={"a2a_task": progress.task}))
+        if progress.status.state not in (a2a.TASK_STATE_COMPLETED, a2a.TASK_STATE_FAILED):
             return None
-        notes = reading.status.message.metadata
+        notes = progress.status.message.metadata
         final = "final" in notes and bool(notes["final"])
-        return ev.TaskAnswered(task=task, ok=reading.completed, result=reading.answer(), final=final)
+        return ev.TaskAnswered(task=task, ok=progress.completed, result=progress.answer(), final=final)
 
     async def _finish(self, client: Client, address: tuple[str, ...], *, cancel: bool) -> None:
         lease = self._server.leases[address]

@@ -1,61 +1,73 @@
-"""Push notifications on loopback. One only says that it is time to fetch the task: its body is ignored."""
+"""Receives A2A push notifications on loopback. Each is only a cue to fetch the task: its body is ignored."""
 
 import asyncio
 import logging
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from urllib.parse import urlsplit
 
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
 _log = logging.getLogger(__name__)
-_TOKEN = b"x-a2a-notification-token"
-_SECONDS = 10.0
 
 
-class Receiver:
+class _Config(uvicorn.Config):
+    def configure_logging(self) -> None:
+        """Logging belongs to the host process."""
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the host process."""
+        yield
+
+
+class PushReceiver:
     def __init__(self) -> None:
-        self._servers: dict[int, asyncio.Server] = {}
-        self._bells: dict[str, asyncio.Event] = {}
-        self._opening = asyncio.Lock()
+        self._servers: dict[int, tuple[_Server, asyncio.Task[None]]] = {}
+        self._expected: dict[str, asyncio.Event] = {}
 
     @asynccontextmanager
-    async def expecting(self, url: str | None, bell: asyncio.Event) -> AsyncIterator[str | None]:
-        """A token that rings `bell`. None with no `url`, or if its port is taken, as by another console."""
+    async def expecting(self, url: str | None, updated: asyncio.Event) -> AsyncIterator[str | None]:
+        """Yield a token whose notifications set `updated`; None if there is no `url` or its port is taken."""
         token = secrets.token_urlsafe(24)
-        self._bells[token] = bell
+        self._expected[token] = updated
         try:
-            yield token if url and await self._listen(url) else None
+            yield token if url and self._listen(url) else None
         finally:
-            del self._bells[token]
+            del self._expected[token]
 
-    async def _listen(self, url: str) -> bool:
+    def _listen(self, url: str) -> bool:
         address = urlsplit(url)
         port = address.port or (443 if address.scheme == "https" else 80)
-        host = "::1" if address.hostname == "::1" else "127.0.0.1"
-        async with self._opening:
+        host, family = (
+            ("::1", socket.AF_INET6) if address.hostname == "::1" else ("127.0.0.1", socket.AF_INET)
+        )
+        if port not in self._servers:
             try:
-                if port not in self._servers:
-                    self._servers[port] = await asyncio.start_server(self._serve, host, port)
+                listener = socket.create_server((host, port), family=family)
             except OSError as error:
                 _log.warning("No push notifications on port %s: %s", port, error)
-        return port in self._servers
+                return False
+            app = Starlette(routes=[Route("/{path:path}", self._receive, methods=["POST"])])
+            server = _Server(_Config(app, lifespan="off", ws="none", timeout_graceful_shutdown=1))
+            self._servers[port] = server, asyncio.create_task(server.serve([listener]))
+        return True
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError, EOFError, asyncio.LimitOverrunError):
-            async with asyncio.timeout(_SECONDS):
-                first, *lines = (await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")
-                headers = {name.lower(): value for name, _, value in (line.partition(b":") for line in lines)}
-                bell = self._bells.get(headers.get(_TOKEN, b"").strip().decode("latin-1"))
-                status = b"401 Unauthorized"
-                if bell and first.startswith(b"POST "):
-                    status = b"200 OK"
-                    bell.set()
-                writer.write(b"HTTP/1.1 %s\r\nContent-Length: 0\r\nConnection: close\r\n\r\n" % status)
-                # Closing on an unread body would reset the connection, which the sender takes for a failure.
-                while await reader.read(1 << 16):
-                    pass
-        writer.close()
+    async def _receive(self, request: Request) -> Response:
+        updated = self._expected.get(request.headers.get("x-a2a-notification-token", ""))
+        if updated:
+            updated.set()
+        return Response(status_code=200 if updated else 401)
 
-    def close(self) -> None:
-        for server in self._servers.values():
-            server.close()
+    async def close(self) -> None:
+        for server, _ in self._servers.values():
+            server.should_exit = True
+        await asyncio.gather(*(serving for _, serving in self._servers.values()))

@@ -14,10 +14,10 @@ from podium.core.state import Call, State, Task
 from podium.core.templates import parse_data
 from podium.core.text import clip
 from podium.core.tracing import traceparent
-from podium.executors.a2a.client import PeerError, reach
-from podium.executors.a2a.delegation import Delegation, closed, homes
-from podium.executors.a2a.push_receiver import Receiver
-from podium.executors.a2a.task_state import Reading
+from podium.executors.a2a.client import PeerError, open_peer
+from podium.executors.a2a.delegation import Delegation, closed, possible_replicas
+from podium.executors.a2a.push_receiver import PushReceiver
+from podium.executors.a2a.task_state import TaskProgress
 from podium.executors.base import Executor, is_final
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment
@@ -39,7 +39,7 @@ def tool_name(agent: str) -> str:
 class RemoteExecutor(Executor):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        self._pushes = Receiver()
+        self._pushes = PushReceiver()
 
     async def run(self, segment: Segment, *, assume_yes: bool) -> ev.TaskAnswered | None:
         runtime, state, task = self.runtime, segment.state, segment.task
@@ -60,19 +60,19 @@ class RemoteExecutor(Executor):
         return None
 
     async def withdraw(self, log: RunLog, task: Task) -> None:
-        call, reading = log.state.calls[task.facts["call"]], Reading(task.facts["a2a_task"])
+        call, progress = log.state.calls[task.facts["call"]], TaskProgress(task.facts["a2a_task"])
         fault = "it did not stop in time"
         with suppress(TimeoutError):
             async with asyncio.timeout(CANCEL_SECONDS):
-                fault = await _cancel(log.state, call, self.runtime, reading)
+                fault = await _cancel(log.state, call, self.runtime, progress)
 
         def decide(state: State) -> list[ev.Event]:
             if not remote.is_open(task) or task.working or task.facts["call"] != call.id:
                 return []
-            cause = f"{call.agent} was asked to cancel its task {reading.task}, but {fault}."
-            if reading.completed:
-                return [closed(call), results.finished(log, call.id, ToolOutput(reading.answer()))]
-            if reading.ended:
+            cause = f"{call.agent} was asked to cancel its task {progress.task}, but {fault}."
+            if progress.completed:
+                return [closed(call), results.finished(log, call.id, ToolOutput(progress.answer()))]
+            if progress.ended:
                 text = f"{call.agent} stopped before it finished, so the work may be partly done."
                 return [closed(call), ev.CallFinished(call=call.id, status="cancelled", result=text)]
             if any(each.stop and each.stop.then != "retry" for each in state.lineage(task)):
@@ -84,7 +84,7 @@ class RemoteExecutor(Executor):
         await log.record(decide)
 
     async def close(self) -> None:
-        self._pushes.close()
+        await self._pushes.close()
 
 
 def _request(state: State, task: Task, runtime: Runtime) -> list[ev.Event]:
@@ -120,22 +120,22 @@ async def _outcome(segment: Segment, call: Call) -> ev.TaskAnswered:
     return ev.TaskAnswered(task=task.id, ok=ok, result=text, final=final)
 
 
-async def _cancel(state: State, call: Call, runtime: Runtime, reading: Reading) -> str:
-    """Why the task did not end, if it did not."""
+async def _cancel(state: State, call: Call, runtime: Runtime, progress: TaskProgress) -> str:
+    """Ask the agent to cancel. Returns the reason to give if the task has not ended."""
     faults = []
-    for replica in homes(runtime, call.agent, state.tasks[call.task].facts["url"]):
+    for replica in possible_replicas(runtime, call.agent, state.tasks[call.task].facts["url"]):
         try:
-            async with reach(runtime, replica, traceparent(state, call.id)) as peer:
+            async with open_peer(runtime, replica, traceparent(state, call.id)) as peer:
                 try:
-                    reading.snapshot(await peer.cancel(reading.task))
+                    progress.snapshot(await peer.cancel(progress.task))
                 except PeerError as error:
                     # It may have ended a moment ago.
                     faults.append(error)
-                    reading.snapshot(await peer.fetch(reading.task))
+                    progress.snapshot(await peer.fetch(progress.task))
                     break
-                while reading.status.state != a2a.TASK_STATE_UNSPECIFIED and not reading.ended:
+                while progress.status.state != a2a.TASK_STATE_UNSPECIFIED and not progress.ended:
                     await asyncio.sleep(0.2)
-                    reading.snapshot(await peer.fetch(reading.task))
+                    progress.snapshot(await peer.fetch(progress.task))
                 break
         except PeerError as error:
             faults.append(error)

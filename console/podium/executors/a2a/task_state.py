@@ -1,4 +1,4 @@
-"""What an A2A task has said so far, from any mix of snapshots, updates and chunks."""
+"""An A2A task's status and output, accumulated from snapshots, updates and chunks."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -13,10 +13,10 @@ ENDED = (a2a.TASK_STATE_COMPLETED, a2a.TASK_STATE_FAILED, a2a.TASK_STATE_CANCELE
 PAUSED = (a2a.TASK_STATE_INPUT_REQUIRED, a2a.TASK_STATE_AUTH_REQUIRED)
 
 Store = Callable[[a2a.Part], str]
-"""Keeps a binary file, and says where."""
+"""Saves a binary file, and returns where."""
 
 
-class Reading:
+class TaskProgress:
     def __init__(self, task: str = "", context: str = "") -> None:
         self.task, self.context = task, context
         self.status = a2a.TaskStatus()
@@ -59,7 +59,7 @@ class Reading:
                 self._artifacts[update.artifact.artifact_id] = list(update.artifact.parts)
 
     def snapshot(self, task: a2a.Task) -> None:
-        """It holds whole what earlier chunks held in part, so it replaces them."""
+        """Take a full copy of the task, which replaces the chunks received so far."""
         self.task, self.context, self.status = (
             self.task or task.id,
             task.context_id or self.context,
@@ -73,11 +73,11 @@ class Reading:
             self._last_said = list(task.history[-1].parts)
 
     def message(self, store: Store | None = None) -> str:
-        """What it said with its latest status, or failing that, last."""
+        """The message of the latest status, or else the agent's last message."""
         return readable(self.status.message.parts or self._last_said, "\n", store)
 
     def answer(self, store: Store | None = None) -> str:
-        """Its artifacts. A closing message tends to repeat them or say "done", so only files get it too."""
+        """The artifacts as text. The closing message is added only if they hold no text or data."""
         texts = [readable(parts, "", store) for parts in self._artifacts.values()]
         kinds = {part.WhichOneof("content") for parts in self._artifacts.values() for part in parts}
         if not any(texts) or (self.status.message.parts and not kinds & {"text", "data"}):
@@ -96,7 +96,7 @@ class Reading:
 
 
 def readable(parts: Iterable[a2a.Part], between: str, store: Store | None = None) -> str:
-    """`between` joins neighbouring text parts, which in an artifact are chunks of one text."""
+    """Parts as text. `between` joins adjacent text parts."""
     pieces: list[str] = []
     textual = False
     for part in parts:
@@ -118,7 +118,7 @@ def data(part: a2a.Part) -> Any:
 
 
 def _with_integers(value: Any) -> Any:
-    """Protobuf makes every number a float."""
+    """Turn whole floats back into integers, since protobuf makes every number a float."""
     if isinstance(value, dict):
         return {key: _with_integers(item) for key, item in value.items()}
     if isinstance(value, list):
