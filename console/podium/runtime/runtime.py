@@ -106,5 +106,5 @@ class Runtime:
             await self.models.info(model)
 
     async def close(self) -> None:
-        services = (self.registry, self.hub, self.memory, self._recorder, self.models, *self._retired)
-        await asyncio.gather(*(service.close() for service in services))
+        closing = (self.registry.close(), self.hub.close(), self.memory.close(), self._recorder.close())
+        await asyncio.gather(*closing, *(each.close() for each in (self.models, *self._retired)))
