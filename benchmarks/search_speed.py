@@ -21,6 +21,7 @@ from pathlib import Path
 import chromadb
 import numpy as np
 
+from podium.cli.process_tuning import tune_process
 from podium.memory.service import Memory
 from podium.memory.vector_store import VectorStore
 from podium.search.embedder import Model
@@ -150,6 +151,7 @@ async def measure(home: Path, tool_count: int, memory_count: int) -> None:
 
 
 def main() -> None:
+    tune_process()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--tools", type=int, default=1000)
     parser.add_argument("--memories", type=int, default=100_000)

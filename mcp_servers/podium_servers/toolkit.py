@@ -53,6 +53,10 @@ def for_program(context: Context) -> bool:
     return meta(context, "podium/whole") is True
 
 
+def meta_list(context: Context, key: str) -> list[str]:
+    return [str(each) for each in given] if isinstance(given := meta(context, key), list) else []
+
+
 def meta(context: Context, key: str) -> object:
     entries: dict[str, object] = dict(context.request_context.meta or {})
     return entries.get(key)

@@ -40,7 +40,7 @@ async def test_a_function_asks_first_runs_off_the_loop_and_outlasts_a_reload(pla
         assert shown["status"] == "waiting" and not threads
         place.configure("[shell]\ntimeout = 7\n")
         assert await team.driver.runtime.refresh(force=True)
-        assert team.driver.runtime.hub.tools["python__stock"].description == "Count an item."
+        assert team.driver.runtime.mcp.tools["python__stock"].description == "Count an item."
         await team.decide("approve")
         [call] = team.run.state.calls.values()
     assert (call.start.safety, call.finish.result) == ("effect", '{"bolts":42}')

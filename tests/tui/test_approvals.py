@@ -214,7 +214,7 @@ async def test_an_mcp_server_asks_by_form_and_offers_prompts_and_resources(place
         return call("air__book") if seen.user == "Book it" else say("Fine.")
 
     async with console(place, script) as c:
-        await c.until(lambda: "air__book" in c.conversation.session.runtime.hub.tools)
+        await c.until(lambda: "air__book" in c.conversation.session.runtime.mcp.tools)
         await c.send("Book it")
         await c.request("Which seat?")
         await c.press("ctrl+o")

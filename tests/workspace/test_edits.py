@@ -7,6 +7,7 @@ import yaml
 from podium.core.errors import UsageError
 from podium.workspace import config_writer
 from podium.workspace.settings import Settings
+from podium.workspace.skills import skill_body
 
 
 def test_the_starter_changes_nothing_and_every_example_in_it_is_valid(site):
@@ -113,7 +114,7 @@ def test_a_drafted_skill_is_saved_as_strict_yaml_under_its_name(site):
     path = config_writer.save_skill(site.load(), "tidy", draft)
     header = yaml.safe_load(path.read_text().split("---")[1])
     assert header == {"name": "tidy", "description": "Use for: logs", "user-invocable": False}
-    assert site.load().skills["tidy"].body() == "Rotate."
+    assert skill_body(site.load().skills["tidy"]) == "Rotate."
     for name, text, reason in (("tidy", draft, "already exists"), ("new", "Rotate.", "needs a description")):
         with pytest.raises(UsageError, match=reason):
             config_writer.save_skill(site.load(), name, text)

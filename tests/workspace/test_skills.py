@@ -2,16 +2,17 @@ import re
 
 import pytest
 
-from podium.agent.builtin_tools.lookup import skill_text
+from podium.agent.builtin_tools.skills import skill_text
 from podium.core.errors import UsageError
 from podium.workspace import instructions
+from podium.workspace.skills import read_skill_file, skill_body, skill_files
 
 
 def test_bundled_skills_have_every_file_that_they_name(site):
     skills = site.load().skills
     assert set(skills) == {"code-review", "debugging", "task-breakdown", "research-report"}
     for skill in skills.values():
-        assert re.findall(r"`(references/.*?)`", skill.body()) == skill.files()
+        assert re.findall(r"`(references/.*?)`", skill_body(skill)) == skill_files(skill)
     assert "secret" in skills["code-review"].read("references/checklist.md")
 
 
@@ -20,7 +21,7 @@ def test_a_skill_as_any_editor_saves_it(site, saved):
     text += "disable-model-invocation: true\n---\nGo\n"
     site.write(".agents/skills/ops/deep/tidy/Skill.md", saved(text))
     skill = site.load().skills["tidy"]
-    assert (skill.description, skill.body()) == ("Café. Use for: logs #12", "Go")
+    assert (skill.description, skill_body(skill)) == ("Café. Use for: logs #12", "Go")
     assert (skill.user_invocable, skill.disable_model_invocation) == (False, True)
 
 
@@ -28,7 +29,7 @@ def test_a_body_is_read_when_it_is_used(site):
     path = site.write(site.home / ".claude/skills/tidy/SKILL.md", "# Tidy logs")
     skill = site.load().skills["tidy"]
     path.write_text("New")
-    assert (skill.description, skill.body()) == ("Tidy logs", "New")
+    assert (skill.description, skill_body(skill)) == ("Tidy logs", "New")
 
 
 @pytest.mark.parametrize(
@@ -48,9 +49,12 @@ def test_reading_is_confined_to_the_skills_text_files(site, file, reason):
         site.write(folder / name, content)
     (folder / "link.txt").symlink_to(site.write("private.txt", "private"))
     skill = site.load().skills["tidy"]
-    assert (skill.files(), skill.read("scripts\\run.py")) == (["logo.png", "scripts/run.py"], "pass")
+    assert (skill_files(skill), read_skill_file(skill, "scripts\\run.py")) == (
+        ["logo.png", "scripts/run.py"],
+        "pass",
+    )
     with pytest.raises(UsageError, match=re.escape(reason)):
-        skill.read(file.format(root=site.root))
+        read_skill_file(skill, file.format(root=site.root))
 
 
 def test_near_misses_are_reported(site):

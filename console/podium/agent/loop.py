@@ -8,7 +8,7 @@ from podium.core import budget
 from podium.core import events as ev
 from podium.core.attempt_outcome import conclusion
 from podium.core.calls import movable
-from podium.tools.gate import Gate, Tool
+from podium.tools.base import Tool
 from podium.tools.mcp_tool import McpTool
 
 
@@ -22,9 +22,9 @@ async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
     while True:
         await ctx.refresh()
         if call := movable(state, task):
-            mcp = McpTool(segment, ctx.hub, ctx.toolbox, ctx.grants)
+            mcp = McpTool(segment, ctx.environment, ctx.grants)
             tool: Tool = BUILTIN_TOOLS[call.tool](ctx) if call.tool in BUILTIN_TOOLS else mcp
-            await Gate(segment, ctx.toolbox.policy, assume_yes=ctx.assume_yes).advance(call, tool)
+            await ctx.runtime.gate(segment, assume_yes=ctx.assume_yes).advance(call, tool)
         elif task.answering or task.requests or task.open_children:
             return None
         elif isinstance(ending := conclusion(state, task), ev.TaskAnswered):

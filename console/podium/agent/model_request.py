@@ -148,7 +148,7 @@ def _prompt_tokens(ctx: TaskContext, request: ModelRequest, info: ModelInfo, mea
 
 
 def _with_id(ctx: TaskContext, call: ToolCall, name: str) -> ToolCall:
-    tool = ctx.hub.tools.get(call.name)
+    tool = ctx.mcp.tools.get(call.name)
     schema = (
         BUILTIN_TOOLS[call.name].SPEC.parameters
         if call.name in BUILTIN_TOOLS

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Mapping
 from pathlib import Path
 
-from podium.agent.builtin_tools.lookup import ReadResource, as_attachments
+from podium.agent.builtin_tools.lookup import ReadResource
+from podium.agent.builtin_tools.memory import as_attachments, recallable
 from podium.agent.builtin_tools.registry import BUILTIN_TOOLS
 from podium.agent.task_context import TaskContext
 from podium.core import events as ev
@@ -35,7 +36,7 @@ _DATA = (
 
 def _core_tools(ctx: TaskContext, usable: frozenset[str]) -> list[str]:
     """The tools that are always offered: those that the agent lists by name, or else files and shell."""
-    tools = ctx.hub.tools
+    tools = ctx.mcp.tools
     named = [name for rule in ctx.agent.tools or () if (name := rule.partition("(")[0]) in usable]
     default = (name for name in tools if name in usable and (name.startswith("files__") or name == SHELL))
     return list(dict.fromkeys(named or default))
@@ -45,7 +46,7 @@ async def route(ctx: TaskContext, model: ModelInfo) -> ev.TaskRouted:
     task, thread = ctx.task, ctx.thread
     recalling = asyncio.ensure_future(_recall(ctx, model))
     try:
-        await ctx.hub.discover(_DISCOVERY_SECONDS)
+        await ctx.mcp.discover(_DISCOVERY_SECONDS)
         inventory = ctx.inventory
         usable = inventory.usable(ctx.grants)
         core = _core_tools(ctx, usable)
@@ -105,6 +106,7 @@ async def _recall(ctx: TaskContext, model: ModelInfo) -> list[Item]:
         budget_tokens=budget,
         exclude_run=ctx.state.id,
         exclude_tasks_of=ctx.state.ancestors,
+        allowed=lambda item: recallable(ctx, item),
     )
     # A small model takes an old task's answer for this one's.
     items = [item for item in items if not model.small or item.kind != "task"]
@@ -136,7 +138,7 @@ def _system(ctx: TaskContext, listed: list[str]) -> dict[str, str]:
             if key.startswith(f"{kind}:")
         ]
         parts[f"{kind}s"] = "\n".join([f"{heading}:", *lines]) if lines else ""
-    resources = [ctx.hub.resources[uri] for uri in ReadResource(ctx).readable()[:8]]
+    resources = [ctx.mcp.resources[uri] for uri in ReadResource(ctx).readable()[:8]]
     lines = [
         f"- {one_line(each.uri, 200)}: {one_line(each.description or each.name, 80)}" for each in resources
     ]
@@ -146,7 +148,7 @@ def _system(ctx: TaskContext, listed: list[str]) -> dict[str, str]:
 
 def _label(ctx: TaskContext, key: str) -> str:
     kind, _, name = key.partition(":")
-    prompt = ctx.hub.prompts.get(name) if kind == "prompt" else None
+    prompt = ctx.mcp.prompts.get(name) if kind == "prompt" else None
     return f"{name}({', '.join(each.name for each in prompt.arguments)})" if prompt else name
 
 
@@ -167,7 +169,7 @@ def _top_level(root: Path) -> list[str]:
 
 def tool_specs(ctx: TaskContext) -> list[ToolSpec]:
     """The thread's tools that still exist and are still permitted. Providers refuse very long lists."""
-    tools, usable = ctx.hub.tools, ctx.inventory.usable(ctx.grants)
+    tools, usable = ctx.mcp.tools, ctx.inventory.usable(ctx.grants)
     names = [name for name in ctx.thread.tools if name in BUILTIN_TOOLS or name in usable]
     if len(names) > _MOST_TOOLS:
         fresh = {*(ctx.task.route.tools if ctx.task.route else ()), *names[-_MOST_TOOLS // 2 :]}

@@ -9,7 +9,7 @@ from podium.journal.segment import Segment
 from podium.memory.service import Memory
 from podium.models.client import Models
 from podium.runtime.runtime import Runtime
-from podium.search.capability_search import Catalogue
+from podium.search.capability_search import CapabilitySearch
 from podium.team.inventory import Inventory
 from podium.team.registry import Registry
 from podium.tools.environment import ToolEnvironment
@@ -50,20 +50,20 @@ class TaskContext:
         return self.runtime.models
 
     @property
-    def hub(self) -> McpManager:
-        return self.runtime.hub
+    def mcp(self) -> McpManager:
+        return self.runtime.mcp
 
     @property
-    def toolbox(self) -> ToolEnvironment:
-        return self.runtime.toolbox
+    def environment(self) -> ToolEnvironment:
+        return self.runtime.environment
 
     @property
     def memory(self) -> Memory:
         return self.runtime.memory
 
     @property
-    def search(self) -> Catalogue:
-        return self.runtime.catalogue
+    def search(self) -> CapabilitySearch:
+        return self.runtime.search
 
     @property
     def registry(self) -> Registry:

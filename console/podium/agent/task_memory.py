@@ -23,7 +23,7 @@ async def remember_task(state: State, task: Task, runtime: Runtime) -> None:
         source = f"{task.doer} in run {state.id}"
         await runtime.memory.add(text, kind="task", source=source, run=state.id, key=f"{state.id}/{task.id}")
         if len(tools) > 1:
-            await runtime.catalogue.used_together(tools)
+            await runtime.search.used_together(tools)
     except PodiumError as error:
         runtime.tell(f"The task was not added to memory. {error}")
 

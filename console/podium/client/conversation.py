@@ -123,7 +123,7 @@ class Conversation:
 
     def start_servers(self) -> None:
         """Start, in the background, the MCP servers whose tools are not known yet."""
-        self._runtime.hub.start()
+        self._runtime.mcp.start()
 
     async def warm(self) -> None:
         """Load the model's client, so that the next message does not wait for it."""
@@ -138,7 +138,7 @@ class Conversation:
     def invocable(self) -> dict[str, str]:
         """The skills and MCP prompts that `/NAME` starts, with their descriptions."""
         skills = {name: s.description for name, s in self.workspace.skills.items() if s.user_invocable}
-        return {name: prompt.description for name, prompt in self._runtime.hub.prompts.items()} | skills
+        return {name: prompt.description for name, prompt in self._runtime.mcp.prompts.items()} | skills
 
     async def history(self) -> list[str]:
         """The prompts of this workspace's latest runs, oldest first."""

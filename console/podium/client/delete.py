@@ -21,7 +21,7 @@ async def delete(session: Session, run: str) -> int:
         forgotten = await runtime.memory.forget_run(run)
         if forgotten:
             await journal.erase_blobs([key for item in forgotten for key in item.hashes])
-        await asyncio.to_thread(lambda: runtime.toolbox.snapshots.drop(run))
+        await asyncio.to_thread(lambda: runtime.environment.snapshots.drop(run))
         received = runtime.workspace.paths.data / "received" / run
         await asyncio.to_thread(shutil.rmtree, received, ignore_errors=True)
         await journal.delete(run)

@@ -19,7 +19,7 @@ from podium.runtime.runtime import Runtime, model_config
 from podium.team.agent_cards import NO_CREDENTIALS
 from podium.team.health import Replica
 from podium.workspace.tool_aliases import BUNDLED_TOOLS
-from podium_servers.shell import sandbox
+from podium_servers.preview import sandbox
 
 _SECONDS = 30.0
 
@@ -42,7 +42,7 @@ async def examine(session: Session) -> list[Finding]:
         models.pop(None, None)
     tried = await asyncio.gather(
         *(_model(runtime, name) for name in models),
-        *(_server(runtime, status.name) for status in runtime.hub.statuses()),
+        *(_server(runtime, status.name) for status in runtime.mcp.statuses()),
         *(_replica(runtime, replica) for replica in runtime.registry.monitor.all()),
         _sandbox(runtime),
         _memory(runtime),
@@ -69,9 +69,9 @@ async def examine(session: Session) -> list[Finding]:
 
 def _unmatched_rules(runtime: Runtime) -> Iterator[Finding]:
     """Warn of each deny or ask rule that names no tool. Call it after the servers have listed theirs."""
-    known = {name for tool in runtime.hub.tools.values() for name in (tool.name, tool.full_name)}
+    known = {name for tool in runtime.mcp.tools.values() for name in (tool.name, tool.full_name)}
     known |= set(BUNDLED_TOOLS)
-    unlisted = ("a2a__", *(f"{each.name}__" for each in runtime.hub.statuses() if not each.tools))
+    unlisted = ("a2a__", *(f"{each.name}__" for each in runtime.mcp.statuses() if not each.tools))
     permissions = runtime.workspace.settings.permissions
     for text in dict.fromkeys((*permissions.deny, *permissions.ask)):
         tool = rules.parse(text).tool
@@ -100,7 +100,7 @@ async def _model(runtime: Runtime, name: str | None) -> Finding:
 
 
 async def _server(runtime: Runtime, name: str) -> Finding:
-    status = await runtime.hub.check(name, _SECONDS)
+    status = await runtime.mcp.check(name, _SECONDS)
     if status.state == "ready":
         return Finding(f"server {name}", "ok", f"{counted(len(status.tools), 'tool')}.")
     # A server that crashes is started twice, so its log repeats: keep the last of each line.
@@ -127,7 +127,7 @@ async def _replica(runtime: Runtime, replica: Replica) -> Finding:
 
 
 async def _sandbox(runtime: Runtime) -> Finding:
-    config = runtime.toolbox.config
+    config = runtime.environment.config
     working = config.sandbox and await asyncio.to_thread(sandbox.available)
     return Finding("sandbox", "ok" if working else "warning", sandbox.describe(config))
 

@@ -51,7 +51,7 @@ async def fork(
     for content in turn.blobs if turn else ():
         key = log.put_blob(content)
         blobs[key] = await log.blob(key) or b""
-    await asyncio.to_thread(lambda: runtime.toolbox.snapshots.share(run, log.run))
+    await asyncio.to_thread(lambda: runtime.environment.snapshots.share(run, log.run))
     await journal.create(Batch(rows, describe(log.state), blobs, True, snapshots))
     return log.run
 

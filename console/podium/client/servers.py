@@ -10,7 +10,7 @@ __all__ = ["ServerStatus", "Servers", "ToolInfo"]
 
 class Servers:
     def __init__(self, session: Session) -> None:
-        self._runtime, self._manager = session.runtime, session.runtime.hub
+        self._runtime, self._manager = session.runtime, session.runtime.mcp
 
     @property
     def tools(self) -> Mapping[str, ToolInfo]:
@@ -31,7 +31,7 @@ class Servers:
     async def best_tools(self, text: str, count: int) -> dict[str, str]:
         """The tools that best fit `text`, each with the reason."""
         runtime = self._runtime
-        found = await runtime.catalogue.search(runtime.inventory.entries, text, {"tool": count}, rank=True)
+        found = await runtime.search.search(runtime.inventory.entries, text, {"tool": count}, rank=True)
         return {hit.entry.name: hit.why for hit in found["tool"]}
 
     async def restart(self, name: str) -> None:

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from podium.agent.builtin_tools.lookup import skill_text
+from podium.agent.builtin_tools.skills import skill_text
 from podium.core.errors import UsageError
 from podium.core.events import Turn
 from podium.core.messages import Attachment
@@ -25,7 +25,7 @@ from podium.workspace.problems import Unreadable
 from podium_servers.errors import Refused
 
 MAX_ATTACHMENT_BYTES = 5 << 20
-_SLASH = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
+_SLASH = re.compile(r"/([^\s/]*)(?:\s+(.*))?", re.DOTALL)
 _ADDRESS = re.compile(r"\s*@(\S+?)[:,]?(?:\s+|$)")
 _MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]{1,500})"|(\S{1,500}))')
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -45,10 +45,10 @@ async def parse(
 ) -> TurnInput:
     """`/compact`, `/SKILL` and `/SERVER__PROMPT` start those. Anything else is a message."""
     name, rest = split_slash(text) or ("", "")
-    skills, servers = runtime.workspace.skills, tuple(f"{each.name}__" for each in runtime.hub.statuses())
+    skills, servers = runtime.workspace.skills, tuple(f"{each.name}__" for each in runtime.mcp.statuses())
     if name == "compact" and not rest:
         return TurnInput(Turn(compact=True))
-    if name not in skills and (name in runtime.hub.prompts or name.startswith(servers)):
+    if name not in skills and (name in runtime.mcp.prompts or name.startswith(servers)):
         found = await prompt(runtime, name, rest)
     # A near miss is refused by name. Any other word may be a path, as in "/tmp is full".
     elif name in skills or get_close_matches(name, skills, cutoff=0.75):
@@ -121,11 +121,13 @@ async def _mentioned(runtime: Runtime, name: str) -> list[Content]:
     if path := next((each for each in (name, bare) if each and _is_file(runtime, each)), None):
         return [await asyncio.to_thread(_file, runtime, path)]
     server, _, uri = bare.partition(":")
-    if bare in runtime.hub.resources:
-        server, uri = runtime.hub.resources[bare].server, bare
-    elif ":" not in uri or server not in {status.name for status in runtime.hub.statuses()}:
+    if bare in runtime.mcp.resources:
+        server, uri = runtime.mcp.resources[bare].server, bare
+    elif ":" not in uri or server not in {status.name for status in runtime.mcp.statuses()}:
         return []
-    output = await runtime.hub.read_resource(uri, server)
+    if (verdict := runtime.environment.may_fetch(server, uri)).action == "deny":
+        raise UsageError(f"Cannot attach @{bare}. {verdict.why}")
+    output = await runtime.mcp.read_resource(uri, server)
     if output.is_error:
         raise UsageError(f"Cannot attach @{bare}. {output.text}")
     images: list[Content] = [(uri, data, media_type) for media_type, data in output.images]
@@ -133,13 +135,11 @@ async def _mentioned(runtime: Runtime, name: str) -> list[Content]:
 
 
 def _file(runtime: Runtime, name: str) -> Content:
-    from podium_servers.files.confine import locate
+    from podium_servers.preview import locate
 
     try:
-        place = locate(runtime.toolbox.config, name, write=False)
-        verdict = runtime.toolbox.policy.judge(
-            "files__read", place.shown, default="allow", secret=place.secret
-        )
+        place = locate(runtime.environment.config, name, write=False)
+        verdict = runtime.environment.may("read", place.shown, secret=place.secret)
         if verdict.action == "deny":
             raise Refused(verdict.why)
         if (size := place.real.stat().st_size) > MAX_ATTACHMENT_BYTES:
@@ -176,7 +176,7 @@ async def skill(runtime: Runtime, name: str, text: str = "", *, typed: str | Non
 
 
 async def prompt(runtime: Runtime, name: str, text: str = "") -> TurnInput:
-    return TurnInput(Turn(text=clean(await runtime.hub.prompt_from(name, text))))
+    return TurnInput(Turn(text=clean(await runtime.mcp.prompt_from(name, text))))
 
 
 def skill_draft(name: str = "") -> TurnInput:

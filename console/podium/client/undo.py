@@ -69,7 +69,7 @@ class Past:
                 f"Run {state.id} has events 1 to {state.seq}. `podium events {state.id}` lists them."
             )
         spans, lasting = self._effects(at)
-        plan = await asyncio.to_thread(lambda: self._driver.runtime.toolbox.snapshots.plan(spans))
+        plan = await asyncio.to_thread(lambda: self._driver.runtime.environment.snapshots.plan(spans))
         return Undo(at, plan, [*plan.unrecoverable, *dict.fromkeys(lasting)])
 
     def _effects(self, at: int) -> tuple[list[tuple[str, str]], list[str]]:
@@ -115,7 +115,7 @@ class Past:
             line.startswith('{"type":"call.') for _, line in fresh
         ):
             raise UsageError(f"Run {run} has done more since the diff was shown. Look at it again.")
-        kept = await asyncio.to_thread(driver.runtime.toolbox.snapshots.apply, undo.plan, run)
+        kept = await asyncio.to_thread(driver.runtime.environment.snapshots.apply, undo.plan, run)
         if paths := tuple(change.path for change in undo.plan.changes):
             await driver.amend(run, ev.FilesRestored(at=undo.at, paths=paths, by=by))
         return kept

@@ -54,7 +54,7 @@ class Policy:
         deny: Iterable[str] = (),
         idempotent: Iterable[str] = (),
     ) -> None:
-        self._allow, self._ask, self._deny, self._idempotent = (
+        self._allow, self.ask, self.deny, self._idempotent = (
             tuple(map(rules.parse, texts)) for texts in (allow, ask, deny, idempotent)
         )
 
@@ -67,10 +67,12 @@ class Policy:
     def judge(
         self, tool: str, subject: str | None, *, default: Literal["allow", "ask"], secret: bool = False
     ) -> Verdict:
-        allow, ask, deny = (_for_tool(group, tool) for group in (self._allow, self._ask, self._deny))
+        """`default` applies when no rule matches. A `secret` file is denied unless a rule names it."""
+        allow = _for_tool(self._allow, tool)
+        ask, deny = (_restricting(group, tool) for group in (self.ask, self.deny))
         if rule := _first_hit(deny, tool, subject):
             return Verdict("deny", str(rule), f"Denied by the rule {_shown(rule)}.")
-        if secret and not any(_names_secret(rule, tool, subject) for rule in (*allow, *ask)):
+        if secret and not any(_names_secret(rule, tool, subject) for rule in (*allow, *_for_tool(ask, tool))):
             needed = Rule(tool, rules.escape(subject or ".env"))
             return Verdict(
                 "deny", "default", f"This file holds secrets. It needs a rule like {_shown(needed)}."
@@ -93,6 +95,10 @@ class Policy:
     def is_idempotent(self, tool: str, subject: str | None) -> bool:
         """Whether the call may run again when nobody knows if it ran."""
         return bool(_cover(_for_tool(self._idempotent, tool), tool, subject)[0])
+
+
+def strictest(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: ("deny", "ask", "allow").index(verdict.action))
 
 
 def suggest_rules(tool: str, subject: str | None) -> tuple[str, ...]:
@@ -135,6 +141,16 @@ def _for_tool(group: Iterable[Rule], tool: str) -> list[Rule]:
     return [rule for rule in group if rules.matches(rule.tool, tool)]
 
 
+def _restricting(group: Iterable[Rule], tool: str) -> list[Rule]:
+    """A rule with a path pattern is about the file, so it covers both tools that write."""
+    twins = rules.WRITES if tool in rules.WRITES else (tool,)
+    return [
+        rule
+        for rule in group
+        if any(rules.matches(rule.tool, name) for name in (twins if rule.pattern else (tool,)))
+    ]
+
+
 def _shown(rule: Rule) -> str:
     return one_line(str(rule), 120)
 
@@ -146,7 +162,7 @@ def _names_secret(rule: Rule, tool: str, subject: str | None) -> bool:
 
 
 def _first_hit(group: Sequence[Rule], tool: str, subject: str | None) -> Rule | None:
-    """The first restricting rule that touches any part of the call."""
+    """The first deny or ask rule that matches any part of the call."""
     spellings: set[str] = set()
     for rule in group:
         if rule.pattern is None or rule.pattern == "*":
@@ -184,7 +200,7 @@ def _spellings(command: str) -> Iterator[str]:
 
 
 def _cover(group: Sequence[Rule], tool: str, subject: str | None) -> tuple[list[Rule], str]:
-    """The permitting rules that between them match all of a call; or none, and what is missing."""
+    """The allow rules that together cover the whole call, or an empty list and the reason."""
     if whole := next((rule for rule in group if rule.pattern in (None, "*")), None):
         return [whole], ""
     if subject is None or not group:

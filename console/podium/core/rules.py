@@ -9,6 +9,8 @@ from typing import Any
 
 SHELL = "shell__run"
 FILES = "files__"
+READ = "files__read"
+WRITES = ("files__write", "files__edit")
 
 _EXAMPLE = "Write a tool name or glob with an optional pattern, such as github__* or shell__run(git log*)."
 _TOOL = re.compile(r"[\w.*?\[\]!-]+")
@@ -46,7 +48,7 @@ def parse(text: str) -> Rule:
 
 
 def subject(tool: str, arguments: Mapping[str, Any], schema: Mapping[str, Any] | None = None) -> str | None:
-    """The main argument of a call. Given a schema, nothing that a model sends changes which one that is."""
+    """The call's main argument. With a schema, the schema alone decides which argument that is."""
     if tool.startswith(FILES):
         # Listing and searching start at the root when no path is given.
         value = arguments.get("path") or "."
@@ -86,6 +88,12 @@ def has_wildcard(pattern: str) -> bool:
     return bool(re.search(r"[*?\[]", re.sub(r"\[[^!\]]\]", "", pattern)))
 
 
+def split_literal(pattern: str) -> tuple[str, str]:
+    """Split a path pattern after the last slash that no wildcard precedes."""
+    end = re.split(r"[*?\[]", pattern)[0].rfind("/") + 1
+    return pattern[:end], pattern[end:]
+
+
 def matches(pattern: str, text: str) -> bool:
     """Glob matching, in which `*` crosses slashes and lines."""
     if "*" not in pattern and "?" not in pattern and "[" not in pattern:
@@ -99,7 +107,7 @@ def _compiled(pattern: str) -> Callable[[str], re.Match[str] | None]:
 
 
 def grants(pattern: str, tool: str, text: str) -> bool:
-    """The narrow reading of a pattern, for a rule that permits."""
+    """Whether an allow rule's pattern matches. It is read narrowly."""
     if tool.startswith(FILES):
         return _matches_path(pattern, text)
     wanted, given = _URL.fullmatch(pattern), _URL.fullmatch(text)
@@ -113,7 +121,7 @@ def grants(pattern: str, tool: str, text: str) -> bool:
 
 
 def catches(pattern: str, tool: str, text: str) -> bool:
-    """The wide reading, for a rule that restricts: SQL, hosts and some file systems ignore case."""
+    """Whether a deny or ask rule's pattern matches. Case is ignored, as SQL, hosts and some disks do."""
     if matches(pattern, text):
         return True
     pattern, text = pattern.lower(), text.strip().lower()

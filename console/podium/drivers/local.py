@@ -85,7 +85,7 @@ class LocalRun(RunHandle):
 
     def _drive(self, claimed: Claim) -> None:
         self._claim = claimed
-        self._driver.runtime.hub.start()
+        self._driver.runtime.mcp.start()
         self._runner = SegmentRunner(self.log, self._driver.executors, assume_yes=self._assume_yes)
 
     @property

@@ -110,11 +110,11 @@ async def _warm(state: State, task: Task, executors: Executors) -> None:
     runtime = executors.runtime
     if task.kind == "agent":
         await executors.get("local")
-    await runtime.hub.warm()
-    if (tool := runtime.hub.tools.get(task.spec.tool or "")) and tool.bundled:
+    await runtime.mcp.warm()
+    if (tool := runtime.mcp.tools.get(task.spec.tool or "")) and tool.bundled:
         # The call itself will fail in the same way, and record it.
         with suppress(PodiumError):
-            await runtime.hub.connect(tool.name)
+            await runtime.mcp.connect(tool.name)
 
 
 async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> ev.TaskAnswered | None:

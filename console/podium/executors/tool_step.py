@@ -7,7 +7,6 @@ from podium.executors.base import Executor, is_final
 from podium.journal.segment import Segment
 from podium.models.arguments import coerce
 from podium.tools import results
-from podium.tools.gate import Gate
 from podium.tools.mcp.schemas import fitted
 from podium.tools.mcp_tool import McpTool, find_tool
 
@@ -18,7 +17,7 @@ class ToolStepExecutor(Executor):
         assert task.spec.tool is not None
         # A check that was interrupted proves nothing, so it runs again.
         if not task.calls or (task.role == "check" and state.calls[task.calls[0]].status == "cancelled"):
-            tool = find_tool(runtime.hub, task.spec.tool)
+            tool = find_tool(runtime.mcp, task.spec.tool)
             name = tool.name if tool else task.spec.tool
             arguments = task.arguments or {}
             if tool:
@@ -28,9 +27,9 @@ class ToolStepExecutor(Executor):
                     ev.CallRequested(call=next_call_id(s), task=task.id, tool=name, arguments=arguments)
                 ]
             )
-        gate = Gate(segment, runtime.toolbox.policy, assume_yes=assume_yes)
+        gate = runtime.gate(segment, assume_yes=assume_yes)
         while call := movable(state, task):
-            await gate.advance(call, McpTool(segment, runtime.hub, runtime.toolbox, task.grants))
+            await gate.advance(call, McpTool(segment, runtime.environment, task.grants))
         call = state.calls[task.calls[0]]
         if call.finish is None:
             return None

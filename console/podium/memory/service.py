@@ -96,6 +96,7 @@ class Memory:
         budget_tokens: int = 600,
         exclude_run: str | None = None,
         exclude_tasks_of: Collection[str] = (),
+        allowed: Callable[[Item], bool] = lambda _: True,
     ) -> builtins.list[Item]:
         """The relevant items that fit the budget whole, best first. Never raises."""
         try:
@@ -105,6 +106,7 @@ class Memory:
         except Exception as error:
             self.report(f"Nothing was recalled. {one_line(str(error), 300)}")
             return []
+        found = [item for item in found if allowed(item)]
         chosen: dict[str, Item] = {}
         for item in found:
             relevant = item.score >= max(FLOOR, found[0].score / 2)

@@ -20,16 +20,16 @@ async def load_flow(runtime: Runtime, name: str | Path) -> FlowBundle:
     from podium.workspace.flows import locate
 
     bundle = await asyncio.to_thread(runtime.workspace.flow, name)
-    hub = runtime.hub
+    mcp = runtime.mcp
     missing = {
-        s.tool for flow in bundle.flows.values() for s in flow.steps if s.tool and not find_tool(hub, s.tool)
+        s.tool for flow in bundle.flows.values() for s in flow.steps if s.tool and not find_tool(mcp, s.tool)
     }
     servers = [
         s
-        for s in hub.statuses()
+        for s in mcp.statuses()
         if s.state != "disabled" and any(t.startswith(f"{s.name}__") for t in missing)
     ]
-    await asyncio.gather(*(hub.check(server.name, DISCOVERY_SECONDS) for server in servers))
+    await asyncio.gather(*(mcp.check(server.name, DISCOVERY_SECONDS) for server in servers))
     wanted = {
         name for flow in bundle.flows.values() for s in flow.steps for name in (s.agent, s.review) if name
     }
@@ -77,9 +77,9 @@ def _faults(runtime: Runtime, step: StepSpec) -> Iterator[tuple[str, str]]:
             yield key, runtime.registry.unknown(name) + hint
     if not step.tool:
         return
-    tool, tools = find_tool(runtime.hub, step.tool), runtime.hub.tools
+    tool, tools = find_tool(runtime.mcp, step.tool), runtime.mcp.tools
     if tool is None:
-        server = next((s for s in runtime.hub.statuses() if step.tool.startswith(f"{s.name}__")), None)
+        server = next((s for s in runtime.mcp.statuses() if step.tool.startswith(f"{s.name}__")), None)
         if server and server.state not in ("ready", "idle"):
             hint = f" The server '{server.name}' is {server.state}. {server.detail}"
         elif step.tool.startswith("database__"):

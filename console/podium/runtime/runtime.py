@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from podium.journal.base import Journal
 from podium.journal.run_log import RunLog
+from podium.journal.segment import Segment
 from podium.memory.postgres import open_memory
 from podium.models.client import Models
 from podium.models.types import ModelConfig
@@ -16,7 +18,7 @@ from podium.team.registry import Registry
 from podium.telemetry import log_file
 from podium.telemetry.recorder import Recorder
 from podium.tools.environment import ToolEnvironment
-from podium.tools.mcp.manager import McpManager
+from podium.tools.gate import Gate
 from podium.workspace.workspace import Workspace
 
 
@@ -41,21 +43,20 @@ class Runtime:
         self.workspace = workspace
         notices = Notices()
         self.subscribe, self.tell = notices.subscribe, notices.tell
-        self.toolbox = ToolEnvironment(workspace)
         self.secrets = set(workspace.secrets)
         """Values to redact. It only grows, since a key that was removed from a file is still secret."""
         log_file.hide(self.secrets)
         self.models = Models(model_config(workspace))
-        self.hub = McpManager(
-            workspace.paths,
-            self.toolbox.config,
-            workspace.servers,
-            workspace.child_env,
-            on_change=self.tell,
-            interactive=interactive,
-            secrets=self.secrets,
-            in_process=in_process,
-        )
+        self._mcp_options = {
+            "on_change": self.tell,
+            "interactive": interactive,
+            "secrets": self.secrets,
+            "in_process": in_process,
+        }
+        self._environments: dict[Path, ToolEnvironment] = {}
+        self.environment = self.environment_for(workspace.root)
+        """The tools of the workspace's own folder."""
+        self.mcp = self.environment.mcp
         loop = asyncio.get_running_loop()
 
         def report(line: str) -> None:
@@ -63,7 +64,7 @@ class Runtime:
                 loop.call_soon_threadsafe(self.tell, line)
 
         self.memory = open_memory(workspace, report, self.secrets)
-        self.catalogue = self.memory.capability_search()
+        self.search = self.memory.capability_search()
         self.registry = Registry(workspace, self.tell)
         self._recorder = Recorder(workspace)
         self._reloader = ConfigReloader(self.tell)
@@ -72,10 +73,20 @@ class Runtime:
 
     @property
     def inventory(self) -> Inventory:
-        versions = (self.hub.version, self.registry.version)
+        versions = (self.mcp.version, self.registry.version)
         if self._inventory is None or self._inventory.versions != versions:
-            self._inventory = Inventory(versions, self.workspace, self.hub, self.registry)
+            self._inventory = Inventory(versions, self.workspace, self.mcp, self.registry)
         return self._inventory
+
+    def environment_for(self, workdir: Path) -> ToolEnvironment:
+        """The tools that act in a folder, under this workspace's settings and trust."""
+        workdir = workdir.resolve()
+        if workdir not in self._environments:
+            self._environments[workdir] = ToolEnvironment(self.workspace, workdir, **self._mcp_options)
+        return self._environments[workdir]
+
+    def gate(self, segment: Segment, *, assume_yes: bool) -> Gate:
+        return Gate(segment, self.environment, assume_yes=assume_yes)
 
     def run_log(self, journal: Journal, run: str, epoch: int | None = None) -> RunLog:
         """A log to write a run through: secrets are redacted, and its events are traced."""
@@ -91,11 +102,12 @@ class Runtime:
         if model_config(new) != model_config(self.workspace):
             self._retired.append(self.models)
             self.models = Models(model_config(new))
-        self.workspace, self.toolbox = new, ToolEnvironment(new)
+        self.workspace = new
         self.secrets |= new.secrets
         self.registry.update(new)
         self.registry.monitor.watch()
-        await self.hub.reconfigure(self.toolbox.config, new.servers, new.child_env)
+        for environment in list(self._environments.values()):
+            await environment.reconfigure(new)
         self.tell()
         return True
 
@@ -106,5 +118,6 @@ class Runtime:
             await self.models.info(model)
 
     async def close(self) -> None:
-        closing = (self.registry.close(), self.hub.close(), self.memory.close(), self._recorder.close())
+        servers = [environment.mcp.close() for environment in self._environments.values()]
+        closing = (self.registry.close(), *servers, self.memory.close(), self._recorder.close())
         await asyncio.gather(*closing, *(each.close() for each in (self.models, *self._retired)))

@@ -101,6 +101,3 @@ class CapabilitySearch:
                 left = ranker.vectors.fill(embedder, self._cache, seconds)
                 self._patience = LATER_FILL if left else FIRST_FILL
             return ranker.rank(query, wanted, embedder)
-
-
-Catalogue = CapabilitySearch

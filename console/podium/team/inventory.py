@@ -20,10 +20,10 @@ class Inventory:
     """A snapshot of them. It is stale once the servers' or the registry's version differs from `versions`."""
 
     def __init__(
-        self, versions: tuple[int, int], workspace: Workspace, hub: McpManager, registry: Registry
+        self, versions: tuple[int, int], workspace: Workspace, mcp: McpManager, registry: Registry
     ) -> None:
         self.versions = versions
-        self._tools = dict(hub.tools)
+        self._tools = dict(mcp.tools)
         self._usable: dict[tuple[Grant, ...], frozenset[str]] = {}
         entries = [_tool_entry(tool) for tool in self._tools.values()]
         for member in registry.members():
@@ -38,7 +38,7 @@ class Inventory:
         skills = (skill for skill in workspace.skills.values() if not skill.disable_model_invocation)
         entries += [Entry("skill", skill.name, skill.description) for skill in skills]
         entries += [
-            Entry("prompt", p.name, p.description, (f"server:{p.server}",)) for p in hub.prompts.values()
+            Entry("prompt", p.name, p.description, (f"server:{p.server}",)) for p in mcp.prompts.values()
         ]
         entries += [Entry("flow", name, flow.description) for name, flow in workspace.flows.items()]
         self.entries: Sequence[Entry] = entries

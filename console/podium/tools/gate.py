@@ -1,110 +1,135 @@
-"""The one gate: policy, approval, `started`, the effect, `finished`."""
+"""The gate that every call passes: policy, approval, `call.started`, the effect, `call.finished`."""
 
+import asyncio
 import json
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from contextlib import suppress
 
 from podium.core import events as ev
 from podium.core.calls import digest, doubt, movable
-from podium.core.policy import Policy, Verdict, suggest_rules
+from podium.core.policy import Verdict, strictest, suggest_rules
 from podium.core.state import Call
-from podium.core.steps import StepSpec
 from podium.journal.segment import Segment
+from podium.journal.waiting import uninterrupted
+from podium.tools import results
+from podium.tools.base import Inspection, NotStarted, Refusal, Result, Tool
+from podium.tools.environment import ToolEnvironment
+from podium.tools.hooks import HOOKS
 
 ASSUMED = "--yes"
-READ = "files__read"
-
-
-class Refusal(Exception):
-    """The call will not run. Its caller is told why."""
-
-    def __init__(self, text: str, *, rule: str | None = None) -> None:
-        """With a `rule`, the call is denied; otherwise it has failed."""
-        super().__init__(text)
-        self.rule = rule
-
-
-@dataclass(slots=True)
-class Inspection:
-    """What a call would do."""
-
-    default: Literal["allow", "ask"]
-    safety: ev.Safety = "repeatable"
-    subject: str | None = None
-    alias: str | None = None
-    """Another name that rules may know the tool by."""
-    secret: bool = False
-    reveals: bool = False
-    """Its result tells what the file holds, so the rules that restrict reading apply too."""
-    closed: tuple[str, ...] = ()
-    """For a search, globs for the files that it must pass over."""
-    title: str = ""
-    note: str = ""
-    view: Literal["text", "diff", "command", "plan", "json"] = "json"
-    body: str = ""
-    steps: tuple[StepSpec, ...] = field(default=())
-    change: ev.FileChange | None = None
-
-
-class Tool(Protocol):
-    async def inspect(self, call: Call) -> Inspection:
-        """Has no effect. Raises `Refusal`."""
-
-    async def perform(self, call: Call, inspection: Inspection) -> None:
-        """Record `CallStarted`, have the effect, and record how it went. May raise `Refusal`."""
-
-    async def settle(self, call: Call) -> bool:
-        """For a call that started and never finished: True if it is dealt with, False if it must run."""
 
 
 class Gate:
-    def __init__(self, segment: Segment, policy: Policy, *, assume_yes: bool) -> None:
-        self._segment, self._policy, self._assume_yes = segment, policy, assume_yes
+    """Decides whether a call runs, and records its start and end. `Runtime.gate` builds one."""
+
+    def __init__(self, segment: Segment, environment: ToolEnvironment, *, assume_yes: bool) -> None:
+        self._segment, self._environment, self._assume_yes = segment, environment, assume_yes
+        self._hooks = [hook(segment, environment) for hook in HOOKS]
 
     async def advance(self, call: Call, tool: Tool) -> None:
-        """Take a call as far as it goes without a person. Every check is made again on every entry."""
-        segment = self._segment
-        segment.check_site(call.tool)
+        """Take a call as far as it can go without a person. Every check is repeated each time."""
+        self._segment.check_site(call.tool)
         try:
-            if call.phase == "started" and call.start:
-                if call.start.safety == "effect":
-                    await segment.append(doubt(call, "Podium stopped after the call began."))
-                    return
-                if await tool.settle(call):
-                    return
+            if call.phase == "started" and await self._recover(call, tool):
+                return
             if call.error:
                 raise Refusal(call.error)
             inspection = await tool.inspect(call)
-            verdict = self._judge(call, inspection)
-            if verdict.action == "deny":
-                raise Refusal(f"Denied: {verdict.why}", rule=verdict.rule)
-            # A rule that cleared the call earlier may be gone, or its path may lead elsewhere now.
-            lapsed = verdict.action == "ask" and call.decision and call.decision.action == "allowed"
-            if call.phase == "new" or (lapsed and not call.reply):
-                await segment.append(self._clearance(call, inspection, verdict))
-                if movable(segment.state, segment.task) is not call:
-                    return
-            await tool.perform(call, inspection)
+            if await self._clear(call, inspection):
+                with suppress(NotStarted):
+                    async with tool.ready(call):
+                        await self._start(call, inspection)
+                        work = self._perform(call, tool, inspection)
+                        # A file write is short, so a cancellation waits for it.
+                        await (uninterrupted(work) if inspection.change else work)
         except Refusal as refusal:
             status: ev.CallEnd = "denied" if refusal.rule else "failed"
-            await segment.append(
+            await self._segment.append(
                 ev.CallFinished(call=call.id, status=status, result=str(refusal), rule=refusal.rule)
             )
 
+    async def finish(self, call: Call, result: Result | None) -> None:
+        """Run the hooks and record the call's end, even if cancelled meanwhile. None leaves the call open."""
+        if result:
+            await uninterrupted(self._finish(call, result))
+
+    async def _recover(self, call: Call, tool: Tool) -> bool:
+        """Handle a call that started and never finished. False means that it must run again."""
+        if call.start and call.start.safety == "effect":
+            await self._segment.append(doubt(call, "Podium stopped after the call began."))
+        else:
+            await self.finish(call, await tool.recover(call))
+        return call.phase != "started"
+
+    async def _clear(self, call: Call, inspection: Inspection) -> bool:
+        """Apply the policy, asking for approval if needed. True if the call may start now."""
+        segment, verdict = self._segment, self._judge(call, inspection)
+        if verdict.action == "deny":
+            raise Refusal(f"Denied: {verdict.why}", rule=verdict.rule)
+        # The rule that allowed the call earlier may be gone, or its path may lead elsewhere now.
+        lapsed = verdict.action == "ask" and call.decision and call.decision.action == "allowed"
+        if call.phase == "new" or (lapsed and not call.reply):
+            await segment.append(self._clearance(call, inspection, verdict))
+            return movable(segment.state, segment.task) is call
+        return True
+
+    async def _start(self, call: Call, inspection: Inspection) -> None:
+        change = inspection.change
+        if change and call.change and call.change.path == change.path:
+            change = change.model_copy(update={"before": call.change.before})
+        diff = inspection.body if change and not call.request else ""
+        start = ev.CallStarted(call=call.id, safety=inspection.safety, change=change, diff=diff)
+        for hook in self._hooks:
+            start = await hook.before(call, inspection, start)
+        try:
+            await self._segment.append(start)
+        except asyncio.CancelledError:
+            await self._segment.append(ev.CallWithdrawn(call=call.id))
+            raise
+
+    async def _perform(self, call: Call, tool: Tool, inspection: Inspection) -> None:
+        async def wind_up() -> None:
+            await self.finish(call, await tool.interrupted(call, inspection))
+
+        try:
+            result = await tool.perform(call, inspection)
+        except NotStarted:
+            await self._segment.append(ev.CallWithdrawn(call=call.id))
+            raise
+        except asyncio.CancelledError:
+            await uninterrupted(wind_up())
+            raise
+        await self.finish(call, result)
+
+    async def _finish(self, call: Call, result: Result) -> None:
+        segment = self._segment
+        if call.change and not result.output.is_error:
+            result.changed = (call.change.path,)
+        for hook in self._hooks:
+            await hook.after(call, result)
+        end = results.finished(
+            segment.log,
+            call.id,
+            result.output,
+            snapshot=result.snapshot,
+            changed=result.changed,
+            loaded=result.loaded,
+            attachments=result.attachments,
+        )
+        update = results.for_flow(result.output) if results.feeds_flow(segment.task) else {}
+        update |= {"status": "cancelled"} if result.cancelled else {}
+        await segment.append(*result.events, end.model_copy(update=update))
+
     def _judge(self, call: Call, inspection: Inspection) -> Verdict:
-        rules = self._segment.state.rules
-        policy = self._policy.with_rules(rules) if rules else self._policy
+        policy, rules = self._environment.policy, self._segment.state.rules
+        policy = policy.with_rules(rules) if rules else policy
         verdicts = [
             policy.judge(name, inspection.subject, default=inspection.default, secret=inspection.secret)
             for name in {call.tool, inspection.alias or call.tool}
         ]
-        order = ("deny", "ask", "allow")
-        verdict = min(verdicts, key=lambda v: (v.rule == "default", order.index(v.action)))
-        if inspection.reveals:
-            reading = policy.judge(READ, inspection.subject, default="allow")
-            if reading.action != "allow" and verdict.action != "deny":
-                return reading
-        return verdict
+        # A rule for either name beats the default for the other.
+        verdict = strictest([each for each in verdicts if each.rule != "default"] or verdicts)
+        source = inspection.source
+        return strictest([source, verdict]) if source and source.action != "allow" else verdict
 
     def _clearance(self, call: Call, inspection: Inspection, verdict: Verdict) -> ev.Event:
         if verdict.action == "allow":

@@ -8,18 +8,13 @@ from podium.tools.mcp.types import ToolInfo
 
 
 def granted(grants: Sequence[Grant], tool: ToolInfo, subject: str | None = None) -> bool:
-    """With no `subject`: whether any call of the tool could be."""
+    """Whether every grant admits the call or, with no `subject`, some call of the tool."""
     names = {tool.name, tool.full_name}
     return all(
         any(permits(grant.tools, name, subject) for name in names)
         and not any(_withheld(grant.denied, name, subject) for name in names)
         for grant in grants
     )
-
-
-def withheld(grants: Sequence[Grant], name: str, subject: str | None) -> bool:
-    """Whether the call is expressly taken from the agent, as against merely not listed."""
-    return any(_withheld(grant.denied, name, subject) for grant in grants)
 
 
 def _withheld(denied: tuple[str, ...], name: str, subject: str | None) -> bool:

@@ -1,4 +1,4 @@
-"""What an MCP call would do, found out without doing it."""
+"""Work out what an MCP call would do, without doing it."""
 
 import posixpath
 from collections.abc import Collection, Sequence
@@ -8,43 +8,44 @@ from podium.core import rules
 from podium.core.calls import SHELL
 from podium.core.state import Call
 from podium.core.text import REDACTED, one_line
+from podium.tools.base import Inspection, Refusal
 from podium.tools.environment import ToolEnvironment
-from podium.tools.gate import READ, Inspection, Refusal
 from podium.tools.mcp.types import ToolInfo
 from podium_servers.errors import Forbidden, Refused
 
 SEARCH = "files__search"
-WRITES = ("files__write", "files__edit")
 _LOCAL_READS = ("files__read", "files__list", "files__search", "database__query")
 _READS = (*_LOCAL_READS, "web__fetch", "web__search")
 
 
 def only_reads(tool: ToolInfo) -> bool:
-    """By our own knowledge. What a server says of its tools is only a hint."""
+    """Whether it is a bundled tool that changes nothing. Other servers' hints are not trusted."""
     return tool.bundled and tool.name in _READS
 
 
-def inspect(toolbox: ToolEnvironment, tool: ToolInfo, call: Call) -> Inspection:
+def inspect(toolbox: ToolEnvironment, tool: ToolInfo, call: Call, grants: Sequence[ev.Grant]) -> Inspection:
     """Blocks on the file system."""
     found = Inspection(
         default="allow" if tool.bundled and tool.name in _LOCAL_READS else "ask",
         subject=rules.subject(tool.name, call.arguments, tool.schema),
         alias=tool.full_name,
+        may_write=not only_reads(tool),
     )
     if tool.bundled and not only_reads(tool):
         _refuse_invented(tool, call)
     if tool.bundled and tool.server == "files":
         _locate(toolbox, tool, found)
-        found.reveals = tool.name in (SEARCH, "files__edit")
+        if tool.name in (rules.READ, SEARCH, "files__edit"):
+            found.source = toolbox.may("read", found.subject or ".", grants)
     elif tool.name.startswith(rules.FILES) and found.subject:
         # Another server has taken the name. A rule for docs/* must still not cover docs/../x.
         found.subject = posixpath.normpath(found.subject)
     elif tool.bundled and tool.name == SHELL:
-        from podium_servers.shell import sandbox
+        from podium_servers.preview import sandbox
 
         found.title, found.view = f"{call.agent} wants to run a command", "command"
         found.body, found.note = found.subject or "", sandbox.describe(toolbox.config)
-    if tool.bundled and tool.name in WRITES:
+    if tool.bundled and tool.name in rules.WRITES:
         found.safety = "file"
     elif not only_reads(tool):
         known = any(toolbox.policy.is_idempotent(name, found.subject) for name in (tool.name, tool.full_name))
@@ -63,10 +64,10 @@ def _refuse_invented(tool: ToolInfo, call: Call) -> None:
 
 
 def _locate(toolbox: ToolEnvironment, tool: ToolInfo, found: Inspection) -> None:
-    from podium_servers.files.confine import locate
+    from podium_servers.preview import locate
 
     try:
-        place = locate(toolbox.config, found.subject or ".", write=tool.name in WRITES)
+        place = locate(toolbox.config, found.subject or ".", write=tool.name in rules.WRITES)
     except Forbidden as error:
         raise Refusal(f"Denied: {error}", rule="workspace") from error
     except Refused as error:
@@ -74,23 +75,9 @@ def _locate(toolbox: ToolEnvironment, tool: ToolInfo, found: Inspection) -> None
     found.subject, found.secret = place.shown, place.secret
 
 
-def closed_to_search(toolbox: ToolEnvironment, grants: Sequence[ev.Grant], start: str) -> tuple[str, ...]:
-    """A rule that catches `start` itself is left out: the gate has denied the search, or asked about it."""
-    permissions = toolbox.workspace.settings.permissions
-    texts = (*permissions.deny, *permissions.ask, *(text for grant in grants for text in grant.denied))
-    return tuple(
-        glob
-        for rule in map(rules.parse, texts)
-        if rule.pattern
-        and any(rules.matches(rule.tool, name) for name in (READ, SEARCH))
-        and not rules.catches(rule.pattern, READ, start)
-        for glob in rules.caught_paths(rule.pattern)
-    )
-
-
 def keep_keys(toolbox: ToolEnvironment, call: Call, path: str, secrets: Collection[str]) -> None:
-    """Refuse to write the mark that stands for a key into the file that holds that key."""
-    from podium_servers.files.disk import load
+    """Refuse a write that would replace a key with its redaction mark."""
+    from podium_servers.preview import load
 
     given = [call.arguments.get(name) or "" for name in ("content", "new", "old")]
     if not any(REDACTED in text for text in given):
@@ -114,13 +101,13 @@ def add_diff(
     toolbox: ToolEnvironment, tool: ToolInfo, call: Call, found: Inspection, *, readable: bool
 ) -> None:
     """Reads the file, so call it only for a call that is not denied."""
-    from podium_servers.files.changes import preview
+    from podium_servers.preview import preview
 
     try:
         change = preview(toolbox.config, tool.original, call.arguments)
     except Refused as error:
-        if not readable and found.reveals and call.phase == "new":
-            # Why an edit does not fit says what the file holds, so that waits for the approval too.
+        if not readable and found.source and call.phase == "new":
+            # The reason why an edit fails reveals the file's content, so it must wait for the approval.
             found.safety = "effect"
             return
         raise Refusal(str(error)) from error
@@ -134,9 +121,9 @@ def add_diff(
 
 def file_digest(toolbox: ToolEnvironment, path: str) -> str | None:
     """None if the file cannot be read."""
-    from podium_servers.files.changes import digest
+    from podium_servers.preview import digest
 
     try:
-        return digest(toolbox.workspace.root / path)
+        return digest(toolbox.root / path)
     except (OSError, Refused):
         return None

@@ -1,44 +1,38 @@
 """An MCP tool behind the gate."""
 
 import asyncio
-import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 from podium.core import events as ev
 from podium.core.calls import SHELL, doubt
-from podium.core.errors import PodiumError
-from podium.core.messages import Attachment
+from podium.core.rules import READ, WRITES
 from podium.core.state import Call
 from podium.core.text import clip, suggest
 from podium.core.tracing import traceparent
 from podium.journal.segment import Segment
-from podium.journal.waiting import uninterrupted, until
+from podium.journal.waiting import until
 from podium.tools import inspection as inspector
 from podium.tools import results
+from podium.tools.base import Inspection, Refusal, Result, Tool
 from podium.tools.environment import ToolEnvironment
-from podium.tools.gate import READ, Inspection, Refusal
-from podium.tools.grants import granted, withheld
+from podium.tools.grants import granted
 from podium.tools.mcp.manager import McpManager
-from podium.tools.mcp.types import Form, FormReply, NeedsInput, NotSent, OutcomeUnknown, ToolInfo, ToolOutput
+from podium.tools.mcp.types import Form, FormReply, NotSent, OutcomeUnknown, ToolInfo, ToolOutput
 
-_log = logging.getLogger(__name__)
 DISCOVERY_SECONDS = 20.0
-_QUIET_SECONDS = 1.0
-_SNAPSHOTTING = "Taking a snapshot of the workspace, for undo."
 
 
 def find_tool(hub: McpManager, name: str) -> ToolInfo | None:
     return hub.tools.get(name) or next((tool for tool in hub.tools.values() if tool.full_name == name), None)
 
 
-class McpTool:
-    def __init__(
-        self, segment: Segment, hub: McpManager, toolbox: ToolEnvironment, grants: Sequence[ev.Grant]
-    ) -> None:
-        self._segment, self._hub, self._toolbox, self._grants = segment, hub, toolbox, grants
-        self._is_step = segment.task.kind == "tool" and segment.task.role != "check"
+class McpTool(Tool):
+    def __init__(self, segment: Segment, environment: ToolEnvironment, grants: Sequence[ev.Grant]) -> None:
+        self._segment, self._environment, self._grants = segment, environment, tuple(grants)
+        self._hub, self._is_step = environment.mcp, results.feeds_flow(segment.task)
 
     async def _info(self, call: Call) -> ToolInfo:
         hub = self._hub
@@ -60,26 +54,26 @@ class McpTool:
         await self._hub.warm()
         if problem := self._hub.validate(tool.name, call.arguments):
             raise Refusal(problem)
-        found = await asyncio.to_thread(inspector.inspect, self._toolbox, tool, call)
+        found = await asyncio.to_thread(inspector.inspect, self._environment, tool, call, self._grants)
         self._permit(call, tool, found.subject or "")
-        if found.reveals and withheld(self._grants, READ, found.subject):
-            raise Refusal(f"Denied: {call.agent} may not read {found.subject}.", rule="agent")
-        if found.reveals and tool.name == inspector.SEARCH:
-            found.closed = inspector.closed_to_search(self._toolbox, self._grants, found.subject or ".")
         if found.safety == "file":
             await self._preview(call, tool, found)
         return found
 
     async def _preview(self, call: Call, tool: ToolInfo, found: Inspection) -> None:
-        toolbox, path = self._toolbox, found.subject or ""
-        writing = toolbox.policy.judge(tool.name, path, default="ask", secret=found.secret)
-        reading = toolbox.policy.judge(READ, path, default="allow")
-        if writing.action == "deny" or (found.reveals and reading.action == "deny"):
+        """Add the diff to a write that is not denied."""
+        environment, path = self._environment, found.subject or ""
+        writing = environment.restriction(tool.name, path, self._grants, secret=found.secret)
+        if writing.rule == "agent":
+            raise Refusal(f"Denied: {writing.why}", rule="agent")
+        if writing.action == "deny" or (found.source and found.source.action == "deny"):
             return
         await self._check_unchanged(call, found)
-        await asyncio.to_thread(inspector.keep_keys, toolbox, call, path, tuple(self._segment.log.secrets))
-        readable = reading.action == "allow" and not withheld(self._grants, READ, path)
-        await asyncio.to_thread(inspector.add_diff, toolbox, tool, call, found, readable=readable)
+        await asyncio.to_thread(
+            inspector.keep_keys, environment, call, path, tuple(self._segment.log.secrets)
+        )
+        readable = environment.may("read", path, self._grants).action == "allow"
+        await asyncio.to_thread(inspector.add_diff, environment, tool, call, found, readable=readable)
 
     def _permit(self, call: Call, tool: ToolInfo, subject: str | None) -> None:
         if not granted(self._grants, tool, subject):
@@ -98,61 +92,41 @@ class McpTool:
         if seen and seen.path != found.subject and not (call.decision and call.decision.action == "edited"):
             raise Refusal(f"{seen.path} now leads to {found.subject}, so nothing was written. Look again.")
         if seen and seen.path == found.subject:
-            now = await asyncio.to_thread(inspector.file_digest, self._toolbox, seen.path)
+            now = await asyncio.to_thread(inspector.file_digest, self._environment, seen.path)
             if now != seen.before:
                 raise Refusal(
                     f"{seen.path} changed after this edit was shown, so nothing was written. Read it again."
                 )
 
-    async def settle(self, call: Call) -> bool:
-        change = call.change
-        if change is None:
-            return False
-        now = await asyncio.to_thread(inspector.file_digest, self._toolbox, change.path)
+    async def recover(self, call: Call) -> Result | None:
+        if (change := call.change) is None:
+            return None
+        now = await asyncio.to_thread(inspector.file_digest, self._environment, change.path)
         if now == change.after:
-            await self._finish(call, ToolOutput(f"Wrote {change.path}."))
-        elif now != change.before:
+            return Result(ToolOutput(f"Wrote {change.path}."))
+        if now != change.before:
             await self._segment.append(
                 doubt(call, f"Podium stopped while writing, and {change.path} has changed since.")
             )
-        return now != change.before or now == change.after
+        return None
 
-    async def perform(self, call: Call, inspection: Inspection) -> None:
-        tool = await self._info(call)
+    @asynccontextmanager
+    async def ready(self, call: Call) -> AsyncIterator[None]:
+        self._tool = await self._info(call)
         try:
-            await self._hub.connect(tool.name)
+            await self._hub.connect(self._tool.name)
         except NotSent as error:
             raise Refusal(str(error)) from error
-        change = inspection.change
-        if change and call.change and call.change.path == change.path:
-            change = change.model_copy(update={"before": call.change.before})
-        snapshot = None if inspector.only_reads(tool) else await self._snapshot(change)
-        diff = inspection.body if change and not call.request else ""
-        started = ev.CallStarted(
-            call=call.id, safety=inspection.safety, change=change, diff=diff, snapshot=snapshot
-        )
-        try:
-            await self._segment.append(started)
-        except asyncio.CancelledError:
-            await self._segment.append(ev.CallWithdrawn(call=call.id))
-            raise
-        if change:
-            await uninterrupted(self._send(call, tool, inspection))
-        else:
-            await self._send(call, tool, inspection)
+        yield
 
-    async def _send(self, call: Call, tool: ToolInfo, inspection: Inspection) -> None:
-        segment = self._segment
+    async def perform(self, call: Call, inspection: Inspection) -> Result | None:
+        segment, tool, arguments = self._segment, self._tool, call.arguments
+        self._in_flight = True
         meta: dict[str, Any] = {"traceparent": traceparent(segment.state, call.id)}
-        arguments = call.arguments
-        if tool.bundled and self._is_step:
-            # A model pages through a long result. A flow's later steps need all of it at once.
-            meta |= {"podium/whole": True}
-            arguments = {"limit": sys.maxsize, **arguments} if tool.name == READ else arguments
         if tool.bundled:
-            meta |= {"podium/call": self._key(call), "podium/secrets": inspection.secret}
-            meta |= {"podium/base": call.change.before} if call.change else {}
-            meta |= {"podium/closed": list(inspection.closed)} if inspection.closed else {}
+            meta |= self._bundled_meta(call, inspection)
+            if self._is_step and tool.name == READ:
+                arguments = {"limit": sys.maxsize, **arguments}
         asked, reply = call.request, call.reply
         resume = (
             (asked.continuation, _form_reply(reply))
@@ -169,21 +143,36 @@ class McpTool:
                 resume=resume,
             )
         except (NotSent, OutcomeUnknown) as error:
+            self._in_flight = False
             if isinstance(error, NotSent) or inspection.safety == "repeatable":
                 raise Refusal(str(error)) from error
             await segment.append(doubt(call, str(error)))
-        except asyncio.CancelledError:
-            await uninterrupted(self._stopped(call, tool, inspection))
-            raise
         else:
-            if isinstance(output, NeedsInput):
-                await segment.append(_question(call, tool, output.form, continuation=output.continuation))
-            else:
-                await uninterrupted(
-                    self._finish(call, output, inspection.subject if tool.server == "files" else None)
-                )
+            self._in_flight = False
+            if isinstance(output, ToolOutput):
+                path = inspection.subject if tool.server == "files" else None
+                return Result(output, path=path, grants=self._grants)
+            await segment.append(_question(call, tool, output.form, continuation=output.continuation))
         finally:
             segment.log.previews.pop(segment.task_id, None)
+        return None
+
+    def _bundled_meta(self, call: Call, inspection: Inspection) -> dict[str, Any]:
+        """What a bundled server needs to know and a model must not set."""
+        meta: dict[str, Any] = {"podium/call": self._key(call), "podium/secrets": inspection.secret}
+        restricted, grants = self._environment.restricted, self._grants
+        if self._is_step:
+            # A model pages through a long result, but a flow's later steps need all of it at once.
+            meta["podium/whole"] = True
+        if call.change:
+            meta["podium/base"] = call.change.before
+        if self._tool.name == inspector.SEARCH:
+            meta["podium/closed"] = restricted((READ, inspector.SEARCH), grants, start=inspection.subject)
+        elif self._tool.name == SHELL:
+            unasked = call.decision is None or call.decision.action == "allowed"
+            meta["podium/closed"] = restricted((READ,), grants)
+            meta["podium/read-only"] = restricted(WRITES, grants, asking=unasked)
+        return meta
 
     def _key(self, call: Call) -> str:
         return f"{self._segment.state.id}/{call.id}/{call.start.seq if call.start else 0}"
@@ -194,16 +183,15 @@ class McpTool:
         await self._segment.log.flush()
         return _form_reply(call.reply) if call.reply else FormReply("cancel")
 
-    async def _stopped(self, call: Call, tool: ToolInfo, inspection: Inspection) -> None:
-        """We cancelled the call. Only of our own shell do we know how far it got."""
-        output = None
-        if tool.bundled and tool.name == SHELL:
-            from podium_servers.shell.server import killed_output
+    async def interrupted(self, call: Call, inspection: Inspection) -> Result | None:
+        """Only the bundled shell can say how far a cancelled call got."""
+        output, segment = None, self._segment
+        if self._tool.bundled and self._tool.name == SHELL:
+            from podium_servers.preview import killed_output
 
             output = await killed_output(self._key(call))
-        segment = self._segment
-        if inspection.safety == "repeatable" or not segment.live:
-            return
+        if inspection.safety == "repeatable" or not segment.live or not self._in_flight:
+            return None
         if output is None:
             await segment.append(doubt(call, "The call was stopped after it began."))
         elif self._is_step and not segment.expired:
@@ -212,54 +200,11 @@ class McpTool:
             text = (
                 f"Podium killed the command before it ended, so it may be partly done. Its output:\n{output}"
             )
-            await self._finish(call, ToolOutput(text), status="cancelled")
-
-    async def _finish(self, call: Call, output: ToolOutput, path: str | None = None, **update: Any) -> None:
-        before = call.start.snapshot if call.start else None
-        after = await self._snapshot(call.change) if before else None
-        changed = [call.change.path] if call.change and not output.is_error else []
-        if before and after and not call.change:
-            changed = (await asyncio.to_thread(self._toolbox.snapshots.changed, before, after))[:200]
-        notes = await self._instructions(path) if path and not output.is_error else ()
-        event = results.finished(
-            self._segment.log, call.id, output, snapshot=after, changed=tuple(changed), attachments=notes
-        )
-        update |= results.for_flow(output) if self._is_step else {}
-        await self._segment.append(event.model_copy(update=update))
-
-    async def _snapshot(self, change: ev.FileChange | None) -> str | None:
-        """Work goes on without one; `undo` then says that it cannot cover the call."""
-        if not self._toolbox.workspace.settings.undo.enabled:
-            return None
-        only = [change.path] if change else None
-        notice = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._show, _SNAPSHOTTING)
-        try:
-            return await asyncio.to_thread(lambda: self._toolbox.snapshots.take(self._segment.state.id, only))
-        except (PodiumError, OSError, ValueError) as error:
-            _log.warning("No snapshot for undo: %s", error)
-            return None
-        finally:
-            notice.cancel()
-            self._segment.log.previews.pop(self._segment.task_id, None)
+            return Result(ToolOutput(text), cancelled=True)
+        return None
 
     def _show(self, status: str) -> None:
         self._segment.preview.status = status
-
-    async def _instructions(self, path: str) -> tuple[Attachment, ...]:
-        """A folder's own AGENTS.md, the first time that the agent touches a file under it."""
-        segment = self._segment
-        if "/" not in path or not segment.task.thread:
-            return ()
-        text = await asyncio.to_thread(self._toolbox.workspace.nested_instructions, path)
-        if not text:
-            return ()
-        note = Attachment(
-            kind="text", blob=segment.log.put_blob(text), label="AGENTS.md: instructions for this folder"
-        )
-        thread = segment.state.threads[segment.task.thread]
-        return (
-            () if any(note in message.attachments for message in thread.messages[thread.cut :]) else (note,)
-        )
 
 
 def _question(call: Call, tool: ToolInfo, form: Form, **fields: Any) -> ev.RequestOpened:

@@ -5,6 +5,7 @@ from typing import Any
 from podium.core import events as ev
 from podium.core.limits import INLINE_RESULT_CHARS, MAX_STEP_RESULT_CHARS
 from podium.core.messages import Attachment
+from podium.core.state import Task
 from podium.journal.run_log import RunLog
 from podium.tools.mcp.types import ToolOutput
 
@@ -13,8 +14,8 @@ _TAIL_CHARS = 2_000
 
 
 def finished(log: RunLog, call: str, output: ToolOutput, **fields: Any) -> ev.CallFinished:
-    """Images, and text past the inline limit, become blobs."""
-    # Before any cut, which could leave half of a key behind.
+    """Build the event for an output. Images, and text past the inline limit, become blobs."""
+    # Redact before cutting, since a cut could leave half of a key behind.
     text = log.redact(output.text)
     images = tuple(
         Attachment(kind="image", blob=log.put_blob(data), media_type=media_type)
@@ -32,8 +33,13 @@ def finished(log: RunLog, call: str, output: ToolOutput, **fields: Any) -> ev.Ca
     return ev.CallFinished(call=call, status="failed" if output.is_error else "done", result=text, **fields)
 
 
+def feeds_flow(task: Task) -> bool:
+    """Whether a call's result goes to a flow's later steps, and not to a model."""
+    return task.kind == "tool" and task.role != "check"
+
+
 def for_flow(output: ToolOutput) -> dict[str, Any]:
-    """What later steps need to know of a result. One that was cut is left to them with its note in it."""
+    """The fields that give later steps the result's data, or say why it was cut."""
     size, cut = len(output.output or ""), output.cut
     if size > MAX_STEP_RESULT_CHARS and not cut:
         cut = f"Its data has {size:,} characters; the limit is {MAX_STEP_RESULT_CHARS:,}. Ask for less."

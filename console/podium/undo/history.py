@@ -12,7 +12,7 @@ UNSEEN = Entry("unseen")
 
 
 class Move(NamedTuple):
-    """A path at both ends of a stretch of time in which some call was always running."""
+    """A path's state before and after a span of overlapping calls."""
 
     start: int
     end: int

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
@@ -10,10 +11,12 @@ from podium.core.text import clean, visible
 from podium.undo import scan
 from podium.undo.history import UNSEEN, Move, same
 from podium.undo.store import ABSENT, FILE, FOLDER, LINK, SKIPPED, SKIPPED_FOLDER, Entry, Store
+from podium_servers.shared.gitignore import CACHES
 
 # difflib is quadratic at worst.
 _MAX_DIFF_LINES = 3000
 _MAX_DIFF_BYTES = 2**20
+_RESTRICTED = "not shown: a rule restricts reading this file"
 
 
 class Change(NamedTuple):
@@ -91,7 +94,7 @@ def _decide_path(plan: UndoPlan, root: Path, path: str, moves: list[Move], limit
 
 
 def _edited(moves: list[Move], now: Entry) -> str:
-    """Any state that the run itself left is no edit: an earlier undo may have brought it back."""
+    """Why the file counts as edited by the user, or "". States that the run left are not edits."""
     states = [moves[0].before]
     for move in moves:
         if not any(same(move.before, state) for state in reversed(states)):
@@ -104,7 +107,7 @@ def _edited(moves: list[Move], now: Entry) -> str:
 
 def _will_be_empty(plan: UndoPlan, root: Path, folder: str) -> bool:
     try:
-        steps = [plan.steps.get(f"{folder}/{name}") for name in {*os.listdir(root / folder)} - scan.CACHES]
+        steps = [plan.steps.get(f"{folder}/{name}") for name in {*os.listdir(root / folder)} - CACHES]
     except OSError:
         return False
     return all(step and step.target.kind == ABSENT for step in steps)
@@ -118,7 +121,10 @@ def _blocker(plan: UndoPlan, root: Path, path: str) -> str:
     return ""
 
 
-def describe(root: Path, steps: dict[str, Step], store: Store) -> list[Change]:
+def describe(
+    root: Path, steps: dict[str, Step], store: Store, readable: Callable[[str], bool]
+) -> list[Change]:
+    """A diff for each step. A file that is not `readable` is named, and its content is left out."""
     holders = {str(folder) for path in steps for folder in PurePosixPath(path).parents}
     changes = []
     for path, (now, target) in sorted(steps.items()):
@@ -132,7 +138,7 @@ def describe(root: Path, steps: dict[str, Step], store: Store) -> list[Change]:
         lines = [
             "--- /dev/null" if now.kind == ABSENT else f"--- a/{name}",
             "+++ /dev/null" if target.kind == ABSENT else f"+++ b/{name}",
-            *_body(root / path, now, target, store),
+            *(_body(root / path, now, target, store) if is_folder or readable(path) else [_RESTRICTED]),
         ]
         changes.append(Change(name, action, visible("\n".join(lines)) + "\n"))
     return changes

@@ -50,7 +50,7 @@ def restore(root: Path, steps: dict[str, Step], store: Store) -> None:
     staged: dict[str, PurePosixPath] = {}
     path = ""
     try:
-        # All is written beside its place first, so that a full disk or a damaged store changes nothing.
+        # Write temporary files first, so that a full disk or a damaged store changes nothing.
         try:
             for path, step in steps.items():
                 folder = _nearest_folder(root, path)

@@ -42,7 +42,7 @@ class Bounds:
     entries: int = 50_000
     seconds: float = 20
     retry_seconds: float = 600
-    """How long a workspace that was too large is refused without another look."""
+    """How long to wait before scanning a workspace that was too large again."""
 
 
 def stamp(status: os.stat_result) -> str:
@@ -59,7 +59,7 @@ def read(path: str | Path, limit: int) -> bytes:
 
 
 def status_of(root: Path, path: str) -> os.stat_result | None:
-    """None if nothing is there, or if the way to it leads through a link."""
+    """The path's status, or None if it is missing or a link leads to it."""
     *folders, name = path.split("/")
     here = str(root)
     try:
@@ -99,7 +99,7 @@ def _kept(entry: Entry, data: bytes, store: Store, secrets: Sequence[bytes]) -> 
 
 
 def _describe(full: str, status: os.stat_result, limit: int) -> Entry:
-    """Anything but a folder. A file's hash is left for the caller."""
+    """The entry for anything but a folder. The caller adds a file's hash."""
     if stat.S_ISLNK(status.st_mode):
         return Entry(LINK, os.readlink(full), stamp=stamp(status))
     if not stat.S_ISREG(status.st_mode):
@@ -138,7 +138,7 @@ class _Listing:
 
 
 class Scan:
-    """One snapshot in the making."""
+    """Builds one snapshot."""
 
     def __init__(
         self, root: Path, hidden: frozenset[str], bounds: Bounds, store: Store, secrets: Sequence[bytes] = ()

@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -26,8 +26,10 @@ class Snapshots:
         hidden: Sequence[Path] = (),
         bounds: Bounds | None = None,
         secrets: Collection[str] = (),
+        readable: Callable[[str], bool] = lambda _: True,
     ) -> None:
-        """`hidden` names further files and folders that are never stored. Nor is one with a secret in it."""
+        """`hidden` paths, and files with a secret, are never stored. Diffs show only `readable` files."""
+        self._readable = readable
         self._secrets = tuple(secret.encode(errors="replace") for secret in secrets)
         self._paths = paths
         self._root = paths.root
@@ -38,7 +40,7 @@ class Snapshots:
         self._lock = threading.Lock()
 
     def take(self, run: str, only: Sequence[str] | None = None) -> str:
-        """Ids say when as well as what, so two are never equal: compare snapshots with `changed`."""
+        """Take a snapshot and return its id. Ids are never equal, so compare snapshots with `changed`."""
         with self._store() as store:
             started = time.time_ns()
             scan = Scan(self._root, self._hidden, self._bounds, store, self._secrets)
@@ -76,7 +78,7 @@ class Snapshots:
         """What undoing the calls with these (before, after) snapshots would do. Changes nothing."""
         with self._store() as store:
             plan = decide(self._root, history.moves(store, spans), self._bounds.file_bytes)
-            plan.changes = describe(self._root, plan.steps, store)
+            plan.changes = describe(self._root, plan.steps, store, self._readable)
         plan.spans = tuple(spans)
         return plan
 

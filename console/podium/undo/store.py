@@ -45,7 +45,7 @@ class Entry(NamedTuple):
     """The hash of a file's content or a folder's tree; a link's target; or why the path was skipped."""
     mode: int = 0
     stamp: str = ""
-    """Size, times and inode: all that is known of a skipped file, and what spares reading a stored one."""
+    """Size, times and inode. A file whose stamp is unchanged is not read again."""
 
 
 NOTHING = Entry(ABSENT)
@@ -109,7 +109,7 @@ class Store:
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """Take back what was stored if the block gives up, and let the transaction go on."""
+        """A savepoint: if the block fails, roll back its writes and keep the transaction open."""
         self._db.execute("SAVEPOINT attempt")
         try:
             yield

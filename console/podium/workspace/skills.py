@@ -1,16 +1,20 @@
 """Skill folders, as the Agent Skills specification has them, read leniently."""
 
+import os
 from pathlib import Path
 
-from podium.core.text import inert, one_line
+from podium.core.errors import UsageError
+from podium.core.text import inert, one_line, suggest
 from podium.storage.paths import Paths
 from podium.workspace import frontmatter
 from podium.workspace.discovery import bundled_folder, collect
-from podium.workspace.file_reader import Reader
+from podium.workspace.file_reader import Reader, read_text
 from podium.workspace.problems import Unreadable
 from podium.workspace.specs import SkillSpec
+from podium_servers.shared.gitignore import SKIPPED_FOLDERS
 
 MAX_DESCRIPTION = 1024
+MAX_SKILL_FILES = 200
 KEYS = ("name", "description", "userinvocable", "disablemodelinvocation")
 _FOLDERS = (".podium/skills", ".agents/skills", ".claude/skills")
 
@@ -57,3 +61,43 @@ def parse_skill(text: str, path: Path, source: str) -> SkillSpec:
         disable_model_invocation=hidden.flag() if hidden else False,
         entry=path.name,
     )
+
+
+def skill_body(skill: SkillSpec) -> str:
+    try:
+        return frontmatter.split(read_skill_file(skill, skill.entry))[1]
+    except Unreadable as error:
+        raise error.fatal(str(skill.folder / skill.entry)) from error
+
+
+def skill_files(skill: SkillSpec) -> list[str]:
+    """The other files in the skill's folder, as `read_skill_file` takes them."""
+    found: list[str] = []
+    home = skill.folder.resolve()
+    for folder, folders, names in os.walk(home):
+        folders[:] = sorted(n for n in folders if n[0] != "." and n not in SKIPPED_FOLDERS)
+        paths = (Path(folder, name) for name in sorted(names) if name[0] != ".")
+        found += [p.relative_to(home).as_posix() for p in paths if p.resolve().is_relative_to(home)]
+        if len(found) > MAX_SKILL_FILES:
+            break
+    return [name for name in found if name != skill.entry][:MAX_SKILL_FILES]
+
+
+def read_skill_file(skill: SkillSpec, file: str) -> str:
+    home = skill.folder.resolve()
+    path = home / file.strip().replace("\\", "/").replace("\0", "")
+    # The main file may itself be a link, as dotfile managers make them.
+    if file != skill.entry:
+        path = Path(os.path.realpath(path))
+        if not path.is_relative_to(home):
+            raise UsageError(f"'{file}' is outside the skill '{skill.name}'. Name one of its own files.")
+        if any(part.startswith(".") for part in path.relative_to(home).parts):
+            raise UsageError(f"'{file}' is hidden in the skill '{skill.name}'. Name another of its files.")
+    if not os.path.isfile(path):
+        names = skill_files(skill)
+        hint = suggest(file, names) or f" Its files: {', '.join(names[:20]) or 'none'}."
+        raise UsageError(f"The skill '{skill.name}' has no file '{file}'.{hint}")
+    try:
+        return read_text(path)
+    except Unreadable as error:
+        raise UsageError(f"Cannot load '{file}' of the skill '{skill.name}'. {error}") from error

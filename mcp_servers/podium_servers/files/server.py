@@ -11,7 +11,7 @@ from podium_servers.errors import Forbidden
 from podium_servers.files import browse, changes
 from podium_servers.files.confine import Bounds, Located, locate
 from podium_servers.result import Result
-from podium_servers.toolkit import meta, new_server, tool
+from podium_servers.toolkit import meta, meta_list, new_server, tool
 
 
 def build(config: ServerConfig) -> MCPServer:
@@ -48,8 +48,7 @@ def build(config: ServerConfig) -> MCPServer:
 
     @tool(server, "search", "Find lines in files that match a regular expression.", read_only=True)
     async def search(ctx: Context, pattern: str, path: str = ".", glob: str = "") -> Result:
-        given = meta(ctx, "podium/closed")
-        closed = [str(each) for each in given] if isinstance(given, list) else []
+        closed = meta_list(ctx, "podium/closed")
         return await asyncio.to_thread(
             lambda: browse.search(Bounds(config), target(ctx, path), pattern, glob, closed)
         )

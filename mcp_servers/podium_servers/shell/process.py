@@ -60,7 +60,16 @@ class Command:
     """Runs in a thread of its own: cleaning up must outlast a cancelled task or a closed loop, and
     Linux ties --die-with-parent to the thread that started the sandbox."""
 
-    def __init__(self, config: ServerConfig, text: str, timeout: float, *, whole: bool = False) -> None:
+    def __init__(
+        self,
+        config: ServerConfig,
+        text: str,
+        timeout: float,
+        *,
+        whole: bool = False,
+        rules: sandbox.PathRules = sandbox.NO_RULES,
+    ) -> None:
+        self._rules = rules
         self._config, self._text, self._timeout = config, text, timeout
         self._stop, self._output = threading.Event(), _Output(WHOLE_KEPT_BYTES if whole else KEPT_BYTES)
         # One pipe keeps the exact order of the two streams, so they are parted only for a program.
@@ -104,7 +113,7 @@ class Command:
         quarantine = str(config.ledger / "set-aside") if config.ledger else None
         with config_guard.watched(guarded, quarantine) if guarded else contextlib.nullcontext():
             try:
-                failure = self._run(sandbox.wrap(config, argv))
+                failure = self._run(sandbox.wrap(config, argv, self._rules))
             finally:
                 moved = config_guard.restore(guarded, quarantine)
         if not moved:

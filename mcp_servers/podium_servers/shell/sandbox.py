@@ -2,18 +2,24 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from podium_servers.config import ServerConfig
 from podium_servers.files.confine import Bounds, is_git, is_secret
 
 SCAN_SECONDS = 2.0
+MAX_RULED_PATHS = 1000
+"""Each is a mount, and bubblewrap takes a limited number of arguments."""
 _ISOLATE = [
     *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
@@ -34,6 +40,16 @@ _CREDENTIALS = """
 _UNSCANNED = {"node_modules", "site-packages", "__pycache__"}
 
 _Mount = tuple[Path, list[str]]
+
+
+class PathRules(NamedTuple):
+    """Lower-case globs, from the permission rules, for paths as `Bounds.show` gives them."""
+
+    hidden: Sequence[str] = ()
+    read_only: Sequence[str] = ()
+
+
+NO_RULES = PathRules()
 
 
 @functools.cache
@@ -123,6 +139,31 @@ def _sensitive(bounds: Bounds, exposed: set[Path]) -> Iterator[Path]:
             continue
 
 
+def _ruled(bounds: Bounds, globs: Sequence[str]) -> set[Path]:
+    """The topmost paths that match. There is no deadline, since a missed file would break a rule."""
+    found, pending = set[Path](), list(bounds.roots) if globs else []
+    skipped = {name for name in (*_UNSCANNED, ".git") if not any(name in glob for glob in globs)}
+    # A folder is entered only if it agrees with some glob up to that glob's first wildcard.
+    stems = [re.split(r"[*?\[]", glob)[0] for glob in globs]
+    while pending:
+        path = pending.pop()
+        name = bounds.show(path).lower()
+        if path != bounds.root and any(fnmatchcase(name + end, glob) for glob in globs for end in ("", "/")):
+            found.add(path)
+        elif path.name not in skipped and any(
+            path == bounds.root or f"{name}/".startswith(stem) or stem.startswith(f"{name}/")
+            for stem in stems
+        ):
+            with suppress(OSError), os.scandir(path) as entries:
+                pending += [Path(entry.path) for entry in entries if not entry.is_symlink()]
+    if len(found) > MAX_RULED_PATHS:
+        raise OSError(
+            f"the permission rules cover {len(found):,} separate paths, and the sandbox can guard "
+            f"{MAX_RULED_PATHS:,}. Put those files in a folder, and write the rule for the folder"
+        )
+    return {path for path in found if not bounds.hides(path)}
+
+
 def _bind(option: str, path: Path) -> _Mount:
     return path, [option, str(path), str(path)]
 
@@ -140,17 +181,22 @@ def _system_mounts(config: ServerConfig, bounds: Bounds) -> Iterator[_Mount]:
             yield _bind("--ro-bind", path)
 
 
-def wrap(config: ServerConfig, argv: list[str]) -> list[str]:
+def wrap(config: ServerConfig, argv: list[str], rules: PathRules = NO_RULES) -> list[str]:
     """`argv`, run in the sandbox. Protected paths that do not exist yet are left to `sweep`."""
     bounds = Bounds(config)
     for folder in filter(bounds.contains, bounds.hidden):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    locked, secret = set(bounds.protected), set[Path]()
-    masked = _credentials(config, bounds)
+    closed, read_only = _ruled(bounds, rules.hidden), _ruled(bounds, rules.read_only)
+    locked, secret = {*bounds.protected, *read_only}, set[Path]()
+    masked = _credentials(config, bounds) | closed
     exposed = _exposed(config, bounds, masked)
     for path in _sensitive(bounds, exposed):
         (locked if is_git(path.name) else secret).add(Path(os.path.realpath(path)))
-    locked = {path for path in locked if bounds.contains(path) and os.path.exists(path)}
+    locked = {
+        path
+        for path in locked
+        if bounds.contains(path) and os.path.exists(path) and closed.isdisjoint((path, *path.parents))
+    }
     hidden = [folder for folder in (*bounds.hidden, *masked) if os.path.isdir(folder)]
     secret = {
         path
@@ -160,9 +206,11 @@ def wrap(config: ServerConfig, argv: list[str]) -> list[str]:
     # A mount point cannot be renamed. Without this, `mv .claude x` would make room for a new one.
     pinned = {
         parent
-        for path in (*locked.intersection(bounds.protected), *hidden)
+        for path in (*locked.intersection(bounds.protected), *hidden, *closed, *read_only)
         for parent in path.parents
-        if bounds.contains(parent) and locked.isdisjoint(parent.parents)
+        if bounds.contains(parent)
+        and locked.isdisjoint(parent.parents)
+        and closed.isdisjoint((parent, *parent.parents))
     }
     writable = {path for path in (*bounds.roots, *pinned) if os.path.isdir(path) and not bounds.hides(path)}
     mounts = [

@@ -8,7 +8,8 @@ from podium_servers.config import ServerConfig
 from podium_servers.errors import Refused
 from podium_servers.result import Result
 from podium_servers.shell.process import Command
-from podium_servers.toolkit import for_program, meta, new_server, tool
+from podium_servers.shell.sandbox import PathRules
+from podium_servers.toolkit import for_program, meta, meta_list, new_server, tool
 
 # Linux takes no single argument over 128 KiB.
 MAX_COMMAND_BYTES = 128_000
@@ -52,7 +53,8 @@ def build(config: ServerConfig) -> MCPServer:
         if len(command.encode()) > MAX_COMMAND_BYTES:
             raise Refused(f"`command` is over {MAX_COMMAND_BYTES:,} bytes. Write it to a file and run that.")
         seconds = min(timeout, config.shell_timeout) if timeout > 0 else config.shell_timeout
-        running = Command(config, command, seconds, whole=for_program(ctx))
+        rules = PathRules(meta_list(ctx, "podium/closed"), meta_list(ctx, "podium/read-only"))
+        running = Command(config, command, seconds, whole=for_program(ctx), rules=rules)
         if isinstance(call := meta(ctx, "podium/call"), str):
             _remember(call, running)
         try:

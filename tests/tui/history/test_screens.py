@@ -39,7 +39,7 @@ async def conversation_in(place):
 async def edited(place, conversation):
     """Open a stored run that rewrote notes.md, with real snapshots."""
     driver = conversation.session.driver
-    story, snapshots = Story(workspace=str(place.root.resolve())), driver.runtime.toolbox.snapshots
+    story, snapshots = Story(workspace=str(place.root.resolve())), driver.runtime.environment.snapshots
     story.say("Hello").end("t1", "Hello.").say("Rewrite the notes").ask("t2")
     place.write("notes.md", "# Notes\nOld\n")
     before = snapshots.take(story.run)

@@ -1,4 +1,4 @@
-"""What Podium's own tools share."""
+"""The base class of the built-in tools."""
 
 from typing import Any, ClassVar
 
@@ -7,7 +7,8 @@ from podium.core import events as ev
 from podium.core.errors import PodiumError
 from podium.core.messages import ToolSpec
 from podium.core.state import Call
-from podium.tools.gate import Inspection, Refusal
+from podium.tools.base import Inspection, Refusal, Result, Tool
+from podium.tools.mcp.types import ToolOutput
 
 STRING = {"type": "string"}
 _TYPES: dict[str, Any] = {"string": str, "boolean": bool, "integer": int, "array": list, "object": dict}
@@ -19,8 +20,8 @@ def spec(name: str, description: str, required: int, /, **properties: dict[str, 
     return ToolSpec(name=name, description=description, parameters=parameters)
 
 
-class BuiltinTool:
-    """Each is safe to perform twice."""
+class BuiltinTool(Tool):
+    """A tool that Podium implements itself. It must be safe to perform twice."""
 
     SPEC: ClassVar[ToolSpec]
 
@@ -31,7 +32,7 @@ class BuiltinTool:
         return True
 
     def offered(self) -> bool:
-        """Whether it is of any use here. A permitted tool runs even when it was not offered."""
+        """Whether to list it for the model. A permitted tool runs even if it was not listed."""
         return self.permitted()
 
     async def inspect(self, call: Call) -> Inspection:
@@ -47,26 +48,22 @@ class BuiltinTool:
             if value is not None and not isinstance(value, _TYPES[field["type"]]):
                 raise Refusal(f"The argument '{name}' of `{call.tool}` must be of type {field['type']}.")
         main = call.arguments.get(next(iter(schema["properties"])))
-        return self.look(call, Inspection("allow", subject=main if isinstance(main, str) else None))
+        return self.describe(call, Inspection("allow", subject=main if isinstance(main, str) else None))
 
-    def look(self, call: Call, found: Inspection) -> Inspection:
+    def describe(self, call: Call, found: Inspection) -> Inspection:
+        """Add to the inspection of a call whose arguments are valid, or raise `Refusal`."""
         return found
 
-    async def settle(self, call: Call) -> bool:
-        return False
-
-    async def perform(self, call: Call, inspection: Inspection) -> None:
-        await self.ctx.segment.append(ev.CallStarted(call=call.id, safety="repeatable"))
+    async def perform(self, call: Call, inspection: Inspection) -> Result | None:
         try:
             outcome = await self.run(call)
         except PodiumError as error:
             raise Refusal(str(error)) from error
-        await self.ctx.segment.append(done(call, outcome) if isinstance(outcome, str) else outcome)
+        if isinstance(outcome, ev.Event):
+            await self.ctx.segment.append(outcome)
+            return None
+        return Result(ToolOutput(outcome)) if isinstance(outcome, str) else outcome
 
-    async def run(self, call: Call) -> str | ev.Event:
-        """The result, or the event that takes the call further."""
+    async def run(self, call: Call) -> str | Result | ev.Event:
+        """Return the result, or the event that opens a request or a subtask for the call."""
         raise NotImplementedError
-
-
-def done(call: Call, text: str, **fields: Any) -> ev.CallFinished:
-    return ev.CallFinished(call=call.id, status="done", result=text, **fields)

@@ -1,5 +1,8 @@
 """Tools that hand work to other agents: `plan`, `delegate` and `run_flow`."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from podium.agent.builtin_tools.base import STRING, BuiltinTool, spec
 from podium.core import events as ev
 from podium.core import plans
@@ -8,10 +11,10 @@ from podium.core.state import Call
 from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle, StepSpec
 from podium.core.text import counted
 from podium.runtime.flow_validation import load_flow, require_input
-from podium.tools.gate import Inspection, Refusal
+from podium.tools.base import Inspection, NotStarted, Refusal
 
 
-class _Handover(BuiltinTool):
+class _DelegatingTool(BuiltinTool):
     def require_agent(self, name: str) -> None:
         registry = self.runtime.registry
         candidates = [member.name for member in registry.candidates(name)]
@@ -26,7 +29,7 @@ class _Handover(BuiltinTool):
         return ev.TaskOpened.model_validate(known | fields)
 
 
-class Plan(_Handover):
+class Plan(_DelegatingTool):
     SPEC = spec(
         "plan",
         "Hand the request to the team. Steps run in parallel unless `needs` orders them.",
@@ -52,7 +55,7 @@ class Plan(_Handover):
     def permitted(self) -> bool:
         return self.ctx.leads
 
-    def look(self, call: Call, found: Inspection) -> Inspection:
+    def describe(self, call: Call, found: Inspection) -> Inspection:
         found.steps, found.view = self._steps(call), "plan"
         found.title = f"{call.agent} proposes a plan of {counted(len(found.steps), 'step')}"
         found.body = "\n".join(_outline(step) for step in found.steps)
@@ -94,21 +97,22 @@ def _outline(step: StepSpec) -> str:
     return f"{step.step} ({step.agent}{notes}): {step.task}"
 
 
-class Delegate(_Handover):
+class Delegate(_DelegatingTool):
     SPEC = spec(
         "delegate", "Give one subtask to an agent and get its result back.", 2, agent=STRING, task=STRING
     )
 
-    def look(self, call: Call, found: Inspection) -> Inspection:
+    def describe(self, call: Call, found: Inspection) -> Inspection:
         self.require_agent(call.arguments["agent"])
         return found
 
-    async def perform(self, call: Call, inspection: Inspection) -> None:
+    @asynccontextmanager
+    async def ready(self, call: Call) -> AsyncIterator[None]:
         lifted = call.request and call.request.kind == "limit" and call.reply
         if not lifted and (limit := self._limit(call)):
             await self.ctx.segment.append(limit)
-        else:
-            await super().perform(call, inspection)
+            raise NotStarted
+        yield
 
     def _limit(self, call: Call) -> ev.RequestOpened | None:
         ctx = self.ctx
@@ -139,7 +143,7 @@ class Delegate(_Handover):
         return self.opened(call, "delegate", step, grant=None if self.ctx.leads else self.ctx.grant)
 
 
-class RunFlow(_Handover):
+class RunFlow(_DelegatingTool):
     SPEC = spec("run_flow", "Run a saved flow and get its result.", 1, name=STRING, input={"type": "object"})
 
     def permitted(self) -> bool:
@@ -148,7 +152,7 @@ class RunFlow(_Handover):
     def offered(self) -> bool:
         return self.permitted() and bool(self.runtime.workspace.flows)
 
-    def look(self, call: Call, found: Inspection) -> Inspection:
+    def describe(self, call: Call, found: Inspection) -> Inspection:
         name, ctx = call.arguments["name"], self.ctx
         # A path would let an agent run a flow that it had just written.
         if name not in self.runtime.workspace.flows:

@@ -1,9 +1,11 @@
-"""Podium's own tools by name, in the order that they are offered."""
+"""The built-in tools by name, in the order that they are offered."""
 
 from podium.agent.builtin_tools.base import BuiltinTool
 from podium.agent.builtin_tools.delegation import Delegate, Plan, RunFlow
 from podium.agent.builtin_tools.interaction import AskUser, Fail, Verdict
-from podium.agent.builtin_tools.lookup import FindTools, LoadSkill, ReadResource, Recall, Remember, SaveSkill
+from podium.agent.builtin_tools.lookup import FindTools, ReadResource
+from podium.agent.builtin_tools.memory import Recall, Remember
+from podium.agent.builtin_tools.skills import LoadSkill, SaveSkill
 
 _ALL = (
     Plan,

@@ -72,7 +72,7 @@ class Worker:
         served = [member for member in members if chosen is None or member.name in chosen]
         # A word that is some agent's name means that agent, and no other's capability.
         capabilities = {word for member in served for word in member.capabilities} - {m.name for m in members}
-        servers = (each.name for each in self._runtime.hub.statuses() if each.state != "disabled")
+        servers = (each.name for each in self._runtime.mcp.statuses() if each.state != "disabled")
         return sorted(member.name for member in served), sorted(capabilities), sorted(servers)
 
     @property
@@ -162,8 +162,8 @@ class Worker:
     async def _warm(self) -> None:
         """Do slow imports now, as they would delay a segment's heartbeat by seconds."""
         runtime = self._runtime
-        runtime.hub.start()
-        await runtime.hub.warm()
+        runtime.mcp.start()
+        await runtime.mcp.warm()
         await self._executors.get("local")
         try:
             await runtime.warm(runtime.workspace.model)

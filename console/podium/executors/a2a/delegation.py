@@ -5,8 +5,9 @@ import hashlib
 import re
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from a2a.types import a2a_pb2 as a2a
@@ -24,12 +25,10 @@ from podium.executors.a2a.push_receiver import PushReceiver
 from podium.executors.a2a.task_state import TaskProgress
 from podium.executors.a2a.task_stream import Follower, is_gone
 from podium.journal.segment import Segment
-from podium.journal.waiting import uninterrupted
 from podium.runtime.runtime import Runtime
 from podium.team import agent_cards
 from podium.team.health import Replica
-from podium.tools import results
-from podium.tools.gate import Inspection, Refusal
+from podium.tools.base import Inspection, NotStarted, Refusal, Result, Tool
 from podium.tools.mcp.types import ToolOutput
 
 RESTART_SECONDS = 3.0
@@ -45,10 +44,21 @@ def possible_replicas(runtime: Runtime, name: str, url: str) -> list[Replica]:
     return replicas
 
 
-class Delegation:
+@dataclass
+class _Attempt:
+    """The search for a replica that will take one call's message."""
+
+    call: str
+    untried: list[Replica]
+    deadline: float
+    refusals: dict[str, str] = field(default_factory=dict)
+
+
+class Delegation(Tool):
     def __init__(self, segment: Segment, runtime: Runtime, pushes: PushReceiver) -> None:
         self._segment, self._runtime, self._pushes = segment, runtime, pushes
         self._state, self._task = segment.state, segment.task
+        self._attempt: _Attempt | None = None
 
     def _replicas(self) -> list[Replica]:
         return self._runtime.registry.replicas(
@@ -84,9 +94,6 @@ class Delegation:
             body=text + files,
         )
 
-    async def settle(self, call: Call) -> bool:
-        return False
-
     def _message(self, call: Call, parts: Sequence[a2a.Part], context: str, task: str = "") -> a2a.Message:
         message = a2a.Message(
             message_id=uuid.uuid4().hex, role=a2a.ROLE_USER, context_id=context, task_id=task, parts=parts
@@ -95,25 +102,40 @@ class Delegation:
         message.metadata.update({"traceparent": traceparent(self._state, call.id), "podium.chain": chain})
         return message
 
-    async def perform(self, call: Call, inspection: Inspection) -> None:
-        parts = [a2a.Part(text=call.arguments["message"])]
+    @asynccontextmanager
+    async def ready(self, call: Call) -> AsyncIterator[None]:
+        """Connect to the next replica to try. An undelivered message comes back here for the one after."""
+        if self._attempt is None or self._attempt.call != call.id:
+            self._attempt = _Attempt(call.id, list(self._replicas()), time.monotonic() + RESTART_SECONDS)
+        attempt, runtime = self._attempt, self._runtime
+        self._parts = [a2a.Part(text=call.arguments["message"])]
         for each in self._attachments(call):
             if (content := await self._segment.log.blob(each.blob)) is not None:
-                parts.append(a2a.Part(raw=content, filename=each.label, media_type=each.media_type))
-        registry, deadline = self._runtime.registry, time.monotonic() + RESTART_SECONDS
-        refusals: dict[str, str] = {}
+                self._parts.append(a2a.Part(raw=content, filename=each.label, media_type=each.media_type))
         while True:
-            for replica in self._replicas():
+            while attempt.untried:
+                replica = attempt.untried.pop(0)
                 try:
-                    return await self._send(call, replica, parts)
+                    async with (
+                        open_peer(runtime, replica, traceparent(self._state, call.id)) as peer,
+                        task_stream.following(self._segment, self._pushes, peer, TaskProgress()) as follower,
+                    ):
+                        self._follower = follower
+                        yield
+                        return
                 except NotDelivered as error:
-                    refusals[replica.shown] = str(error)
-                    registry.monitor.mark(replica, f"{error}.")
-            if await self._pass_on() or time.monotonic() >= deadline:
-                reasons = "; ".join(f"{url}: {why}" for url, why in refusals.items())
+                    self._undelivered(replica, error)
+            if await self._pass_on() or time.monotonic() >= attempt.deadline:
+                reasons = "; ".join(f"{url}: {why}" for url, why in attempt.refusals.items())
                 raise Refusal(f"Nothing was delivered to {self._task.doer}. {reasons}.")
             await asyncio.sleep(min(0.5, RESTART_SECONDS))
-            await self._runtime.refresh(force=True)
+            await runtime.refresh(force=True)
+            attempt.untried = list(self._replicas())
+
+    def _undelivered(self, replica: Replica, error: NotDelivered) -> None:
+        assert self._attempt is not None
+        self._attempt.refusals[replica.shown] = str(error)
+        self._runtime.registry.monitor.mark(replica, f"{error}.")
 
     async def _pass_on(self) -> bool:
         """Give the step to another agent, if it asked for a capability that one has."""
@@ -125,43 +147,38 @@ class Delegation:
         await self._segment.append(ev.RemoteUpdated(task=task.id, facts={"passed": passed}))
         return True
 
-    async def _send(self, call: Call, replica: Replica, parts: Sequence[a2a.Part]) -> None:
-        segment, runtime = self._segment, self._runtime
+    async def perform(self, call: Call, inspection: Inspection) -> Result | None:
+        follower, replica = self._follower, self._follower.peer.replica
         home, context = remote.conversation(self._state, self._task)
         context = context if any(each.shown == home for each in self._replicas()) else ""
-        async with (
-            open_peer(runtime, replica, traceparent(self._state, call.id)) as peer,
-            task_stream.following(segment, self._pushes, peer, TaskProgress()) as follower,
-        ):
-            try:
-                await segment.append(ev.CallStarted(call=call.id, safety="effect"))
-            except asyncio.CancelledError:
-                await segment.append(ev.CallWithdrawn(call=call.id))
-                raise
-            try:
-                await follower.send(self._message(call, parts, context))
-            except NotDelivered:
-                await segment.append(ev.CallWithdrawn(call=call.id))
-                raise
-            except Declined as error:
-                await self._finish(call, ToolOutput(f"{call.agent} failed: {error}.", is_error=True))
-                return
-            except PeerError as error:
-                await self._mark_unknown(call, f"The message was sent to {replica.shown}, but {error}.")
-                return
-            except asyncio.CancelledError:
-                if follower.progress.ended:
-                    await uninterrupted(self._conclude(call, follower.progress))
-                elif segment.live and not remote.is_open(self._task):
-                    await self._mark_unknown(call, "It was stopped before the agent had named its task.")
-                raise
-            runtime.registry.monitor.mark(replica, "")
-            # If the agent cannot be followed here, the call stays open and is reattached.
-            with suppress(PeerError):
-                await follower.follow()
-                await self._conclude(call, follower.progress)
+        self._sending = True
+        try:
+            await follower.send(self._message(call, self._parts, context))
+        except NotDelivered as error:
+            self._undelivered(replica, error)
+            raise NotStarted from error
+        except Declined as error:
+            return _result(call, ToolOutput(f"{call.agent} failed: {error}.", is_error=True))
+        except PeerError as error:
+            self._sending = False
+            await self._mark_unknown(call, f"The message was sent to {replica.shown}, but {error}.")
+            return None
+        self._sending = False
+        self._runtime.registry.monitor.mark(replica, "")
+        # If the agent cannot be followed here, the call stays open and is reattached.
+        with suppress(PeerError):
+            await follower.follow()
+            return await self._conclude(call, follower.progress)
+        return None
 
-    async def reattach(self, call: Call) -> None:
+    async def interrupted(self, call: Call, inspection: Inspection) -> Result | None:
+        if self._sending and self._follower.progress.ended:
+            return await self._conclude(call, self._follower.progress)
+        if self._sending and self._segment.live and not remote.is_open(self._task):
+            await self._mark_unknown(call, "It was stopped before the agent had named its task.")
+        return None
+
+    async def reattach(self, call: Call) -> Result | None:
         """Find the remote task by its id and continue it. The original message is never sent again."""
         segment, runtime, facts = self._segment, self._runtime, self._task.facts
         await runtime.refresh(force=True)
@@ -182,9 +199,8 @@ class Delegation:
         home, fault = faults[0]
         replaced = home.spec is None and any(is_gone(error) for _, error in faults)
         if is_gone(fault) or replaced:
-            return await self._mark_unknown(
-                call, f"{call.agent} took the task, but no longer knows it ({fault})."
-            )
+            await self._mark_unknown(call, f"{call.agent} took the task, but no longer knows it ({fault}).")
+            return None
         runtime.registry.monitor.mark(home, f"{fault}.")
         raise Pause(
             error=f"{call.agent} has the task, but cannot be reached at {home.shown}: {fault}. "
@@ -221,18 +237,18 @@ class Delegation:
                 follower.push = None
         await follower.follow()
 
-    async def _conclude(self, call: Call, progress: TaskProgress) -> None:
+    async def _conclude(self, call: Call, progress: TaskProgress) -> Result | None:
         if progress.paused:
             await self._segment.record(
                 lambda state: input_requests.request(state, self._task, input_requests.awaited(progress))
             )
-        elif progress.completed:
+            return None
+        if progress.completed:
             text = await asyncio.to_thread(progress.answer, self._store)
-            await self._finish(call, ToolOutput(text, images=tuple(progress.images())))
-        else:
-            how = _ENDINGS.get(progress.status.state, "failed")
-            why = progress.message() or progress.answer() or "It gave no reason."
-            await self._finish(call, ToolOutput(f"{call.agent} {how}: {why}", is_error=True))
+            return _result(call, ToolOutput(text, images=tuple(progress.images())))
+        how = _ENDINGS.get(progress.status.state, "failed")
+        why = progress.message() or progress.answer() or "It gave no reason."
+        return _result(call, ToolOutput(f"{call.agent} {how}: {why}", is_error=True))
 
     def _store(self, part: a2a.Part) -> str:
         """Save a received file outside the workspace, as only a gated call may write inside it."""
@@ -247,11 +263,12 @@ class Delegation:
             return f"not saved ({error.strerror})"
         return f"saved as {path}"
 
-    async def _finish(self, call: Call, output: ToolOutput) -> None:
-        await self._segment.append(closed(call), results.finished(self._segment.log, call.id, output))
-
     async def _mark_unknown(self, call: Call, cause: str) -> None:
         await self._segment.append(closed(call), doubt(call, cause))
+
+
+def _result(call: Call, output: ToolOutput) -> Result:
+    return Result(output, events=(closed(call),))
 
 
 def closed(call: Call) -> ev.RemoteUpdated:

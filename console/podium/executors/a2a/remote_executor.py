@@ -23,7 +23,6 @@ from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment
 from podium.runtime.runtime import Runtime
 from podium.tools import results
-from podium.tools.gate import Gate
 from podium.tools.mcp.types import ToolOutput
 
 CANCEL_SECONDS = 10.0
@@ -52,9 +51,9 @@ class RemoteExecutor(Executor):
                 moved_on = runtime.registry.assign(task, state)
                 return None if moved_on and moved_on.name != task.agent else await _outcome(segment, call)
             elif remote.is_open(task):
-                await tool.reattach(call)
+                await runtime.gate(segment, assume_yes=assume_yes).finish(call, await tool.reattach(call))
             elif movable(state, task):
-                await Gate(segment, runtime.toolbox.policy, assume_yes=assume_yes).advance(call, tool)
+                await runtime.gate(segment, assume_yes=assume_yes).advance(call, tool)
             else:
                 break
         return None

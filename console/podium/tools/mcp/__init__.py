@@ -1,1 +1,1 @@
-"""The MCP client: one hub over the bundled servers and the user's."""
+"""The MCP client: one manager for the bundled servers and the user's."""

@@ -1,4 +1,4 @@
-"""One server's life: started on need, watched, and started again with back-off."""
+"""The connection to one server: opened when needed, watched, and reopened with back-off."""
 
 import asyncio
 import contextlib
@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 from podium.core.errors import PodiumError
 from podium.core.text import one_line
-from podium.tools.mcp.listing import Cache, Known, Listing
+from podium.tools.mcp.listing import Cache, CachedServer, Listing
 from podium.tools.mcp.log import ServerLog
 from podium.tools.mcp.redaction import Redactor
-from podium.tools.mcp.transport_state import Surroundings
+from podium.tools.mcp.transport_state import ServerContext
 from podium.tools.mcp.types import NeedsSignIn, NotSent, ServerStatus, State, ToolInfo
 from podium.workspace.specs import BUNDLED, ServerSpec
 from podium_servers import catalogue
 
 if TYPE_CHECKING:
-    from podium.tools.mcp.session import Session
+    from podium.tools.mcp.session import McpSession
 
 START_SECONDS = 60.0
 """Long enough for npx or uvx to download the server."""
@@ -38,23 +38,23 @@ class Connection:
     """`spec` is None for a server in memory. `on_change` gets True if a list changed."""
 
     def __init__(
-        self, name: str, spec: ServerSpec | None, around: Surroundings, on_change: Callable[[bool], None]
+        self, name: str, spec: ServerSpec | None, context: ServerContext, on_change: Callable[[bool], None]
     ) -> None:
         self.name = name
         self.spec = spec
-        self.around = around
+        self.context = context
         self._on_change = on_change
-        redactor = Redactor(around.secrets, spec)
-        self.log = ServerLog(around.paths, name, redactor)
-        self._cache = Cache(around.paths, spec, redactor) if spec else None
-        self.bundled = spec is None and name not in around.in_process
-        self.known = self._cache.load() if self._cache else Known()
+        redactor = Redactor(context.secrets, spec)
+        self.log = ServerLog(context.paths, name, redactor)
+        self._cache = Cache(context.paths, spec, redactor) if spec else None
+        self.bundled = spec is None and name not in context.in_process
+        self.known = self._cache.load() if self._cache else CachedServer()
         if self.bundled:
             self.known.listing = _bundled_listing(name)
         self.tools = self._tool_infos()
         self.state: State = "idle"
         self._detail = ""
-        self._session: Session | None = None
+        self._session: McpSession | None = None
         self._owner: asyncio.Task[None] | None = None
         self.settled = asyncio.Event()
         """Set while no start is under way."""
@@ -86,14 +86,14 @@ class Connection:
         self._set("starting")
 
     @contextlib.asynccontextmanager
-    async def use(self) -> AsyncIterator["Session"]:
-        """A live session, which a change of configuration leaves alone until the block ends."""
+    async def use(self) -> AsyncIterator["McpSession"]:
+        """Yield a live session. A configuration reload does not close it until the block ends."""
         self._users += 1
         self._unused.clear()
         try:
             session = await self._live()
             yield session
-            if self.state == "needs sign-in" and not session.link.lost:
+            if self.state == "needs sign-in" and not session.transport_state.lost:
                 self._set("ready")
         except NeedsSignIn as error:
             self._set("needs sign-in", str(error))
@@ -103,14 +103,18 @@ class Connection:
             if not self._users:
                 self._unused.set()
 
-    async def _live(self) -> "Session":
+    async def _live(self) -> "McpSession":
         if self._session and self.spec and self.spec.url:
             await self._session.confirm()
-        if self._owner and self.settled.is_set() and (self._session is None or self._session.link.lost):
+        if (
+            self._owner
+            and self.settled.is_set()
+            and (self._session is None or self._session.transport_state.lost)
+        ):
             await _finish(self._owner)
         self.begin()
         await self.settled.wait()
-        if self._session and not self._session.link.lost:
+        if self._session and not self._session.transport_state.lost:
             return self._session
         if self.state == "needs sign-in":
             raise NeedsSignIn(self._detail)
@@ -142,7 +146,7 @@ class Connection:
             return
         self._set("idle")
         if self._session:
-            self._session.link.lose("Podium stopped it")
+            self._session.transport_state.lose("Podium stopped it")
         elif not self.settled.is_set():
             owner.cancel()
         await _finish(owner)
@@ -160,40 +164,42 @@ class Connection:
         from podium.tools.mcp import handshake
 
         if self.spec is None:
-            session = await handshake.open_in_memory(stack, self.name, self.around, self.log)
+            session = await handshake.open_in_memory(stack, self.name, self.context, self.log)
             if not self.bundled:
                 await self._relist(session)
         else:
             async with asyncio.timeout(START_SECONDS):
                 legacy = self.known.legacy
                 session = await handshake.open_configured(
-                    stack, self.spec, self.around, self.log, legacy=legacy
+                    stack, self.spec, self.context, self.log, legacy=legacy
                 )
                 await self._relist(session)
             stack.callback(asyncio.create_task(session.follow_changes()).cancel)
-        link = session.link
-        stack.callback(link.lose, "the connection ended")
+        transport_state = session.transport_state
+        stack.callback(transport_state.lose, "the connection ended")
         self._session, self._failures, self._retry_at = session, 0, 0.0
         self._set("ready", f"MCP {session.client.protocol_version}")
         self.settled.set()
         relisting = asyncio.create_task(self._keep_listed(session))
         stack.callback(relisting.cancel)
-        await link.ended.wait()
+        await transport_state.ended.wait()
         if self.state != "idle":
-            self._set("failed", self._explain(f"{link.lost}") + " It starts again when next needed.")
+            self._set(
+                "failed", self._explain(f"{transport_state.lost}") + " It starts again when next needed."
+            )
 
-    async def _keep_listed(self, session: "Session") -> None:
+    async def _keep_listed(self, session: "McpSession") -> None:
         while self.spec:
-            await session.link.stale.wait()
-            session.link.stale.clear()
+            await session.transport_state.stale.wait()
+            session.transport_state.stale.clear()
             try:
                 await asyncio.wait_for(self._relist(session), START_SECONDS)
             except (PodiumError, TimeoutError) as error:
                 self.log.write(f"Listing again failed: {str(error) or 'no answer in time'}")
             await asyncio.sleep(_RELIST_GAP)
 
-    async def _relist(self, session: "Session") -> None:
-        known = Known(await session.listing(), session.legacy)
+    async def _relist(self, session: "McpSession") -> None:
+        known = CachedServer(await session.listing(), session.legacy)
         if self._cache and known != self.known:
             await asyncio.to_thread(self._cache.save, known)
         changed, self.known = known.listing != self.known.listing, known
@@ -249,7 +255,7 @@ class Connection:
 
 
 async def _finish(owner: "asyncio.Task[None]") -> None:
-    """Waits for a connection to wind down, and cuts short a goodbye that the server does not answer."""
+    """Wait for a connection to close, and cancel it if the server does not answer."""
     for _ in range(2):
         if not owner.done():
             await asyncio.wait([owner], timeout=_STOP_SECONDS)

@@ -94,7 +94,7 @@ class OpenCalls:
             call.ended.set_result(None)
 
     async def ask(self, form: Form) -> FormReply:
-        """Asks through the likeliest call, and through the next if that one ends first."""
+        """Show the form on the call that most likely raised it, or on the next if that call ends."""
         known = _asker.get()
         suspects = [known] if known else self._calls[::-1]
         for call in suspects:

@@ -37,7 +37,7 @@ def answered(error: BaseException, status: int | None) -> bool:
 
 
 def never_arrived(error: BaseException, status: int | None) -> bool:
-    """True only when that is certain."""
+    """Whether the request certainly never reached the server."""
     if status is not None:
         return 300 <= status < 500 and status != 408
     if isinstance(error, NotSent | OAuthError | SessionNotFoundError):
@@ -46,7 +46,7 @@ def never_arrived(error: BaseException, status: int | None) -> bool:
 
 
 def describe(error: BaseException, status: int | None = None) -> str:
-    """A clause about the server, with no full stop."""
+    """Describe the error as a clause about the server, with no full stop."""
     cause = error.__cause__ if isinstance(error.__cause__, httpx2.HTTPError) else error
     if isinstance(cause, httpx2.HTTPStatusError):
         status = cause.response.status_code

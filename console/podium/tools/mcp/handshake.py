@@ -14,10 +14,10 @@ from podium.core.errors import PodiumError, UsageError
 from podium.tools.mcp import errors
 from podium.tools.mcp.http import has_credentials, remote_transport
 from podium.tools.mcp.log import ServerLog
-from podium.tools.mcp.oauth import Authority
-from podium.tools.mcp.session import Session, needs_sign_in
+from podium.tools.mcp.oauth import OAuthClient
+from podium.tools.mcp.session import McpSession, needs_sign_in
 from podium.tools.mcp.stdio import stdio_transport
-from podium.tools.mcp.transport_state import Link, Surroundings
+from podium.tools.mcp.transport_state import ServerContext, TransportState
 from podium.tools.mcp.types import NotSent
 from podium.workspace.specs import ServerSpec
 from podium_servers import catalogue
@@ -26,29 +26,33 @@ from podium_servers import catalogue
 _NOT_STREAMABLE = (400, 404, 405)
 
 
-async def open_in_memory(stack: AsyncExitStack, name: str, around: Surroundings, log: ServerLog) -> Session:
-    server = around.in_process.get(name) or await asyncio.to_thread(catalogue.build, name, around.bundled)
-    session = Session(name, server, Link(log), [around.paths.root], None, legacy=False)
+async def open_in_memory(
+    stack: AsyncExitStack, name: str, context: ServerContext, log: ServerLog
+) -> McpSession:
+    server = context.in_process.get(name) or await asyncio.to_thread(catalogue.build, name, context.bundled)
+    session = McpSession(name, server, TransportState(log), [context.bundled.root], None, legacy=False)
     await stack.enter_async_context(session.client)
     return session
 
 
 async def open_configured(
-    stack: AsyncExitStack, spec: ServerSpec, around: Surroundings, log: ServerLog, *, legacy: bool
-) -> Session:
+    stack: AsyncExitStack, spec: ServerSpec, context: ServerContext, log: ServerLog, *, legacy: bool
+) -> McpSession:
     """Tries each way in turn. Nothing but the handshake is sent, so trying again repeats no work."""
-    authority = Authority(around.paths, spec) if spec.url and not has_credentials(spec) else None
+    authority = OAuthClient(context.paths, spec) if spec.url and not has_credentials(spec) else None
     reasons: dict[str, str] = {}
     for transport, old in _attempts(spec, legacy):
-        link = Link(log)
+        transport_state = TransportState(log)
         try:
             channel: Any
             if transport == "stdio":
-                channel = stdio_transport(spec, around, link, probing=not old)
+                channel = stdio_transport(spec, context, transport_state, probing=not old)
             else:
                 auth = await authority.auth() if authority else None
-                channel = remote_transport(spec, auth, link, sse=transport == "sse")
-            session = Session(spec.name, channel, link, _roots(spec, around), authority, legacy=old)
+                channel = remote_transport(spec, auth, transport_state, sse=transport == "sse")
+            session = McpSession(
+                spec.name, channel, transport_state, _roots(spec, context), authority, legacy=old
+            )
             await stack.enter_async_context(session.client)
             return session
         except Exception as group:
@@ -56,10 +60,14 @@ async def open_configured(
             if isinstance(error, AuthorizationRequiredError) and authority:
                 await authority.remember(error)
                 raise needs_sign_in(spec.name) from error
-            died = link.lost if transport == "stdio" and isinstance(error, ConnectionClosedError) else None
-            reasons[transport] = died or errors.describe(error, link.status)
+            died = (
+                transport_state.lost
+                if transport == "stdio" and isinstance(error, ConnectionClosedError)
+                else None
+            )
+            reasons[transport] = died or errors.describe(error, transport_state.status)
             hopeless = isinstance(error, PodiumError | OAuthError) or errors.never_arrived(error, None)
-            if hopeless or (transport == "http" and link.status not in _NOT_STREAMABLE):
+            if hopeless or (transport == "http" and transport_state.status not in _NOT_STREAMABLE):
                 break
     raise NotSent(next(iter(reasons.values())))
 
@@ -73,38 +81,38 @@ def _attempts(spec: ServerSpec, legacy: bool) -> list[tuple[str, bool]]:
     return attempts[::-1] if spec.transport == "sse" or named_sse else attempts
 
 
-def _roots(spec: ServerSpec, around: Surroundings) -> list[Path]:
+def _roots(spec: ServerSpec, context: ServerContext) -> list[Path]:
     """The workspace; but the reference file server swaps its own folders for the roots, so it gets those."""
     words = [spec.command or "", *spec.args]
     after = next((at + 1 for at, word in enumerate(words) if "server-filesystem" in word), len(words))
-    home = around.paths.root / (spec.cwd or "")
+    home = context.bundled.root / (spec.cwd or "")
     named = [(home / Path(word).expanduser()).resolve() for word in words[after:] if not word.startswith("-")]
-    return named or [around.paths.root]
+    return named or [context.bundled.root]
 
 
-def _authority(spec: ServerSpec, around: Surroundings) -> Authority:
+def _authority(spec: ServerSpec, context: ServerContext) -> OAuthClient:
     if not spec.url or has_credentials(spec):
         raise UsageError(
             f"The server '{spec.name}' has no sign-in: its credentials are in its configuration."
         )
-    return Authority(around.paths, spec)
+    return OAuthClient(context.paths, spec)
 
 
 async def sign_in(
     spec: ServerSpec,
-    around: Surroundings,
+    context: ServerContext,
     show_url: Callable[[str], None],
     browser_env: Mapping[str, str] | None,
 ) -> None:
     try:
-        if (authority := _authority(spec, around)).needs_person:
+        if (authority := _authority(spec, context)).needs_person:
             await authority.sign_in(show_url, browser_env)
     except (OAuthError, NotSent) as error:
         raise PodiumError(f"Cannot sign in to '{spec.name}': {errors.describe(error)}.") from error
 
 
-async def sign_out(spec: ServerSpec, around: Surroundings) -> None:
+async def sign_out(spec: ServerSpec, context: ServerContext) -> None:
     try:
-        await _authority(spec, around).sign_out()
+        await _authority(spec, context).sign_out()
     except (OAuthError, NotSent) as error:
         raise PodiumError(f"Cannot sign out of '{spec.name}': {errors.describe(error)}.") from error

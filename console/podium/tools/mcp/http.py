@@ -9,18 +9,18 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from podium.tools.mcp.transport_state import MAX_MESSAGE, Link, current_exchange
+from podium.tools.mcp.transport_state import MAX_MESSAGE, TransportState, current_exchange
 from podium.workspace.specs import ServerSpec
 
 _CONNECT_SECONDS = 15
 
 
 class _Watched:
-    """A read stream that tells the link when it ends."""
+    """A read stream that marks the transport as lost when it ends."""
 
-    def __init__(self, stream: Any, link: Link) -> None:
+    def __init__(self, stream: Any, transport_state: TransportState) -> None:
         self._stream = stream
-        self._link = link
+        self._transport_state = transport_state
 
     @property
     def last_context(self) -> Any:
@@ -34,7 +34,7 @@ class _Watched:
         try:
             return await anext(self._stream)
         except StopAsyncIteration:
-            self._link.lose("it closed the connection")
+            self._transport_state.lose("it closed the connection")
             raise
 
     async def __aenter__(self) -> Self:
@@ -46,7 +46,7 @@ class _Watched:
 
 @contextlib.asynccontextmanager
 async def remote_transport(
-    spec: ServerSpec, auth: httpx2.Auth | None, link: Link, *, sse: bool
+    spec: ServerSpec, auth: httpx2.Auth | None, transport_state: TransportState, *, sse: bool
 ) -> AsyncIterator[tuple[Any, Any]]:
     url = spec.url or ""
 
@@ -58,11 +58,11 @@ async def remote_transport(
     async def note_status(response: httpx2.Response) -> None:
         if response.request.method != "POST":
             return
-        link.status = response.status_code
+        transport_state.status = response.status_code
         _record(response.status_code)
         # After a refused POST the SDK's SSE transport sends nothing more, and says nothing.
         if sse and response.is_error and not (auth and response.status_code == 401):
-            link.lose(f"it answered HTTP {response.status_code}")
+            transport_state.lose(f"it answered HTTP {response.status_code}")
 
     def client(*_: Any, **__: Any) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
@@ -86,16 +86,16 @@ async def remote_transport(
                 keep_open_on_network_error=True,
             )
         read, write = await stack.enter_async_context(transport)
-        yield _Watched(read, link), write
+        yield _Watched(read, transport_state), write
 
 
 def _record(status: int | None) -> None:
-    """Once a request is accepted that stands: the answer to a form is posted in the same context."""
+    """Keep a request's success status, since the answer to a form is posted in the same context."""
     exchange = current_exchange.get()
     if exchange and (exchange.status is None or exchange.status >= 300):
         exchange.status = status
 
 
 def has_credentials(spec: ServerSpec) -> bool:
-    """Whether the configuration supplies its own, which OAuth would replace."""
+    """Whether the configuration supplies credentials, in which case OAuth is not used."""
     return "authorization" in map(str.lower, spec.headers) or "@" in urlsplit(spec.url or "").netloc

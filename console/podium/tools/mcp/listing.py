@@ -74,18 +74,18 @@ def _arguments(prompt: Entry) -> tuple[PromptArgument, ...]:
 
 
 @dataclass
-class Known:
-    """What earlier connections taught about a server."""
+class CachedServer:
+    """What is known about a server from earlier connections."""
 
     listing: Listing | None = None
     legacy: bool = False
     """It spoke a revision before 2026-07-28, so probing for that one is wasted time."""
     silent: bool = False
-    """It let a wait for its list run out, so nobody waits for it again."""
+    """It once failed to list its tools in time, so discovery does not wait for it again."""
 
 
 class Cache:
-    """One file a server and workspace. It holds a digest of the spec, never the spec."""
+    """One file for each server and workspace. It holds a digest of the spec, never the spec."""
 
     def __init__(self, paths: Paths, spec: ServerSpec, redactor: Redactor) -> None:
         self._paths = paths
@@ -94,18 +94,18 @@ class Cache:
         launch = [spec.transport, spec.command, spec.args, spec.cwd, spec.url]
         self.key = _digest([*launch, dict(spec.env), dict(spec.headers), dict(spec.oauth or {})])
 
-    def load(self) -> Known:
+    def load(self) -> CachedServer:
         """A damaged, stale or newer file is a miss: the server can always be asked again."""
         try:
             stored = clean_data(json.loads(self.path.read_bytes()))
             if (stored["version"], stored["spec"]) != (VERSION, self.key):
-                return Known()
+                return CachedServer()
             listing = None if stored["listing"] is None else Listing(**stored["listing"])
-            return Known(listing, bool(stored["legacy"]), bool(stored["silent"]))
+            return CachedServer(listing, bool(stored["legacy"]), bool(stored["silent"]))
         except (OSError, ValueError, KeyError, TypeError):
-            return Known()
+            return CachedServer()
 
-    def save(self, known: Known) -> None:
+    def save(self, known: CachedServer) -> None:
         stored = {"version": VERSION, "spec": self.key, **self._redactor.data(asdict(known))}
         with contextlib.suppress(OSError, PodiumError):
             self._paths.folder("mcp")

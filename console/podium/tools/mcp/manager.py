@@ -13,7 +13,7 @@ from podium.storage.paths import Paths
 from podium.tools.mcp import schemas
 from podium.tools.mcp.connection import Connection, load_client
 from podium.tools.mcp.prompts import typed_arguments
-from podium.tools.mcp.transport_state import Surroundings
+from podium.tools.mcp.transport_state import ServerContext
 from podium.tools.mcp.types import (
     Elicit,
     FormReply,
@@ -70,12 +70,12 @@ class McpManager:
         self.version = 0
         self._on_change = on_change
         self._interactive = interactive
-        self._around = Surroundings(paths, bundled, dict(child_env), secrets, in_process or {})
+        self._context = ServerContext(paths, bundled, dict(child_env), secrets, in_process or {})
         self._connections: dict[str, Connection] = {}
         self._disabled: dict[str, ServerSpec] = {}
         self._retiring: dict[Connection, asyncio.Task[None]] = {}
         self._started = False
-        self._arrange(specs)
+        self._build_connections(specs)
 
     def start(self) -> None:
         """Connects, in the background, to the servers whose lists are not known yet."""
@@ -131,7 +131,7 @@ class McpManager:
         connection = self._connections[info.server]
         # The bundled shell enforces its own deadline, and then knows what became of the command.
         # A host program's function has no `timeout` setting, so only the run's limits bound it.
-        untimed = (info.bundled and info.server == "shell") or info.server in self._around.in_process
+        untimed = (info.bundled and info.server == "shell") or info.server in self._context.in_process
         seconds = None if untimed else _seconds(connection)
         async with connection.use() as session:
             return await session.call(
@@ -147,7 +147,9 @@ class McpManager:
     async def read_resource(self, uri: str, server: str | None = None) -> ToolOutput:
         """A resource that cannot be had is an error output, since reading it changed nothing."""
         try:
-            connection = self._connection(server or self._holder(uri))
+            if not (server := server or next(iter(self.holders(uri)), None)):
+                raise UsageError(f"No server lists it.{suggest(uri, self.resources)}")
+            connection = self._connection(server)
             async with connection.use() as session, asyncio.timeout(_seconds(connection)):
                 return await session.read_resource(uri)
         except PodiumError as error:
@@ -207,8 +209,8 @@ class McpManager:
         # The server's refusal says where to sign in, and for what.
         connection.begin(now=True)
         await connection.settled.wait()
-        browser_env = self._around.child_env if self._interactive else None
-        await handshake.sign_in(spec, self._around, show_url, browser_env)
+        browser_env = self._context.child_env if self._interactive else None
+        await handshake.sign_in(spec, self._context, show_url, browser_env)
         await self._replace(name)
         return self._connections[name].status()
 
@@ -216,14 +218,14 @@ class McpManager:
         spec = await self._configured(name)
         from podium.tools.mcp import handshake
 
-        await handshake.sign_out(spec, self._around)
+        await handshake.sign_out(spec, self._context)
 
     async def reconfigure(
         self, bundled: ServerConfig, specs: Mapping[str, ServerSpec], child_env: Mapping[str, str]
     ) -> None:
         """Replaces the servers that changed. Each old one stops when its last call has ended."""
-        self._around = replace(self._around, bundled=bundled, child_env=dict(child_env))
-        for connection in self._arrange(specs):
+        self._context = replace(self._context, bundled=bundled, child_env=dict(child_env))
+        for connection in self._build_connections(specs):
             self._retire(connection)
         if self._started:
             self.start()
@@ -237,26 +239,28 @@ class McpManager:
             with contextlib.suppress(asyncio.CancelledError):
                 await waiting
 
-    def _arrange(self, specs: Mapping[str, ServerSpec]) -> list[Connection]:
+    def _build_connections(self, specs: Mapping[str, ServerSpec]) -> list[Connection]:
         """Builds the connections that `specs` call for, and returns those left over."""
-        around = self._around
+        context = self._context
         self._disabled = {name: spec for name, spec in specs.items() if spec.disabled}
         wanted: dict[str, ServerSpec | None] = {
-            name: None for name in catalogue.NAMES if name != "database" or around.bundled.database
+            name: None for name in catalogue.NAMES if name != "database" or context.bundled.database
         }
         wanted |= {name: spec for name, spec in specs.items() if not spec.disabled}
-        wanted |= dict.fromkeys(around.in_process)
+        wanted |= dict.fromkeys(context.in_process)
         old, self._connections = dict(self._connections), {}
         for name, spec in wanted.items():
-            keep = name in old and _unchanged(old[name], spec, around)
-            self._connections[name] = old.pop(name) if keep else Connection(name, spec, around, self._changed)
+            keep = name in old and _unchanged(old[name], spec, context)
+            self._connections[name] = (
+                old.pop(name) if keep else Connection(name, spec, context, self._changed)
+            )
         self._index()
         return list(old.values())
 
     async def _replace(self, name: str) -> None:
         """Connects afresh, leaving calls in flight to finish on the old connection."""
         old = self._connections[name]
-        new = self._connections[name] = Connection(name, old.spec, self._around, self._changed)
+        new = self._connections[name] = Connection(name, old.spec, self._context, self._changed)
         self._retire(old)
         new.begin()
         self._index()
@@ -301,28 +305,23 @@ class McpManager:
         await load_client()
         return spec
 
-    def _holder(self, uri: str) -> str:
-        """The server that lists the URI, else the closest template, else the one server with its scheme."""
+    def holders(self, uri: str) -> list[str]:
+        """The server that lists the URI; else those with a matching template, then with its scheme."""
         if uri in self.resources:
-            return self.resources[uri].server
-        stems = {item.uri.partition("{")[0]: item.server for item in self.resources.values() if item.template}
-        if fitting := [stem for stem in stems if uri.startswith(stem)]:
-            return stems[max(fitting, key=len)]
+            return [self.resources[uri].server]
         scheme = uri.partition(":")[0] + ":"
-        if (
-            len(servers := {item.server for item in self.resources.values() if item.uri.startswith(scheme)})
-            == 1
-        ):
-            return servers.pop()
-        raise UsageError(f"No server lists it.{suggest(uri, self.resources)}")
+        stems = {item.uri.partition("{")[0]: item.server for item in self.resources.values() if item.template}
+        fitting = [stems[stem] for stem in sorted(stems, key=len, reverse=True) if uri.startswith(stem)]
+        alike = [item.server for item in self.resources.values() if item.uri.startswith(scheme)]
+        return list(dict.fromkeys(fitting + alike))
 
 
-def _unchanged(connection: Connection, spec: ServerSpec | None, around: Surroundings) -> bool:
+def _unchanged(connection: Connection, spec: ServerSpec | None, context: ServerContext) -> bool:
     if connection.spec != spec:
         return False
     if spec is None:
-        return not connection.bundled or connection.around.bundled == around.bundled
-    return bool(spec.url) or connection.around.child_env == around.child_env
+        return not connection.bundled or connection.context.bundled == context.bundled
+    return bool(spec.url) or connection.context.child_env == context.child_env
 
 
 def _seconds(connection: Connection) -> float:

@@ -15,7 +15,7 @@ _ENDS_IN_DIGEST = re.compile(rf"_[0-9a-f]{{{_DIGEST}}}\Z")
 
 
 def safe_name(server: str, original: str) -> str:
-    """`server__original` where that is safe and unambiguous; otherwise a likeness that ends in a digest.
+    """`server__original` where that is safe and unambiguous; otherwise a similar name plus a digest.
 
     The name depends on this pair alone, so no other tool's arrival can change what a saved rule means.
     """

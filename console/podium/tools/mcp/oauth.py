@@ -45,7 +45,7 @@ class _Steps(oauth.OAuthSteps):
             return found
 
 
-class Authority:
+class OAuthClient:
     """One server's tokens, in an owner-only store that every Podium process shares."""
 
     def __init__(self, paths: Paths, spec: ServerSpec) -> None:
@@ -164,7 +164,7 @@ class Authority:
 
 
 def _open_browser(url: str, env: Mapping[str, str]) -> None:
-    """Not `webbrowser`: it would hand on provider keys, and may start a text browser over the console."""
+    """Open a browser. `webbrowser` would pass on provider keys, and may start a text browser."""
     desktop = sys.platform == "darwin" or env.get("DISPLAY") or env.get("WAYLAND_DISPLAY")
     opener = shutil.which("open" if sys.platform == "darwin" else "xdg-open", path=env.get("PATH"))
     if desktop and opener:

@@ -20,8 +20,8 @@ from podium.core.text import clean, clean_data, one_line
 from podium.tools.mcp import content, errors
 from podium.tools.mcp.elicitation import OpenCalls, Round, answer_to, form_of
 from podium.tools.mcp.listing import Entry, Listing, keyed
-from podium.tools.mcp.oauth import Authority
-from podium.tools.mcp.transport_state import Exchange, Link, current_exchange
+from podium.tools.mcp.oauth import OAuthClient
+from podium.tools.mcp.transport_state import Exchange, TransportState, current_exchange
 from podium.tools.mcp.types import (
     Elicit,
     FormReply,
@@ -49,19 +49,19 @@ class Refused(PodiumError):
     """The server answered with an error."""
 
 
-class Session:
+class McpSession:
     def __init__(
         self,
         name: str,
         server: Any,
-        link: Link,
+        transport_state: TransportState,
         roots: Sequence[Path],
-        authority: Authority | None,
+        authority: OAuthClient | None,
         *,
         legacy: bool,
     ) -> None:
         self.name = name
-        self.link = link
+        self.transport_state = transport_state
         self._roots = [{"uri": root.as_uri(), "name": root.name} for root in roots]
         self._authority = authority
         self._calls = OpenCalls()
@@ -95,7 +95,7 @@ class Session:
                     if offered is not None:
                         await self._pages(fetch, field, key, found)
             except (PodiumError, TimeoutError) as error:
-                self.link.log.write(f"Listing {field} failed: {str(error) or 'no answer in time'}")
+                self.transport_state.log.write(f"Listing {field} failed: {str(error) or 'no answer in time'}")
             return list(found.values())
 
         tools: dict[str, Entry] = {}
@@ -118,7 +118,7 @@ class Session:
         cursor: str | None = None
         while cursor not in seen:
             if len(seen) >= MAX_PAGES or len(found) >= MAX_ENTRIES:
-                self.link.log.write(
+                self.transport_state.log.write(
                     f"Its list of {field} does not end. Podium keeps the first {len(found):,}."
                 )
                 return
@@ -140,9 +140,9 @@ class Session:
                     tools_list_changed=tools, prompts_list_changed=prompts, resources_list_changed=resources
                 ) as changes:
                     # Whatever changed while nobody listened.
-                    self.link.stale.set()
+                    self.transport_state.stale.set()
                     async for _ in changes:
-                        self.link.stale.set()
+                        self.transport_state.stale.set()
             await asyncio.sleep(delay)
             delay = min(delay * 2, 60)
 
@@ -264,15 +264,17 @@ class Session:
         if isinstance(error, MCPError) and errors.answered(error, status):
             if status == 400 and self.legacy and "session" in error.message.lower():
                 # The TypeScript SDK's examples say so with 400 where the specification has 404.
-                self.link.lose("it no longer knows this session")
-                return NotSent(f"The server '{self.name}' did not take the request: {self.link.lost}.")
+                self.transport_state.lose("it no longer knows this session")
+                return NotSent(
+                    f"The server '{self.name}' did not take the request: {self.transport_state.lost}."
+                )
             return Refused(_refusal(error))
-        why = self.link.log.redact(self.link.lost or errors.describe(error, status))
+        why = self.transport_state.log.redact(self.transport_state.lost or errors.describe(error, status))
         unsent = errors.never_arrived(error, status)
         if isinstance(error, SessionNotFoundError) or (
             unsent and isinstance(error, ConnectionClosedError | NotSent)
         ):
-            self.link.lose(why)
+            self.transport_state.lose(why)
         if unsent:
             return NotSent(f"The server '{self.name}' did not take the request: {why}.")
         return OutcomeUnknown(
@@ -288,11 +290,11 @@ class Session:
 
     async def _on_message(self, message: Any) -> None:
         if isinstance(message, _LIST_CHANGES):
-            self.link.stale.set()
+            self.transport_state.stale.set()
         elif isinstance(message, wire.LoggingMessageNotification):
-            self.link.log.write(f"{message.params.level}: {message.params.data}")
+            self.transport_state.log.write(f"{message.params.level}: {message.params.data}")
         elif isinstance(message, Exception):
-            self.link.log.write(f"Ignored: {errors.describe(message)}")
+            self.transport_state.log.write(f"Ignored: {errors.describe(message)}")
 
 
 def needs_sign_in(server: str) -> NeedsSignIn:

@@ -15,7 +15,7 @@ from mcp.shared.message import SessionMessage
 
 from podium.core.templates import as_text
 from podium.core.text import clean_data
-from podium.tools.mcp.transport_state import MAX_MESSAGE, Link, Surroundings
+from podium.tools.mcp.transport_state import MAX_MESSAGE, ServerContext, TransportState
 from podium.tools.mcp.types import NotSent
 from podium.tools.mcp.watchdog import keeping
 from podium.workspace.specs import ServerSpec
@@ -50,13 +50,13 @@ class _Lines:
 class _Server(asyncio.SubprocessProtocol):
     """The process's pipes. It is also the SDK's write stream."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, transport_state: TransportState) -> None:
+        self._transport_state = transport_state
         self._sink, self.messages = anyio.create_memory_object_stream[SessionMessage | Exception](
             float("inf")
         )
         self._stdout = _Lines(self._read)
-        self._stderr = _Lines(link.log.write)
+        self._stderr = _Lines(transport_state.log.write)
         self.answered = False
         self.exited = asyncio.Event()
         self.let_go: Callable[[], None] = lambda: None
@@ -84,7 +84,7 @@ class _Server(asyncio.SubprocessProtocol):
         self.exited.set()
         code = self._process.get_returncode() or 0
         reason = f"it exited with code {code}" if code >= 0 else f"it was killed by signal {-code}"
-        # Its last answer and last words may still be in the pipes.
+        # Its last reply and error output may still be in the pipes.
         asyncio.get_running_loop().call_later(0.05, self._end, reason)
 
     @property
@@ -92,7 +92,7 @@ class _Server(asyncio.SubprocessProtocol):
         return not (self.exited.is_set() or self.stdin.is_closing())
 
     def _end(self, reason: str) -> None:
-        self._link.lose(reason)
+        self._transport_state.lose(reason)
         self._sink.close()
 
     def _read(self, text: str) -> None:
@@ -106,15 +106,15 @@ class _Server(asyncio.SubprocessProtocol):
                 self.answered = True
                 with contextlib.suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                     self._sink.send_nowait(SessionMessage(message))
-        self._link.log.write("\n".join(f"stdout: {line}" for line in stray if line.strip()))
+        self._transport_state.log.write("\n".join(f"stdout: {line}" for line in stray if line.strip()))
 
     async def send(self, item: SessionMessage, /) -> None:
         if not self.listening:
             if isinstance(item.message, mcp_types.JSONRPCRequest):
-                await self._link.ended.wait()
+                await self._transport_state.ended.wait()
                 if item.message.method == "tools/call":
                     # The SDK would report this as it does a connection lost after sending.
-                    raise NotSent(self._link.lost)
+                    raise NotSent(self._transport_state.lost)
             raise anyio.ClosedResourceError
         self.stdin.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
@@ -139,7 +139,7 @@ def _parse(line: str) -> mcp_types.JSONRPCMessage | None:
 
 
 def _mended(message: Any) -> Any:
-    """A reply in the wrong shape is still the reply. Dropped, it would leave its call waiting in vain."""
+    """Turn a malformed reply into an error, since dropping it would leave its call waiting."""
     if not isinstance(message, dict) or "method" in message or not message.keys() & {"result", "error"}:
         return message
     reply, error = {"jsonrpc": "2.0", "id": message.get("id")}, message.get("error")
@@ -154,10 +154,10 @@ def _mended(message: Any) -> Any:
 
 @contextlib.asynccontextmanager
 async def stdio_transport(
-    spec: ServerSpec, around: Surroundings, link: Link, *, probing: bool
+    spec: ServerSpec, context: ServerContext, transport_state: TransportState, *, probing: bool
 ) -> AsyncIterator[tuple[Any, Any]]:
-    ledger = Ledger(around.paths.folder("children"))
-    process, server = await _spawn(spec, around, link)
+    ledger = Ledger(context.paths.folder("children"))
+    process, server = await _spawn(spec, context, transport_state)
     pid = process.get_pid()
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(server.messages.close)
@@ -174,19 +174,19 @@ async def stdio_transport(
 
 
 async def _spawn(
-    spec: ServerSpec, around: Surroundings, link: Link
+    spec: ServerSpec, context: ServerContext, transport_state: TransportState
 ) -> tuple[asyncio.SubprocessTransport, _Server]:
-    folder = around.paths.root / (spec.cwd or "")
+    folder = context.bundled.root / (spec.cwd or "")
     where = spec.source or "its configuration"
     if not folder.is_dir():
         raise NotSent(f"its folder {folder} does not exist. Correct 'cwd' in {where}")
     try:
         return await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Server(link),
+            lambda: _Server(transport_state),
             spec.command or "",
             *spec.args,
             cwd=folder,
-            env={**around.child_env, **spec.env},
+            env={**context.child_env, **spec.env},
             start_new_session=True,
         )
     except FileNotFoundError as error:

@@ -17,7 +17,9 @@ MAX_MESSAGE = 64 * 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ServerContext:
+    """What is needed to start any server. `bundled.root` is the working folder."""
+
     paths: Paths
     bundled: ServerConfig
     child_env: Mapping[str, str] = field(repr=False)
@@ -27,8 +29,8 @@ class Surroundings:
 
 
 @dataclass
-class Link:
-    """One attempt to talk to a server."""
+class TransportState:
+    """The state of one connection attempt."""
 
     log: ServerLog
     lost: str | None = None
@@ -46,7 +48,7 @@ class Link:
 
 @dataclass
 class Exchange:
-    """One request, seen from below the SDK, which hides both the HTTP status and a result it dislikes."""
+    """One request's HTTP status and raw result, both of which the SDK may hide."""
 
     meta: Mapping[str, Any] = field(default_factory=dict)
     status: int | None = None

@@ -1,7 +1,7 @@
 """A shell that ends a stdio server and all below it when Podium dies, however that happens.
 
 A parent-death signal would reach only the launcher (npx, uvx) and not the server under it, and exists only on
-Linux. The keeper shares Podium's ends of the server's pipes, so the server does not exit, and orphan those
+Linux. The watchdog shares Podium's ends of the server's pipes, so the server does not exit, and orphan those
 that left its process group, before they have been listed.
 """
 
@@ -29,7 +29,7 @@ kill -s KILL -- "-$1" $below
 
 @contextlib.contextmanager
 def keeping(process: asyncio.SubprocessTransport) -> Iterator[Callable[[], None]]:
-    """Yields what to call before closing the server's input, which the keeper would otherwise hold open."""
+    """Yield a function to call before closing the server's input, which the watchdog holds open."""
     pipes = (process.get_pipe_transport(number) for number in range(3))
     ends = [pipe.get_extra_info("pipe") if pipe and not pipe.is_closing() else None for pipe in pipes]
     with subprocess.Popen(
@@ -42,14 +42,14 @@ def keeping(process: asyncio.SubprocessTransport) -> Iterator[Callable[[], None]
         env={"PATH": os.defpath, "PYTHONPATH": str(Path(psutil.__file__).parents[1])},
         cwd="/",
         start_new_session=True,
-    ) as keeper:
+    ) as watchdog:
 
         def let_go() -> None:
-            assert keeper.stdin
+            assert watchdog.stdin
             with contextlib.suppress(OSError):
-                keeper.stdin.write(b"\n")
+                watchdog.stdin.write(b"\n")
 
         try:
             yield let_go
         finally:
-            keeper.kill()
+            watchdog.kill()

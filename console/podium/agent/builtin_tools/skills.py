@@ -1,0 +1,100 @@
+"""Tools that load and save skills."""
+
+import asyncio
+import os
+import re
+
+from podium.agent.builtin_tools.base import STRING, BuiltinTool, spec
+from podium.core.state import Call
+from podium.core.text import suggest
+from podium.tools.base import Inspection, Refusal
+from podium.workspace.skills import read_skill_file, skill_body, skill_files
+from podium.workspace.specs import SkillSpec
+
+
+class LoadSkill(BuiltinTool):
+    SPEC = spec(
+        "load_skill",
+        "Load a skill's instructions, one of its files, or a prompt.",
+        1,
+        name=STRING,
+        file=STRING,
+        arguments={"type": "object", "description": "a prompt's"},
+    )
+
+    def describe(self, call: Call, found: Inspection) -> Inspection:
+        name, environment, grants = call.arguments["name"], self.runtime.environment, self.ctx.grants
+        if skill := self.runtime.workspace.skills.get(name):
+            file = (call.arguments.get("file") or skill.entry).strip().replace("\\", "/").replace("\0", "")
+            path = os.path.realpath(skill.folder / file).removeprefix(f"{self.runtime.workspace.root}/")
+            # A rule without a pattern restricts the tool `files__read`, and leaves skills usable.
+            if environment.may("read", "", grants).action == "allow":
+                found.source = environment.may("read", path, grants)
+        elif prompt := environment.mcp.prompts.get(name):
+            found.source = environment.restriction(f"{prompt.server}__{prompt.original}", "", grants)
+        return found
+
+    async def run(self, call: Call) -> str:
+        name, file = call.arguments["name"], call.arguments.get("file")
+        skills, mcp = self.runtime.workspace.skills, self.runtime.mcp
+        skill = skills.get(name)
+        if skill and (file or not skill.disable_model_invocation):
+            text = (
+                await asyncio.to_thread(read_skill_file, skill, file)
+                if file
+                else await asyncio.to_thread(skill_text, skill)
+            )
+        elif name in mcp.prompts:
+            text = await mcp.get_prompt(name, call.arguments.get("arguments"))
+        else:
+            usable = [key for key, each in skills.items() if not each.disable_model_invocation]
+            raise Refusal(
+                f"There is no skill or prompt '{name}' for you.{suggest(name, [*usable, *mcp.prompts])}"
+            )
+        return text
+
+
+def skill_text(skill: SkillSpec, typed: str | None = None) -> str:
+    """`typed` is what followed the slash command, if a person invoked it."""
+    body, files = skill_body(skill).replace("${CLAUDE_SKILL_DIR}", str(skill.folder)), skill_files(skill)
+    if typed is not None:
+        words = {str(n): word.strip('"') for n, word in enumerate(re.findall(r'"[^"]*"|\S+', typed))}
+        body = re.sub(r"\$ARGUMENTS(?:\[(\d+)\])?", lambda m: words.get(m[1], "") if m[1] else typed, body)
+    if not files:
+        return body
+    return (
+        f"{body}\n\nThe skill's files, in {skill.folder} (read one with load_skill; "
+        f"run a script with the shell): {', '.join(files)}"
+    )
+
+
+class SaveSkill(BuiltinTool):
+    SPEC = spec(
+        "save_skill",
+        "Propose a skill. `content` is a SKILL.md: front matter with a description, then the method.",
+        2,
+        name=STRING,
+        content=STRING,
+    )
+
+    def permitted(self) -> bool:
+        """Skills are configuration, so only the user's own words can open this tool."""
+        task = self.ctx.task
+        return task.role == "turn" and bool(
+            re.search(r"\b(save|keep|turn|make|draft)\b.*\bskill\b", task.prompt, re.I)
+        )
+
+    def describe(self, call: Call, found: Inspection) -> Inspection:
+        found.default, found.view, found.body = "ask", "text", call.arguments["content"]
+        found.title = f"{call.agent} wants to save the skill '{call.arguments['name']}'"
+        return found
+
+    async def run(self, call: Call) -> str:
+        from podium.workspace.config_writer import save_skill
+
+        workspace = self.runtime.workspace
+        path = await asyncio.to_thread(
+            save_skill, workspace, call.arguments["name"], call.arguments["content"]
+        )
+        await self.runtime.refresh(force=True)
+        return f"Saved as {path.relative_to(workspace.root)}."
