@@ -47,3 +47,11 @@ def test_the_reference_has_every_command_event_and_tool():
     names = [f"`{name}" for name in commands(typer.main.get_command(build_app()))]
     names += [f"`{name}`" for name in codec.TYPES] + [f"`{name}(" for name in BUILTIN_TOOLS]
     assert [name for name in names if name not in REFERENCE] == []
+
+
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text())
+    missing = [
+        name for name in named if not any((top / name).exists() for top in (ROOT, ROOT / "console/podium"))
+    ]
+    assert named and missing == []
