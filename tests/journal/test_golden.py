@@ -13,6 +13,8 @@ from podium.reports import summary
 from tests.journal.golden import GOLDEN, defaults
 from tests.support.harness import Team
 
+EVENT_FILES = sorted(GOLDEN.glob("events-*.jsonl"))
+
 
 def known_part(now, then):
     """`now`, without the keys that were added since."""
@@ -45,16 +47,17 @@ async def test_an_old_journal_shows_as_it_did_and_carries_on(place, model, versi
     assert place.read("b.txt") == "pear" and not endpoint.refusals
 
 
-@pytest.mark.parametrize("version", range(1, ev.VERSION + 1))
-def test_old_events_keep_every_value(version):
-    for line in (GOLDEN / f"events-v{version}.jsonl").read_text().splitlines():
+@pytest.mark.parametrize("file", EVENT_FILES, ids=lambda file: file.name)
+def test_old_events_keep_every_value(file):
+    for line in file.read_text().splitlines():
         stored = json.loads(line)
         assert known_part(json.loads(codec.public(codec.decode(line))), stored) == stored
 
 
 def test_every_type_of_event_has_a_golden_example():
-    lines = (GOLDEN / f"events-v{ev.VERSION}.jsonl").read_text().splitlines()
-    assert {json.loads(line)["type"] for line in lines} == set(codec.TYPES), "see tests/journal/golden.py"
+    lines = [line for file in EVENT_FILES for line in file.read_text().splitlines()]
+    stored = {json.loads(line)["type"] for line in lines}
+    assert stored == set(codec.TYPES), "add a new tests/golden/events-FEATURE.jsonl, and rewrite no old one"
 
 
 def test_defaults_never_change_because_they_are_not_stored():
