@@ -23,6 +23,8 @@ class ModelRequest:
     """False if a fallback model is configured. The request is then retried at most once."""
     response_schema: dict[str, Any] | None = None
     """A JSON schema that the reply's text must follow."""
+    schema: dict[str, Any] | None = None
+    """A JSON Schema for the final answer. Ignored where the provider cannot enforce it beside tools."""
 
 
 @dataclass(frozen=True)
