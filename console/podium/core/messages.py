@@ -29,7 +29,7 @@ class ToolCall(Record):
 class Attachment(Record):
     """Content kept as a blob, so that it is stored once and can be erased."""
 
-    kind: Literal["memory", "text", "image"]
+    kind: Literal["memory", "text", "image", "update"]
     blob: str
     label: str = ""
     media_type: str = "text/plain"
@@ -53,6 +53,11 @@ class Message(Record):
     attachments: tuple[Attachment, ...] = ()
     """Expanded into `content` and `images` before the message is sent to a model."""
     images: tuple[Image, ...] = ()
+
+
+class ChecklistItem(Record):
+    text: str
+    status: Literal["pending", "running", "done"] = "pending"
 
 
 class Usage(Record):

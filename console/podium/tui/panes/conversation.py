@@ -227,7 +227,8 @@ def _doing(state: State, task: Task) -> str:
 
 def _route(state: State, task: Task) -> str:
     tasks = list(state.subtree(task))
-    steps = sum(each.kind != "graph" for each in tasks[1:])
+    # Checks, reviews and debugging are tasks too, but they belong to a step.
+    steps = sum(each.kind != "graph" and each.role in ("step", "delegate") for each in tasks[1:])
     if task.kind == "graph":
         route = f"ran {counted(steps, 'step')}"
     elif steps:
