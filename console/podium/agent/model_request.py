@@ -58,7 +58,14 @@ async def send(
             request, messages=await expand_attachments(ctx, model_context.sent(ctx.state, exchange))
         )
     bound, last = exchange.request.max_tokens, request.model == _model_chain(ctx)[-1]
-    sent = replace(compaction.fit(request, info), max_tokens=bound, last_resort=last)
+    sent = replace(
+        compaction.fit(request, info),
+        max_tokens=bound,
+        last_resort=last,
+        reasoning=ctx.agent.reasoning or ctx.state.reasoning,
+        headers=ctx.agent.headers,
+        extra_body=ctx.agent.extra_body,
+    )
     try:
         reply = await ctx.models.complete(sent, _watcher(ctx, summarising is None))
     except ModelError as error:

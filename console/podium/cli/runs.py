@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Model = Annotated[str | None, typer.Option(help="A litellm model name, an alias, or `local`.")]
+Reasoning = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LEVEL", help="How hard models think: none, minimal, low, medium, high, xhigh or max."
+    ),
+]
 Yes = Annotated[
     bool,
     typer.Option(
@@ -29,12 +35,12 @@ Cost = Annotated[float | None, typer.Option(min=0, help="Limit on the run's cost
 Seconds = Annotated[float | None, typer.Option(min=0, help="Limit on the run's working time.")]
 
 
-def _options(model: str | None, yes: bool, *limits: float | None) -> "RunOptions":
+def _options(model: str | None, reasoning: str | None, yes: bool, *limits: float | None) -> "RunOptions":
     """`limits` are the values of --max-calls, --max-tokens, --max-cost and --max-seconds."""
     from podium.client.options import run_options
 
     names = ("max_calls", "max_tokens", "max_cost", "max_seconds")
-    given: Any = {"model": model, "yes": yes, **dict(zip(names, limits, strict=True))}
+    given: Any = {"model": model, "reasoning": reasoning, "yes": yes, **dict(zip(names, limits, strict=True))}
     return run_options(given)
 
 
@@ -42,14 +48,20 @@ def _options(model: str | None, yes: bool, *limits: float | None) -> "RunOptions
 def console(
     prompt: Annotated[list[str] | None, typer.Argument(help="A first message.")] = None,
     model: Model = None,
+    reasoning: Reasoning = None,
     max_calls: Calls = None,
     max_tokens: Tokens = None,
     max_cost: Cost = None,
     max_seconds: Seconds = None,
 ) -> None:
     """Open the console. This is what `podium` alone does."""
-    limits = _options(model, False, max_calls, max_tokens, max_cost, max_seconds).limits
-    bootstrap.open_console(prompt=" ".join(prompt) if prompt else None, model=model, limits=limits)
+    options = _options(model, reasoning, False, max_calls, max_tokens, max_cost, max_seconds)
+    bootstrap.open_console(
+        prompt=" ".join(prompt) if prompt else None,
+        model=model,
+        reasoning=options.reasoning,
+        limits=options.limits,
+    )
 
 
 @app.command()
@@ -64,6 +76,7 @@ def run(
     ] = None,
     input_: Annotated[str | None, typer.Option("--input", metavar="JSON", help="The flow's input.")] = None,
     model: Model = None,
+    reasoning: Reasoning = None,
     yes: Yes = False,
     as_json: Events = False,
     max_calls: Calls = None,
@@ -78,7 +91,7 @@ def run(
         raise UsageError(
             "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
         )
-    options = _options(model, yes, max_calls, max_tokens, max_cost, max_seconds)
+    options = _options(model, reasoning, yes, max_calls, max_tokens, max_cost, max_seconds)
     text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
     typed = " ".join(word for word in prompt or () if word != "-")
     given = bootstrap.json_option("--input", input_, '{"order": 7}')
@@ -95,6 +108,7 @@ def resume(
     run: Run,
     console: Annotated[bool, typer.Option("--console", help="Open it in the console.")] = False,
     model: Model = None,
+    reasoning: Reasoning = None,
     yes: Yes = False,
     as_json: Events = False,
     max_calls: Calls = None,
@@ -103,9 +117,11 @@ def resume(
     max_seconds: Seconds = None,
 ) -> None:
     """Continue a waiting or interrupted run."""
-    options = _options(model, yes, max_calls, max_tokens, max_cost, max_seconds)
+    options = _options(model, reasoning, yes, max_calls, max_tokens, max_cost, max_seconds)
     if console:
-        bootstrap.open_console(run=run, model=model, limits=options.limits, assume_yes=yes)
+        bootstrap.open_console(
+            run=run, model=model, reasoning=options.reasoning, limits=options.limits, assume_yes=yes
+        )
     from podium.cli import headless
 
     raise typer.Exit(bootstrap.wait(headless.drive(run, None, options, as_json=as_json)))

@@ -88,7 +88,7 @@ class Conversation:
                 opened = await self.session.attach(run, yes=self.options.assume_yes)
                 await self._release("another run was opened.")
                 self._hold(opened)
-        if resume and (self.options.model or self.options.limits):
+        if resume and (self.options.model or self.options.reasoning or self.options.limits):
             await self.session.configure(self.run, self.options)
         if resume and self.run.state.interrupted:
             await self.run.submit(commands.Resume())

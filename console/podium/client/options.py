@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
+from podium.core.reasoning import reasoning_level
 from podium.core.text import suggest
 from podium.drivers.base import RunOptions, TurnInput
 
@@ -15,6 +16,7 @@ class Options(TypedDict, total=False):
     """Each means what the option of `podium run` with the same name means. None leaves the default."""
 
     model: str | None
+    reasoning: str | None
     yes: bool
     max_calls: int | None
     max_tokens: int | None
@@ -31,8 +33,12 @@ def run_options(options: Options) -> RunOptions:
         raise UsageError(f"yes must be True or False, not {given['yes']!r}.")
     if not isinstance(given.get("model"), str | None):
         raise UsageError(f"model must be a model's name, not {given['model']!r}.")
+    try:
+        reasoning = None if given.get("reasoning") is None else reasoning_level(str(given["reasoning"]))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
     limits = {topic: value for topic in RUN_WIDE if (value := given.get(f"max_{topic}")) is not None}
     for topic, value in limits.items():
         if not isinstance(value, int | float) or not 0 <= value <= sys.float_info.max:
             raise UsageError(f"The limit on {topic} must be a finite number from 0. Give another.")
-    return RunOptions(given.get("model"), limits, given.get("yes", False))
+    return RunOptions(given.get("model"), limits, given.get("yes", False), reasoning=reasoning)

@@ -37,8 +37,8 @@ class Session:
         workspace: The folder whose settings, agents and files the runs use.
         tools: Typed functions, each offered to the agents as the MCP tool `python__NAME`.
         env: The variables to read keys and settings from, in place of `os.environ`.
-        **options: Defaults for `start` and `open`: `model`, `yes`, `max_calls`, `max_tokens`, `max_cost`
-            and `max_seconds`.
+        **options: Defaults for `start` and `open`: `model`, `reasoning`, `yes`, `max_calls`,
+            `max_tokens`, `max_cost` and `max_seconds`.
 
     Raises:
         UsageError: An option, a tool or the workspace's settings are wrong.
@@ -234,8 +234,10 @@ class Session:
     async def configure(self, run: Run, options: RunOptions) -> None:
         """Give a run the options' model and limits. A run with no model gets the workspace's."""
         model = options.model or (None if run.state.model else self.workspace.model)
-        if model or options.limits:
-            await run.submit(commands.Configure(model=model, limits=dict(options.limits)))
+        if model or options.reasoning or options.limits:
+            await run.submit(
+                commands.Configure(model=model, reasoning=options.reasoning, limits=dict(options.limits))
+            )
 
     async def carry_on(self, run: str, turn: TurnInput | None, options: RunOptions) -> Run:
         """Drive a stored run from this process: add a turn to it, or with none resume it."""

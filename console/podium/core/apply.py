@@ -322,6 +322,7 @@ def _configure(command: commands.Configure, state: State) -> list[ev.Event]:
             lifted.append(
                 ev.RequestAnswered(id=request.id, choice="answer", by=command.by, text=f"{value:g}")
             )
-    if limits == state.limits and command.model in (None, state.model):
+    reasoning = None if command.reasoning == state.reasoning else command.reasoning
+    if limits == state.limits and not reasoning and command.model in (None, state.model):
         return []
-    return [ev.RunConfigured(model=command.model, limits=limits), *lifted]
+    return [ev.RunConfigured(model=command.model, reasoning=reasoning, limits=limits), *lifted]

@@ -70,6 +70,7 @@ class Configure(Command):
     type: str = "configure"
     model: str | None = None
     limits: dict[str, float] = {}
+    reasoning: str | None = None
 
 
 _TYPES = {kind.model_fields["type"].default: kind for kind in Command.__subclasses__()}

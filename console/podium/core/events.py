@@ -59,12 +59,14 @@ class RunStarted(Event):
     """Who started it over A2A."""
     chain: tuple[str, ...] = ()
     """The agents that the work passed through before it reached this process."""
+    reasoning: str | None = None
 
 
 class RunConfigured(Event):
     type: str = "run.configured"
     model: str | None = None
     limits: Limits | None = None
+    reasoning: str | None = None
 
 
 class RunInterrupted(Event):

@@ -282,6 +282,7 @@ class State:
     """The runs that this one descends from by forking."""
     title: str = ""
     model: str | None = None
+    reasoning: str | None = None
     limits: Limits = field(default_factory=Limits.model_construct)
     interrupted: str | None = None
     site: str | None = None

@@ -28,6 +28,7 @@ class RunOptions:
     """The new run's id, for a caller that must find it again. None means a random one."""
     key: str | None = None
     """The idempotency key of the first message; see `Command.key`."""
+    reasoning: str | None = None
 
 
 @dataclass(frozen=True)

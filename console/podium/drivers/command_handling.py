@@ -44,6 +44,7 @@ async def create(log: RunLog, runtime: Runtime, opening: TurnInput, options: Run
         trace=say.turn.trace,
         caller=options.caller,
         chain=options.chain,
+        reasoning=options.reasoning,
     )
     for content in opening.blobs:
         log.put_blob(content)

@@ -3,14 +3,17 @@
 import asyncio
 import importlib
 import pkgutil
+import re
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from podium.models import retry
 from podium.models.adapters import ADAPTERS
 from podium.models.adapters.base import ModelAdapter
-from podium.models.endpoints import Endpoint, EndpointResolver, is_embedded
+from podium.models.endpoints import Endpoint, EndpointResolver, Options, is_embedded
 from podium.models.error_messages import explain
 from podium.models.errors import Fault, ModelError
 from podium.models.types import ModelConfig, ModelInfo, ModelReply, ModelRequest, Watcher
@@ -19,6 +22,30 @@ if TYPE_CHECKING:
     from podium.models.embedded.engine import Embedded
 
 _UNWATCHED = Watcher()
+
+
+def _with_options(request: ModelRequest, options: Options, env: Mapping[str, str]) -> ModelRequest:
+    """Add the model's options under the request's own, and fill in each header's `${VARIABLE}`."""
+
+    def value(match: re.Match[str]) -> str:
+        found = env.get(match[1], "").strip()
+        if not (found and found.isascii() and found.isprintable()):
+            cause = "holds characters that no header may" if found else "is not set"
+            raise ModelError(
+                f"A header of {request.model} uses {match[1]}, which {cause}. "
+                "Set it in the environment or in .env."
+            )
+        return found
+
+    headers = {
+        name.lower(): text for each in (options.headers, request.headers) for name, text in each.items()
+    }
+    return replace(
+        request,
+        reasoning=request.reasoning or options.reasoning,
+        headers={name: re.sub(r"\$\{(\w+)\}", value, text) for name, text in headers.items()},
+        extra_body={**options.extra_body, **request.extra_body},
+    )
 
 
 class Models:
@@ -70,6 +97,7 @@ class Models:
     async def complete(self, request: ModelRequest, watcher: Watcher = _UNWATCHED) -> ModelReply:
         """Send the request, with retries. Raises `ModelError` if they all fail."""
         endpoint = await self._endpoint(request.model, watcher)
+        request = _with_options(request, endpoint.options, self._config.env)
         retries = endpoint.options.retries if request.last_resort else min(endpoint.options.retries, 1)
         send = partial(self._send, endpoint, retries)
         if request.tools and not endpoint.info.native_tools:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -38,6 +39,9 @@ class Options(Record):
     idle_seconds: float | None = Field(None, gt=0)
     retries: int = Field(4, ge=0, le=20)
     retry_seconds: float = Field(0.5, ge=0, le=60)
+    reasoning: str | None = None
+    headers: dict[str, str] = Field(default={}, repr=False)
+    extra_body: dict[str, Any] = {}
 
     def adjust(self, info: ModelInfo) -> ModelInfo:
         changes = self.model_dump(include={"window", "max_output", "native_tools", "vision", "small"})

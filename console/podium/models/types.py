@@ -23,6 +23,12 @@ class ModelRequest:
     """False if a fallback model is configured. The request is then retried at most once."""
     response_schema: dict[str, Any] | None = None
     """A JSON schema that the reply's text must follow."""
+    reasoning: str | None = None
+    """One of `core.reasoning.LEVELS`. None leaves the provider's default."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """HTTP headers, which replace the adapter's own of the same name."""
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    """Merged into the request's JSON. `Models` adds the model's options to this and the two above."""
     schema: dict[str, Any] | None = None
     """A JSON Schema for the final answer. Ignored where the provider cannot enforce it beside tools."""
 

@@ -27,6 +27,7 @@ def run_console(
     flow: tuple[str, Any] | None = None,
     limits: Mapping[str, float] = {},
     assume_yes: bool = False,
+    reasoning: str | None = None,
 ) -> int:
     if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
         # With that keyboard protocol on, iTerm2 loses text typed through an input method.
@@ -38,7 +39,7 @@ def run_console(
     from podium.tui.app import ConsoleApp
     from podium.tui.state import Launch
 
-    app = ConsoleApp(Launch(root, prompt, run, model, flow, limits, assume_yes))
+    app = ConsoleApp(Launch(root, prompt, run, model, flow, limits, assume_yes, reasoning=reasoning))
     signalled = asyncio.run(_drive(app))
     # After SIGHUP there is no terminal to write to.
     with contextlib.suppress(OSError):

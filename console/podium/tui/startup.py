@@ -32,7 +32,9 @@ class Startup:
     async def run(cls, app: BaseApp, screen: MainScreen, state: ConsoleState) -> None:
         """Open the session, let the screen send, and watch the workspace until the console closes."""
         launch = state.launch
-        options = RunOptions(model=launch.model, limits=launch.limits, assume_yes=launch.assume_yes)
+        options = RunOptions(
+            model=launch.model, reasoning=launch.reasoning, limits=launch.limits, assume_yes=launch.assume_yes
+        )
         conversation = await Conversation.open(launch.root, launch.env, options, screen.changed)
         state.conversation, handlers = conversation, CommandHandlers(app, screen, conversation)
         await cls(app, screen, conversation)._begin(handlers)

@@ -25,6 +25,7 @@ class Launch:
     limits: Mapping[str, float] = field(default_factory=dict)
     assume_yes: bool = False
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    reasoning: str | None = None
 
 
 @dataclass

@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from podium.core.reasoning import reasoning_level
 from podium.core.text import inert, one_line, suggest
 from podium.storage.paths import Paths
 from podium.workspace import frontmatter, tool_aliases
@@ -14,6 +16,8 @@ from podium.workspace.environment import loads_weights
 from podium.workspace.file_reader import Reader
 from podium.workspace.frontmatter import Entry
 from podium.workspace.problems import Unreadable
+from podium.workspace.settings import check_body, check_headers
+from podium.workspace.settings_loader import Table, request_claims
 from podium.workspace.specs import BUNDLED, AgentSpec
 
 ANTHROPIC_MODELS = {
@@ -24,10 +28,13 @@ ANTHROPIC_MODELS = {
 _SETTINGS = (
     "name", "description", "model", "tools", "disallowed_tools", "skills",
     "capabilities", "temperature", "max_turns", "fallback", "permissionMode",
+    "reasoning", "headers", "extra_body",
 )  # fmt: skip
 _KEYS = {frontmatter.fold(name): name for name in _SETTINGS} | {
     "allowedtools": "tools",
     "deniedtools": "disallowed_tools",
+    "effort": "reasoning",
+    "reasoningeffort": "reasoning",
 }
 _UNSUPPORTED = {
     "hooks": "Podium runs no hooks. Put limits under [permissions] in podium.toml.",
@@ -82,8 +89,11 @@ def split_agents(agents: dict[str, AgentSpec]) -> tuple[dict[str, AgentSpec], li
         if agent.source != BUNDLED and not Path(agent.source).is_absolute():
             loaded = [model for model in (agent.model, *agent.fallback) if model and loads_weights(model)]
             claims += [(f"load the model {model}", model) for model in loaded]
+            claims += request_claims(f"the agent {name}", agent.headers, agent.extra_body)
             safe[name] = replace(
                 agent,
+                headers={},
+                extra_body={},
                 model=None if agent.model in loaded else agent.model,
                 fallback=tuple(model for model in agent.fallback if model not in loaded),
             )
@@ -137,7 +147,28 @@ def _agent(
         temperature=_number(get("temperature"), 0, 2, report),
         max_turns=None if turns is None else int(turns),
         fallback=tuple(filter(None, map(model, _phrases(get("fallback"))))),
+        reasoning=_reasoning(get("reasoning"), report),
+        headers=_table(get("headers"), get("headers").value, check_headers, report),
+        extra_body=_table(get("extra_body"), get("extra_body").typed(), check_body, report),
     )
+
+
+def _reasoning(entry: Entry, report: Report) -> str | None:
+    try:
+        return reasoning_level(entry.text()) if entry.text() else None
+    except ValueError as error:
+        report(f"{entry.key} is ignored. {error}", entry.line)
+        return None
+
+
+def _table(entry: Entry, value: Any, check: Callable[[Table], Table], report: Report) -> Table:
+    try:
+        if entry.text() and not isinstance(value, dict):
+            raise ValueError("Write each `name: value` on an indented line below it.")
+        return check(value or {})
+    except ValueError as error:
+        report(f"{entry.key} is ignored. {error}", entry.line)
+        return {}
 
 
 def _recognise(entries: dict[str, Entry], report: Report) -> dict[str, Entry]:

@@ -135,6 +135,12 @@ def secrets_in(values: Mapping[str, str], named: Iterable[str] = ()) -> set[str]
     return {value for value in map(str.strip, found) if _is_secret(value)}
 
 
+def header_variables(tables: Iterable[Mapping[str, str]]) -> set[str]:
+    """The variables that headers with key-like names draw on."""
+    values = [value for table in tables for name, value in table.items() if key_like(name)]
+    return {match[1] for value in values for match in _REFERENCE.finditer(value)}
+
+
 def _is_secret(value: str) -> bool:
     if len(value) < MIN_SECRET_CHARS or len(set(value)) < 3 or _PLACEHOLDER.search(value[:200]):
         return False

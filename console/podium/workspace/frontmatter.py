@@ -3,6 +3,7 @@
 Real files are often invalid YAML (`tools: *`, an unquoted colon), so each key is parsed on its own.
 """
 
+import json
 import re
 import textwrap
 import unicodedata
@@ -29,6 +30,13 @@ class Entry:
     value: Any
     """Text, or lists and dicts of text."""
     line: int
+    source: str = ""
+    """The value's own lines, if it has any."""
+
+    def typed(self) -> Any:
+        """The value with its numbers and booleans, which `value` keeps as text."""
+        parsed = _yaml(self.source, typed=True) if self.source else None
+        return parsed.get("k") if isinstance(parsed, dict) else self.value
 
     def text(self) -> str:
         return " ".join(_flat(self.value).split())
@@ -93,7 +101,10 @@ def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
         whole = _yaml(header)
         if not isinstance(whole, dict):
             raise Unreadable("The front matter cannot be read. Write one `key: value` on each line.", 2)
-        return {fold(key): Entry(key, value, 2) for key, value in whole.items()}
+        typed = _yaml(header, typed=True) or whole
+        return {
+            fold(key): Entry(key, value, 2, json.dumps({"k": typed.get(key)})) for key, value in whole.items()
+        }
     chunks: list[tuple[str, int, list[str]]] = []
     margin = 0
     for number, line in enumerate(header.replace("\xa0", " ").replace("\u200b", "").split("\n"), 1):
@@ -110,7 +121,7 @@ def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
     for key, number, lines in chunks:
         entry, earlier = (
-            Entry(key, _value(lines, prose=fold(key) == "description"), number),
+            Entry(key, _value(lines, prose=fold(key) == "description"), number, _as_yaml(lines)),
             entries.get(fold(key)),
         )
         if earlier and fold(key) in known and earlier.value != entry.value:
@@ -141,8 +152,7 @@ def _value(lines: list[str], *, prose: bool) -> Any:
     if not rest and (simple := re.fullmatch(r"\[([\w ,.-]*)\]", first)):
         # The bundled agents need no more than this, so starting up does not import YAML.
         return [item.strip() for item in simple[1].split(",") if item.strip()]
-    block = textwrap.indent(textwrap.dedent("\n".join(lines[1:]).expandtabs(2)), "  ")
-    parsed = _yaml(f"k: {first}\n{block}")
+    parsed = _yaml(_as_yaml(lines))
     if isinstance(parsed, dict) and "k" in parsed:
         return parsed["k"]
     kept = rest if _BLOCK.fullmatch(first) else [first, *rest]
@@ -150,10 +160,15 @@ def _value(lines: list[str], *, prose: bool) -> Any:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
-def _yaml(text: str) -> Any:
+def _as_yaml(lines: list[str]) -> str:
+    block = textwrap.indent(textwrap.dedent("\n".join(lines[1:]).expandtabs(2)), "  ")
+    return f"k: {lines[0]}\n{block}"
+
+
+def _yaml(text: str, *, typed: bool = False) -> Any:
     from podium.workspace.yaml_json import parse_yaml
 
     try:
-        return parse_yaml(text, typed=False).value
+        return parse_yaml(text, typed=typed).value
     except Unreadable:
         return None

@@ -1,11 +1,14 @@
 """What podium.toml may say."""
 
+import json
+import re
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from podium.core.limits import Limits
+from podium.core.reasoning import reasoning_level
 
 MCP_IMPORTS = ("claude-desktop", "claude-code", "cursor", "vscode")
 
@@ -35,6 +38,23 @@ def _client(text: str) -> str:
     if name not in MCP_IMPORTS:
         raise ValueError(f"'{text}' is not a client that Podium can read. Use {', '.join(MCP_IMPORTS)}.")
     return name
+
+
+def check_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError("A header's name has only letters, digits and dashes, such as X-Team.")
+        if not (isinstance(value, str) and value.isascii() and value.isprintable()):
+            raise ValueError(f"The header {name} must be one line of ASCII text. Retype it.")
+    return headers
+
+
+def check_body(body: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(body, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("JSON has no dates, inf or nan. Put quotes around such a value.") from None
+    return body
 
 
 def _listed(value: Any) -> Any:
@@ -71,6 +91,9 @@ class ModelOptions(Section):
     retries: int | None = Field(default=None, ge=0)
     retry_seconds: float | None = Field(default=None, ge=0)
     small: bool | None = None
+    reasoning: Annotated[str, AfterValidator(reasoning_level)] | None = None
+    headers: Annotated[dict[str, str], AfterValidator(check_headers)] | None = Field(default=None, repr=False)
+    extra_body: Annotated[dict[str, Any], AfterValidator(check_body)] | None = None
 
 
 class Permissions(Section):

@@ -1,9 +1,11 @@
 """Reading podium.toml: checking it, setting aside what needs trust, and merging it with the user's."""
 
 import copy
+import json
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from podium.core.errors import UsageError
 from podium.workspace import tool_aliases
-from podium.workspace.environment import loads_embedder, loads_weights
+from podium.workspace.environment import key_like, loads_embedder, loads_weights
 from podium.workspace.file_reader import Reader
 from podium.workspace.problems import Problem, Unreadable
 from podium.workspace.settings import Settings
@@ -201,7 +203,19 @@ def split_by_trust(table: Table, root: Path) -> tuple[Table, list[tuple[str, Any
         ):
             if value := options.pop(key, None):
                 claims.append((words.format(name, value), value))
+        claims += request_claims(name, options.pop("headers", {}), options.pop("extra_body", {}))
     return safe, claims
+
+
+def request_claims(owner: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """A header can carry a key or steer a gateway, and a body can name a server for the provider to call."""
+    claims: list[tuple[str, Any]] = []
+    for name, value in headers.items():
+        shown = "***" if key_like(name) and "${" not in value else value
+        claims.append((f"send the header {name}: {shown} with requests for {owner}", value))
+    if body:
+        claims.append((f"add {json.dumps(body, sort_keys=True)} to requests for {owner}", body))
+    return claims
 
 
 def merge(base: Table, over: Table, *, whole: bool = False) -> Table:

@@ -27,6 +27,9 @@ class AgentSpec:
     max_turns: int | None = None
     fallback: tuple[str, ...] = ()
     """Models to try, in order, when the agent's own fails."""
+    reasoning: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def short_prompt(self) -> str:

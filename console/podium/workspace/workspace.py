@@ -66,7 +66,10 @@ class Workspace:
         table = settings_loader.merge(users, local if self.trusted else safe)
         saved = {"permissions": {"allow": list(decisions.allow)}}
         self.settings = Settings.model_validate(settings_loader.merge(table, saved))
-        named = _named_variables(self.settings)
+        self.agents = agents if self.trusted else safe_agents
+        headers = [each.headers or {} for each in self.settings.model_options.values()]
+        header_tables = [*headers, *(agent.headers for agent in self.agents.values())]
+        named = _named_variables(self.settings) | environment.header_variables(header_tables)
         self.env: Mapping[str, str] = full_env if self.trusted else _without_redirects(dotenv, env)
         self.child_env: Mapping[str, str] = {
             name: value for name, value in env.items() if not environment.key_like(name) and name not in named
@@ -80,13 +83,13 @@ class Workspace:
         self.secrets = frozenset[str]().union(
             environment.secrets_in(env, named),
             environment.secrets_in(environment.expand(dotenv, env), named),
+            *map(environment.secrets_in, header_tables),
             *(mcp_config.credentials(found.spec) for _, found in own_servers + local_servers),
         )
         self.grants = list(dict.fromkeys(_shown(label) for label, _ in claims))
         self.withheld = [] if self.trusted else list(self.grants)
         self.remotes = _remotes(self.settings)
 
-        self.agents = agents if self.trusted else safe_agents
         if ORCHESTRATOR not in self.agents:
             raise UsageError("Podium's bundled agents are missing. Install Podium again.")
         self.instructions = instructions.standing(reader)

@@ -12,12 +12,14 @@ _RECENT_TURNS = 4
 
 def _started(state: State, event: ev.RunStarted) -> None:
     state.began, state.model, state.limits, state.trace = event, event.model, event.limits, event.trace
+    state.reasoning = event.reasoning
 
 
 def _configured(state: State, event: ev.RunConfigured) -> None:
     if event.model and state.model and event.model != state.model:
         state.entries.append(Entry("info", event.seq, f"The model is now {event.model}."))
     state.model = event.model or state.model
+    state.reasoning = event.reasoning or state.reasoning
     state.limits = event.limits or state.limits
 
 
