@@ -7,7 +7,7 @@ without raising VERSION and upgrading old events in `codec`.
 from typing import Any, Literal
 
 from podium.core.limits import Limits
-from podium.core.messages import Attachment, Message, Usage
+from podium.core.messages import Attachment, ChecklistItem, Message, Usage
 from podium.core.record import Record
 from podium.core.steps import FlowBundle, StepSpec
 
@@ -170,6 +170,27 @@ class TaskRouted(Event):
     recalled: tuple[Attachment, ...] = ()
     sizes: dict[str, int] = {}
     """Characters in each part of the system message."""
+    told: dict[str, str] = {}
+    """A digest of each section of the system message, if that is new to the thread."""
+
+
+class ContextUpdated(Event):
+    """Something that the system message describes has changed."""
+
+    type: str = "context.updated"
+    task: str
+    told: dict[str, str]
+    """A digest of each section that the model is now given."""
+    note: Attachment | None = None
+    """The changed sections, which are appended to the thread."""
+    system: str | None = None
+    """The blob key of a whole new system message, after a summary."""
+
+
+class ChecklistUpdated(Event):
+    type: str = "checklist.updated"
+    task: str
+    items: tuple[ChecklistItem, ...]
 
 
 class TaskPaused(Event):
@@ -294,6 +315,14 @@ class ModelFailed(Event):
     error: str
     code: str = "model_error"
     """The kind of failure, for logs and traces, which carry no text."""
+
+
+class HistoryMasked(Event):
+    """Long tool output in the thread's first `upto` messages is no longer sent."""
+
+    type: str = "history.masked"
+    task: str
+    upto: int
 
 
 class HistoryCompacted(Event):

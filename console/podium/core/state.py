@@ -47,6 +47,15 @@ class Spend:
     def tokens(self) -> int:
         return self.tokens_in + self.tokens_out
 
+    @property
+    def cached_share(self) -> str:
+        """How much of the input providers read from their caches, for display. Empty if none."""
+        return (
+            f"{self.tokens_cached / self.tokens_in:.0%} cached"
+            if self.tokens_cached and self.tokens_in
+            else ""
+        )
+
 
 @dataclass
 class Graph:
@@ -242,6 +251,14 @@ class Thread:
     listed: tuple[str, ...] = ()
     measured: int = 0
     """Prompt tokens that the provider counted last time; 0 after compaction."""
+    masked: int = 0
+    """Long tool output in this many leading messages is replaced by a note."""
+    sent: int = 0
+    """How many messages the latest request held. These must not change."""
+    system: str = ""
+    """The blob key of the system message."""
+    told: dict[str, str] = field(default_factory=dict)
+    """A digest of each prompt section as the model last saw it. Empty when a new system message is due."""
 
 
 @dataclass(slots=True)
@@ -257,6 +274,7 @@ class Exchange:
     reply: ev.ModelReplied | None = None
     error: str | None = None
     ended: float | None = None
+    masked: int = 0
 
 
 @dataclass(slots=True)
@@ -294,6 +312,8 @@ class State:
     calls: dict[str, Call] = field(default_factory=dict)
     exchanges: dict[str, Exchange] = field(default_factory=dict)
     threads: dict[str, Thread] = field(default_factory=dict)
+    checklists: dict[str, ev.ChecklistUpdated] = field(default_factory=dict)
+    """The latest of each thread."""
     entries: list[Entry] = field(default_factory=list)
     requests: dict[str, ev.RequestOpened] = field(default_factory=dict)
     """The approval queue, oldest first."""
