@@ -28,6 +28,9 @@ Yes = Annotated[
         help="Approve tool calls and checkpoints. Never a denied call, limit, question or unknown outcome.",
     ),
 ]
+Worktree = Annotated[
+    bool, typer.Option("--worktree", help="Work on a new git branch, and leave your checkout as it is.")
+]
 Events = Annotated[bool, typer.Option("--json", help="Print events as JSON Lines in place of the answer.")]
 Calls = Annotated[int | None, typer.Option(min=0, help="Limit on the run's model calls.")]
 Tokens = Annotated[int | None, typer.Option(min=0, help="Limit on the run's tokens.")]
@@ -35,13 +38,15 @@ Cost = Annotated[float | None, typer.Option(min=0, help="Limit on the run's cost
 Seconds = Annotated[float | None, typer.Option(min=0, help="Limit on the run's working time.")]
 
 
-def _options(model: str | None, reasoning: str | None, yes: bool, *limits: float | None) -> "RunOptions":
+def _options(
+    model: str | None, reasoning: str | None, yes: bool, *limits: float | None, **more: Any
+) -> "RunOptions":
     """`limits` are the values of --max-calls, --max-tokens, --max-cost and --max-seconds."""
     from podium.client.options import run_options
 
     names = ("max_calls", "max_tokens", "max_cost", "max_seconds")
     given: Any = {"model": model, "reasoning": reasoning, "yes": yes, **dict(zip(names, limits, strict=True))}
-    return run_options(given)
+    return run_options(given | more)
 
 
 @app.command()
@@ -78,6 +83,7 @@ def run(
     model: Model = None,
     reasoning: Reasoning = None,
     yes: Yes = False,
+    worktree: Worktree = False,
     as_json: Events = False,
     max_calls: Calls = None,
     max_tokens: Tokens = None,
@@ -91,7 +97,7 @@ def run(
         raise UsageError(
             "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
         )
-    options = _options(model, reasoning, yes, max_calls, max_tokens, max_cost, max_seconds)
+    options = _options(model, reasoning, yes, max_calls, max_tokens, max_cost, max_seconds, worktree=worktree)
     text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
     typed = " ".join(word for word in prompt or () if word != "-")
     given = bootstrap.json_option("--input", input_, '{"order": 7}')

@@ -18,6 +18,7 @@ class Options(TypedDict, total=False):
     model: str | None
     reasoning: str | None
     yes: bool
+    worktree: bool
     max_calls: int | None
     max_tokens: int | None
     max_cost: float | None
@@ -29,8 +30,9 @@ def run_options(options: Options) -> RunOptions:
     given: dict[str, Any] = dict(options)
     for name in given.keys() - Options.__annotations__.keys():
         raise UsageError(f"There is no option '{name}'.{suggest(name, Options.__annotations__)}")
-    if not isinstance(given.get("yes", False), bool):
-        raise UsageError(f"yes must be True or False, not {given['yes']!r}.")
+    for name in ("yes", "worktree"):
+        if not isinstance(given.get(name, False), bool):
+            raise UsageError(f"{name} must be True or False, not {given[name]!r}.")
     if not isinstance(given.get("model"), str | None):
         raise UsageError(f"model must be a model's name, not {given['model']!r}.")
     try:
@@ -41,4 +43,10 @@ def run_options(options: Options) -> RunOptions:
     for topic, value in limits.items():
         if not isinstance(value, int | float) or not 0 <= value <= sys.float_info.max:
             raise UsageError(f"The limit on {topic} must be a finite number from 0. Give another.")
-    return RunOptions(given.get("model"), limits, given.get("yes", False), reasoning=reasoning)
+    return RunOptions(
+        given.get("model"),
+        limits,
+        given.get("yes", False),
+        reasoning=reasoning,
+        worktree=given.get("worktree", False),
+    )

@@ -13,7 +13,9 @@ from podium.core.steps import FlowBundle, StepSpec
 
 VERSION = 1
 
-Role = Literal["turn", "compact", "plan", "flow", "step", "delegate", "check", "review", "debug"]
+Role = Literal[
+    "turn", "compact", "plan", "flow", "step", "delegate", "check", "review", "debug", "setup", "merge"
+]
 End = Literal["completed", "failed", "skipped", "cancelled"]
 Skip = Literal["condition", "branch", "blocked"]
 CallEnd = Literal["done", "failed", "rejected", "denied", "cancelled", "unknown"]
@@ -48,6 +50,19 @@ class FileChange(Record):
     after: str
 
 
+class BranchPoint(Record):
+    """Where the branch of a run with worktrees starts."""
+
+    base: str
+    """The commit."""
+    prefix: str = ""
+    """The workspace's path inside the repository, ending in a slash. Empty at its top."""
+    source: str | None = None
+    """The branch that the user was on. None for a detached HEAD."""
+    check: str | None = None
+    """`[worktree] check` at the start. It still holds if the setting is later removed or loses trust."""
+
+
 class RunStarted(Event):
     type: str = "run.started"
     workspace: str
@@ -59,6 +74,7 @@ class RunStarted(Event):
     """Who started it over A2A."""
     chain: tuple[str, ...] = ()
     """The agents that the work passed through before it reached this process."""
+    branch: BranchPoint | None = None
     reasoning: str | None = None
 
 
@@ -431,6 +447,66 @@ class RequestAnswered(Event):
     """The rule that decided, when no person did."""
     allow: tuple[str, ...] = ()
     """Rules that hold for the rest of the run."""
+
+
+class WorktreeOpened(Event):
+    """A task is given the worktree that it, and the tasks that verify it, work in."""
+
+    type: str = "worktree.opened"
+    task: str
+    name: str
+    """The folder's name: `main` for the run's own worktree, which steps that run alone share."""
+    writes: bool = True
+    """False for a task that only reads, and so has nothing to merge."""
+    seed: str | None = None
+    """A commit of the unmerged work in the run's own worktree, which this one starts with."""
+
+
+class WorktreeCommitted(Event):
+    """A task's work as one commit, which is not on the branch."""
+
+    type: str = "worktree.committed"
+    task: str
+    commit: str
+    base: str
+    """The commit to compare it with."""
+    lines: int = 0
+    """For an attempt of `best_of`, the lines added and removed."""
+
+
+class MergeStarted(Event):
+    """The branch is about to move from `onto` to `commit`. After a crash, the ref says whether it did."""
+
+    type: str = "merge.started"
+    task: str
+    commit: str
+    onto: str
+    call: str | None = None
+    """The call that ran the check."""
+
+
+class MergeFinished(Event):
+    type: str = "merge.finished"
+    task: str
+    outcome: Literal["merged", "unchanged", "conflicted", "failed", "abandoned"]
+    """`failed` is a failed check, and `abandoned` a move that a crash prevented."""
+    onto: str
+    commit: str | None = None
+    """The merged result, whose one parent is `onto`. It is on the branch only if the outcome is `merged`."""
+    conflicts: tuple[str, ...] = ()
+    call: str | None = None
+    """The call that ran the check."""
+
+
+class AttemptChosen(Event):
+    """One attempt of a step with `best_of` goes on to be merged."""
+
+    type: str = "attempt.chosen"
+    task: str
+    attempt: str
+    why: str
+    accepted: bool = False
+    """The step's reviewer has accepted it."""
 
 
 class FilesRestored(Event):

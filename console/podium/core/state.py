@@ -12,9 +12,32 @@ from podium.core.messages import Attachment, Message
 from podium.core.steps import FlowBundle, StepSpec
 
 MAIN_THREAD = "main"
+MAIN_WORKTREE = "main"
 
 TaskStatus = Literal["pending", "running", "waiting", "completed", "failed", "skipped", "cancelled"]
 CallStatus = Literal["waiting", "running", "done", "failed", "rejected", "denied", "cancelled", "unknown"]
+
+
+def branch_name(run: str) -> str:
+    return f"podium/{run}"
+
+
+@dataclass(slots=True)
+class Branch:
+    """The branch of a run with worktrees. Its name is `State.branch_name`."""
+
+    start: ev.BranchPoint
+    head: str
+    """The commit of the latest merge, or else the base."""
+    merges: list[ev.MergeFinished] = field(default_factory=list)
+    """Every try at merging, oldest first."""
+    moving: ev.MergeStarted | None = None
+    seeds: list[str] = field(default_factory=list)
+    """The seeds of worktrees that were merged. The branch holds their changes, but not as ancestors."""
+
+    @property
+    def base(self) -> str:
+        return self.start.base
 
 
 @dataclass(slots=True)
@@ -59,10 +82,10 @@ class Spend:
 
 @dataclass
 class Graph:
-    """The steps under a plan, a flow or a fan-out."""
+    """The steps under a plan, a flow or a fan-out, or the attempts of a step with `best_of`."""
 
     name: str
-    kind: Literal["plan", "flow", "each"]
+    kind: Literal["plan", "flow", "each", "best"]
     steps: tuple[StepSpec, ...]
     bundle: FlowBundle | None = None
     input: Any = None
@@ -172,6 +195,14 @@ class Task:
     changed: list[str] = field(default_factory=list)
     clash: str | None = None
     """A file that another running task changed too."""
+    worktree: ev.WorktreeOpened | None = None
+    work: ev.WorktreeCommitted | None = None
+    """Its latest work that did not reach the branch."""
+    merge: ev.MergeFinished | None = None
+    """Its latest try at merging."""
+    commits: list[str] = field(default_factory=list)
+    """Its commits on the run's branch. Each has one parent."""
+    chosen: ev.AttemptChosen | None = None
 
     @property
     def step(self) -> str:
@@ -305,6 +336,7 @@ class State:
     interrupted: str | None = None
     site: str | None = None
     """Where the run's files are; see `file_affinity`."""
+    branch: Branch | None = None
     trace: str = ""
     turns: list[str] = field(default_factory=list)
     queued: list[ev.Turn] = field(default_factory=list)
@@ -337,6 +369,10 @@ class State:
     def root(self) -> Task | None:
         """The latest turn."""
         return self.tasks[self.turns[-1]] if self.turns else None
+
+    @property
+    def branch_name(self) -> str | None:
+        return branch_name(self.id) if self.branch else None
 
     @property
     def answer(self) -> str:

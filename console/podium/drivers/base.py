@@ -29,6 +29,8 @@ class RunOptions:
     key: str | None = None
     """The idempotency key of the first message; see `Command.key`."""
     reasoning: str | None = None
+    worktree: bool = False
+    """A new run works on a branch of its own."""
 
 
 @dataclass(frozen=True)

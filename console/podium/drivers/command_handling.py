@@ -14,6 +14,7 @@ from podium.journal.base import Journal
 from podium.journal.run_log import Decider, RunLog
 from podium.runtime.runtime import Runtime
 from podium.tools.gate import ASSUMED
+from podium.worktrees.repository import branch_point
 
 
 def new_run_id() -> str:
@@ -35,6 +36,7 @@ async def create(log: RunLog, runtime: Runtime, opening: TurnInput, options: Run
     assert isinstance(say, commands.Say) and say.turn.trace
     blank = State(limits=workspace.settings.limits)
     configured = apply(blank, commands.Configure(limits=dict(options.limits)))
+    point, notes = await asyncio.to_thread(branch_point, workspace) if options.worktree else (None, [])
     started = ev.RunStarted(
         workspace=str(workspace.root),
         model=options.model or workspace.model,
@@ -44,11 +46,13 @@ async def create(log: RunLog, runtime: Runtime, opening: TurnInput, options: Run
         trace=say.turn.trace,
         caller=options.caller,
         chain=options.chain,
+        branch=point,
         reasoning=options.reasoning,
     )
+    notices = [ev.Notice(text=note, level="warning") for note in notes]
     for content in opening.blobs:
         log.put_blob(content)
-    await log.create(lambda state: [started, *apply(state, say)])
+    await log.create(lambda state: [started, *apply(state, say), *notices])
 
 
 async def check_drivable(journal: Journal, run: str, workspace: str | None = None) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from podium.core.placement import worktree_name
+from podium.core.state import State, Task
 from podium.journal.base import Journal
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment
@@ -20,6 +22,7 @@ from podium.telemetry.recorder import Recorder
 from podium.tools.environment import ToolEnvironment
 from podium.tools.gate import Gate
 from podium.workspace.workspace import Workspace
+from podium.worktrees.repository import run_folder
 
 
 def model_config(workspace: Workspace) -> ModelConfig:
@@ -85,8 +88,26 @@ class Runtime:
             self._environments[workdir] = ToolEnvironment(self.workspace, workdir, **self._mcp_options)
         return self._environments[workdir]
 
+    def workdir_of(self, state: State, task: Task) -> Path:
+        """The folder that a task's tools act in: the workspace, or its place in the task's worktree."""
+        name = worktree_name(state, task)
+        if not name or not state.branch:
+            return self.workspace.root
+        return run_folder(self.workspace, state.id) / name / state.branch.start.prefix
+
+    def environment_of(self, segment: Segment) -> ToolEnvironment:
+        """The tools that a segment's task uses."""
+        if not segment.state.branch:
+            return self.environment
+        return self.environment_for(self.workdir_of(segment.state, segment.task))
+
+    async def close_environments(self, folder: Path) -> None:
+        """Stop the servers and jobs of the worktrees in a folder."""
+        inside = [workdir for workdir in self._environments if workdir.is_relative_to(folder)]
+        await asyncio.gather(*(self._environments.pop(workdir).mcp.close() for workdir in inside))
+
     def gate(self, segment: Segment, *, assume_yes: bool) -> Gate:
-        return Gate(segment, self.environment, assume_yes=assume_yes)
+        return Gate(segment, self.environment_of(segment), assume_yes=assume_yes)
 
     def run_log(self, journal: Journal, run: str, epoch: int | None = None) -> RunLog:
         """A log to write a run through: secrets are redacted, and its events are traced."""

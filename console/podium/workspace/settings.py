@@ -161,6 +161,15 @@ class Undo(Section):
     enabled: bool = True
 
 
+class Worktree(Section):
+    setup: str | None = None
+    """A command for each new worktree."""
+    copy_in: Names = Field(default=(), alias="copy")
+    """Ignored files to copy into each new worktree, as paths or globs."""
+    check: str | None = None
+    """A command that each merged result must pass."""
+
+
 class Mcp(Section):
     imports: Annotated[tuple[Annotated[str, AfterValidator(_client)], ...], BeforeValidator(_listed)] = Field(
         default=(), alias="import"
@@ -182,4 +191,5 @@ class Settings(Section):
     console: Console = Console()
     tracing: Tracing = Tracing()
     undo: Undo = Undo()
+    worktree: Worktree = Worktree()
     mcp: Mcp = Mcp()

@@ -175,6 +175,9 @@ def split_by_trust(table: Table, root: Path) -> tuple[Table, list[tuple[str, Any
     for section, key, words in (
         ("web", "search_url", "send web searches to {}"),
         ("tracing", "endpoint", "send traces to {}"),
+        ("worktree", "setup", "run in each new worktree, with the network: {}"),
+        ("worktree", "copy", "copy into each new worktree: {}"),
+        ("worktree", "check", "run before each merge: {}"),
         # Binding "approve" to a letter would turn typing into consent.
         ("console", "keys", "rebind keys: {}"),
     ):

@@ -88,7 +88,7 @@ def _about_task(state: State, task: Task, request: ev.RequestOpened, event: ev.R
         task.extra_turns = task.turns
     elif request.topic == "repeat":
         task.recent = []
-    elif request.topic == "rework" and event.choice != "done":
+    elif request.topic in ("rework", "merge") and event.choice != "done":
         task.extra_rounds += 1
 
 

@@ -3,7 +3,7 @@
 from podium.core import events as ev
 from podium.core.fold.base import Handlers
 from podium.core.fold.tasks import add_task, open_graph, release
-from podium.core.state import MAIN_THREAD, Entry, State
+from podium.core.state import MAIN_THREAD, Branch, Entry, State
 from podium.core.steps import ORCHESTRATOR, StepSpec
 from podium.core.text import clip, counted, one_line
 
@@ -13,6 +13,7 @@ _RECENT_TURNS = 4
 def _started(state: State, event: ev.RunStarted) -> None:
     state.began, state.model, state.limits, state.trace = event, event.model, event.limits, event.trace
     state.reasoning = event.reasoning
+    state.branch = Branch(event.branch, event.branch.base) if event.branch else None
 
 
 def _configured(state: State, event: ev.RunConfigured) -> None:
