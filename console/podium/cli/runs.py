@@ -21,6 +21,13 @@ Reasoning = Annotated[
         metavar="LEVEL", help="How hard models think: none, minimal, low, medium, high, xhigh or max."
     ),
 ]
+Mode = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ask|edit|plan",
+        help="Ask before changes; change files and run sandboxed commands unasked; or change nothing.",
+    ),
+]
 Yes = Annotated[
     bool,
     typer.Option(
@@ -39,13 +46,19 @@ Seconds = Annotated[float | None, typer.Option(min=0, help="Limit on the run's w
 
 
 def _options(
-    model: str | None, reasoning: str | None, yes: bool, *limits: float | None, **more: Any
+    model: str | None, reasoning: str | None, mode: str | None, yes: bool, *limits: float | None, **more: Any
 ) -> "RunOptions":
     """`limits` are the values of --max-calls, --max-tokens, --max-cost and --max-seconds."""
     from podium.client.options import run_options
 
     names = ("max_calls", "max_tokens", "max_cost", "max_seconds")
-    given: Any = {"model": model, "reasoning": reasoning, "yes": yes, **dict(zip(names, limits, strict=True))}
+    given: Any = {
+        "model": model,
+        "reasoning": reasoning,
+        "mode": mode,
+        "yes": yes,
+        **dict(zip(names, limits, strict=True)),
+    }
     return run_options(given | more)
 
 
@@ -54,17 +67,19 @@ def console(
     prompt: Annotated[list[str] | None, typer.Argument(help="A first message.")] = None,
     model: Model = None,
     reasoning: Reasoning = None,
+    mode: Mode = None,
     max_calls: Calls = None,
     max_tokens: Tokens = None,
     max_cost: Cost = None,
     max_seconds: Seconds = None,
 ) -> None:
     """Open the console. This is what `podium` alone does."""
-    options = _options(model, reasoning, False, max_calls, max_tokens, max_cost, max_seconds)
+    options = _options(model, reasoning, mode, False, max_calls, max_tokens, max_cost, max_seconds)
     bootstrap.open_console(
         prompt=" ".join(prompt) if prompt else None,
         model=model,
         reasoning=options.reasoning,
+        mode=options.mode,
         limits=options.limits,
     )
 
@@ -82,6 +97,7 @@ def run(
     input_: Annotated[str | None, typer.Option("--input", metavar="JSON", help="The flow's input.")] = None,
     model: Model = None,
     reasoning: Reasoning = None,
+    mode: Mode = None,
     yes: Yes = False,
     worktree: Worktree = False,
     as_json: Events = False,
@@ -97,7 +113,9 @@ def run(
         raise UsageError(
             "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
         )
-    options = _options(model, reasoning, yes, max_calls, max_tokens, max_cost, max_seconds, worktree=worktree)
+    options = _options(
+        model, reasoning, mode, yes, max_calls, max_tokens, max_cost, max_seconds, worktree=worktree
+    )
     text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
     typed = " ".join(word for word in prompt or () if word != "-")
     given = bootstrap.json_option("--input", input_, '{"order": 7}')
@@ -115,6 +133,7 @@ def resume(
     console: Annotated[bool, typer.Option("--console", help="Open it in the console.")] = False,
     model: Model = None,
     reasoning: Reasoning = None,
+    mode: Mode = None,
     yes: Yes = False,
     as_json: Events = False,
     max_calls: Calls = None,
@@ -123,10 +142,15 @@ def resume(
     max_seconds: Seconds = None,
 ) -> None:
     """Continue a waiting or interrupted run."""
-    options = _options(model, reasoning, yes, max_calls, max_tokens, max_cost, max_seconds)
+    options = _options(model, reasoning, mode, yes, max_calls, max_tokens, max_cost, max_seconds)
     if console:
         bootstrap.open_console(
-            run=run, model=model, reasoning=options.reasoning, limits=options.limits, assume_yes=yes
+            run=run,
+            model=model,
+            reasoning=options.reasoning,
+            mode=options.mode,
+            limits=options.limits,
+            assume_yes=yes,
         )
     from podium.cli import headless
 

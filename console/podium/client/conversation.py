@@ -14,6 +14,7 @@ from podium.client.undo import Past
 from podium.core import codec, commands
 from podium.core import events as ev
 from podium.core.errors import UsageError
+from podium.core.modes import Mode
 from podium.drivers.base import TurnInput
 from podium.telemetry.log_file import start_logging
 from podium.workspace.workspace import Workspace
@@ -56,6 +57,12 @@ class Conversation:
         return (self.current and self.current.state.model) or self.options.model or self.workspace.model
 
     @property
+    def mode(self) -> Mode:
+        if self.current:
+            return self.current.state.mode
+        return self.options.mode or self.workspace.settings.console.mode or "ask"
+
+    @property
     def run(self) -> Run:
         """`current`, or `UsageError` if no run is open."""
         if self.current is None:
@@ -70,7 +77,7 @@ class Conversation:
         """Start a run with the turn, or add the turn to the open run."""
         async with self._lock:
             if self.current is None:
-                self._hold(await self.session.begin(turn, self.options, check=False))
+                self._hold(await self.session.begin(turn, replace(self.options, mode=self.mode), check=False))
                 return
             if self.model and not self.current.state.model:
                 await self.current.submit(commands.Configure(model=self.model))
@@ -80,12 +87,12 @@ class Conversation:
         """Decide the request as it was shown. It is refused if another has taken its id since."""
         await self.run.decide(choice, request.id, seq=request.seq, **details)
 
-    async def attach(self, reference: str, *, resume: bool = False) -> None:
-        """Make a stored run the open one."""
+    async def attach(self, reference: str, *, resume: bool = False, mode: Mode | None = None) -> None:
+        """Make a stored run the open one. It keeps its own mode, unless one is given."""
         async with self._lock:
             run = await self.session.find(reference)
             if self.current is None or self.current.id != run:
-                opened = await self.session.attach(run, yes=self.options.assume_yes)
+                opened = await self.session.attach(run, yes=self.options.assume_yes, mode=mode)
                 await self._release("another run was opened.")
                 self._hold(opened)
         if resume and (self.options.model or self.options.reasoning or self.options.limits):
@@ -112,6 +119,13 @@ class Conversation:
         self.options = replace(self.options, model=name)
         if self.current:
             await self.current.submit(commands.Configure(model=name))
+        self._changed()
+
+    async def set_mode(self, mode: Mode) -> None:
+        """Use this mode for the open run and for later ones. Requests that wait already still do."""
+        self.options = replace(self.options, mode=mode)
+        if self.current:
+            await self.current.submit(commands.Configure(mode=mode))
         self._changed()
 
     async def set_limit(self, topic: str, value: float) -> None:

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
+from podium.core.modes import mode_named
 from podium.core.reasoning import reasoning_level
 from podium.core.text import suggest
 from podium.drivers.base import RunOptions, TurnInput
@@ -17,6 +18,7 @@ class Options(TypedDict, total=False):
 
     model: str | None
     reasoning: str | None
+    mode: str | None
     yes: bool
     worktree: bool
     max_calls: int | None
@@ -37,6 +39,7 @@ def run_options(options: Options) -> RunOptions:
         raise UsageError(f"model must be a model's name, not {given['model']!r}.")
     try:
         reasoning = None if given.get("reasoning") is None else reasoning_level(str(given["reasoning"]))
+        mode = None if given.get("mode") is None else mode_named(given["mode"])
     except ValueError as error:
         raise UsageError(str(error)) from None
     limits = {topic: value for topic in RUN_WIDE if (value := given.get(f"max_{topic}")) is not None}
@@ -48,5 +51,6 @@ def run_options(options: Options) -> RunOptions:
         limits,
         given.get("yes", False),
         reasoning=reasoning,
+        mode=mode,
         worktree=given.get("worktree", False),
     )

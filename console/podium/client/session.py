@@ -16,6 +16,7 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import apply
 from podium.core.errors import UsageError
+from podium.core.modes import Mode
 from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
 from podium.drivers.factory import open_driver
 from podium.journal.base import Journal
@@ -37,7 +38,7 @@ class Session:
         workspace: The folder whose settings, agents and files the runs use.
         tools: Typed functions, each offered to the agents as the MCP tool `python__NAME`.
         env: The variables to read keys and settings from, in place of `os.environ`.
-        **options: Defaults for `start` and `open`: `model`, `reasoning`, `yes`, `max_calls`,
+        **options: Defaults for `start` and `open`: `model`, `reasoning`, `mode`, `yes`, `max_calls`,
             `max_tokens`, `max_cost` and `max_seconds`.
 
     Raises:
@@ -120,7 +121,7 @@ class Session:
             UsageError: There is no such run here, or it was imported for viewing only.
         """
         chosen = run_options(self._defaults | options)
-        opened = await self.attach(run, yes=chosen.assume_yes)
+        opened = await self.attach(run, yes=chosen.assume_yes, mode=chosen.mode)
         await self.configure(opened, chosen)
         return opened
 
@@ -227,9 +228,15 @@ class Session:
         """The id that an id, a unique prefix or `last` stands for."""
         return await self.journal.find(str(self.workspace.root), run)
 
-    async def attach(self, run: str, *, yes: bool = False, follow: bool = True) -> Run:
+    async def attach(
+        self, run: str, *, yes: bool = False, follow: bool = True, mode: Mode | None = None
+    ) -> Run:
         """Open a stored run as it stands. Without `follow`, one that another process drives is refused."""
-        return self._track(await self.driver.attach(await self.find(run), assume_yes=yes, follow=follow))
+        run = await self.find(run)
+        # The mode comes first, since attaching may set approved calls going.
+        if mode and (follow or not self.driver.runs_here or not await self.journal.driven(run)):
+            await self.driver.send(run, commands.Configure(mode=mode, approve_waiting=True))
+        return self._track(await self.driver.attach(run, assume_yes=yes, follow=follow))
 
     async def configure(self, run: Run, options: RunOptions) -> None:
         """Give a run the options' model and limits. A run with no model gets the workspace's."""
@@ -250,7 +257,7 @@ class Session:
             apply(state, commands.Configure(limits=dict(options.limits)))
             if turn:
                 apply(state, commands.Say(turn=turn.turn, when="idle"))
-        opened = await self.attach(run, yes=options.assume_yes, follow=False)
+        opened = await self.attach(run, yes=options.assume_yes, follow=False, mode=options.mode)
         if turn and here:
             model_check.require_model(self.runtime, turn.turn, options.model or opened.state.model)
         await self.configure(opened, options)

@@ -16,6 +16,7 @@ from podium.core.state import State, Task
 from podium.core.templates import parse_data
 from podium.core.text import suggest
 
+JOB_LOST = "The process that ran it is gone, so how far it got is not known."
 UNDRIVEN = "no process is driving it."
 
 
@@ -39,14 +40,15 @@ def choices(request: ev.RequestOpened) -> tuple[ev.Choice, ...]:
 
 def recovery(state: State) -> list[ev.Event]:
     """The events that interrupt a run whose journal says it is running, but whose process is gone."""
+    lost: list[ev.Event] = [ev.JobEnded(job=job, outcome=JOB_LOST) for job in state.jobs]
     if not state.working and run_status(state) != "running":
-        return []
+        return lost
     events: list[ev.Event] = []
     for task in (state.tasks[name] for name in state.working):
         events += orphaned(state, task, "Podium stopped after the call began.")
     if not state.interrupted and state.root and not state.root.end:
         events.append(ev.RunInterrupted(reason="the process that drove it is gone." if events else UNDRIVEN))
-    return events
+    return events + lost
 
 
 def orphaned(state: State, task: Task, cause: str) -> list[ev.Event]:
@@ -146,7 +148,7 @@ def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
         except plans.BadPlan as error:
             raise Refused(f"The edited plan cannot run. {error}") from error
     _check_text(command.text, required=command.choice == "answer" and arguments is None)
-    allow = request.rules if command.allow != "once" and command.choice == "approve" else ()
+    allow = offered_rules(request, command) if command.allow != "once" and command.choice == "approve" else ()
     if command.allow != "once" and not allow:
         raise Refused("No rule can stand for this request. Approve it once, or write a rule in podium.toml.")
     answered = ev.RequestAnswered(
@@ -160,6 +162,10 @@ def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
     if request.call:
         return [answered, *_also_allowed(state, request, allow, command.by)]
     return [answered, *_consequences(state, request, command)]
+
+
+def offered_rules(request: ev.RequestOpened, command: commands.Decide) -> tuple[str, ...]:
+    return request.wide_rules if command.wide else request.rules
 
 
 def _filled_form(form: dict[str, object], command: commands.Decide) -> dict[str, object]:
@@ -191,7 +197,8 @@ def _also_allowed(state: State, decided: ev.RequestOpened, allow: tuple[str, ...
     for request in state.requests.values() if allow else ():
         if request is not decided and request.call and request.rules:
             verdict = policy.judge(state.calls[request.call].tool, request.subject, default="ask")
-            if verdict.action == "allow":
+            opened = all(policy.access(kind).action == "allow" for kind in request.access)
+            if verdict.action == "allow" and opened:
                 events.append(ev.RequestAnswered(id=request.id, choice="approve", by=by, rule=verdict.rule))
     return events
 
@@ -323,6 +330,13 @@ def _configure(command: commands.Configure, state: State) -> list[ev.Event]:
                 ev.RequestAnswered(id=request.id, choice="answer", by=command.by, text=f"{value:g}")
             )
     reasoning = None if command.reasoning == state.reasoning else command.reasoning
-    if limits == state.limits and not reasoning and command.model in (None, state.model):
+    mode = None if command.mode == state.mode else command.mode
+    if command.mode == "edit" and command.approve_waiting:
+        lifted += [
+            ev.RequestAnswered(id=request.id, choice="approve", by=command.by, rule="mode(edit)")
+            for request in state.requests.values()
+            if request.edit_mode_allows
+        ]
+    if limits == state.limits and not (reasoning or mode or lifted) and command.model in (None, state.model):
         return []
-    return [ev.RunConfigured(model=command.model, reasoning=reasoning, limits=limits), *lifted]
+    return [ev.RunConfigured(model=command.model, reasoning=reasoning, limits=limits, mode=mode), *lifted]

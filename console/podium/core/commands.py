@@ -4,6 +4,7 @@ import json
 from typing import Any, Literal
 
 from podium.core.events import Choice, Turn
+from podium.core.modes import Mode
 from podium.core.record import Record
 
 
@@ -33,6 +34,8 @@ class Decide(Command):
     text: str = ""
     arguments: dict[str, Any] | None = None
     allow: Literal["once", "run", "always"] = "once"
+    wide: bool = False
+    """Allow by the request's `wide_rules`."""
 
 
 class Steer(Command):
@@ -71,6 +74,9 @@ class Configure(Command):
     model: str | None = None
     limits: dict[str, float] = {}
     reasoning: str | None = None
+    mode: Mode | None = None
+    approve_waiting: bool = False
+    """Also approve the waiting calls that `mode` would not have asked about."""
 
 
 _TYPES = {kind.model_fields["type"].default: kind for kind in Command.__subclasses__()}

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from podium.core.limits import Limits
 from podium.core.messages import Attachment, ChecklistItem, Message, Usage
+from podium.core.modes import Mode
 from podium.core.record import Record
 from podium.core.steps import FlowBundle, StepSpec
 
@@ -76,6 +77,7 @@ class RunStarted(Event):
     """The agents that the work passed through before it reached this process."""
     branch: BranchPoint | None = None
     reasoning: str | None = None
+    mode: Mode = "ask"
 
 
 class RunConfigured(Event):
@@ -83,6 +85,7 @@ class RunConfigured(Event):
     model: str | None = None
     limits: Limits | None = None
     reasoning: str | None = None
+    mode: Mode | None = None
 
 
 class RunInterrupted(Event):
@@ -404,6 +407,21 @@ class CallFinished(Event):
     """The files that it changed, as far as is known."""
 
 
+class JobStarted(Event):
+    """A command goes on in the background after its call has finished."""
+
+    type: str = "job.started"
+    job: str
+    call: str
+    command_line: str
+
+
+class JobEnded(Event):
+    type: str = "job.ended"
+    job: str
+    outcome: str
+
+
 class RequestOpened(Event):
     """Something waits for a person."""
 
@@ -433,6 +451,13 @@ class RequestOpened(Event):
     continuation: dict[str, Any] | None = None
     held: bool = False
     """An MCP call is held open for the answer."""
+    wide_rules: tuple[str, ...] = ()
+    """Like `rules`, for the whole program or folder."""
+    access: tuple[str, ...] = ()
+    """What approving it opens in the sandbox: git, network or host."""
+    needs_person: bool = False
+    """`--yes` does not answer it."""
+    edit_mode_allows: bool = False
 
 
 class RequestAnswered(Event):

@@ -34,6 +34,10 @@ _EFFECTS = {
     "git": {"--output", "--open-files-in-pager"},
     "rg": {"--pre"},
 }
+_VERBS = {"deny": "denies that access", "ask": "asks first", "allow": "allows it"}
+_INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|ruby|perl|php")
+_NAME = re.compile(r"[\w./][\w./:@+-]*")
+_DESTRUCTIVE = frozenset({"rm", "mv", "dd", "chmod", "chown", "kill", "curl", "wget", "awk", "sed"})
 _ORIGIN = re.compile(r"https?://[\w.:-]+(?=/|\Z)")
 
 
@@ -92,6 +96,21 @@ class Policy:
         names = ", ".join(map(str, used))
         return Verdict("allow", names, f"Allowed by {one_line(names, 200)}.")
 
+    def access(self, kind: str) -> Verdict:
+        """The verdict on opening the sandbox for a command. Only a rule that names `access` counts."""
+        # Leaving the sandbox gives everything else too, so a rule that restricts any kind restricts that.
+        reached = rules.ACCESS_KINDS if kind == "host" else (kind,)
+        groups: tuple[tuple[Action, Sequence[Rule], Sequence[str]], ...] = (
+            ("deny", self.deny, reached),
+            ("ask", self.ask, reached),
+            ("allow", self._allow, (kind,)),
+        )
+        for action, group, kinds in groups:
+            for rule in (each for each in group if each.tool == rules.ACCESS):
+                if any(rules.matches((rule.pattern or "*").lower(), name) for name in kinds):
+                    return Verdict(action, str(rule), f"The rule {_shown(rule)} {_VERBS[action]}.")
+        return Verdict("ask", "default", "")
+
     def is_idempotent(self, tool: str, subject: str | None) -> bool:
         """Whether the call may run again when nobody knows if it ran."""
         return bool(_cover(_for_tool(self._idempotent, tool), tool, subject)[0])
@@ -113,6 +132,36 @@ def suggest_rules(tool: str, subject: str | None) -> tuple[str, ...]:
     else:
         patterns = [rules.escape(subject)] if subject else []
     return tuple(dict.fromkeys(str(Rule(tool, pattern)) for pattern in patterns))
+
+
+def suggest_wide_rules(tool: str, subject: str | None) -> tuple[str, ...]:
+    """Rules for the call's whole program, or its file's folder. Empty if that would allow anything."""
+    if tool in rules.WRITES and subject:
+        folder = subject[: subject.rfind("/") + 1]
+        return tuple(str(Rule(name, rules.escape(folder) + "*")) for name in rules.WRITES)
+    script = shell_parse.parse(subject or "") if tool == SHELL else None
+    if script is None or script.doubt:
+        return ()
+    patterns = (_program_pattern(part) for part in script.parts)
+    return tuple(dict.fromkeys(str(Rule(tool, pattern)) for pattern in patterns))
+
+
+def _program_pattern(part: Part) -> str:
+    """The words that name the program and its subcommand, then `*`. Else the narrow pattern."""
+    words, at = [word.value or "" for word in part.words], 0
+    while at + 2 < len(words) and (
+        words[at + 1] == "-m" if _INTERPRETER.fullmatch(shell_parse.program(words[at])) else
+        words[at] in shell_parse.RUNNERS and words[at + 1] in ("run", "exec")
+    ):  # fmt: skip
+        at += 2
+    name = shell_parse.program(words[at])
+    # An interpreter is named with its script, and a program of many parts with its subcommand.
+    at += bool(_INTERPRETER.fullmatch(name) or name in _SUBCOMMANDS or name in shell_parse.RUNNERS)
+    wide = " ".join(words[: at + 1]) + " *"
+    named = at < len(words) and all(map(_NAME.fullmatch, (words[0], words[at])))
+    risky = name in _DESTRUCTIVE or shell_parse.runs_others(name) or words[at:] in (["run"], ["exec"])
+    usable = named and not risky and not rules.has_wildcard(wide[:-1]) and _grants_part(wide, part)
+    return wide if usable else _suggest_pattern(part)
 
 
 def permits(tools: Sequence[str] | None, tool: str, subject: str | None = None) -> bool:

@@ -11,6 +11,9 @@ SHELL = "shell__run"
 FILES = "files__"
 READ = "files__read"
 WRITES = ("files__write", "files__edit")
+ACCESS = "access"
+"""Not a tool: `access(git)` is a rule about opening the sandbox."""
+ACCESS_KINDS = ("git", "network", "host")
 
 _EXAMPLE = "Write a tool name or glob with an optional pattern, such as github__* or shell__run(git log*)."
 _TOOL = re.compile(r"[\w.*?\[\]!-]+")

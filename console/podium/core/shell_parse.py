@@ -30,7 +30,7 @@ _WRAPPERS = {
     **dict.fromkeys(("strace", "unshare", "parallel", "npx", "uvx", "chrt", "script"), 0),
     **dict.fromkeys(("flock", "chroot", "taskset", "ssh", "su", "runuser"), 1),
 }
-_RUNNERS = frozenset({"uv", "poetry", "pipenv", "pdm", "conda", "bundle", "npm", "pnpm", "yarn"})
+RUNNERS = frozenset({"uv", "poetry", "pipenv", "pdm", "conda", "bundle", "npm", "pnpm", "yarn"})
 _KEYWORDS = frozenset({"if", "then", "elif", "else", "while", "until", "do", "!", "{", "coproc"})
 
 _STRUCTURE = frozenset(
@@ -132,10 +132,15 @@ def program(word: str) -> str:
     return word.rpartition("/")[2]
 
 
+def runs_others(name: str) -> bool:
+    """Whether the program's job is to run whatever it is given."""
+    return name in SHELLS or name in _EVALUATORS or name in _WRAPPERS
+
+
 def _wrapped(words: Sequence[Word], script: Script) -> Iterator[tuple[Word, ...]]:
     """The commands that this one may run. One word alone is a script."""
     name, rest = program(words[0].loose), tuple(words[1:])
-    if name in _RUNNERS and rest and rest[0].loose in ("run", "exec"):
+    if name in RUNNERS and rest and rest[0].loose in ("run", "exec"):
         name, rest = "exec", rest[1:]
     if name in _EVALUATORS:
         script.obscure(f"'{name}' runs text as commands")

@@ -9,6 +9,7 @@ from podium.core import events as ev
 from podium.core.graph import Shape
 from podium.core.limits import Limits
 from podium.core.messages import Attachment, Message
+from podium.core.modes import Mode
 from podium.core.steps import FlowBundle, StepSpec
 
 MAIN_THREAD = "main"
@@ -332,6 +333,7 @@ class State:
     title: str = ""
     model: str | None = None
     reasoning: str | None = None
+    mode: Mode = "ask"
     limits: Limits = field(default_factory=Limits.model_construct)
     interrupted: str | None = None
     site: str | None = None
@@ -349,6 +351,8 @@ class State:
     entries: list[Entry] = field(default_factory=list)
     requests: dict[str, ev.RequestOpened] = field(default_factory=dict)
     """The approval queue, oldest first."""
+    jobs: dict[str, ev.JobStarted] = field(default_factory=dict)
+    """The background jobs that are running."""
     rules: list[str] = field(default_factory=list)
     commands: set[str] = field(default_factory=set)
     restores: list[ev.FilesRestored] = field(default_factory=list)

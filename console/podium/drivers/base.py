@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from podium.core import commands
 from podium.core import events as ev
+from podium.core.modes import Mode
 from podium.core.schedule import RunStatus, run_status
 from podium.core.state import State
 from podium.journal.base import Journal
@@ -29,6 +30,8 @@ class RunOptions:
     key: str | None = None
     """The idempotency key of the first message; see `Command.key`."""
     reasoning: str | None = None
+    mode: Mode | None = None
+    """None means `ask` for a new run, and no change for a stored one."""
     worktree: bool = False
     """A new run works on a branch of its own."""
 

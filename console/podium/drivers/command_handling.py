@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from podium.core import commands
 from podium.core import events as ev
-from podium.core.apply import apply, find_request
+from podium.core.apply import apply, find_request, offered_rules
 from podium.core.errors import UsageError
 from podium.core.state import State
 from podium.drivers.base import RunOptions, TurnInput
 from podium.journal.base import Journal
 from podium.journal.run_log import Decider, RunLog
 from podium.runtime.runtime import Runtime
-from podium.tools.gate import ASSUMED
+from podium.tools.clearance import ASSUMED
 from podium.worktrees.repository import branch_point
 
 
@@ -48,6 +48,7 @@ async def create(log: RunLog, runtime: Runtime, opening: TurnInput, options: Run
         chain=options.chain,
         branch=point,
         reasoning=options.reasoning,
+        mode=options.mode or "ask",
     )
     notices = [ev.Notice(text=note, level="warning") for note in notes]
     for content in opening.blobs:
@@ -85,7 +86,7 @@ def bind_to_request(state: State, command: commands.Command) -> commands.Command
 def lasting_rules(state: State, command: commands.Command) -> tuple[str, ...]:
     """The rules that an "always allow" decision saves. Call it before the command is applied."""
     if isinstance(command, commands.Decide) and command.allow == "always":
-        return find_request(state, command).rules
+        return offered_rules(find_request(state, command), command)
     return ()
 
 
@@ -100,4 +101,8 @@ async def save_rules(runtime: Runtime, rules: Sequence[str]) -> None:
 def auto_approvals(state: State) -> list[ev.Event]:
     """What `--yes` answers: approvals and checkpoints. Never a limit, a question or an unknown outcome."""
     requests = (request for request in state.requests.values() if request.kind in ("approval", "checkpoint"))
-    return [ev.RequestAnswered(id=request.id, choice="approve", by=ASSUMED) for request in requests]
+    return [
+        ev.RequestAnswered(id=request.id, choice="approve", by=ASSUMED)
+        for request in requests
+        if not request.needs_person
+    ]

@@ -30,6 +30,8 @@ class Preview:
     """The reply so far."""
     status: str = ""
     """A retry countdown, a download, or a tool's progress."""
+    output: str = ""
+    """The latest output of the command that is running."""
 
 
 @dataclass(slots=True)

@@ -42,6 +42,16 @@ class Inspection:
     """The verdict on the file or server whose content the result reveals. It can only restrict the call."""
     may_write: bool = False
     """Whether it may change the working folder."""
+    confined: bool = False
+    """Whether it can change nothing but the workspace, so that `edit` mode runs it unasked."""
+    access: tuple[str, ...] = ()
+    """What the command asks for beyond the sandbox. It does not run without that."""
+    implied: tuple[str, ...] = ()
+    """What it seems to need too. If nobody can be asked, it runs without."""
+    open_already: tuple[str, ...] = ()
+    """The access that every command has here."""
+    granted: tuple[str, ...] = ()
+    """The access that the gate has granted."""
     title: str = ""
     note: str = ""
     view: Literal["text", "diff", "command", "plan", "json"] = "json"

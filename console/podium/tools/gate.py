@@ -1,21 +1,18 @@
 """The gate that every call passes: policy, approval, `call.started`, the effect, `call.finished`."""
 
 import asyncio
-import json
 from contextlib import suppress
 
 from podium.core import events as ev
-from podium.core.calls import digest, doubt, movable
-from podium.core.policy import Verdict, strictest, suggest_rules
+from podium.core.calls import doubt, movable
 from podium.core.state import Call
 from podium.journal.segment import Segment
 from podium.journal.waiting import uninterrupted
 from podium.tools import results
 from podium.tools.base import Inspection, NotStarted, Refusal, Result, Tool
+from podium.tools.clearance import Clearance
 from podium.tools.environment import ToolEnvironment
 from podium.tools.hooks import HOOKS
-
-ASSUMED = "--yes"
 
 
 class Gate:
@@ -62,13 +59,16 @@ class Gate:
 
     async def _clear(self, call: Call, inspection: Inspection) -> bool:
         """Apply the policy, asking for approval if needed. True if the call may start now."""
-        segment, verdict = self._segment, self._judge(call, inspection)
+        segment, state, policy = self._segment, self._segment.state, self._environment.policy
+        policy = policy.with_rules(state.rules) if state.rules else policy
+        clearance = Clearance(policy, state.mode, call, inspection, assume_yes=self._assume_yes)
+        verdict, inspection.granted = clearance.verdict, clearance.granted
         if verdict.action == "deny":
             raise Refusal(f"Denied: {verdict.why}", rule=verdict.rule)
-        # The rule that allowed the call earlier may be gone, or its path may lead elsewhere now.
+        # The rule or mode that allowed the call earlier may be gone, or its path may lead elsewhere now.
         lapsed = verdict.action == "ask" and call.decision and call.decision.action == "allowed"
-        if call.phase == "new" or (lapsed and not call.reply):
-            await segment.append(self._clearance(call, inspection, verdict))
+        if call.phase == "new" or (lapsed and not call.reply) or clearance.missing:
+            await segment.append(clearance.event())
             return movable(segment.state, segment.task) is call
         return True
 
@@ -118,40 +118,3 @@ class Gate:
         update = results.for_flow(result.output) if results.feeds_flow(segment.task) else {}
         update |= {"status": "cancelled"} if result.cancelled else {}
         await segment.append(*result.events, end.model_copy(update=update))
-
-    def _judge(self, call: Call, inspection: Inspection) -> Verdict:
-        policy, rules = self._environment.policy, self._segment.state.rules
-        policy = policy.with_rules(rules) if rules else policy
-        verdicts = [
-            policy.judge(name, inspection.subject, default=inspection.default, secret=inspection.secret)
-            for name in {call.tool, inspection.alias or call.tool}
-        ]
-        # A rule for either name beats the default for the other.
-        verdict = strictest([each for each in verdicts if each.rule != "default"] or verdicts)
-        source = inspection.source
-        return strictest([source, verdict]) if source and source.action != "allow" else verdict
-
-    def _clearance(self, call: Call, inspection: Inspection, verdict: Verdict) -> ev.Event:
-        if verdict.action == "allow":
-            return ev.CallCleared(call=call.id, by="policy", rule=verdict.rule)
-        if self._assume_yes:
-            return ev.CallCleared(call=call.id, by=ASSUMED, rule=verdict.rule)
-        # An allow rule cannot override an ask rule, so none is offered then.
-        rules = suggest_rules(call.tool, inspection.subject) if verdict.rule == "default" else ()
-        shown = json.dumps(call.arguments, indent=2, ensure_ascii=False) if inspection.view == "json" else ""
-        return ev.RequestOpened(
-            id=call.id,
-            kind="approval",
-            task=call.task,
-            call=call.id,
-            title=inspection.title or f"{call.agent} wants to call {call.tool}",
-            why=" ".join(filter(None, (verdict.why, inspection.note))),
-            view=inspection.view,
-            body=inspection.body or shown,
-            steps=inspection.steps,
-            subject=inspection.subject,
-            rule=verdict.rule,
-            rules=rules,
-            digest=digest(call.tool, call.arguments),
-            change=inspection.change,
-        )

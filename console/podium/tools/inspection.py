@@ -45,8 +45,9 @@ def inspect(toolbox: ToolEnvironment, tool: ToolInfo, call: Call, grants: Sequen
 
         found.title, found.view = f"{call.agent} wants to run a command", "command"
         found.body, found.note = found.subject or "", sandbox.describe(toolbox.config)
+        found.confined = toolbox.config.sandbox and sandbox.available()
     if tool.bundled and tool.name in rules.WRITES:
-        found.safety = "file"
+        found.safety, found.confined = "file", True
     elif not only_reads(tool):
         known = any(toolbox.policy.is_idempotent(name, found.subject) for name in (tool.name, tool.full_name))
         found.safety = "repeatable" if known else "effect"

@@ -15,6 +15,7 @@ from podium.core.errors import PodiumError
 from podium.core.text import inert
 
 if TYPE_CHECKING:
+    from podium.core.modes import Mode
     from podium.tui.app import ConsoleApp
 
 
@@ -28,6 +29,7 @@ def run_console(
     limits: Mapping[str, float] = {},
     assume_yes: bool = False,
     reasoning: str | None = None,
+    mode: "Mode | None" = None,
 ) -> int:
     if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
         # With that keyboard protocol on, iTerm2 loses text typed through an input method.
@@ -39,7 +41,9 @@ def run_console(
     from podium.tui.app import ConsoleApp
     from podium.tui.state import Launch
 
-    app = ConsoleApp(Launch(root, prompt, run, model, flow, limits, assume_yes, reasoning=reasoning))
+    app = ConsoleApp(
+        Launch(root, prompt, run, model, flow, limits, assume_yes, reasoning=reasoning, mode=mode)
+    )
     signalled = asyncio.run(_drive(app))
     # After SIGHUP there is no terminal to write to.
     with contextlib.suppress(OSError):

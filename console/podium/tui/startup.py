@@ -33,7 +33,11 @@ class Startup:
         """Open the session, let the screen send, and watch the workspace until the console closes."""
         launch = state.launch
         options = RunOptions(
-            model=launch.model, reasoning=launch.reasoning, limits=launch.limits, assume_yes=launch.assume_yes
+            model=launch.model,
+            reasoning=launch.reasoning,
+            mode=launch.mode,
+            limits=launch.limits,
+            assume_yes=launch.assume_yes,
         )
         conversation = await Conversation.open(launch.root, launch.env, options, screen.changed)
         state.conversation, handlers = conversation, CommandHandlers(app, screen, conversation)
@@ -60,7 +64,7 @@ class Startup:
         if withheld := conversation.workspace.withheld:
             self.screen.tell(f"Not trusted, so {counted(len(withheld), 'setting')} left out. See /trust.")
         if launch.run:
-            await conversation.attach(launch.run, resume=True)
+            await conversation.attach(launch.run, resume=True, mode=launch.mode)
         elif launch.flow:
             await handlers.begin(await conversation.session.flow(*launch.flow))
         elif conversation.model is None and conversation.runs_here and not self.screen.outbox:

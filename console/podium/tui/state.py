@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from podium.client.conversation import Conversation
+    from podium.core.modes import Mode
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Launch:
     assume_yes: bool = False
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
     reasoning: str | None = None
+    mode: Mode | None = None
 
 
 @dataclass

@@ -53,6 +53,15 @@ def save_model(
     return _edit_toml(workspace, workspace.paths.config / "podium.toml", change)
 
 
+def save_console_mode(workspace: Workspace, mode: str) -> Path:
+    """Makes `mode` the one that the user's consoles start in."""
+
+    def change(document: Any) -> None:
+        _table(document, "console")["mode"] = mode
+
+    return _edit_toml(workspace, workspace.paths.config / "podium.toml", change)
+
+
 def add_remote(
     workspace: Workspace,
     name: str,

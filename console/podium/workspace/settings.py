@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from podium.core.limits import Limits
+from podium.core.modes import Mode, mode_named
 from podium.core.reasoning import reasoning_level
 
 MCP_IMPORTS = ("claude-desktop", "claude-code", "cursor", "vscode")
@@ -112,6 +113,12 @@ class Sandbox(Section):
 
 class Shell(Section):
     timeout: float = Field(default=120, gt=0)
+    max_timeout: float | None = Field(default=None, gt=0)
+
+    @property
+    def cap(self) -> float | None:
+        """The longest that the user lets a command run. A `timeout` that is set alone is also the cap."""
+        return self.max_timeout or (self.timeout if "timeout" in self.model_fields_set else None)
 
 
 class RemoteAgent(Section):
@@ -150,6 +157,7 @@ class Memory(Section):
 class Console(Section):
     theme: str | None = None
     bell: bool = True
+    mode: Annotated[Mode, BeforeValidator(mode_named)] | None = None
     keys: dict[str, str] = {}
 
 

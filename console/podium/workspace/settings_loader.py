@@ -168,9 +168,10 @@ def split_by_trust(table: Table, root: Path) -> tuple[Table, list[tuple[str, Any
     for section, key, loose, words in (
         ("sandbox", "enabled", False, "turn the shell's sandbox off"),
         ("sandbox", "network", True, "let shell commands use the network"),
+        ("console", "mode", "edit", "start the console in edit mode, where changes run unasked"),
         ("web", "allow_private", True, "let web tools reach private addresses"),
     ):
-        if safe.get(section, {}).get(key) is loose:
+        if safe.get(section, {}).get(key) == loose:
             claims.append((words, take(section, key)))
     for section, key, words in (
         ("web", "search_url", "send web searches to {}"),

@@ -2,6 +2,7 @@
 
 import re
 
+from podium.core.rules import ACCESS, ACCESS_KINDS
 from podium.core.text import suggest
 
 OWN_TOOLS = (
@@ -48,6 +49,9 @@ def translate(text: str, *, restrict: bool = False) -> list[str] | None:
     if not match:
         return None
     name, pattern = match[1].strip(), match[2]
+    if name.lower() == ACCESS:
+        kinds = [kind.strip().lower() for kind in (pattern or "*").split(",")]
+        return [f"{ACCESS}({kind})" for kind in kinds] if {*kinds} <= {*ACCESS_KINDS, "*"} else None
     if name.lower() in _NEEDLESS:
         return []
     if name.lower() in _FOLDED:
@@ -84,6 +88,8 @@ def _patterns(tool: str, pattern: str) -> list[str]:
 def unknown(text: str) -> str:
     """A message saying that `text` names no tool, with a suggestion."""
     name = text.partition("(")[0].strip()
+    if name.lower() == ACCESS:
+        return f"'{text}' names no kind of access. Use access(git), access(network) or access(host)."
     hint = suggest(name, [*_CLAUDE, *BUNDLED_TOOLS, *OWN_TOOLS])
     return f"'{text}' is not a tool that Podium knows.{hint or ' Write an MCP tool as server__tool.'}"
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 from podium.core.events import Event
-from podium.core.fold import calls, merges, requests, runs, tasks, threads
+from podium.core.fold import calls, jobs, merges, requests, runs, tasks, threads
 from podium.core.state import State
 
-_HANDLERS = runs.HANDLERS | tasks.HANDLERS | threads.HANDLERS | calls.HANDLERS | requests.HANDLERS
+_HANDLERS = (
+    runs.HANDLERS | tasks.HANDLERS | threads.HANDLERS | calls.HANDLERS | jobs.HANDLERS | requests.HANDLERS
+)
 _HANDLERS |= merges.HANDLERS
 
 

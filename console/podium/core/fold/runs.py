@@ -3,6 +3,7 @@
 from podium.core import events as ev
 from podium.core.fold.base import Handlers
 from podium.core.fold.tasks import add_task, open_graph, release
+from podium.core.modes import MODES
 from podium.core.state import MAIN_THREAD, Branch, Entry, State
 from podium.core.steps import ORCHESTRATOR, StepSpec
 from podium.core.text import clip, counted, one_line
@@ -13,6 +14,7 @@ _RECENT_TURNS = 4
 def _started(state: State, event: ev.RunStarted) -> None:
     state.began, state.model, state.limits, state.trace = event, event.model, event.limits, event.trace
     state.reasoning = event.reasoning
+    state.mode = event.mode
     state.branch = Branch(event.branch, event.branch.base) if event.branch else None
 
 
@@ -21,6 +23,9 @@ def _configured(state: State, event: ev.RunConfigured) -> None:
         state.entries.append(Entry("info", event.seq, f"The model is now {event.model}."))
     state.model = event.model or state.model
     state.reasoning = event.reasoning or state.reasoning
+    if event.mode:
+        state.mode = event.mode
+        state.entries.append(Entry("info", event.seq, f"The mode is now {event.mode}: {MODES[event.mode]}."))
     state.limits = event.limits or state.limits
 
 

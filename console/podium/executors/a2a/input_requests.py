@@ -10,7 +10,7 @@ from podium.core.calls import digest, request_id
 from podium.core.state import State, Task
 from podium.core.text import clip, one_line
 from podium.executors.a2a import task_state
-from podium.tools.gate import ASSUMED
+from podium.tools.clearance import ASSUMED
 
 OPERATOR = "operator"
 """The kind of a request that the peer lets only its own operator decide."""

@@ -49,7 +49,8 @@ def waiting(state: State, turn: Task, *, assume_yes: bool) -> list[ev.RequestOpe
     if turn.end or run_status(state) != "waiting":
         return []
     requests = list(state.requests.values())
-    return [] if assume_yes and any(each.kind in APPROVABLE for each in requests) else requests
+    assumed = any(each.kind in APPROVABLE and not each.needs_person for each in requests)
+    return [] if assume_yes and assumed else requests
 
 
 def phase(state: State, turn: Task, requests: list[ev.RequestOpened]) -> a2a.TaskState:

@@ -1,0 +1,39 @@
+"""Tells a model what its mode and its sandbox allow, so that it wastes no call on finding out."""
+
+from podium.core.modes import Mode
+from podium.tools.environment import ToolEnvironment
+
+_MODES: dict[Mode, str] = {
+    "ask": "Mode: ask. The user approves each file change and command, so make each one count.",
+    "edit": "Mode: edit. File changes and sandboxed commands run without asking.",
+    "plan": "Mode: plan. Nothing may be changed: investigate, then answer with what you would do.",
+}
+
+
+def describe_limits(environment: ToolEnvironment, mode: Mode, *, shell: bool = True) -> str:
+    """The mode and, for an agent with the `shell`, the sandbox's limits, how to ask for more, and time caps.
+
+    The text changes only with the mode or the settings. The first call probes the sandbox, so it blocks.
+    """
+    if not shell:
+        return _MODES[mode]
+    from podium_servers.preview import sandbox
+
+    config = environment.config
+    cap = environment.workspace.settings.shell.cap or 3600
+    time = f"Commands are killed after {min(config.shell_timeout, cap):g} s; `timeout` may be up to {cap:g}."
+    if not (config.sandbox and sandbox.available()):
+        limits = "Commands cannot run." if mode == "plan" else f"No sandbox, so every command asks. {time}"
+    elif mode == "plan":
+        limits = f"Commands run in a sandbox with the workspace read-only and no network. {time}"
+    else:
+        limits = (
+            "Commands run in a sandbox. They can write only to the workspace, $TMPDIR and package caches, "
+            "which last between commands. .env files read as empty. "
+            + ("" if config.network else "There is no network but a localhost that your commands share. ")
+            + "For more, give one command `access`, which the user approves: "
+            + ("" if config.network else "`network` (installs, downloads), ")
+            + "`git` (implied by git add, commit and the like; chain them in one command) or "
+            + f"`host` (no sandbox: push, docker, credentials). {time}"
+        )
+    return f"{_MODES[mode]}\n{limits}"
