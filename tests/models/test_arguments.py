@@ -17,6 +17,10 @@ def around(schema, **more):
     ("schema", "value", "expected"),
     [
         (ARRAY, "[1,2]", [1, 2]),
+        ({"type": "integer"}, "2", 2),
+        ({"anyOf": [{"type": "number"}, {"type": "null"}]}, " -2.5", -2.5),
+        ({"type": "boolean"}, "false", False),
+        ({"enum": [1, 2]}, "2", 2),
         ({"type": "object"}, ' {"a": 1}', {"a": 1}),
         ({"anyOf": [ARRAY, {"type": "null"}]}, "[1]", [1]),
         (
@@ -28,7 +32,7 @@ def around(schema, **more):
         ({"additionalProperties": ARRAY}, {"k": "[1]"}, {"k": [1]}),
     ],
 )
-def test_json_strings_are_decoded_where_a_container_is_wanted(schema, value, expected):
+def test_json_strings_are_decoded_where_no_string_is_wanted(schema, value, expected):
     assert coerce({"x": value}, around(schema)) == {"x": expected}
 
 
@@ -42,7 +46,10 @@ def test_json_strings_are_decoded_where_a_container_is_wanted(schema, value, exp
         (ARRAY, '{"a": 1}'),
         (ARRAY, "[1,"),
         (ARRAY, "[" * 5000),
-        ({"type": "integer"}, "3"),
+        ({"type": "integer"}, "three"),
+        ({"type": "integer"}, "true"),
+        ({"type": "number"}, "NaN"),
+        ({"type": ["integer", "string"]}, "3"),
         ({"$ref": "#/$defs/circle"}, "[1]"),
         ({"$ref": "#/$defs/missing"}, "[1]"),
         ({"type": ["string", "null"]}, None),

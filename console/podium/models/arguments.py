@@ -8,7 +8,7 @@ from podium.core.text import read_json
 
 Schema = dict[str, Any]
 _ANYTHING = frozenset({"object", "array", "string", "number", "boolean", "null"})
-_NAMES = {dict: "object", list: "array", str: "string", type(None): "null"}
+_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 
 
 def parse_arguments(text: str) -> dict[str, Any] | None:
@@ -24,7 +24,7 @@ def parse_arguments(text: str) -> dict[str, Any] | None:
 
 
 def coerce(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
-    """Decode a JSON string where an array or object is wanted, and drop a null that stands for "not given".
+    """Decode a JSON string where no string is allowed, and drop a null that stands for "not given".
 
     Whatever is still wrong is left for validation to report.
     """
@@ -39,7 +39,7 @@ class _Fixer:
         """`choices` are the schemas that may apply to `value`."""
         if not choices:
             return value
-        if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        if isinstance(value, str):
             value = _decoded(value, self._allowed(choices))
         if not isinstance(value, dict | list):
             return value
@@ -104,7 +104,7 @@ def _decoded(text: str, allowed: frozenset[str]) -> Any:
         value = read_json(text)
     except ValueError:
         return text
-    return value if _NAMES[type(value)] in allowed else text
+    return value if value is not None and _NAMES.get(type(value), "number") in allowed else text
 
 
 def _list(schema: Schema, key: str) -> list[Any]:

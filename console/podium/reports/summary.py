@@ -140,7 +140,8 @@ def spend_line(state: State) -> str:
     cost = (
         "" if spend.cost is None else f", ${spend.cost:.4f}{' and more, unpriced' if spend.unpriced else ''}"
     )
-    return f"{counted(spend.model_calls, 'model call')}, {spend.tokens:,} tokens{cost}"
+    cached = f" (input {spend.cached_share})" if spend.cached_share else ""
+    return f"{counted(spend.model_calls, 'model call')}, {spend.tokens:,} tokens{cached}{cost}"
 
 
 def request_text(state: State, request: ev.RequestOpened) -> str:

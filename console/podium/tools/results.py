@@ -15,8 +15,11 @@ _TAIL_CHARS = 2_000
 
 def finished(log: RunLog, call: str, output: ToolOutput, **fields: Any) -> ev.CallFinished:
     """Build the event for an output. Images, and text past the inline limit, become blobs."""
+    text = output.text
+    if output.structured and not feeds_flow(log.state.tasks[log.state.calls[call].task]):
+        text += f"\n{output.structured}"
     # Redact before cutting, since a cut could leave half of a key behind.
-    text = log.redact(output.text)
+    text = log.redact(text)
     images = tuple(
         Attachment(kind="image", blob=log.put_blob(data), media_type=media_type)
         for media_type, data in output.images

@@ -44,6 +44,8 @@ def page(cursor):
     match options.get("pages"):
         case "overlapping":
             return {"tools": tools[at : at + 3], "nextCursor": str(at + 2) if at + 3 < len(tools) else ""}
+        case "empty":
+            return {"tools": tools[:4], "nextCursor": ""} if cursor is None else {"tools": tools[4:]}
         case "circular":
             return {"tools": tools[at : at + 4], "nextCursor": str((at + 4) % len(tools))}
         case "endless":
@@ -119,8 +121,11 @@ for line in sys.stdin:
     elif method == "initialize":
         offers = {"tools": {"listChanged": True}, "prompts": {}}
         about = options.get("about", {"name": "scripted", "version": "1"})
+        said = {"instructions": options["instructions"]} if "instructions" in options else {}
         revision = options.get("revision", "2025-11-25")
-        send(id=id, result={"protocolVersion": revision, "capabilities": offers, "serverInfo": about})
+        send(id=id, result={"protocolVersion": revision, "capabilities": offers, "serverInfo": about} | said)
+    elif method == "resources/read":
+        send(id=id, result={"contents": [{"uri": params["uri"], "text": f"Text of {params['uri']}"}]})
     elif method == "tools/list":
         send(id=id, result=page(params.get("cursor")))
     elif method == "tools/call":

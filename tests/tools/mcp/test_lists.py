@@ -44,7 +44,7 @@ async def test_odd_entries_cost_no_other_tool(listed):
     assert "Did you mean 's__bare'" in hub.validate("s__bear", {})
 
 
-@pytest.mark.parametrize("pages", ["overlapping", "circular", "endless"])
+@pytest.mark.parametrize("pages", ["overlapping", "circular", "endless", "empty"])
 async def test_pages_give_every_tool_once_and_end(listed, monkeypatch, pages):
     monkeypatch.setattr(session, "MAX_PAGES", 20)
     hub = await listed(scripted(pages=pages, tools=[{"name": f"t{n}", "inputSchema": {}} for n in range(12)]))

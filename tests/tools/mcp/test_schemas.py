@@ -73,6 +73,22 @@ def test_a_top_level_union_becomes_one_object():
     assert normalise(UNION) == {"type": "object", "properties": fields, "required": ["op"]}
 
 
+def test_keywords_that_providers_refuse_are_said_in_the_description():
+    day = {"type": "string", "format": "date"}
+    fields = {
+        "day": {"anyOf": [day, {"type": "null"}], "description": "When."},
+        "price": {"type": "number", "exclusiveMinimum": 0},
+        "parent": {"type": ["integer", "null"]},
+        "note": {"type": ["string", "null"]},
+    }
+    assert normalise({"properties": fields, "required": ["day", "parent"]})["properties"] == {
+        "day": {"type": "string", "description": 'When. (format: "date") (may be null)'},
+        "price": {"type": "number", "description": "(exclusiveMinimum: 0)"},
+        "parent": {"type": "integer", "description": "(may be null)"},
+        "note": {"type": "string"},
+    }
+
+
 def test_shared_references_do_not_explode():
     levels = {
         f"n{i}": {"properties": {k: {"$ref": f"#/$defs/n{i + 1}"} for k in "abcdef"}} for i in range(40)

@@ -9,6 +9,7 @@ from podium.core.state import Call
 from podium.core.text import as_data, one_line, suggest
 from podium.tools import results
 from podium.tools.base import Inspection, Refusal, Result
+from podium.tools.mcp.content import link
 from podium.tools.mcp.types import ToolOutput
 
 
@@ -61,9 +62,22 @@ class ReadResource(BuiltinTool):
         )
         return listed and self.runtime.environment.may_fetch(server, uri, self.ctx.grants).action != "deny"
 
+    def _holders(self, uri: str) -> list[str]:
+        """The servers whose results in this thread link to the resource, or else those that may list it."""
+        mcp, state = self.ctx.mcp, self.ctx.state
+        linking = [
+            mcp.tools[tool].server
+            for message in reversed(self.ctx.thread.messages)
+            if message.role == "tool"
+            and link(uri) in message.content
+            and (tool := state.calls[message.call].tool) in mcp.tools
+            and not mcp.tools[tool].bundled
+        ]
+        return list(dict.fromkeys(linking)) or mcp.holders(uri)
+
     def describe(self, call: Call, found: Inspection) -> Inspection:
         uri, environment = call.arguments["uri"], self.runtime.environment
-        holders = [] if uri.startswith(results.RESULT_SCHEME) else environment.mcp.holders(uri)
+        holders = [] if uri.startswith(results.RESULT_SCHEME) else self._holders(uri)
         self._servers = [server for server in holders if self._may_use(server, uri)]
         if holders:
             verdicts = (

@@ -19,20 +19,27 @@ def tool_output(result: dict[str, Any]) -> ToolOutput:
     structured = clean_data(result.get("structuredContent"))
     facts = given if isinstance(given := result.get("_meta"), dict) else {}
     output, cut = (facts.get(key) for key in ("podium/output", "podium/cut"))
+    extra = ""
     if (items := _scattered(structured, parts.texts)) is not None:
         parts.texts = [json.dumps(items, ensure_ascii=False)]
     elif structured is not None and not parts.has_text:
         # A server may mirror its binary blocks in the structured result.
         parts.texts.insert(0, json.dumps(_without(structured, parts.encoded), ensure_ascii=False))
     elif structured is not None and not _mirrored(structured, parts.text):
-        output = json.dumps(_without(structured, parts.encoded), ensure_ascii=False)
+        output = extra = json.dumps(_without(structured, parts.encoded), ensure_ascii=False)
     return ToolOutput(
         parts.text,
         result.get("isError") is True,
         tuple(parts.images),
         clean(output) if isinstance(output, str) else None,
         clean(cut) if isinstance(cut, str) else "",
+        extra,
     )
+
+
+def link(uri: object) -> str:
+    """How a link to a resource begins in a result's text."""
+    return f"[resource {uri}"
 
 
 def _mirrored(structured: Any, text: str) -> bool:
@@ -104,7 +111,7 @@ class _Parts:
             self._add_binary(str(block.get("mimeType") or "application/octet-stream"), data)
         elif kind == "resource_link":
             about = block.get("description") or block.get("name")
-            self.texts.append(f"[resource {block.get('uri')}{f': {about}' if about else ''}]")
+            self.texts.append(f"{link(block.get('uri'))}{f': {about}' if about else ''}]")
         else:
             self.texts.append(f"[content of type '{kind}', which Podium cannot read]")
 

@@ -29,6 +29,8 @@ class Listing:
     prompts: list[Entry] = field(default_factory=list)
     resources: list[Entry] = field(default_factory=list)
     templates: list[Entry] = field(default_factory=list)
+    instructions: str = ""
+    """What the server says about using its tools."""
 
     def tool_infos(self, server: str, bundled: bool) -> list[ToolInfo]:
         infos = []

@@ -177,6 +177,11 @@ class McpManager:
         prompt = self.prompts.get(name)
         return await self.get_prompt(name, typed_arguments(prompt, typed) if prompt else None)
 
+    def instructions(self, server: str) -> str:
+        """What a server says about using its tools, if anything."""
+        connection = self._connections.get(server)
+        return listing.instructions if connection and (listing := connection.known.listing) else ""
+
     def statuses(self) -> list[ServerStatus]:
         return [c.status() for c in self._connections.values()] + [_off(s) for s in self._disabled.values()]
 

@@ -1,5 +1,6 @@
 """Tool schemas: a plain form for providers, and validation against the original."""
 
+import json
 from typing import Any
 from urllib.parse import unquote
 
@@ -25,6 +26,25 @@ _KEPT: dict[str, type | tuple[type, ...]] = {
     "minItems": int,
     "maxItems": int,
 }
+# Some provider refuses each of these, so they are said in the description.
+_DESCRIBED = (
+    "format",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "uniqueItems",
+    "minProperties",
+    "maxProperties",
+    "prefixItems",
+    "patternProperties",
+    "propertyNames",
+    "dependentRequired",
+    "contentEncoding",
+    "contentMediaType",
+    "deprecated",
+    "examples",
+    "not",
+)
 
 
 def normalise(schema: Any) -> Schema:
@@ -54,6 +74,10 @@ class _Flattener:
         plain = _keywords(node)
         if isinstance(properties := node.get("properties"), dict):
             plain["properties"] = {name: inner(child) for name, child in properties.items()}
+            # An optional field can be left out instead.
+            for name in plain.get("required", ()):
+                if self._nullable(properties.get(name)):
+                    _describe(plain["properties"][name], "may be null")
             plain.setdefault("type", "object")
         if isinstance(extra := node.get("additionalProperties"), dict):
             plain["additionalProperties"] = inner(extra)
@@ -79,6 +103,21 @@ class _Flattener:
             plain.setdefault("items", {})
         return plain
 
+    def _nullable(self, node: Any) -> bool:
+        if not isinstance(node, dict):
+            return False
+        target = self._find(reference) if isinstance(reference := node.get("$ref"), str) else {}
+        forms = [
+            form
+            for each in (node, target)
+            for form in (each, *_list(each.get("anyOf")), *_list(each.get("oneOf")))
+        ]
+        return any(
+            form.get("nullable") is True or "null" in (form.get("type"), *_list(form.get("type")))
+            for form in forms
+            if isinstance(form, dict)
+        )
+
     def _find(self, reference: str) -> Schema:
         if not reference.startswith("#"):
             return {}
@@ -95,7 +134,7 @@ def _list(value: Any) -> list[Any]:
 
 
 def _keywords(node: Schema) -> Schema:
-    """The keywords that hold no schema and that every provider knows."""
+    """The keywords that hold no schema and that every provider knows. Others go in the description."""
     plain: Schema = {}
     kind = node.get("type")
     kinds = [name for name in _TYPES[:-1] if name in kind] if isinstance(kind, list) else [kind]
@@ -108,11 +147,20 @@ def _keywords(node: Schema) -> Schema:
         plain["default"] = node["default"]
     if required := [name for name in _list(node.get("required")) if isinstance(name, str)]:
         plain["required"] = list(dict.fromkeys(required))
+    for key in _DESCRIBED:
+        if node.get(key) is not None and node[key] is not False:
+            _describe(plain, f"{key}: {one_line(json.dumps(node[key], ensure_ascii=False), 200)}")
     return plain
+
+
+def _describe(plain: Schema, note: str) -> None:
+    plain["description"] = f"{plain.get('description', '')} ({note})".lstrip()
 
 
 def _both(first: Schema, second: Schema) -> Schema:
     merged = second | first
+    if "description" in first and second.get("description", "") not in first["description"]:
+        merged["description"] = f"{first['description']} {second['description']}"
     if "properties" in merged:
         merged["properties"] = second.get("properties", {}) | first.get("properties", {})
     if "required" in merged:

@@ -109,7 +109,7 @@ class McpSession:
             extras(offers.resources, client.list_resources, "resources", "uri"),
             extras(offers.resources, client.list_resource_templates, "resourceTemplates", "uriTemplate"),
         )
-        return Listing(list(tools.values()), prompts, resources, templates)
+        return Listing(list(tools.values()), prompts, resources, templates, clean(client.instructions or ""))
 
     async def _pages(
         self, fetch: Callable[..., Awaitable[Any]], field: str, key: str, found: dict[str, Entry]
@@ -123,9 +123,15 @@ class McpSession:
                 )
                 return
             seen.add(cursor)
-            page = await self._request(fetch(cursor=cursor))
+            try:
+                page = await self._request(fetch(cursor=cursor))
+            except Refused:
+                # An empty cursor is valid, but some servers mean "no more" by it.
+                if cursor == "":
+                    return
+                raise
             found |= keyed(clean_data(page.get(field)), key)
-            cursor = str(page["nextCursor"]) if page.get("nextCursor") else None
+            cursor = None if page.get("nextCursor") is None else str(page["nextCursor"])
 
     async def follow_changes(self) -> None:
         """On 2026-07-28 a server reports changes only while a request for them is open."""

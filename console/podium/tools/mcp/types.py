@@ -75,6 +75,8 @@ class ToolOutput:
     """What is meant for a program, if the text is not: structured content as JSON, or a command's stdout."""
     cut: str = ""
     """The words in the text which say that something was left out."""
+    structured: str = ""
+    """Structured content that the text does not repeat, as JSON. A model is shown it after the text."""
 
 
 @dataclass(frozen=True)
