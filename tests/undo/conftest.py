@@ -1,11 +1,12 @@
 import os
 import stat
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
 from podium.storage.paths import Paths
-from podium.undo.snapshots import Snapshots
+from podium.undo.snapshots import Selection, Snapshots, Span
 
 
 class Bench:
@@ -16,7 +17,7 @@ class Bench:
         self.root.mkdir()
         self.paths = Paths(self.root, folder / "home", folder / "home", folder / "cache")
         self.snapshots = Snapshots(self.paths)
-        self.spans = []
+        self.spans, self.others = [], []
 
     def sh(self, command):
         subprocess.run(["sh", "-ec", command], cwd=self.root, check=True)
@@ -25,15 +26,21 @@ class Bench:
         return self.snapshots.take("run", only)
 
     def call(self, command, only=None):
-        before = self.take(only)
-        self.sh(command)
-        self.spans.append((before, self.take(only)))
+        with self.calling(command, only):
+            self.sh(command)
 
-    def plan(self):
-        return self.snapshots.plan(self.spans)
+    @contextmanager
+    def calling(self, command="", only=None, run="run"):
+        before = self.snapshots.begin(run, only)
+        yield
+        span = Span(before, self.snapshots.end(run, before, only), command=command)
+        (self.spans if run == "run" else self.others).append(span)
 
-    def undo(self):
-        plan = self.plan()
+    def plan(self, **selection):
+        return self.snapshots.plan(self.spans, Selection(**selection))
+
+    def undo(self, **selection):
+        plan = self.plan(**selection)
         self.snapshots.apply(plan, "run")
         return plan
 

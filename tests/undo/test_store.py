@@ -1,3 +1,4 @@
+import random
 import sqlite3
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 
 from podium.core.errors import PodiumError, UsageError
 from podium.undo import scan
-from podium.undo.snapshots import Bounds, Snapshots, TooLarge
+from podium.undo.snapshots import Bounds, Snapshots, Span, TooLarge
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "snapshots-v1.sql"
 
@@ -116,7 +117,7 @@ def test_a_newer_or_damaged_store_is_refused_and_left_untouched(bench):
     query(bench, "UPDATE objects SET data = x'00'")
     with pytest.raises(PodiumError, match="damaged"):
         bench.undo()
-    query(bench, "PRAGMA user_version = 2")
+    query(bench, "PRAGMA user_version = 3")
     stored = bench.store.read_bytes()
     with pytest.raises(UsageError, match="newer Podium"):
         bench.take()
@@ -133,6 +134,40 @@ def test_a_version_1_store_still_undoes(bench):
     with closing(sqlite3.connect(file)) as db:
         db.executescript(GOLDEN.read_text())
     ids = [f"{seq}-{tree[:16]}" for seq, tree in query(bench, "SELECT seq, tree FROM snapshots")]
-    bench.spans = [(ids[0], ids[1]), (ids[2], ids[3])]
+    bench.spans = [Span(*ids[:2]), Span(*ids[2:4])]
     assert bench.undo().unrecoverable == [".env: changed, but not stored (holds secrets)"]
     assert (bench.text("src/a"), bench.text("link"), bench.text("note")) == ("one", "one", "two")
+
+
+@pytest.mark.parametrize("where", ["end", "start"])
+def test_versions_of_a_large_file_share_their_parts_and_are_freed(bench, where):
+    data = original = b"".join(
+        b"%d,%s\n" % (n, random.Random(n).randbytes(20).hex().encode()) for n in range(40_000)
+    )
+    file = bench.root / "big.csv"
+    file.write_bytes(data)
+    for number in range(20):
+        with bench.calling():
+            row = b"row %d\n" % number
+            file.write_bytes(data := data + row if where == "end" else row + data)
+    size = bench.store.stat().st_size
+    assert size < 2 * len(original)
+    bench.snapshots.take("other")
+    bench.snapshots.drop("other")
+    bench.undo()
+    assert file.read_bytes() == original
+    assert bench.snapshots.drop("run", "absent") > len(original)
+    assert not objects(bench) and bench.store.stat().st_size < 100_000
+
+
+def test_a_version_2_store_still_undoes(bench):
+    bench.take()
+    file = bench.store
+    file.unlink()
+    with closing(sqlite3.connect(file)) as db:
+        db.executescript(GOLDEN.with_name("snapshots-v2.sql").read_text())
+    ids = [f"{seq}-{tree[:16]}" for seq, tree in query(bench, "SELECT seq, tree FROM snapshots")]
+    bench.spans = [Span(ids[0], ids[3])]
+    bench.sh("echo other > theirs")
+    bench.undo()
+    assert (bench.text("big"), bench.text("theirs")) == ("x" * 300_000, "other")

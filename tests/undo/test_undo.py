@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.core.errors import UsageError
-from podium.undo.snapshots import Bounds, Snapshots
+from podium.undo.snapshots import Bounds, Snapshots, Span
 
 START = "mkdir -p src/deep empty; echo one > a; echo two > src/b; echo three > src/deep/c; ln -s a link"
 EDITS = [
@@ -67,7 +67,7 @@ def test_the_plan_shows_a_diff_and_changes_nothing(bench):
     assert "--- /dev/null\n+++ b/gone\n@@ -0,0 +1,1 @@\n+gone\n" in plan.diff()
     assert "-\\x1b[2J" in plan.diff()
     assert bench.state() == state
-    assert bench.snapshots.changed(*bench.spans[0]) == ["d/new", "gone", "long"]
+    assert list(bench.snapshots.changed(bench.spans[0])) == ["d/new", "gone", "long"]
 
 
 def test_the_users_other_edits_stay(bench):
@@ -110,7 +110,7 @@ def test_overlapping_calls_see_each_others_work_half_done(bench, only):
     bench.sh("echo half >> a; touch scratch")
     bench.call("echo inner >> a; rm scratch", only)
     bench.sh("echo rest >> a")
-    bench.spans.insert(0, (outer, bench.take()))
+    bench.spans.insert(0, Span(outer, bench.take()))
     bench.undo()
     assert bench.state() == original
 

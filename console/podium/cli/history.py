@@ -114,39 +114,51 @@ async def fork(
 @bootstrap.blocking
 async def undo(
     run: Run,
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Only these files and folders.")
+    ] = None,
     at: Annotated[int, typer.Option(metavar="SEQ", help="Go back to this event, not to the start.")] = 0,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Leave this as it is. Can be repeated.")
+    ] = None,
     yes: Annotated[
         bool, typer.Option("--yes", help="Make the changes. Without it they are only shown.")
     ] = False,
 ) -> None:
     """Put the workspace's files back as they were before a run. Prints the diff first."""
     from podium.client.run import current_user
-    from podium.client.undo import Past
+    from podium.client.undo import Past, describe_copies
 
     async with bootstrap.session(quiet=True) as session:
         past = await Past.read(session, await session.find(run))
-        proposed = await past.undo(at)
+        proposed = await past.undo(at, paths or (), keep or ())
         plan, files = proposed.plan, counted(len(proposed.plan.changes), "file")
         if plan.changes:
             output.result(plan.diff().removesuffix("\n"))
         for line in proposed.lasting:
             output.note(f"Cannot undo: {line}")
+        for change in (change for change in plan.changes if change.doubt):
+            output.note(f"Check {change.path}: {change.doubt}.")
+        for line in plan.left:
+            output.note(f"Left as it is: {line}. To undo it anyway, give its path.")
         if plan.conflicts:
             edits = "".join(f"\n  {conflict}" for conflict in plan.conflicts)
             raise UsageError(
                 f"Undo would overwrite your own edits, so nothing was changed:{edits}\n"
-                "Save those edits elsewhere and revert them, or go back to a later point with --at."
+                "To undo the rest, add --keep PATH for each. Or go back to a later point with --at."
             )
         if not plan.changes:
             output.note("No file needs restoring.")
         elif not yes:
             output.note(f"Nothing was changed. To restore {files}, add --yes.")
+            if any(change.doubt for change in plan.changes):
+                output.note("To leave a file of yours as it is, add --keep PATH.")
             raise typer.Exit(WAITING)
         else:
             kept = await past.restore(proposed, current_user())
             output.note(f"Restored {files}.")
-            if kept:
-                output.note(f"What that deleted or overwrote is kept in {kept}")
+            for line in describe_copies(proposed, kept):
+                output.note(line)
 
 
 @app.command()

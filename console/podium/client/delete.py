@@ -8,6 +8,14 @@ from podium.core.errors import UsageError
 from podium.drivers.local import LocalDriver
 
 
+async def free_snapshots(session: Session, *runs: str) -> int:
+    """Erase the runs' file snapshots and undone files, and return the bytes freed. The runs stay.
+
+    They can no longer be undone, or shown as a diff unless they have a branch. Forks keep what they share.
+    """
+    return await asyncio.to_thread(lambda: session.runtime.environment.snapshots.drop(*runs))
+
+
 async def delete(session: Session, run: str) -> int:
     """Returns how many memories were erased. The run goes last, so an interrupted delete can be repeated."""
     driver, journal, runtime = session.driver, session.journal, session.runtime
@@ -21,7 +29,7 @@ async def delete(session: Session, run: str) -> int:
         forgotten = await runtime.memory.forget_run(run)
         if forgotten:
             await journal.erase_blobs([key for item in forgotten for key in item.hashes])
-        await asyncio.to_thread(lambda: runtime.environment.snapshots.drop(run))
+        await free_snapshots(session, run)
         received = runtime.workspace.paths.data / "received" / run
         await asyncio.to_thread(shutil.rmtree, received, ignore_errors=True)
         await journal.delete(run)

@@ -1,22 +1,23 @@
 """Puts the workspace's files back as they were at a point in a run."""
 
 import asyncio
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from podium.client.effects import Effects, effects, has_effect, named
 from podium.client.session import Session
 from podium.core import events as ev
-from podium.core.calls import SHELL
 from podium.core.errors import UsageError
-from podium.core.state import Call, State
-from podium.core.text import one_line
+from podium.core.state import State
 from podium.drivers import command_handling
 from podium.drivers.base import Driver
 from podium.journal.run_log import replay
-from podium.undo.snapshots import UndoPlan
+from podium.undo.snapshots import Selection, TooLarge, UndoPlan
 
-_MAIN_ARGUMENTS = ("path", "command", "sql", "url")
+_NAMED_COPIES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,7 @@ class Past:
 
     def __init__(self, driver: Driver, state: State, events: list[ev.Event]) -> None:
         self._driver, self.state, self._events = driver, state, events
+        self._taken: dict[tuple[str, ...], str] = {}
 
     @classmethod
     async def read(cls, session: Session, run: str) -> "Past":
@@ -51,8 +53,8 @@ class Past:
         """The places worth going back to, oldest first."""
         found = {self.state.seq: Point(self.state.seq, "end", "now")}
         for call in self.state.calls.values():
-            if call.start and _has_effect(call, call.start) and not call.request:
-                found.setdefault(call.seq, Point(call.seq, "call", f"before {_named(call)}"))
+            if call.start and has_effect(call, call.start) and not call.request:
+                found.setdefault(call.seq, Point(call.seq, "call", f"before {named(call)}"))
         for event in self._events:
             if isinstance(event, ev.TurnStarted):
                 text = event.turn.text or self.state.tasks[event.task].prompt or "/compact"
@@ -61,48 +63,42 @@ class Past:
                 found[event.seq] = Point(event.seq, "request", event.title)
         return [found[seq] for seq in sorted(found)]
 
-    async def undo(self, at: int = 0) -> Undo:
-        """What undoing every call that ended after event `at` would do. Changes nothing."""
-        state = self.state
+    async def undo(self, at: int = 0, only: Sequence[str] = (), keep: Sequence[str] = ()) -> Undo:
+        """What undoing every call that ended after event `at` would do. Changes nothing.
+
+        It covers `only` some paths, if any are given, and leaves those in `keep` as they are.
+        """
+        state, environment = self.state, self._driver.runtime.environment
+        if state.branch:
+            raise UsageError(
+                f"Run {state.id} worked on the branch {state.branch_name}, not in your checkout, so there is "
+                f"nothing to undo. `podium discard {state.id}` removes the branch. What you applied from it "
+                f"is reversed by `podium diff {state.id} | git apply -R`."
+            )
         if not 0 <= at <= state.seq:
             raise UsageError(
                 f"Run {state.id} has events 1 to {state.seq}. `podium events {state.id}` lists them."
             )
-        spans, lasting = self._effects(at)
-        plan = await asyncio.to_thread(lambda: self._driver.runtime.environment.snapshots.plan(spans))
-        return Undo(at, plan, [*plan.unrecoverable, *dict.fromkeys(lasting)])
+        selection = Selection(relative(environment.root, only), relative(environment.root, keep))
 
-    def _effects(self, at: int) -> tuple[list[tuple[str, str]], list[str]]:
-        spans, lasting = [], []
-        begun: dict[str, ev.CallStarted] = {}
-        cut: list[ev.CallStarted] = []
-        for event in self._events:
-            if isinstance(event, ev.CallStarted) and _has_effect(self.state.calls[event.call], event):
-                cut += [begun[event.call]] if event.call in begun and event.safety == "effect" else []
-                begun[event.call] = event
-            elif isinstance(event, ev.CallWithdrawn):
-                begun.pop(event.call, None)
-            elif isinstance(event, ev.TaskStarted) and event.remote and event.seq > at:
-                lasting.append(f"{event.agent} is a remote agent: whatever it did stays done")
-            elif isinstance(event, ev.CallFinished):
-                call, start = self.state.calls[event.call], begun.pop(event.call, None)
-                if event.seq > at and call.tool == "remember" and event.status == "done":
-                    lasting.append(f"{_named(call)}: it stays in memory; `podium memory forget` removes it")
-                if start is None or event.seq <= at:
-                    continue
-                if start.snapshot and event.snapshot:
-                    spans.append((start.seq, start.snapshot, event.snapshot))
-                    lasting += _beyond_files(call)
-                elif start.snapshot:
-                    cut.append(start)
-                else:
-                    lasting.append(f"{_named(call)}: no snapshot was taken, so its changes are not known")
-        for start in (*cut, *begun.values()):
-            if start.seq > at:
-                lasting.append(
-                    f"{_named(self.state.calls[start.call])}: cut short, so its changes are not known"
-                )
-        return [(before, after) for _, before, after in sorted(spans)], lasting
+        def decide() -> Undo:
+            found = self.effects(at=at)
+            plan = environment.snapshots.plan(found.spans, selection)
+            return Undo(at, plan, [*plan.unrecoverable, *dict.fromkeys(found.lasting)])
+
+        return await asyncio.to_thread(decide)
+
+    def effects(self, *, at: int = 0, tasks: set[str] | None = None) -> Effects:
+        """See `effects.effects`. It blocks."""
+        return effects(self.state, self._events, self._present, at=at, tasks=tasks)
+
+    def _present(self, only: Sequence[str] | None) -> str:
+        if (key := tuple(only or ())) not in self._taken:
+            try:
+                self._taken[key] = self._driver.runtime.environment.snapshots.take(self.state.id, only)
+            except TooLarge:
+                return ""
+        return self._taken[key]
 
     async def restore(self, undo: Undo, by: str = "user") -> Path | None:
         """Restore the files, and return the folder that keeps what was deleted or overwritten.
@@ -121,17 +117,23 @@ class Past:
         return kept
 
 
-def _has_effect(call: Call, start: ev.CallStarted) -> bool:
-    return "__" in call.tool and bool(start.snapshot or start.safety != "repeatable")
+def relative(root: Path, paths: Sequence[str]) -> tuple[str, ...]:
+    """Paths as a person typed them, made relative to the workspace."""
+    found = []
+    for path in paths:
+        full = Path(os.path.normpath(root / path))
+        if not full.is_relative_to(root):
+            full = full.parent.resolve() / full.name
+        if not path or not full.is_relative_to(root):
+            raise UsageError(f"{path!r} is not in the workspace {root}. Give a path inside it.")
+        found.append(full.relative_to(root).as_posix())
+    return tuple(found)
 
 
-def _beyond_files(call: Call) -> list[str]:
-    if call.tool == SHELL:
-        return ["whatever commands did outside the workspace, in .git, or to ignored files"]
-    own = call.tool.startswith("files__")
-    return [] if own else [f"{_named(call)}: any effect other than on the workspace's files"]
-
-
-def _named(call: Call) -> str:
-    given = next((call.arguments[name] for name in _MAIN_ARGUMENTS if name in call.arguments), "")
-    return one_line(f"{call.tool} {given}", 70) + f" ({call.id})"
+def describe_copies(undo: Undo, kept: Path | None) -> list[str]:
+    """Lines that say where the files that an undo deleted or overwrote are kept."""
+    if kept is None:
+        return []
+    doubted = (change.path for change in undo.plan.changes if change.doubt)
+    named = [f"{path} as it was: {kept / path}" for path in doubted if os.path.isfile(kept / path)]
+    return [f"What that deleted or overwrote is kept in {kept}", *named[:_NAMED_COPIES]]

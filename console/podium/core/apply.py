@@ -62,6 +62,8 @@ def orphaned(state: State, task: Task, cause: str) -> list[ev.Event]:
 
 
 def apply(state: State, command: commands.Command) -> list[ev.Event]:
+    if state.discarded and isinstance(command, commands.Say | commands.Retry):
+        raise Refused(f"Run {state.id} was discarded, so its branch is gone. Start a new run.")
     if command.key is None:
         return _apply(command, state)
     events = [] if command.key in state.commands else _apply(command, state)
@@ -96,7 +98,10 @@ def _say(command: commands.Say, state: State) -> list[ev.Event]:
         and not root.outcome
         and not root.end
     ):
-        return [ev.TaskSteered(task=root.id, text=turn.text, by=command.by, attachments=turn.attachments)]
+        told = ev.TaskSteered(
+            task=root.id, text=turn.text, by=command.by, attachments=turn.attachments, relay=True
+        )
+        return [told]
     return [ev.TurnQueued(turn=turn)]
 
 
@@ -259,7 +264,7 @@ def _steer(command: commands.Steer, state: State) -> list[ev.Event]:
         raise Refused(f"'{task.step}' is already {task.end}. Retry it, or send a new message.")
     if task.outcome:
         raise Refused(f"'{task.step}' has answered and is being verified. Retry it to give it more to do.")
-    return [ev.TaskSteered(task=task.id, text=command.text, by=command.by)]
+    return [ev.TaskSteered(task=task.id, text=command.text, by=command.by, relay=True)]
 
 
 @_apply.register

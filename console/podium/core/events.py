@@ -243,6 +243,8 @@ class TaskSteered(Event):
     by: str | None = None
     """None when Podium itself speaks."""
     attachments: tuple[Attachment, ...] = ()
+    relay: bool = False
+    """The steps that the task has handed out get it too."""
 
 
 class TaskStopped(Event):
@@ -538,6 +540,37 @@ class FilesRestored(Event):
     type: str = "files.restored"
     at: int
     paths: tuple[str, ...]
+    by: str
+
+
+class ChangesApplied(Event):
+    """Work on the run's branch was merged into the user's checkout."""
+
+    type: str = "changes.applied"
+    commit: str
+    """The branch's head at the time."""
+    files: dict[str, str]
+    """The version of each file that was brought in, as git's "MODE OBJECT". Empty for a deletion."""
+    whole: bool
+    """With this and earlier ones, nothing up to `commit` is left to apply."""
+    by: str
+
+
+class ChangesDropped(Event):
+    """In review, some changes of a run with no branch were taken out of the workspace's files."""
+
+    type: str = "changes.dropped"
+    paths: tuple[str, ...]
+    before: str
+    after: str
+    """The snapshots of those files."""
+    by: str
+
+
+class BranchDiscarded(Event):
+    type: str = "branch.discarded"
+    commit: str
+    """The branch's last head."""
     by: str
 
 

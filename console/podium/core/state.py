@@ -165,6 +165,8 @@ class Task:
     parts: tuple[str, ...] = ()
     """Earlier truncated replies that the current reply continues."""
     inbox: list[Message] = field(default_factory=list)
+    relayed: list[Message] = field(default_factory=list)
+    """What the user has said that it has not read yet, for the steps that start under it meanwhile."""
     requests: list[str] = field(default_factory=list)
     asked: int = 0
     reply: ev.RequestAnswered | None = None
@@ -356,6 +358,8 @@ class State:
     rules: list[str] = field(default_factory=list)
     commands: set[str] = field(default_factory=set)
     restores: list[ev.FilesRestored] = field(default_factory=list)
+    applied: list[ev.ChangesApplied] = field(default_factory=list)
+    discarded: ev.BranchDiscarded | None = None
     spend: Spend = field(default_factory=Spend)
     clock: Clock = field(default_factory=Clock)
 
@@ -377,6 +381,13 @@ class State:
     @property
     def branch_name(self) -> str | None:
         return branch_name(self.id) if self.branch else None
+
+    @property
+    def unapplied(self) -> bool:
+        """Whether its branch holds work that was neither applied whole nor discarded."""
+        if self.branch is None or self.discarded or self.branch.head == self.branch.base:
+            return False
+        return not any(each.whole and each.commit == self.branch.head for each in self.applied)
 
     @property
     def answer(self) -> str:

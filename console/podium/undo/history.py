@@ -18,6 +18,12 @@ class Move(NamedTuple):
     end: int
     before: Entry
     after: Entry
+    doubt: str = ""
+    """Why the change may not be these calls' own."""
+    own: bool = True
+    """Whether it counts as theirs all the same."""
+    shared: bool = False
+    """Another call's command was running when it happened."""
 
 
 def same(one: Entry, other: Entry) -> bool:
@@ -43,14 +49,14 @@ def moves(store: Store, spans: Sequence[tuple[str, str]]) -> dict[str, list[Move
             continue
         covered = [set(store.tree(end.tree).entries) for end in (first, last) if end.partial]
         for path in set.intersection(*covered):
-            named[path].append(_move(store, first, last, path))
+            named[path].append(move_of(store, first, last, path))
     stretches = _stretches(whole)
     found: dict[str, list[Move]] = defaultdict(list)
     for first, last in stretches:
         for path, before, after in _compare(store, "", Entry(FOLDER, first.tree), Entry(FOLDER, last.tree)):
             found[path].append(Move(first.seq, last.seq, before, after))
     for path, own in named.items():
-        around = [] if path.startswith("/") else [_move(store, *ends, path) for ends in stretches]
+        around = [] if path.startswith("/") else [move_of(store, *ends, path) for ends in stretches]
         found[path] = _joined([*own, *(move for move in around if not move.before == move.after == UNSEEN)])
     return {path: changes for path, changes in found.items() if changes}
 
@@ -68,7 +74,7 @@ def _stretches(spans: Iterable[tuple[Snapshot, Snapshot]]) -> list[tuple[Snapsho
 
 def _joined(changes: Sequence[Move]) -> list[Move]:
     # A whole snapshot has only the stamp of an ignored file; a partial one may have its content too.
-    stored = {entry.stamp: entry for move in changes for entry in move[2:] if entry.kind in (FILE, LINK)}
+    stored = {entry.stamp: entry for move in changes for entry in move[2:4] if entry.kind in (FILE, LINK)}
 
     def filled(entry: Entry) -> Entry:
         return entry if entry.kind in (FILE, LINK) else stored.get(entry.stamp, entry)
@@ -82,7 +88,7 @@ def _joined(changes: Sequence[Move]) -> list[Move]:
     return [move for move in joined if not same(move.before, move.after)]
 
 
-def _move(store: Store, first: Snapshot, last: Snapshot, path: str) -> Move:
+def move_of(store: Store, first: Snapshot, last: Snapshot, path: str) -> Move:
     return Move(first.seq, last.seq, _find(store, first, path), _find(store, last, path))
 
 

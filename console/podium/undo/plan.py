@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from podium.core.text import clean, visible
 from podium.undo import scan
+from podium.undo.attribution import Span
 from podium.undo.history import UNSEEN, Move, same
 from podium.undo.store import ABSENT, FILE, FOLDER, LINK, SKIPPED, SKIPPED_FOLDER, Entry, Store
 from podium_servers.shared.gitignore import CACHES
@@ -24,6 +25,8 @@ class Change(NamedTuple):
     """Ends with a slash for a folder, which is listed only if nothing inside it is."""
     action: Literal["restore", "delete", "recreate"]
     diff: str
+    doubt: str = ""
+    """Why the change that this reverses may not be the run's."""
 
 
 class Conflict(NamedTuple):
@@ -37,6 +40,23 @@ class Conflict(NamedTuple):
 class Step(NamedTuple):
     now: Entry
     target: Entry
+    doubt: str = ""
+
+
+class Selection(NamedTuple):
+    """Paths relative to the workspace. A folder stands for all that it holds."""
+
+    only: tuple[str, ...] = ()
+    """Empty means every path."""
+    keep: tuple[str, ...] = ()
+
+    def covers(self, path: str) -> bool:
+        chosen = not self.only or any(within(path, each) for each in self.only)
+        return chosen and not any(within(path, each) for each in self.keep)
+
+
+def within(path: str, folder: str) -> bool:
+    return folder == "." or f"{path}/".startswith(f"{folder}/")
 
 
 @dataclass
@@ -45,7 +65,10 @@ class UndoPlan:
     conflicts: list[Conflict] = field(default_factory=list)
     unrecoverable: list[str] = field(default_factory=list)
     """Lines of "path: why", for what changed and will stay changed."""
-    spans: tuple[tuple[str, str], ...] = ()
+    left: list[str] = field(default_factory=list)
+    """The same for changes that may be another's. They are undone only if their path is named."""
+    spans: tuple[Span, ...] = ()
+    selection: Selection = field(default_factory=Selection)
     steps: dict[str, Step] = field(default_factory=dict, repr=False)
 
     def diff(self) -> str:
@@ -53,17 +76,18 @@ class UndoPlan:
         return "".join(change.diff for change in self.changes)
 
 
-def decide(root: Path, history: dict[str, list[Move]], limit: int) -> UndoPlan:
+def decide(root: Path, history: dict[str, list[Move]], limit: int, selection: Selection) -> UndoPlan:
     """A plan without its `changes`, which cost a diff each."""
-    plan = UndoPlan()
+    plan = UndoPlan(selection=selection)
     # Deepest first, so that a folder is judged after what it holds.
-    for path in sorted(history, reverse=True):
+    for path in sorted(filter(selection.covers, history), reverse=True):
         _decide_path(plan, root, path, history[path], limit)
     for path, step in plan.steps.items():
         if step.target.kind != ABSENT and (blocker := _blocker(plan, root, path)):
             plan.conflicts.append(Conflict(_shown(path), f"{_shown(blocker)} is no longer a folder"))
     plan.conflicts.sort()
     plan.unrecoverable.sort()
+    plan.left.sort()
     return plan
 
 
@@ -81,6 +105,9 @@ def _decide_path(plan: UndoPlan, root: Path, path: str, moves: list[Move], limit
         verb = "created" if target.kind == ABSENT else "changed"
         plan.unrecoverable.append(f"{_shown(path)}: {verb}, and left as it is ({last.ref or 'now ignored'})")
         return
+    if path not in plan.selection.only and (other := next((m for m in moves if not m.own), None)):
+        plan.left.append(f"{_shown(path)}: {other.doubt}")
+        return
     loses_folder = now.kind == FOLDER and target.kind != FOLDER
     if loses_folder and not _will_be_empty(plan, root, path):
         if target.kind != ABSENT:
@@ -90,7 +117,7 @@ def _decide_path(plan: UndoPlan, root: Path, path: str, moves: list[Move], limit
         if not (now.kind == FOLDER and target.kind in (FOLDER, ABSENT)):
             plan.conflicts.append(Conflict(_shown(path), why))
     else:
-        plan.steps[path] = Step(now, target)
+        plan.steps[path] = Step(now, target, next((move.doubt for move in moves if move.doubt), ""))
 
 
 def _edited(moves: list[Move], now: Entry) -> str:
@@ -98,7 +125,7 @@ def _edited(moves: list[Move], now: Entry) -> str:
     states = [moves[0].before]
     for move in moves:
         if not any(same(move.before, state) for state in reversed(states)):
-            return "it was changed outside the run, between two of its calls"
+            return "it was changed between two of the run's calls, by you, another run or a background job"
         states.append(move.after)
     if any(same(now, state) for state in states):
         return ""
@@ -127,7 +154,7 @@ def describe(
     """A diff for each step. A file that is not `readable` is named, and its content is left out."""
     holders = {str(folder) for path in steps for folder in PurePosixPath(path).parents}
     changes = []
-    for path, (now, target) in sorted(steps.items()):
+    for path, (now, target, doubt) in sorted(steps.items()):
         is_folder = {now.kind, target.kind} <= {FOLDER, ABSENT}
         if is_folder and path in holders and now.kind != target.kind:
             continue
@@ -140,7 +167,7 @@ def describe(
             "+++ /dev/null" if target.kind == ABSENT else f"+++ b/{name}",
             *(_body(root / path, now, target, store) if is_folder or readable(path) else [_RESTRICTED]),
         ]
-        changes.append(Change(name, action, visible("\n".join(lines)) + "\n"))
+        changes.append(Change(name, action, visible("\n".join(lines)) + "\n", doubt))
     return changes
 
 

@@ -27,7 +27,7 @@ def set_aside(
     """
     folder = None
     try:
-        for path, (now, target) in steps.items():
+        for path, (now, target, _) in steps.items():
             if now.kind != FILE or now[:2] == target[:2]:
                 continue
             data = scan.read(root / path, limit)

@@ -149,12 +149,15 @@ class Scan:
         self._entries = self._bytes = self._settled = 0
 
     def whole(self) -> str:
+        # Everything is listed before anything is read, so a huge workspace is refused at the cost of stats.
+        return self._keep(str(self._root), self.listing())
+
+    def listing(self) -> _Listing:
+        """Raises `TooLarge` if there are too many files or bytes."""
         latest = self._store.latest()
         self._settled = latest.started - TICK_NS if latest else 0
         ignores = Ignores().below("", self._root / EXCLUDE)
-        # Everything is listed before anything is read, so a huge workspace is refused at the cost of stats.
-        listing = self._list(str(self._root), "", ignores, latest.tree if latest else "")
-        return self._keep(str(self._root), listing)
+        return self._list(str(self._root), "", ignores, latest.tree if latest else "")
 
     def paths(self, only: Sequence[str]) -> str:
         entries: dict[str, Entry] = {}

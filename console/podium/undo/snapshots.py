@@ -7,16 +7,22 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from podium.core.errors import PodiumError, UsageError
+from podium.core.text import suggest
 from podium.storage.paths import Paths
-from podium.undo import history
-from podium.undo.plan import UndoPlan, decide, describe
+from podium.undo import attribution
+from podium.undo.attribution import Span
+from podium.undo.history import Move, same
+from podium.undo.plan import Selection, UndoPlan, decide, describe, within
 from podium.undo.restore import restore, set_aside
 from podium.undo.scan import Bounds, Scan, TooLarge
 from podium.undo.store import FOLDER, SKIPPED_FOLDER, Store, digest, transaction, vacuum
 
-__all__ = ["Bounds", "Snapshots", "TooLarge", "UndoPlan"]
+__all__ = ["Bounds", "Selection", "Snapshots", "Span", "TooLarge", "UndoPlan"]
+
+T = TypeVar("T")
 
 
 class Snapshots:
@@ -39,53 +45,93 @@ class Snapshots:
         # SQLite's own lock would do, but its waiters poll.
         self._lock = threading.Lock()
 
+    def begin(self, run: str, only: Sequence[str] | None = None) -> str:
+        """Take the snapshot before a call, of the whole workspace or `only` some paths, and return its id."""
+        return self._take(run, only, lambda store, seq: store.begin_call(seq))
+
+    def end(self, run: str, before: str, only: Sequence[str] | None = None) -> str:
+        """Take the snapshot after the call that `begin` gave `before` for."""
+        return self._take(run, only, lambda store, seq: store.end_call(store.snapshot(before).seq, seq))
+
     def take(self, run: str, only: Sequence[str] | None = None) -> str:
-        """Take a snapshot and return its id. Ids are never equal, so compare snapshots with `changed`."""
+        """Take a snapshot that belongs to no call. Ids are never equal, even if the files are."""
+        return self._take(run, only, lambda store, seq: None)
+
+    def _take(self, run: str, only: Sequence[str] | None, note: Callable[[Store, int], None]) -> str:
         with self._store() as store:
             started = time.time_ns()
-            scan = Scan(self._root, self._hidden, self._bounds, store, self._secrets)
-            if only is not None:
-                return store.add(run, scan.paths(only), True, started).id
+            tree = self._scan(store).paths(only) if only is not None else self._whole(store, Scan.whole)
+            if tree is not None:
+                snapshot = store.add(run, tree, only is not None, started)
+                note(store, snapshot.seq)
+                return snapshot.id
+            error = _too_large(store.refusal(started))
+        raise error
+
+    def check_size(self) -> None:
+        """Raise `TooLarge` if that is known, or if listing a workspace that has no snapshot shows it."""
+        with self._store() as store:
+            started = time.time_ns()
+            if not store.latest():
+                self._whole(store, Scan.listing)
             reason = store.refusal(started)
-            if not reason:
-                try:
-                    with store.attempt():
-                        return store.add(run, scan.whole(), False, started).id
-                except TooLarge as error:
-                    reason = str(error)
-                    store.refuse(reason, time.time_ns() + int(self._bounds.retry_seconds * 1e9))
-                except OSError as error:
-                    raise PodiumError(
-                        f"Cannot read the workspace {self._root}: {error.strerror}. Check that it is there."
-                    ) from error
-        raise TooLarge(
-            f"The workspace is too large to snapshot: {reason}. Changes made by commands cannot be undone. "
-            "List its bulky folders in .gitignore, or work in a smaller folder."
-        )
+        if reason:
+            raise _too_large(reason)
 
-    def changed(self, before: str, after: str) -> list[str]:
-        """The files and links that differ between two snapshots."""
+    def _scan(self, store: Store) -> Scan:
+        return Scan(self._root, self._hidden, self._bounds, store, self._secrets)
+
+    def _whole(self, store: Store, read: Callable[[Scan], T]) -> T | None:
+        """None if the workspace is too large, which the store then remembers."""
+        if store.refusal(time.time_ns()):
+            return None
+        try:
+            with store.attempt():
+                return read(self._scan(store))
+        except TooLarge as error:
+            store.refuse(str(error), time.time_ns() + int(self._bounds.retry_seconds * 1e9))
+            return None
+        except OSError as error:
+            raise PodiumError(
+                f"Cannot read the workspace {self._root}: {error.strerror}. Check that it is there."
+            ) from error
+
+    def changed(self, span: Span, running: Collection[str] = ()) -> dict[str, Move]:
+        """The files and links that a call changed. `running` holds the first snapshots of other calls."""
         with self._store() as store:
-            found = history.moves(store, [(before, after)])
+            found = attribution.changes(store, [span], running)
         folders = (FOLDER, SKIPPED_FOLDER)
-        return sorted(
-            path
-            for path, (move, *_) in found.items()
+        return {
+            path: move
+            for path, (move, *_) in sorted(found.items())
             if any(end.stamp and end.kind not in folders for end in (move.before, move.after))
-        )
+        }
 
-    def plan(self, spans: Sequence[tuple[str, str]]) -> UndoPlan:
-        """What undoing the calls with these (before, after) snapshots would do. Changes nothing."""
+    @contextmanager
+    def history(self, spans: Sequence[Span]) -> Iterator[tuple[dict[str, list[Move]], Store]]:
+        """What the calls did to each path, and the store that holds the contents."""
         with self._store() as store:
-            plan = decide(self._root, history.moves(store, spans), self._bounds.file_bytes)
+            yield attribution.changes(store, spans), store
+
+    def plan(self, spans: Sequence[Span], selection: Selection | None = None) -> UndoPlan:
+        """What undoing these calls would do. Changes nothing."""
+        selection = selection or Selection()
+        with self.history(spans) as (moves, store):
+            for name in (*selection.only, *selection.keep):
+                if not any(within(path, name) for path in moves):
+                    raise UsageError(
+                        f"The run did not change {name!r}.{suggest(name, moves)} "
+                        "Without paths, undo lists what it changed."
+                    )
+            plan = decide(self._root, moves, self._bounds.file_bytes, selection)
             plan.changes = describe(self._root, plan.steps, store, self._readable)
         plan.spans = tuple(spans)
         return plan
 
     def apply(self, plan: UndoPlan, run: str) -> Path | None:
         """Returns the folder that keeps the files it deleted or overwrote, if there were any."""
-        with self._store() as store:
-            fresh = decide(self._root, history.moves(store, plan.spans), self._bounds.file_bytes)
+        with self.history(plan.spans) as (moves, store):
+            fresh = decide(self._root, moves, self._bounds.file_bytes, plan.selection)
             if fresh.conflicts:
                 listed = "".join(f"\n  {conflict}" for conflict in fresh.conflicts[:20])
                 more = f"\n  and {len(fresh.conflicts) - 20} more" * (len(fresh.conflicts) > 20)
@@ -94,7 +140,7 @@ class Snapshots:
                     "Save those edits elsewhere and revert them, or go back to a later point."
                 )
             for path, step in fresh.steps.items():
-                if path not in plan.steps or not history.same(plan.steps[path].now, step.now):
+                if path not in plan.steps or not same(plan.steps[path].now, step.now):
                     raise UsageError(
                         f"{path!r} changed after the diff was shown, so nothing was changed. Undo again."
                     )
@@ -106,19 +152,25 @@ class Snapshots:
 
     def share(self, run: str, other_run: str) -> None:
         """Keep the snapshots that `run` has so far for as long as `other_run` exists."""
-        if file := self._file_of(run):
+        for file in self._files_of([run]):
             with self._store(file) as store:
                 store.share(run, other_run)
 
-    def drop(self, run: str) -> None:
-        """Erase what only this run used, in whichever workspace it ran."""
-        shutil.rmtree(self._backup_folder(run), ignore_errors=True)
-        while file := self._file_of(run):
+    def drop(self, *runs: str) -> int:
+        """Erase what only these runs used, in whichever folders they ran. Returns the bytes freed."""
+        freed = 0
+        for folder in map(self._backup_folder, runs):
+            freed += sum(file.lstat().st_size for file in folder.rglob("*") if file.is_file())
+            shutil.rmtree(folder, ignore_errors=True)
+        for file in self._files_of(runs):
+            size = file.stat().st_size
             with self._store(file) as store:
-                store.drop(run)
+                store.drop(runs)
             # secure_delete misses the copies that SQLite leaves when it rebalances pages.
             with self._lock:
                 vacuum(file)
+            freed += max(0, size - file.stat().st_size)
+        return freed
 
     def _backup_folder(self, run: str) -> Path:
         return self._paths.folder("undone") / run
@@ -126,20 +178,22 @@ class Snapshots:
     def _own_file(self) -> Path:
         return self._paths.folder("snapshots") / f"{digest(os.fsencode(self._root))[:24]}.db"
 
-    def _file_of(self, run: str) -> Path | None:
-        own = self._own_file()
-        if own.exists():
-            with self._store(own) as store:
-                if store.has_run(run):
-                    return own
-        for file in set(own.parent.glob("*.db")) - {own}:
+    def _files_of(self, runs: Sequence[str]) -> list[Path]:
+        own, found = self._own_file(), []
+        for file in own.parent.glob("*.db"):
             # Another workspace's damaged store is reported there.
-            with suppress(PodiumError), self._store(file) as store:
-                if store.has_run(run):
-                    return file
-        return None
+            with suppress(*[PodiumError] * (file != own)), self._store(file) as store:
+                found += [file] * any(map(store.has_run, runs))
+        return found
 
     @contextmanager
     def _store(self, file: Path | None = None) -> Iterator[Store]:
         with self._lock, transaction(file or self._own_file()) as store:
             yield store
+
+
+def _too_large(reason: str) -> TooLarge:
+    return TooLarge(
+        f"The workspace is too large to snapshot: {reason}. Changes made by commands cannot be undone. "
+        "List its bulky folders in .gitignore, or work in a smaller folder."
+    )

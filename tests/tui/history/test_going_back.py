@@ -154,11 +154,11 @@ async def test_undo_says_what_it_cannot_undo(place, open_team):
     story.add(
         ev.CallStarted(call="c2", safety="effect"), ev.CallFinished(call="c2", status="done", result="")
     )
-    await story.add(ev.CallStarted(call="c3", safety="effect", snapshot="s")).store(team.driver.journal)
+    await story.add(ev.CallStarted(call="c3", safety="effect")).store(team.driver.journal)
     assert (await (await Past.read(team.session, story.run)).undo()).lasting == [
         "partner is a remote agent: whatever it did stays done",
         "bank__pay (c2): no snapshot was taken, so its changes are not known",
-        "shell__run make (c3): cut short, so its changes are not known",
+        "shell__run make (c3): cut short with no snapshot, so its changes are not known",
     ]
 
 

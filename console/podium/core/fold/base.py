@@ -49,6 +49,7 @@ def wake(state: State, task: Task) -> None:
 
 def deliver(state: State, task: Task) -> None:
     """Move queued messages into the thread, unless that would separate a request or call from its answer."""
-    if task.inbox and task.thread and not task.answering and not task.exchange:
+    if task.thread and not task.answering and not task.exchange:
         state.threads[task.thread].messages.extend(task.inbox)
         task.inbox.clear()
+        task.relayed.clear()

@@ -91,11 +91,17 @@ def _note_change(state: State, task: Task, path: str, seq: int) -> None:
         task.changed.append(path)
     other = state.tasks.get(state.writers.get(path, ""))
     state.writers[path] = task.id
-    related = other is not None and any(each is other for each in state.lineage(task))
-    if other and not other.end and not related and task.clash != path:
+    if other and task.clash != path and _side_by_side(state, task, other):
         task.clash = other.clash = path
-        text = f"{other.step} and {task.step} are both changing {path}."
+        text = f"{other.step} and {task.step} ran side by side, and both changed {path}."
         state.entries.append(Entry("warning", seq, text, task.id, task.doer))
+
+
+def _side_by_side(state: State, task: Task, other: Task) -> bool:
+    """Whether two tasks worked at the same time on the same files, and neither is part of the other."""
+    if state.branch or (other.ended is not None and other.ended <= (task.started or other.ended)):
+        return False
+    return not any(each is b for a, b in ((task, other), (other, task)) for each in state.lineage(a))
 
 
 def _result(state: State, call: Call) -> Message:

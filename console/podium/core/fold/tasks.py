@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from podium.core import events as ev
+from podium.core.fold import steering
 from podium.core.fold.base import Handlers, close_request, deliver, end_segment, tick, wake
 from podium.core.fold.calls import abandon_calls
 from podium.core.graph import with_reviews
@@ -41,6 +42,7 @@ def release(state: State, task: Task, prompt: str, attachments: tuple[Attachment
         task.opening = len(thread.messages)
         if task.role != "compact":
             thread.messages.append(Message(role="user", content=prompt, attachments=attachments))
+        steering.inherit(state, task)
         deliver(state, task)
     if task.spec.exclusive:
         state.exclusive[task.id] = None
@@ -117,6 +119,8 @@ def _opened(state: State, event: ev.TaskOpened) -> None:
             else f"delegated {counted(len(steps), 'step')}"
         )
         state.entries.append(Entry("route", event.seq, f"{what}: {doers}", task.id, parent.doer))
+    if event.call and parent.relayed:
+        steering.announce(state, parent, state.subtree(task), event.seq)
 
 
 def _released(state: State, event: ev.TaskReleased) -> None:
@@ -186,15 +190,6 @@ def _answered(state: State, event: ev.TaskAnswered) -> None:
     messages = state.threads[task.thread].messages if task.thread else []
     if event.ok and event.result and messages and messages[-1].role != "assistant" and task.role != "compact":
         messages.append(Message(role="assistant", content=event.result))
-
-
-def _steered(state: State, event: ev.TaskSteered) -> None:
-    task = state.tasks[event.task]
-    task.inbox.append(Message(role="user", content=event.text, attachments=event.attachments))
-    deliver(state, task)
-    if event.by:
-        shown = event.text if not task.parent else f"→ {task.step}: {event.text}"
-        state.entries.append(Entry("user", event.seq, shown, task.id, attachments=event.attachments))
 
 
 def _stopped(state: State, event: ev.TaskStopped) -> None:
@@ -337,7 +332,6 @@ HANDLERS: Handlers = {
     ev.TaskStarted: _started,
     ev.TaskPaused: _paused,
     ev.TaskAnswered: _answered,
-    ev.TaskSteered: _steered,
     ev.TaskStopped: _stopped,
     ev.TaskReopened: _reopened,
     ev.TaskFinished: _finished,

@@ -212,7 +212,12 @@ def _parts(undo: Undo) -> list[text_viewer.Part]:
             text_viewer.title("Cannot be undone"),
             *(text_viewer.paragraph(f"! {line}") for line in undo.lasting),
         ]
+    if plan.left:
+        parts += [text_viewer.title("Left as it is"), *(text_viewer.paragraph(f"? {x}") for x in plan.left)]
     for change in plan.changes:
         parts += [text_viewer.title(f"{change.action} {change.path}")]
+        if change.doubt:
+            text = f"? Check this: {change.doubt}. To choose files, use /diff."
+            parts += [text_viewer.paragraph(text, "$text-warning")]
         parts += text_viewer.listing(change.diff.split("\n", 2)[2], "diff")
     return parts
