@@ -26,3 +26,5 @@ class Limits(Record):
     tokens: int | None = Field(default=None, ge=0)
     cost: float | None = Field(default=None, ge=0)
     seconds: float | None = Field(default=None, ge=0)
+    stall: float = Field(default=600, gt=0)
+    """Seconds without progress after which a task is shown as stalled."""

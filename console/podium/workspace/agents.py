@@ -27,7 +27,8 @@ ANTHROPIC_MODELS = {
 }
 _SETTINGS = (
     "name", "description", "model", "tools", "disallowed_tools", "skills",
-    "capabilities", "temperature", "max_turns", "fallback", "permissionMode",
+    "capabilities", "temperature", "max_turns", "max_tokens", "max_cost",
+    "fallback", "permissionMode",
     "reasoning", "headers", "extra_body",
 )  # fmt: skip
 _KEYS = {frontmatter.fold(name): name for name in _SETTINGS} | {
@@ -146,6 +147,8 @@ def _agent(
         capabilities=_phrases(get("capabilities")),
         temperature=_number(get("temperature"), 0, 2, report),
         max_turns=None if turns is None else int(turns),
+        max_tokens=_number(get("max_tokens"), 1, 10**12, report),
+        max_cost=_number(get("max_cost"), 0, 10**9, report),
         fallback=tuple(filter(None, map(model, _phrases(get("fallback"))))),
         reasoning=_reasoning(get("reasoning"), report),
         headers=_table(get("headers"), get("headers").value, check_headers, report),

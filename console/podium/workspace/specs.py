@@ -25,6 +25,9 @@ class AgentSpec:
     capabilities: tuple[str, ...] = ()
     temperature: float | None = None
     max_turns: int | None = None
+    max_tokens: float | None = None
+    max_cost: float | None = None
+    """Like `max_turns`, these two cap each of the agent's tasks."""
     fallback: tuple[str, ...] = ()
     """Models to try, in order, when the agent's own fails."""
     reasoning: str | None = None
