@@ -73,6 +73,8 @@ class Configure(Command):
     type: str = "configure"
     model: str | None = None
     limits: dict[str, float] = {}
+    patient: bool | None = None
+    detached: bool | None = None
     reasoning: str | None = None
     mode: Mode | None = None
     approve_waiting: bool = False

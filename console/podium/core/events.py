@@ -75,6 +75,12 @@ class RunStarted(Event):
     """Who started it over A2A."""
     chain: tuple[str, ...] = ()
     """The agents that the work passed through before it reached this process."""
+    stated: tuple[str, ...] = ()
+    """The limits that a person set, as opposed to defaults."""
+    patient: bool = False
+    """The run waits out a provider's outage or usage limit, and is not interrupted by it."""
+    detached: bool = False
+    """The run belongs to no terminal, and any decision sets it going again."""
     branch: BranchPoint | None = None
     reasoning: str | None = None
     mode: Mode = "ask"
@@ -84,6 +90,9 @@ class RunConfigured(Event):
     type: str = "run.configured"
     model: str | None = None
     limits: Limits | None = None
+    stated: tuple[str, ...] = ()
+    patient: bool | None = None
+    detached: bool | None = None
     reasoning: str | None = None
     mode: Mode | None = None
 
@@ -125,6 +134,8 @@ class Turn(Record):
     compact: bool = False
     trace: str | None = None
     origin: Origin | None = None
+    until: str | None = None
+    """A command that must exit 0 before the answer stands."""
 
 
 class TurnQueued(Event):
@@ -223,6 +234,16 @@ class TaskPaused(Event):
     """The error that stops it until the run is resumed."""
     died: float | None = None
     """When the segment's process was last heard of, if it died. Later time is not counted as work."""
+    retry_at: float | None = None
+    """When it tries again, if it waits out a provider's outage."""
+
+
+class TaskStalled(Event):
+    """A task has stopped making progress, or with no `reason`, has started again."""
+
+    type: str = "task.stalled"
+    task: str
+    reason: str = ""
 
 
 class TaskAnswered(Event):

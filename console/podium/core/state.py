@@ -182,6 +182,13 @@ class Task:
     attempt: int = 1
     due: float = 0.0
     """The time before which this attempt must not begin."""
+    outages: int = 0
+    """The tries in a row that met a provider's outage."""
+    outage_began: float = 0.0
+    idle: str = ""
+    """Why it is shown as stalled, if it is."""
+    excused: dict[str, float] = field(default_factory=dict)
+    """What it had spent when a person last let it pass each of its agent's caps."""
     round: int = 0
     extra_rounds: int = 0
 
@@ -338,6 +345,10 @@ class State:
     mode: Mode = "ask"
     limits: Limits = field(default_factory=Limits.model_construct)
     interrupted: str | None = None
+    stated: set[str] = field(default_factory=set)
+    patient: bool = False
+    detached: bool = False
+    """See `RunStarted` for these three."""
     site: str | None = None
     """Where the run's files are; see `file_affinity`."""
     branch: Branch | None = None

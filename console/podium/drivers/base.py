@@ -29,6 +29,12 @@ class RunOptions:
     """The new run's id, for a caller that must find it again. None means a random one."""
     key: str | None = None
     """The idempotency key of the first message; see `Command.key`."""
+    name: str | None = None
+    """`--key`: the same name in a workspace is the same run."""
+    until: str | None = None
+    patient: bool = False
+    detached: bool = False
+    """See `RunStarted` for these two."""
     reasoning: str | None = None
     mode: Mode | None = None
     """None means `ask` for a new run, and no change for a stored one."""

@@ -165,6 +165,11 @@ class Tracing(Section):
     endpoint: Url | None = None
 
 
+class Notify(Section):
+    command: str | None = None
+    url: Url | None = None
+
+
 class Undo(Section):
     enabled: bool = True
 
@@ -198,6 +203,7 @@ class Settings(Section):
     memory: Memory = Memory()
     console: Console = Console()
     tracing: Tracing = Tracing()
+    notify: Notify = Notify()
     undo: Undo = Undo()
     worktree: Worktree = Worktree()
     mcp: Mcp = Mcp()

@@ -176,6 +176,8 @@ def split_by_trust(table: Table, root: Path) -> tuple[Table, list[tuple[str, Any
     for section, key, words in (
         ("web", "search_url", "send web searches to {}"),
         ("tracing", "endpoint", "send traces to {}"),
+        ("notify", "command", "run this command for each notification: {}"),
+        ("notify", "url", "send notifications to {}"),
         ("worktree", "setup", "run in each new worktree, with the network: {}"),
         ("worktree", "copy", "copy into each new worktree: {}"),
         ("worktree", "check", "run before each merge: {}"),
