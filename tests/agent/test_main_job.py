@@ -65,7 +65,7 @@ async def test_a_plain_question_costs_one_call(model, open_team):
     shown = await (await open_team()).ask("2 + 2?")
     assert (shown["status"], shown["answer"], shown["tasks"]) == ("completed", "Four.", [])
     assert len(endpoint.requests) == 1
-    assert endpoint.requests[0].size <= 6500
+    assert endpoint.requests[0].size <= 12_000
 
 
 async def test_one_tool_costs_two_calls(place, model, open_team):

@@ -8,6 +8,8 @@ from podium.core import budget
 from podium.core import events as ev
 from podium.core.attempt_outcome import conclusion
 from podium.core.calls import movable
+from podium.core.rules import WRITES
+from podium.core.state import State, Task
 from podium.tools.base import Tool
 from podium.tools.mcp_tool import McpTool
 
@@ -21,7 +23,9 @@ async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
         return ev.TaskAnswered(task=task.id, ok=True, result=text)
     while True:
         await ctx.refresh()
-        if call := movable(state, task):
+        if skipped := _after_failed_edit(state, task):
+            await segment.append(*skipped)
+        elif call := movable(state, task):
             mcp = McpTool(segment, ctx.environment, ctx.grants)
             tool: Tool = BUILTIN_TOOLS[call.tool](ctx) if call.tool in BUILTIN_TOOLS else mcp
             await ctx.runtime.gate(segment, assume_yes=ctx.assume_yes).advance(call, tool)
@@ -33,3 +37,17 @@ async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
             await segment.append(event)
         else:
             await call_model(ctx)
+
+
+def _after_failed_edit(state: State, task: Task) -> list[ev.Event]:
+    """End the calls that follow a failed file change in one reply. Tests would pass on the old code."""
+    failed = None
+    skipped: list[ev.Event] = []
+    for call in (state.calls[name] for name in task.calls):
+        if failed and call.phase in ("new", "asked", "cleared") and not call.child:
+            path = failed.arguments.get("path", "a file")
+            text = f"Not run, because the change to {path} before it failed. Fix that, then call this again."
+            skipped.append(ev.CallFinished(call=call.id, status="cancelled", result=text))
+        elif not failed and call.tool in WRITES and call.status == "failed":
+            failed = call
+    return skipped

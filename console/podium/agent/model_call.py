@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from podium.agent import prompt
 from podium.agent.model_request import expand_attachments, model_info, send, warn_once, with_fallback
-from podium.agent.prompt import route, tool_specs
-from podium.agent.summarize import compact
+from podium.agent.routing import route, tool_specs
+from podium.agent.summarize import make_room
 from podium.agent.task_context import TaskContext
 from podium.core import model_context
 from podium.models import compaction
@@ -27,10 +28,10 @@ async def _call_within_window(ctx: TaskContext, model: str) -> None:
     for tries_left in reversed(range(_OVERFLOWS)):
         info = await model_info(ctx, model)
         if ctx.task.route is None:
-            await ctx.segment.append(await route(ctx, info))
-        request, room = await _request(ctx, model), compaction.room(info)
-        if compaction.expected(request, ctx.thread.measured) > room and await compact(ctx, room // 3, model):
-            request = await _request(ctx, model)
+            await ctx.segment.append(*await route(ctx, info))
+        request = await _request(ctx, model, info)
+        if await make_room(ctx, request, info):
+            request = await _request(ctx, model, info)
         try:
             await send(ctx, request, info)
             return
@@ -64,8 +65,8 @@ async def _call_shorter(ctx: TaskContext, request: ModelRequest, info: ModelInfo
     return False
 
 
-async def _request(ctx: TaskContext, model: str) -> ModelRequest:
-    assert ctx.task.route is not None
-    system = await ctx.segment.log.system(ctx.task.route.system)
+async def _request(ctx: TaskContext, model: str, info: ModelInfo) -> ModelRequest:
+    await prompt.refresh(ctx, info)
+    system = await ctx.segment.log.system(ctx.thread.system)
     messages = await expand_attachments(ctx, model_context.current(ctx.thread))
     return ModelRequest(model, system, messages, tool_specs(ctx), ctx.agent.temperature)

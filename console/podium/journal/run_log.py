@@ -253,6 +253,8 @@ class RunLog:
 
 _INERT = (
     ev.TaskRouted,
+    ev.ContextUpdated,
+    ev.ChecklistUpdated,
     ev.ModelRequested,
     ev.ModelReplied,
     ev.CallCleared,

@@ -5,11 +5,11 @@ from typing import Any
 from podium.core import events as ev
 from podium.core.limits import INLINE_RESULT_CHARS, MAX_STEP_RESULT_CHARS
 from podium.core.messages import Attachment
+from podium.core.model_context import RESULT_SCHEME
 from podium.core.state import Task
 from podium.journal.run_log import RunLog
 from podium.tools.mcp.types import ToolOutput
 
-RESULT_SCHEME = "podium://result/"
 _TAIL_CHARS = 2_000
 
 

@@ -27,8 +27,8 @@ def search(pattern, **more):
 def attempt(model, open_team):
     """Has an agent make these calls under --yes, and gives what became of them."""
 
-    async def run(*made, yes=True):
-        model([calls(*made), "ok"])
+    async def run(*made, yes=True, apart=False):
+        model([*map(calls, made), "ok"] if apart else [calls(*made), "ok"])
         return await (await open_team()).ask("go", yes=yes)
 
     return run
@@ -187,6 +187,7 @@ async def test_a_file_that_holds_a_key_survives_being_written_back(place, attemp
         edit("config.py", "'[redacted]'\nsize = 1", "'[redacted]'\nsize = 2"),
         edit("config.py", "size = 1", "size = 3"),
         write("notes.md", "Keys show as [redacted]."),
+        apart=True,
     )
     assert ends(shown) == ["failed", "failed", "done", "done"]
     assert all("holds a key" in each["result"] for each in shown["tool_calls"][:2])

@@ -1,9 +1,11 @@
 """Tools that load more on demand: other tools, MCP resources, and the rest of a long result."""
 
+import re
 from fnmatch import fnmatchcase
 
 from podium.agent.builtin_tools.base import STRING, BuiltinTool, spec
 from podium.core.limits import INLINE_RESULT_CHARS
+from podium.core.model_context import RESULT_SCHEME
 from podium.core.policy import strictest
 from podium.core.state import Call
 from podium.core.text import as_data, one_line, suggest
@@ -24,6 +26,11 @@ class FindTools(BuiltinTool):
     async def run(self, call: Call) -> Result:
         inventory, offered = self.runtime.inventory, set(self.ctx.thread.tools)
         usable = inventory.usable(self.ctx.grants)
+        named = [word for word in re.findall(r"[\w-]+", call.arguments["query"]) if word in usable]
+        if named:
+            return Result(
+                ToolOutput(f"These tools can be called now: {', '.join(named)}"), loaded=tuple(named)
+            )
         found = await self.runtime.search.search(
             inventory.entries,
             call.arguments["query"],
@@ -47,9 +54,6 @@ class ReadResource(BuiltinTool):
         uri=STRING,
         offset={"type": "integer"},
     )
-
-    def offered(self) -> bool:
-        return bool(self.readable())
 
     def readable(self) -> list[str]:
         """The listed resources that the agent is not denied."""
@@ -77,7 +81,7 @@ class ReadResource(BuiltinTool):
 
     def describe(self, call: Call, found: Inspection) -> Inspection:
         uri, environment = call.arguments["uri"], self.runtime.environment
-        holders = [] if uri.startswith(results.RESULT_SCHEME) else self._holders(uri)
+        holders = [] if uri.startswith(RESULT_SCHEME) else self._holders(uri)
         self._servers = [server for server in holders if self._may_use(server, uri)]
         if holders:
             verdicts = (
@@ -91,9 +95,7 @@ class ReadResource(BuiltinTool):
     async def run(self, call: Call) -> Result:
         uri, offset = call.arguments["uri"], max(0, call.arguments.get("offset") or 0)
         log = self.ctx.segment.log
-        output = await (
-            self._stored_result(uri) if uri.startswith(results.RESULT_SCHEME) else self._remote(uri)
-        )
+        output = await (self._stored_result(uri) if uri.startswith(RESULT_SCHEME) else self._remote(uri))
         end = offset + INLINE_RESULT_CHARS - 400
         more = (
             f"\n[Go on with offset={end}; there are {len(output.text):,} characters.]"
@@ -105,7 +107,7 @@ class ReadResource(BuiltinTool):
 
     async def _stored_result(self, uri: str) -> ToolOutput:
         state = self.ctx.state
-        source = state.calls.get(uri.removeprefix(results.RESULT_SCHEME))
+        source = state.calls.get(uri.removeprefix(RESULT_SCHEME))
         if source is None or source.finish is None:
             raise Refusal(f"There is no result at {uri}.")
         # Another agent's output stays its own, unless a step passed it on.

@@ -1,6 +1,7 @@
 """The built-in tools by name, in the order that they are offered."""
 
 from podium.agent.builtin_tools.base import BuiltinTool
+from podium.agent.builtin_tools.checklist import Checklist
 from podium.agent.builtin_tools.delegation import Delegate, Plan, RunFlow
 from podium.agent.builtin_tools.interaction import AskUser, Fail, Verdict
 from podium.agent.builtin_tools.lookup import FindTools, ReadResource
@@ -11,6 +12,7 @@ _ALL = (
     Plan,
     Delegate,
     RunFlow,
+    Checklist,
     AskUser,
     Fail,
     Verdict,

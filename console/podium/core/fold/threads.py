@@ -1,16 +1,32 @@
 """Events that build what a model is sent."""
 
+from collections.abc import Iterable
+
 from podium.core import events as ev
 from podium.core.fold.base import Handlers, deliver
-from podium.core.messages import Usage
-from podium.core.state import Call, Entry, Exchange, Spend, State
+from podium.core.messages import Message, Usage
+from podium.core.state import Call, Entry, Exchange, Spend, State, Task
+
+_MOST_TOOLS = 100
+
+
+def offer(state: State, task: Task, names: Iterable[str]) -> None:
+    """Add tools to the task's thread. Providers refuse very long lists, so the older extras give way."""
+    thread = state.threads[task.thread]
+    if added := [name for name in dict.fromkeys(names) if name not in thread.tools]:
+        thread.tools += added
+        if len(thread.tools) > _MOST_TOOLS:
+            kept = {*(task.route.tools if task.route else ()), *thread.tools[-_MOST_TOOLS // 2 :]}
+            thread.tools = [name for name in thread.tools if name in kept]
 
 
 def _routed(state: State, event: ev.TaskRouted) -> None:
     task = state.tasks[event.task]
     thread = state.threads[task.thread]
     task.route, thread.listed = event, event.listed
-    thread.tools += [name for name in event.tools if name not in thread.tools]
+    if event.told or event.system != thread.system:
+        thread.system, thread.told = event.system, dict(event.told)
+    offer(state, task, event.tools)
     if event.recalled:
         prompt = thread.messages[task.opening]
         thread.messages[task.opening] = prompt.model_copy(
@@ -23,13 +39,30 @@ def _routed(state: State, event: ev.TaskRouted) -> None:
         state.entries.append(Entry("route", event.seq, f"search picked {picked}", task.id, task.doer))
 
 
+def _updated(state: State, event: ev.ContextUpdated) -> None:
+    thread = state.threads[state.tasks[event.task].thread]
+    thread.system = event.system or thread.system
+    thread.told |= event.told
+    if event.note:
+        # The note joins the last message, unless the model has been sent that already.
+        if len(thread.messages) <= thread.sent or thread.messages[-1].role == "assistant":
+            thread.messages.append(Message(role="user"))
+        last = thread.messages[-1]
+        thread.messages[-1] = last.model_copy(update={"attachments": (*last.attachments, event.note)})
+
+
+def _checklist(state: State, event: ev.ChecklistUpdated) -> None:
+    state.checklists[state.tasks[event.task].thread] = event
+
+
 def _requested(state: State, event: ev.ModelRequested) -> None:
     task = state.tasks[event.task]
     thread = state.threads[task.thread]
     task.exchange = event.id
     state.exchanges[event.id] = Exchange(
-        event, task.doer, task.thread, thread.cut, len(thread.messages), thread.summary
+        event, task.doer, task.thread, thread.cut, len(thread.messages), thread.summary, masked=thread.masked
     )
+    thread.sent = len(thread.messages)
 
 
 def _add(spend: Spend, usage: Usage) -> None:
@@ -72,6 +105,14 @@ def _failed(state: State, event: ev.ModelFailed) -> None:
     deliver(state, task)
 
 
+def _masked(state: State, event: ev.HistoryMasked) -> None:
+    task = state.tasks[event.task]
+    thread = state.threads[task.thread]
+    thread.masked, thread.measured = event.upto, 0
+    text = "Hid older tool output to fit the model's window."
+    state.entries.append(Entry("info", event.seq, text, task.id, task.doer))
+
+
 def _compacted(state: State, event: ev.HistoryCompacted) -> None:
     task = state.tasks[event.task]
     thread = state.threads[task.thread]
@@ -79,10 +120,14 @@ def _compacted(state: State, event: ev.HistoryCompacted) -> None:
         text = f"Summarised {event.upto - thread.cut} earlier messages to fit the model's window."
         state.entries.append(Entry("info", event.seq, text, task.id, task.doer))
     thread.cut, thread.summary, thread.measured = event.upto, event.summary, 0
+    thread.system, thread.told = "", {}
 
 
 HANDLERS: Handlers = {
     ev.TaskRouted: _routed,
+    ev.ContextUpdated: _updated,
+    ev.ChecklistUpdated: _checklist,
+    ev.HistoryMasked: _masked,
     ev.ModelRequested: _requested,
     ev.ModelReplied: _replied,
     ev.ModelFailed: _failed,

@@ -15,6 +15,7 @@ from textual.widgets import Static
 from podium.tui import styles
 from podium.tui.panes.agents import Agents
 from podium.tui.panes.calls import Calls, call_page
+from podium.tui.panes.checklist import Checklists
 from podium.tui.panes.conversation import ConversationPane, LocalEntry
 from podium.tui.widgets import text_viewer
 
@@ -50,7 +51,10 @@ class PaneLayout(Widget):
         """`under` goes below the conversation, or below all four panes where they are narrow."""
         super().__init__(id=id)
         self.conversation, self.agents, self.calls = ConversationPane(), Agents(), Calls()
-        self.tasks = Container(Static("A plan appears here as a graph of steps."), id="tasks")
+        self.checklists = Checklists()
+        self.tasks = Container(
+            self.checklists, Static("A plan appears here as a graph of steps."), id="tasks"
+        )
         self.graph: TaskGraph | None = None
         self.state: State | None = None
         self.blobs: Callable[[str], Awaitable[bytes | None]] | None = None
@@ -72,6 +76,11 @@ class PaneLayout(Widget):
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width >= 120, "-roomy")
+        self.call_after_refresh(self._show_checklists)
+
+    def _show_checklists(self) -> None:
+        if self.state:
+            self.checklists.show(self.state, self.tasks.size.height)
 
     def show(self, state: State, previews: Mapping[str, Preview], *, live: bool) -> None:
         other = state is not self.state
@@ -85,6 +94,7 @@ class PaneLayout(Widget):
         if changed:
             self.calls.show(state)
             self.agents.show(state)
+            self._show_checklists()
         if self.graph is None and state.tasks:
             # The graph needs the core's types, which the first paint does without.
             from podium.tui.graph.pane import TaskGraph
@@ -110,7 +120,7 @@ class PaneLayout(Widget):
             self.state = None
 
     async def _mount_graph(self, graph: TaskGraph) -> None:
-        await self.tasks.remove_children()
+        await self.tasks.remove_children(Static)
         await self.tasks.mount(graph)
         if self.state:
             graph.show(self.state, self._previews)
@@ -126,6 +136,7 @@ class PaneLayout(Widget):
         self._side.set_class(pane is self.conversation, "-aside")
         self.set_class(pane is not None, "-zoomed")
         self.refresh_bindings()
+        self.call_after_refresh(self._show_checklists)
 
     async def _blob(self, key: str | None) -> str | None:
         data = await self.blobs(key) if self.blobs and key else None

@@ -1,0 +1,56 @@
+"""Tells a model where it is: the folder, the date, the system, the repository and its limits."""
+
+import asyncio
+import datetime
+import platform
+from pathlib import Path
+
+from podium.agent.git_status import git_status
+from podium.agent.task_context import TaskContext
+from podium.core.calls import SHELL
+from podium.core.text import one_line
+from podium.tools.limits_prompt import describe_limits
+
+_LIST = "files__list"
+
+
+async def conditions(ctx: TaskContext) -> dict[str, str]:
+    """The prompt sections that are cheap enough to check before every request."""
+    shell = SHELL in ctx.inventory.usable(ctx.grants)
+    system = "macOS" if platform.system() == "Darwin" else platform.system()
+    return {
+        "mode": await asyncio.to_thread(describe_limits, ctx.environment, ctx.state.mode, shell=shell),
+        "folder": f"Working folder: {ctx.environment.root} (relative paths and commands start here)\n"
+        f"System: {system}, {platform.machine()}",
+        "date": f"Date: {datetime.date.today():%A %Y-%m-%d}",
+        "time limits": _time_limits(ctx),
+    }
+
+
+async def contents(ctx: TaskContext) -> dict[str, str]:
+    """The prompt sections that describe the folder's files, for an agent that may list them."""
+    environment = ctx.environment
+    listable = _LIST in ctx.inventory.usable(ctx.grants)
+    if not listable or environment.restriction(_LIST, ".", ctx.grants).action != "allow":
+        return {}
+
+    def look() -> dict[str, str]:
+        return {
+            "files": f"Top level at the start: {', '.join(top_level(environment.root, 40)) or '(empty)'}",
+            "git": git_status(environment.root, ctx.workspace.child_env),
+        }
+
+    return await asyncio.to_thread(look)
+
+
+def top_level(root: Path, most: int) -> list[str]:
+    """The first `most` names in a folder, without hidden ones."""
+    paths = sorted(root.glob("[!.]*"))
+    names = [one_line(path.name, 60) + ("/" if path.is_dir() else "") for path in paths[:most]]
+    return names + ["…"] * (len(paths) > most)
+
+
+def _time_limits(ctx: TaskContext) -> str:
+    limits = {"this step": ctx.task.spec.timeout, "the whole run": ctx.state.limits.seconds}
+    stated = [f"{seconds:g} s for {what}" for what, seconds in limits.items() if seconds]
+    return f"Time limit: {', '.join(stated)}" if stated else ""
