@@ -2,6 +2,7 @@
 
 import math
 from functools import singledispatch
+from typing import Any
 
 from podium.core import budget, commands, plans
 from podium.core import events as ev
@@ -11,13 +12,17 @@ from podium.core.fold.tasks import finished_steps
 from podium.core.limits import MAX_PROMPT_CHARS
 from podium.core.policy import Policy
 from podium.core.remote import is_open
-from podium.core.schedule import run_status
+from podium.core.schedule import resting, run_status
 from podium.core.state import State, Task
 from podium.core.templates import parse_data
 from podium.core.text import suggest
 
 JOB_LOST = "The process that ran it is gone, so how far it got is not known."
 UNDRIVEN = "no process is driving it."
+GONE = "the process that drove it is gone."
+TERMINATED, HUNG_UP = "it got SIGTERM.", "the terminal closed."
+DEATHS = (UNDRIVEN, GONE, TERMINATED, HUNG_UP)
+"""The reasons for an interruption that neither a person nor an error caused."""
 
 
 class Refused(UsageError):
@@ -47,7 +52,7 @@ def recovery(state: State) -> list[ev.Event]:
     for task in (state.tasks[name] for name in state.working):
         events += orphaned(state, task, "Podium stopped after the call began.")
     if not state.interrupted and state.root and not state.root.end:
-        events.append(ev.RunInterrupted(reason="the process that drove it is gone." if events else UNDRIVEN))
+        events.append(ev.RunInterrupted(reason=GONE if events else UNDRIVEN))
     return events + lost
 
 
@@ -164,9 +169,10 @@ def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
         arguments=arguments,
         allow=allow,
     )
+    resumed: list[ev.Event] = [ev.RunResumed()] if state.detached and state.interrupted else []
     if request.call:
-        return [answered, *_also_allowed(state, request, allow, command.by)]
-    return [answered, *_consequences(state, request, command)]
+        return [*resumed, answered, *_also_allowed(state, request, allow, command.by)]
+    return [*resumed, answered, *_consequences(state, request, command)]
 
 
 def offered_rules(request: ev.RequestOpened, command: commands.Decide) -> tuple[str, ...]:
@@ -316,7 +322,8 @@ def _interrupt(command: commands.Interrupt, state: State) -> list[ev.Event]:
 
 @_apply.register
 def _resume(command: commands.Resume, state: State) -> list[ev.Event]:
-    stalled = any(state.tasks[name].stalled for name in state.awake)
+    tasks = (state.tasks[name] for name in state.awake)
+    stalled = any(task.stalled or (task.outages and resting(state, task)) for task in tasks)
     return [ev.RunResumed()] if state.interrupted or stalled else []
 
 
@@ -324,6 +331,14 @@ def _resume(command: commands.Resume, state: State) -> list[ev.Event]:
 def _configure(command: commands.Configure, state: State) -> list[ev.Event]:
     limits, lifted = state.limits, list[ev.Event]()
     for topic, value in command.limits.items():
+        if topic == "turns" and 1 <= value < math.inf:
+            limits = budget.with_limit(limits, topic, value)
+            lifted += [
+                ev.RequestAnswered(id=each.id, choice="approve", by=command.by, rule="--max-turns")
+                for each in state.requests.values()
+                if each.topic == topic and state.tasks[each.task].turns < value
+            ]
+            continue
         if topic not in budget.RUN_WIDE or not 0 <= value < math.inf:
             raise Refused(
                 f"Cannot set '{topic}' to {value:g}. "
@@ -342,6 +357,14 @@ def _configure(command: commands.Configure, state: State) -> list[ev.Event]:
             for request in state.requests.values()
             if request.edit_mode_allows
         ]
-    if limits == state.limits and not (reasoning or mode or lifted) and command.model in (None, state.model):
+    news: dict[str, Any] = {
+        "reasoning": reasoning,
+        "mode": mode,
+        "stated": tuple(topic for topic in command.limits if topic not in state.stated) or None,
+        "patient": None if command.patient == state.patient else command.patient,
+        "detached": (command.detached and not state.detached) or None,
+    }
+    news = {name: value for name, value in news.items() if value is not None}
+    if limits == state.limits and not (news or lifted) and command.model in (None, state.model):
         return []
-    return [ev.RunConfigured(model=command.model, reasoning=reasoning, limits=limits, mode=mode), *lifted]
+    return [ev.RunConfigured(model=command.model, limits=limits, **news), *lifted]

@@ -98,7 +98,7 @@ def raised(state: State, topic: str) -> float:
 
 
 def with_limit(limits: Limits, topic: str, value: float) -> Limits:
-    return limits.model_copy(update={topic: int(value) if topic in ("calls", "tokens") else value})
+    return limits.model_copy(update={topic: int(value) if topic in ("calls", "tokens", "turns") else value})
 
 
 def arrival_limit(state: State, root: Task) -> ev.RequestOpened | None:
@@ -125,7 +125,9 @@ def arrival_limit(state: State, root: Task) -> ev.RequestOpened | None:
 
 def task_limit(state: State, task: Task, max_turns: int | None) -> ev.RequestOpened | None:
     """The request to open if the task is going on too long, or in circles."""
-    turns = max_turns or state.limits.turns
+    # A person who states a budget and no number of turns means the budget to govern.
+    governed = "turns" not in state.stated and not state.stated.isdisjoint(RUN_WIDE)
+    turns = max_turns or (math.inf if governed else state.limits.turns)
     if task.turns - task.extra_turns >= turns:
         topic, title = "turns", f"{task.doer} has taken {task.turns} turns without finishing"
     elif task.recent and _circling(task.recent):
@@ -136,6 +138,25 @@ def task_limit(state: State, task: Task, max_turns: int | None) -> ev.RequestOpe
     return ev.RequestOpened(
         id=request_id(task), kind="limit", topic=topic, task=task.id, title=title, why=why
     )
+
+
+def agent_cap(task: Task, max_tokens: float | None, max_cost: float | None) -> ev.RequestOpened | None:
+    """The request to open if the task has spent what its agent may spend on one."""
+    for topic, cap, spent, unit in (
+        ("task_tokens", max_tokens, task.spend.tokens, "tokens"),
+        ("task_cost", max_cost, task.spend.cost, "dollars"),
+    ):
+        if cap is not None and spent and spent - task.excused.get(topic, 0) >= max(cap, 1e-9):
+            return ev.RequestOpened(
+                id=request_id(task),
+                kind="limit",
+                topic=topic,
+                task=task.id,
+                title=f"{task.doer} has reached its cap of {cap:,.10g} {unit} for one task",
+                why="Approve to let it spend as much again, answer to give it advice, "
+                "or reject to fail the task.",
+            )
+    return None
 
 
 def _circling(recent: list[str]) -> bool:

@@ -1,14 +1,24 @@
 """Runs a step that is one tool call, with no model."""
 
+from typing import Any
+
 from podium.core import events as ev
 from podium.core.calls import movable, next_call_id
 from podium.core.limits import MAX_STEP_RESULT_CHARS
+from podium.core.state import State, Task
 from podium.executors.base import Executor, is_final
 from podium.journal.segment import Segment
 from podium.models.arguments import coerce
 from podium.tools import results
 from podium.tools.mcp.schemas import fitted
 from podium.tools.mcp_tool import McpTool, find_tool
+
+
+def _request(state: State, task: Task, tool: str, arguments: dict[str, Any]) -> list[ev.Event]:
+    """A person typed the command of `--until`, so it is not asked about. Deny rules still hold."""
+    call = ev.CallRequested(call=next_call_id(state), task=task.id, tool=tool, arguments=arguments)
+    typed = task.role == "check" and task.parent and state.tasks[task.parent].began
+    return [call, ev.CallCleared(call=call.call, by="--until", rule="default")] if typed else [call]
 
 
 class ToolStepExecutor(Executor):
@@ -22,11 +32,7 @@ class ToolStepExecutor(Executor):
             arguments = task.arguments or {}
             if tool:
                 arguments = fitted(coerce(arguments, tool.schema), tool.parameters)
-            await segment.record(
-                lambda s: [
-                    ev.CallRequested(call=next_call_id(s), task=task.id, tool=name, arguments=arguments)
-                ]
-            )
+            await segment.record(lambda state: _request(state, task, name, arguments))
         gate = runtime.gate(segment, assume_yes=assume_yes)
         while call := movable(state, task):
             await gate.advance(call, McpTool(segment, runtime.environment, task.grants))

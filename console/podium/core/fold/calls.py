@@ -1,9 +1,10 @@
 """Events in the life of a tool call."""
 
 import json
+import re
 
 from podium.core import events as ev
-from podium.core.calls import digest
+from podium.core.calls import SHELL, digest
 from podium.core.file_affinity import WRITES
 from podium.core.fold.base import Handlers, close_request, deliver
 from podium.core.messages import Message
@@ -11,6 +12,8 @@ from podium.core.state import Call, Decision, Entry, State, Task
 from podium.core.text import as_data
 
 _RECENT = 12
+_PAUSE = re.compile(r"(?:^|[\s;&|(])sleep\s+[\d.$]")
+_SLOW_SECONDS = 30.0
 
 
 def _requested(state: State, event: ev.CallRequested) -> None:
@@ -49,6 +52,8 @@ def finish(state: State, event: ev.CallFinished) -> None:
     if event.status == "denied":
         call.decision = Decision("denied", "policy", event.rule, event.time)
     task.recent = [*task.recent[1 - _RECENT :], digest(call.tool, call.arguments, event.blob or event.result)]
+    if _waited(call):
+        task.recent = []
     for path in event.changed:
         _note_change(state, task, path, event.seq)
     if task.thread:
@@ -58,6 +63,14 @@ def finish(state: State, event: ev.CallFinished) -> None:
             thread.messages += [_result(state, state.calls[name]) for name in task.calls]
             task.answering = False
             deliver(state, task)
+
+
+def _waited(call: Call) -> bool:
+    """Whether the call let time pass, so that asking the same thing again is polling and not a loop."""
+    paused = call.tool == SHELL and _PAUSE.search(str(call.arguments.get("command")))
+    return call.status == "done" and (
+        call.tool == "shell__output" or bool(paused) or (call.seconds or 0) >= _SLOW_SECONDS
+    )
 
 
 def settle(state: State, call: Call, status: ev.CallEnd, result: str, cause: ev.Event) -> None:

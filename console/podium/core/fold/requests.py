@@ -84,8 +84,10 @@ def _about_task(state: State, task: Task, request: ev.RequestOpened, event: ev.R
         return
     if request.kind == "checkpoint" or request.topic == "hops":
         task.approved = True
-    elif request.topic == "turns":
+    elif request.topic == "turns" and not event.rule:
         task.extra_turns = task.turns
+    elif request.topic in ("task_tokens", "task_cost"):
+        task.excused[request.topic] = getattr(task.spend, request.topic.removeprefix("task_"))
     elif request.topic == "repeat":
         task.recent = []
     elif request.topic in ("rework", "merge") and event.choice != "done":

@@ -13,6 +13,7 @@ _RECENT_TURNS = 4
 
 def _started(state: State, event: ev.RunStarted) -> None:
     state.began, state.model, state.limits, state.trace = event, event.model, event.limits, event.trace
+    state.stated, state.patient, state.detached = set(event.stated), event.patient, event.detached
     state.reasoning = event.reasoning
     state.mode = event.mode
     state.branch = Branch(event.branch, event.branch.base) if event.branch else None
@@ -21,12 +22,24 @@ def _started(state: State, event: ev.RunStarted) -> None:
 def _configured(state: State, event: ev.RunConfigured) -> None:
     if event.model and state.model and event.model != state.model:
         state.entries.append(Entry("info", event.seq, f"The model is now {event.model}."))
+        _end_outage_waits(state)
     state.model = event.model or state.model
     state.reasoning = event.reasoning or state.reasoning
     if event.mode:
         state.mode = event.mode
         state.entries.append(Entry("info", event.seq, f"The mode is now {event.mode}: {MODES[event.mode]}."))
     state.limits = event.limits or state.limits
+    state.stated.update(event.stated)
+    state.patient = state.patient if event.patient is None else event.patient
+    if event.detached:
+        state.detached = True
+        state.entries.append(Entry("info", event.seq, "Detached: the run goes on without a terminal."))
+
+
+def _end_outage_waits(state: State) -> None:
+    for task in (state.tasks[name] for name in state.awake):
+        if task.outages:
+            task.due = 0.0
 
 
 def _interrupted(state: State, event: ev.RunInterrupted) -> None:
@@ -37,6 +50,7 @@ def _interrupted(state: State, event: ev.RunInterrupted) -> None:
 def _resumed(state: State, event: ev.RunResumed) -> None:
     state.interrupted = None
     state.entries.append(Entry("info", event.seq, "Resumed."))
+    _end_outage_waits(state)
     for name in state.awake:
         state.tasks[name].stalled = None
 
@@ -80,7 +94,7 @@ def _turn_started(state: State, event: ev.TurnStarted) -> None:
         release(
             state, task, "" if turn.compact else _missed(state, task.thread) + turn.text, turn.attachments
         )
-        task.prompt = turn.text
+        task.prompt, task.check = turn.text, turn.until
     state.turns.append(task.id)
     state.title = state.title or one_line(shown)
     state.entries.append(Entry("user", event.seq, shown, task.id, attachments=turn.attachments))
@@ -104,6 +118,14 @@ def _restored(state: State, event: ev.FilesRestored) -> None:
     state.entries.append(Entry("info", event.seq, text))
 
 
+def _stalled(state: State, event: ev.TaskStalled) -> None:
+    task = state.tasks[event.task]
+    task.idle = event.reason
+    if event.reason:
+        text = f"'{task.step}' is stalled: {event.reason}"
+        state.entries.append(Entry("warning", event.seq, text, task.id, task.doer))
+
+
 def _notice(state: State, event: ev.Notice) -> None:
     agent = state.tasks[event.task].doer if event.task else None
     state.entries.append(Entry(event.level, event.seq, event.text, event.task, agent))
@@ -119,5 +141,6 @@ HANDLERS: Handlers = {
     ev.TurnStarted: _turn_started,
     ev.FilesRestored: _restored,
     ev.Notice: _notice,
+    ev.TaskStalled: _stalled,
     ev.TimePassed: lambda state, event: None,
 }

@@ -165,6 +165,11 @@ def _paused(state: State, event: ev.TaskPaused) -> None:
     task = state.tasks[event.task]
     end_segment(state, task, event.died or event.time)
     task.stalled = event.error
+    if event.retry_at:
+        task.outage_began = task.outage_began if task.outages else event.time
+        task.outages, task.due = task.outages + 1, event.retry_at
+    else:
+        task.outages, task.idle = 0, ""
     task.waits_on = event.on if event.on in state.requests else None
     deliver(state, task)
 
@@ -180,6 +185,7 @@ def _wind_down(state: State, task: Task, event: ev.Event) -> None:
     for request_id in list(task.requests):
         close_request(state, request_id, event.time)
     task.waits_on = task.stalled = task.stop = task.cut = None
+    task.outages, task.idle = 0, ""
 
 
 def _answered(state: State, event: ev.TaskAnswered) -> None:

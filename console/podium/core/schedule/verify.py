@@ -71,7 +71,8 @@ def _send_back(state: State, task: Task, probe: Task) -> ev.Event:
             task=task.id, ok=False, result=f"{what}: {clip(probe.result, _EVIDENCE_CHARS)}"
         )
     rounds = state.limits.rework
-    if task.round >= rounds + task.extra_rounds:
+    # Under `--until`, the run's budget is the only limit.
+    if task.round >= rounds + task.extra_rounds and not (task.began and task.began.turn.until):
         return ev.RequestOpened(
             id=request_id(task),
             kind="limit",
