@@ -68,9 +68,15 @@ class Gate:
         # The rule or mode that allowed the call earlier may be gone, or its path may lead elsewhere now.
         lapsed = verdict.action == "ask" and call.decision and call.decision.action == "allowed"
         if call.phase == "new" or (lapsed and not call.reply) or clearance.missing:
-            await segment.append(clearance.event())
+            await segment.append(await self._with_cautions(clearance.event(), call, inspection))
             return movable(segment.state, segment.task) is call
         return True
+
+    async def _with_cautions(self, event: ev.Event, call: Call, inspection: Inspection) -> ev.Event:
+        if not isinstance(event, ev.RequestOpened):
+            return event
+        cautions = [await hook.caution(call, inspection) for hook in self._hooks]
+        return event.model_copy(update={"why": " ".join(filter(None, (*cautions, event.why)))})
 
     async def _start(self, call: Call, inspection: Inspection) -> None:
         change = inspection.change
