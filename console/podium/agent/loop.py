@@ -35,6 +35,8 @@ async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
             return ending
         elif event := ending or budget.task_limit(state, task, ctx.agent.max_turns):
             await segment.append(event)
+        elif cap := budget.agent_cap(task, ctx.agent.max_tokens, ctx.agent.max_cost):
+            await segment.append(cap)
         else:
             await call_model(ctx)
 

@@ -79,6 +79,7 @@ def _add(spend: Spend, usage: Usage) -> None:
 def _replied(state: State, event: ev.ModelReplied) -> None:
     task, exchange, message = state.tasks[event.task], state.exchanges[event.id], event.message
     exchange.reply, exchange.ended, task.exchange = event, event.time, None
+    task.outages, task.idle = 0, ""
     _add(state.spend, event.usage)
     _add(task.spend, event.usage)
     if exchange.request.text is None and not event.discarded:
