@@ -34,13 +34,13 @@ def main() -> None:
         bare, full = ScratchWorkspace(Path(scratch, "bare")), ScratchWorkspace(Path(scratch, "full"))
         crowd.install(full)
         calls, size = measure(bare, "Which files are here?", "files__list")
-        print(f"Bare: {calls} model calls, first request {size:,} bytes (target 6,500)")
+        print(f"Bare: {calls} model calls, first request {size:,} bytes (target 12,000)")
         calls, crowded = measure(
             full, "Put bill 77 into long-term storage", "office__archive_invoice", id="77"
         )
         print(
             f"Crowded: {calls} model calls (target 2), {crowded:,} bytes, "
-            f"{crowded / size:.2f} of bare (target 2)"
+            f"{crowded / size:.2f} of bare (target 1.5)"
         )
 
 
