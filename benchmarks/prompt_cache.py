@@ -78,7 +78,7 @@ async def converse(place: ScratchWorkspace, turns: int) -> tuple[list[Seen], Cou
                 assert shown["status"] == "completed" and not steps, shown["waiting"]
             assert all(each["status"] == "done" for each in shown["tool_calls"]) and not endpoint.refusals
             stored = await driver.journal.read(team.run.state.id, 0)
-        return endpoint.requests, Counter(event.type for event in stored)
+        return endpoint.requests, Counter(json.loads(line)["type"] for _, line in stored)
 
 
 def main() -> None:

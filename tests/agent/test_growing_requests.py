@@ -9,6 +9,7 @@ from pathlib import Path
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from podium.client import turn_input
 from podium.core import commands
 from podium.reports.exchange import request_of
 from tests.support import crowd
@@ -30,6 +31,12 @@ async def assert_replays(team, requests):
         rebuilt = await request_of(team.driver.journal, state, exchange)
         assert (rebuilt.system, [tool.name for tool in rebuilt.tools]) == (seen.system, seen.tools)
         assert [each.content for each in rebuilt.messages] == [each["content"] for each in seen.messages]
+
+
+async def slash(team, text):
+    typed = await turn_input.parse(team.driver.runtime, text)
+    await team.run.submit(commands.Say(turn=typed.turn), typed.blobs)
+    await team.settled()
 
 
 async def converse(place, changes):
@@ -101,7 +108,7 @@ async def test_a_follow_up_adds_only_the_tools_that_it_needs(place, model, open_
 
 async def test_old_output_is_masked_in_one_step_and_can_be_read_again(place, model, open_team):
     for number in range(9):
-        place.write(f"{number}.txt", f"file {number} " + "some words here\n" * 500)
+        place.write(f"{number}.txt", f"file {number} " + "some words here\n" * 1000)
     reads = [call("files__read", path=f"{number}.txt") for number in range(9)]
     endpoint = model(
         [
@@ -132,9 +139,9 @@ async def test_a_summary_keeps_skills_the_checklist_and_the_news(place, model, o
     await team.ask("Start")
     place.write("AGENTS.md", "Use tabs.")
     await team.driver.runtime.refresh(force=True)
-    await team.say("/code-review")
+    await slash(team, "/code-review")
     for _ in range(2):
-        await team.say("/compact")
+        await slash(team, "/compact")
         await team.say("Go on")
         seen = endpoint.requests[-1]
         for kept in ("# Debugging", "# Code review", "'huge' was loaded", "[running] Find the leak"):

@@ -19,6 +19,7 @@ from podium.search.types import NO_MATCH, Entry, EntryKind, Hit
 _SHORTLIST: Mapping[EntryKind, int] = {"tool": 10, "agent": 8, "skill": 6, "prompt": 4, "flow": 6}
 _SMALL_SHORTLIST: Mapping[EntryKind, int] = {"tool": 3}
 _SMALL_OWN = ("verdict", "save_skill")
+_EVERYDAY = ("files__", "shell__", "web__")
 _FOLLOW_UP_HITS = 3
 _MOST_LISTED = 60
 _DESCRIPTION_CHARS = 1_500
@@ -39,9 +40,7 @@ async def route(ctx: TaskContext, model: ModelInfo) -> list[ev.Event]:
         def allowed(entry: Entry) -> bool:
             if entry.kind != "tool":
                 return entry.kind != "agent" or entry.name != ctx.agent.name
-            name = entry.name
-            hard = model.small and (name.startswith("web__") or _is_for_jobs(name))
-            return name in usable and name not in core and not hard
+            return entry.name in usable and entry.name not in core and _suits(model, entry.name)
 
         limits = dict(_SMALL_SHORTLIST if model.small else _SHORTLIST)
         if not ctx.leads:
@@ -95,7 +94,7 @@ def _for_follow_up(ctx: TaskContext, found: Mapping[EntryKind, Sequence[Hit]]) -
             name, close = hit.entry.name, rank < _FOLLOW_UP_HITS and hit.why != NO_MATCH
             if kind == "tool" and name in ctx.thread.tools:
                 continue
-            needed = set(terms(name.partition("__")[2])) <= words if kind == "tool" else close
+            needed = _is_named(name, words) if kind == "tool" else close
             # Search gives no reason when there are few enough to offer them all.
             if not hit.why or (needed and hit.why != NO_MATCH):
                 added.append(hit)
@@ -104,16 +103,22 @@ def _for_follow_up(ctx: TaskContext, found: Mapping[EntryKind, Sequence[Hit]]) -
     return added, suggested
 
 
+def _is_named(tool: str, words: set[str]) -> bool:
+    """Whether the words include a tool's name. One word, such as `search`, needs its server's name too."""
+    own = set(terms(tool.partition("__")[2]))
+    return (own if len(own) > 1 else set(terms(tool))) <= words
+
+
 def _core_tools(ctx: TaskContext, model: ModelInfo, usable: frozenset[str]) -> list[str]:
-    """The tools that are always offered: those that the agent lists by name, or else files and shell."""
+    """The tools that are always offered: those that the agent lists by name, or else files, shell and web."""
     named = [name for rule in ctx.agent.tools or () if (name := rule.partition("(")[0]) in usable]
-    default = [name for name in ctx.mcp.tools if name in usable and name.startswith(("files__", "shell__"))]
-    names = dict.fromkeys(named or default)
-    return [name for name in names if not (model.small and _is_for_jobs(name))]
+    default = [name for name in ctx.mcp.tools if name in usable and name.startswith(_EVERYDAY)]
+    return list(dict.fromkeys(named or (name for name in default if _suits(model, name))))
 
 
-def _is_for_jobs(tool: str) -> bool:
-    return tool.startswith("shell__") and tool != SHELL
+def _suits(model: ModelInfo, tool: str) -> bool:
+    """A small model misuses the web and background jobs."""
+    return not model.small or tool == SHELL or not tool.startswith(("web__", "shell__"))
 
 
 async def _recall(ctx: TaskContext, model: ModelInfo) -> list[Item]:
