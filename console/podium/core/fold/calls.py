@@ -7,6 +7,7 @@ from podium.core import events as ev
 from podium.core.calls import SHELL, digest
 from podium.core.file_affinity import WRITES
 from podium.core.fold.base import Handlers, close_request, deliver
+from podium.core.fold.threads import offer
 from podium.core.messages import Message
 from podium.core.state import Call, Decision, Entry, State, Task
 from podium.core.text import as_data
@@ -58,7 +59,7 @@ def finish(state: State, event: ev.CallFinished) -> None:
         _note_change(state, task, path, event.seq)
     if task.thread:
         thread = state.threads[task.thread]
-        thread.tools += [name for name in event.loaded if name not in thread.tools]
+        offer(state, task, event.loaded)
         if task.answering and all(state.calls[name].finish for name in task.calls):
             thread.messages += [_result(state, state.calls[name]) for name in task.calls]
             task.answering = False
