@@ -9,6 +9,7 @@ import json
 import subprocess
 import tempfile
 from collections import Counter
+from itertools import pairwise
 from os.path import commonprefix
 from pathlib import Path
 
@@ -98,9 +99,9 @@ def main() -> None:
         place.podium("tools", "--for", "warm the index")
         requests, events = asyncio.run(converse(place, turns))
     sent = [prefix_order(seen) for seen in requests]
-    shared = [len(commonprefix(pair)) for pair in zip(sent, sent[1:], strict=False)]
+    shared = [len(commonprefix(pair)) for pair in pairwise(sent)]  # noqa: RUF071
     breaks = sum(length < len(before) for length, before in zip(shared, sent, strict=False))
-    tool_changes = sum(a.tools != b.tools for a, b in zip(requests, requests[1:], strict=False))
+    tool_changes = sum(a.tools != b.tools for a, b in pairwise(requests))
     total = sum(map(len, sent))
     print(f"{turns} turns, {len(sent)} requests, {total:,} bytes")
     print(f"Repeating the previous request's prefix: {sum(shared) / total:.1%} (target 90%)")

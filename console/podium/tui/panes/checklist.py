@@ -14,9 +14,6 @@ if TYPE_CHECKING:
     from podium.core.events import ChecklistUpdated
     from podium.core.state import State
 
-_SPARE_ROWS = 3
-"""What the graph keeps of the pane."""
-
 
 class Checklists(Widget):
     """Shows the lists of the latest turn and of steps under way, and the conversation's until it is done."""
@@ -31,7 +28,8 @@ class Checklists(Widget):
         self._rows = 0
 
     def show(self, state: State, pane_rows: int) -> None:
-        lists, rows = list(_current(state)), max(2, pane_rows - _SPARE_ROWS)
+        has_graph = state.root and state.root.children
+        lists, rows = list(_current(state)), max(2, pane_rows // 2 if has_graph else pane_rows - 1)
         if (lists, rows) != (self._lists, self._rows):
             self._lists, self._rows, self.display = lists, rows, bool(lists)
             self.refresh(layout=True)
