@@ -55,7 +55,7 @@ class TaskContext:
 
     @property
     def environment(self) -> ToolEnvironment:
-        return self.runtime.environment
+        return self.runtime.environment_of(self.segment)
 
     @property
     def memory(self) -> Memory:

@@ -52,6 +52,8 @@ class Result:
     """Why the run was interrupted, if it was."""
     waiting: list[Request]
     usage: Usage
+    branch: str | None = None
+    """The git branch that holds the work of a run with `worktree=True`."""
 
 
 def result_of(state: State) -> Result:

@@ -10,6 +10,7 @@ from podium.core.calls import doubt
 from podium.core.errors import UsageError
 from podium.core.fold.tasks import finished_steps
 from podium.core.limits import MAX_PROMPT_CHARS
+from podium.core.placement import VERIFYING
 from podium.core.policy import Policy
 from podium.core.remote import is_open
 from podium.core.schedule import resting, run_status
@@ -290,7 +291,7 @@ def _retry(command: commands.Retry, state: State) -> list[ev.Event]:
     graph = state.graph_of(task)
     if lineage[-1] is not state.root:
         raise Refused(f"'{task.step}' belongs to an earlier turn. Fork the run at that point instead.")
-    if any(each.end == "completed" or each.role in ("check", "review", "debug") for each in lineage):
+    if any(each.end == "completed" or each.role in VERIFYING for each in lineage):
         raise Refused(
             f"'{task.step}' is completed, or part of work that is. Fork the run from before it instead."
         )

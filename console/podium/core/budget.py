@@ -166,7 +166,7 @@ def _circling(recent: list[str]) -> bool:
 
 def attempt_left(task: Task, now: float) -> float | None:
     """Seconds until the task's own timeout. A fan-out's timeout applies to each item instead."""
-    if task.spec.timeout is None or task.spec.for_each is not None or task.outcome or not task.released:
+    if task.spec.timeout is None or task.spec.fans_out or task.outcome or not task.released:
         return None
     return task.spec.timeout - (task.clock.at(now) - task.attempt_began)
 

@@ -22,6 +22,8 @@ def next_tool(state: State, task: Task) -> str:
 
 def site_for(state: State, task: Task) -> str | None:
     """The site where the task must run, or None if any worker will do."""
+    if state.branch:
+        return SHARED
     return state.site if task.wrote or next_tool(state, task).startswith(_ON_FILES) else None
 
 

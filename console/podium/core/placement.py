@@ -1,8 +1,11 @@
 """Which worktree a task of a run with a branch works in."""
 
+from podium.core.errors import UsageError
 from podium.core.state import MAIN_WORKTREE, Graph, State, Task
+from podium.core.steps import FlowBundle
 
-_VERIFYING = ("check", "review", "debug", "setup", "merge")
+NEEDS_WORKTREES = "Step '{}' has best_of, whose attempts need worktrees. Start the run with --worktree."
+VERIFYING = ("check", "review", "debug", "setup", "merge")
 
 
 def owner(state: State, task: Task) -> Task:
@@ -12,7 +15,7 @@ def owner(state: State, task: Task) -> Task:
     """
     found = task
     for each in state.lineage(task):
-        if each.role in _VERIFYING and each.parent:
+        if each.role in VERIFYING and each.parent:
             found = state.tasks[each.parent]
         elif each.kind == "agent" and each.parent:
             found = each
@@ -56,3 +59,32 @@ def merge_status(state: State, task: Task) -> str | None:
     if task.merge and task.merge.outcome in ("conflicted", "failed"):
         return task.merge.outcome
     return "merged" if task.commits else None
+
+
+def shares_main(state: State, task: Task) -> bool:
+    """Whether a task that writes may use the run's own worktree, which saves a checkout and a setup."""
+    return not (task.graph and task.graph.kind == "best") and runs_alone(state, task)
+
+
+def require_branch(flow: FlowBundle | None) -> None:
+    """Refuse a flow that only a run with a branch can carry out."""
+    for step in (step for each in flow.flows.values() for step in each.steps) if flow else ():
+        if step.best_of > 1:
+            raise UsageError(NEEDS_WORKTREES.format(step.step))
+
+
+def contest(state: State, task: Task) -> Task | None:
+    """The step with `best_of` that this task is an attempt of."""
+    graph = state.graph_of(task)
+    return state.tasks[task.parent] if graph and graph.kind == "best" and task.parent else None
+
+
+def contending(state: State, task: Task) -> bool:
+    """Whether it is an attempt of a step that has not chosen one yet."""
+    step = contest(state, task)
+    return step is not None and step.chosen is None
+
+
+def in_merge_queue(state: State, task: Task) -> bool:
+    """Whether it is a merge that may move the branch."""
+    return task.role == "merge" and not contending(state, owner(state, task))

@@ -9,7 +9,19 @@ from podium.core.graph import flaws
 from podium.core.limits import MAX_PLAN_STEPS
 from podium.core.steps import StepSpec
 
-KEYS = ("step", "agent", "task", "needs", "approve", "check", "review", "retries", "timeout", "exclusive")
+KEYS = (
+    "step",
+    "agent",
+    "task",
+    "needs",
+    "approve",
+    "check",
+    "review",
+    "retries",
+    "timeout",
+    "exclusive",
+    "best_of",
+)
 
 
 class BadPlan(Exception):

@@ -220,7 +220,7 @@ class Task:
 
     @property
     def kind(self) -> Literal["graph", "tool", "agent", "checkpoint"]:
-        if self.graph or self.spec.flow or self.spec.for_each is not None:
+        if self.graph or self.spec.flow or self.spec.fans_out:
             return "graph"
         return "tool" if self.spec.tool else "agent" if self.spec.agent else "checkpoint"
 

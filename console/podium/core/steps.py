@@ -43,6 +43,14 @@ class StepSpec(Record):
     )
     timeout: float | None = Field(default=None, gt=0, description="Seconds an attempt may work.")
     exclusive: bool = Field(default=False, description="No other step works meanwhile.")
+    best_of: int = Field(
+        default=1, ge=1, le=16, description="Attempts, each in a worktree, of which one is merged."
+    )
+
+    @property
+    def fans_out(self) -> bool:
+        """Whether copies of it do the work, each with its own retries, timeout and check."""
+        return self.for_each is not None or self.best_of > 1
 
 
 class Flow(Record):

@@ -8,6 +8,7 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import apply, find_request, offered_rules
 from podium.core.errors import UsageError
+from podium.core.placement import require_branch
 from podium.core.state import State
 from podium.drivers.base import RunOptions, TurnInput
 from podium.journal.base import Journal
@@ -36,6 +37,8 @@ async def create(log: RunLog, runtime: Runtime, opening: TurnInput, options: Run
     assert isinstance(say, commands.Say) and say.turn.trace
     blank = State(limits=workspace.settings.limits)
     configured = apply(blank, commands.Configure(limits=dict(options.limits)))
+    if not options.worktree:
+        require_branch(opening.turn.flow)
     point, notes = await asyncio.to_thread(branch_point, workspace) if options.worktree else (None, [])
     started = ev.RunStarted(
         workspace=str(workspace.root),

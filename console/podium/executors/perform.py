@@ -15,6 +15,7 @@ from podium.core.attempt_outcome import conclusion
 from podium.core.errors import PodiumError
 from podium.core.schedule import Work, next_steps, resting, withdrawing
 from podium.core.state import State, Task
+from podium.executors import worktree_entry
 from podium.executors.table import Executors, executor_name
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment, Superseded, WorkerInfo
@@ -118,6 +119,8 @@ async def _warm(state: State, task: Task, executors: Executors) -> None:
 
 
 async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> ev.TaskAnswered | None:
+    if not await worktree_entry.enter(segment, executors.runtime):
+        return None
     executor = await executors.get(executor_name(segment.task))
     return await executor.run(segment, assume_yes=assume_yes)
 
@@ -162,3 +165,4 @@ async def _end(segment: Segment, runtime: Runtime, ending: ev.Event) -> None:
         for each in segment.state.lineage(task):
             if each.end == "completed" and each.kind == "agent" and each.role in ("turn", "step", "delegate"):
                 await remember_task(segment.state, each, runtime)
+        await worktree_entry.leave(segment, runtime)

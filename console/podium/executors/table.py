@@ -6,11 +6,15 @@ import pkgutil
 from podium.core.state import Task
 from podium.executors.base import Executor
 from podium.executors.direct import DirectExecutor
+from podium.executors.merge import MergeExecutor
 from podium.executors.tool_step import ToolStepExecutor
+from podium.executors.worktree_commands import SetupExecutor
 from podium.runtime.runtime import Runtime
 
 EXECUTORS: dict[str, type[Executor] | str] = {
     "tool": ToolStepExecutor,
+    "setup": SetupExecutor,
+    "merge": MergeExecutor,
     "direct": DirectExecutor,
     "local": "podium.executors.a2a.local_executor:LocalExecutor",
     "remote": "podium.executors.a2a.remote_executor:RemoteExecutor",
@@ -21,7 +25,7 @@ EXECUTORS: dict[str, type[Executor] | str] = {
 def executor_name(task: Task) -> str:
     """The row of `EXECUTORS` for a task that has started."""
     if task.kind == "tool":
-        return "tool"
+        return task.role if task.role in ("setup", "merge") else "tool"
     return "remote" if task.remote else "direct" if task.parent is None else "local"
 
 

@@ -35,7 +35,7 @@ class ToolStepExecutor(Executor):
             await segment.record(lambda state: _request(state, task, name, arguments))
         gate = runtime.gate(segment, assume_yes=assume_yes)
         while call := movable(state, task):
-            await gate.advance(call, McpTool(segment, runtime.environment, task.grants))
+            await gate.advance(call, McpTool(segment, runtime.environment_of(segment), task.grants))
         call = state.calls[task.calls[0]]
         if call.finish is None:
             return None

@@ -8,6 +8,7 @@ from podium.core import events as ev
 from podium.core import file_affinity
 from podium.core.apply import choices, recovery
 from podium.core.fold import fold
+from podium.core.placement import merge_status
 from podium.core.schedule import run_status
 from podium.core.state import Call, State, Task
 from podium.core.steps import ORCHESTRATOR
@@ -41,7 +42,7 @@ def steps(state: State) -> list[Task]:
             return bool(task.asked)
         if task.role == "turn":
             return task.kind == "agent" and task.agent != ORCHESTRATOR
-        return task.role not in ("plan", "flow", "compact")
+        return task.role not in ("plan", "flow", "compact", "setup", "merge")
 
     return [task for turn in state.turns for task in state.subtree(state.tasks[turn]) if shown(task)]
 
@@ -94,6 +95,9 @@ def as_data(state: State) -> dict[str, Any]:
         "interrupted": state.interrupted,
         "trace": state.trace,
         "files": state.site,
+        "branch": state.branch_name,
+        "base": state.branch and state.branch.base,
+        "head": state.branch and state.branch.head,
         "warnings": _warnings(state),
         "tasks": [
             {
@@ -108,6 +112,8 @@ def as_data(state: State) -> dict[str, Any]:
                 "status": task.status,
                 "attempt": task.attempt,
                 "round": task.round,
+                "commits": task.commits,
+                "merge": merge_status(state, task),
                 "seconds": round(task.clock.at(state.time), 3),
                 "tokens": task.spend.tokens,
             }
@@ -170,6 +176,9 @@ def as_text(state: State) -> str:
     lines = [f"Run {state.id}: {status}. {spend_line(state)}.", f"Asked: {state.title}"]
     if state.interrupted:
         lines.append(f"Interrupted: {inert(state.interrupted)} To go on: podium resume {state.id}")
+    if state.branch:
+        merged = counted(sum(merge.outcome == "merged" for merge in state.branch.merges), "commit")
+        lines.append(f"Branch: {state.branch_name}, with {merged} after {state.branch.base[:10]}.")
     if state.site:
         lines.append(inert(file_affinity.describe(state.site)))
     lines += map(inert, _warnings(state))

@@ -13,6 +13,7 @@ from podium.core import rules
 from podium.core.events import Grant
 from podium.core.policy import Policy, Verdict, strictest
 from podium.tools.mcp.manager import McpManager
+from podium.tools.worktree_bounds import confined, worktree_top
 from podium.workspace.workspace import Workspace
 from podium_servers.config import ServerConfig
 
@@ -122,6 +123,10 @@ class ToolEnvironment:
             search_url=settings.web.search_url,
             allow_private=settings.web.allow_private,
         )
+        self.worktree = worktree_top(workspace, self.root)
+        """The top of the run's worktree that this is in, if any."""
+        if self.worktree:
+            self.config = confined(self.config, workspace, self.worktree)
         self.policy = Policy(
             self._anchored(permissions.allow, restrict=False),
             self._anchored(permissions.ask),

@@ -38,7 +38,7 @@ def finished(log: RunLog, call: str, output: ToolOutput, **fields: Any) -> ev.Ca
 
 def feeds_flow(task: Task) -> bool:
     """Whether a call's result goes to a flow's later steps, and not to a model."""
-    return task.kind == "tool" and task.role != "check"
+    return task.kind == "tool" and task.role not in ("check", "setup", "merge")
 
 
 def for_flow(output: ToolOutput) -> dict[str, Any]:

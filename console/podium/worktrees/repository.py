@@ -3,12 +3,15 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from podium.core import events as ev
-from podium.core.errors import UsageError
+from podium.core.errors import PodiumError, UsageError
+from podium.core.record import once_each
 from podium.core.state import branch_name
 from podium.core.text import counted
+from podium.journal.factory import Cluster
 from podium.workspace.workspace import Workspace
 from podium.worktrees.git import Git, GitError
 
@@ -21,9 +24,17 @@ def checkout(workspace: Workspace) -> Git:
     return Git(workspace.root, workspace.process_env)
 
 
+def worktrees_folder(workspace: Workspace) -> Path:
+    """Podium's data folder holds them, but on a cluster the repository is all that the workers share."""
+    if Cluster.find(workspace.root, workspace.env):
+        with suppress(PodiumError):
+            return git_folder(workspace) / "podium"
+    return workspace.paths.data / "worktrees"
+
+
 def run_folder(workspace: Workspace, run: str) -> Path:
     """The folder that holds a run's worktrees."""
-    return workspace.paths.data / "worktrees" / run
+    return worktrees_folder(workspace) / run
 
 
 def kept_refs(run: str) -> str:
@@ -85,7 +96,7 @@ def remove_run(workspace: Workspace, run: str) -> None:
     git, folder, branch = checkout(workspace), run_folder(workspace, run), f"refs/heads/{branch_name(run)}"
     try:
         listed = git("for-each-ref", "--format=%(refname) %(worktreepath)", branch, kept_refs(run))
-    except (GitError, UsageError):
+    except PodiumError:
         # The repository is gone, and with it everything but the folders.
         delete_folder(folder)
         return
@@ -93,15 +104,26 @@ def remove_run(workspace: Workspace, run: str) -> None:
     if (place := refs.get(branch)) and not Path(place).is_relative_to(folder):
         raise UsageError(f"{branch_name(run)} is checked out in {place}. Switch to another branch there.")
     # Not `git worktree prune`, which would also forget the user's worktrees on a disk that is not mounted.
-    for record in git_folder(git).glob(f"worktrees/podium-{run}-*"):
+    for record in worktree_records(git_folder(workspace), folder):
         delete_folder(record)
     delete_folder(folder)
     git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
 
 
-def git_folder(git: Git) -> Path:
+@once_each
+def git_folder(workspace: Workspace) -> Path:
     """The .git folder that all the repository's worktrees share."""
-    return Path(git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+    return Path(checkout(workspace)("rev-parse", "--path-format=absolute", "--git-common-dir")).resolve()
+
+
+def worktree_records(git_folder: Path, folder: Path) -> list[Path]:
+    """Git's records of the worktrees in a folder, whether or not those still exist."""
+    found = []
+    for pointer in git_folder.glob("worktrees/*/gitdir"):
+        with suppress(FileNotFoundError):
+            if Path(os.path.normpath(pointer.parent / pointer.read_text().strip())).is_relative_to(folder):
+                found.append(pointer.parent)
+    return found
 
 
 def delete_folder(folder: Path) -> None:

@@ -45,6 +45,7 @@ class Plan(_DelegatingTool):
                     "needs": {"type": "array", "items": STRING},
                     "check": STRING,
                     "review": STRING,
+                    "best_of": {"type": "integer", "description": "attempts; only with worktrees"},
                     "approve": {"type": "boolean", "description": "ask the user first"},
                 },
                 "required": ["step", "agent", "task"],
@@ -80,6 +81,8 @@ class Plan(_DelegatingTool):
                 raise Refusal(
                     f"Step '{step.step}' is finished and will not run again. Need it, or use a new id."
                 )
+            if step.best_of > 1 and not state.branch:
+                raise Refusal(f"Step '{step.step}' has best_of, which needs a run with worktrees. Drop it.")
             for name in filter(None, (step.agent, step.review)):
                 self.require_agent(name)
         if fresh := tuple(step for step in steps if step.step not in finished):
@@ -93,6 +96,7 @@ class Plan(_DelegatingTool):
 
 def _outline(step: StepSpec) -> str:
     extras = {"after": ", ".join(step.needs), "check": step.check, "review": step.review}
+    extras["best of"] = str(step.best_of) if step.best_of > 1 else None
     notes = "".join(f"; {label} {value}" for label, value in extras.items() if value)
     return f"{step.step} ({step.agent}{notes}): {step.task}"
 

@@ -64,7 +64,7 @@ class ReadResource(BuiltinTool):
             grant.tools is None or any(fnmatchcase(server, rule.partition("__")[0]) for rule in grant.tools)
             for grant in self.ctx.grants
         )
-        return listed and self.runtime.environment.may_fetch(server, uri, self.ctx.grants).action != "deny"
+        return listed and self.ctx.environment.may_fetch(server, uri, self.ctx.grants).action != "deny"
 
     def _holders(self, uri: str) -> list[str]:
         """The servers whose results in this thread link to the resource, or else those that may list it."""
@@ -80,7 +80,7 @@ class ReadResource(BuiltinTool):
         return list(dict.fromkeys(linking)) or mcp.holders(uri)
 
     def describe(self, call: Call, found: Inspection) -> Inspection:
-        uri, environment = call.arguments["uri"], self.runtime.environment
+        uri, environment = call.arguments["uri"], self.ctx.environment
         holders = [] if uri.startswith(RESULT_SCHEME) else self._holders(uri)
         self._servers = [server for server in holders if self._may_use(server, uri)]
         if holders:

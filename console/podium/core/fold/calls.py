@@ -19,7 +19,7 @@ _SLOW_SECONDS = 30.0
 
 def _requested(state: State, event: ev.CallRequested) -> None:
     task = state.tasks[event.task]
-    agent = task.agent or ("check" if task.role == "check" else "flow")
+    agent = task.agent or (task.role if task.role in ("check", "setup", "merge") else "flow")
     state.calls[event.call] = Call(event.call, task.id, agent, event.tool, event.arguments, event.seq)
     task.calls = [event.call]
 

@@ -2,7 +2,7 @@
 
 from podium.core import events as ev
 from podium.core.fold.base import Handlers
-from podium.core.state import State
+from podium.core.state import Entry, State
 
 
 def _opened(state: State, event: ev.WorktreeOpened) -> None:
@@ -37,7 +37,10 @@ def _merge_finished(state: State, event: ev.MergeFinished) -> None:
 
 
 def _chosen(state: State, event: ev.AttemptChosen) -> None:
-    state.tasks[event.task].chosen = event
+    step = state.tasks[event.task]
+    step.chosen, state.tasks[event.attempt].probe = event, None
+    text = f"Chose {state.tasks[event.attempt].step}. {event.why}"
+    state.entries.append(Entry("info", event.seq, text, step.id))
 
 
 HANDLERS: Handlers = {

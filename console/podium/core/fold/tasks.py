@@ -8,6 +8,7 @@ from podium.core.fold.base import Handlers, close_request, deliver, end_segment,
 from podium.core.fold.calls import abandon_calls
 from podium.core.graph import with_reviews
 from podium.core.messages import Attachment, Message
+from podium.core.placement import in_merge_queue
 from podium.core.state import Entry, Graph, State, Task, Thread
 from podium.core.steps import FlowBundle, StepSpec
 from podium.core.text import counted
@@ -101,8 +102,9 @@ def _opened(state: State, event: ev.TaskOpened) -> None:
     if event.call:
         task.chain = (*parent.chain, parent.doer)
         state.calls[event.call].child = task.id
-    else:
+    elif event.role != "setup":
         parent.probe = task.id
+        parent.merge = None if event.role == "merge" else parent.merge
         parent.round += event.role == "debug"
     release(state, task, event.spec.task or "")
     if event.flow:
@@ -138,6 +140,15 @@ def _released(state: State, event: ev.TaskReleased) -> None:
         _visit(state, task, steps)
         for name, item in zip(task.children, enumerate(event.items), strict=True):
             state.tasks[name].item = item
+    elif task.spec.best_of > 1:
+        own = _GROUP_ONLY | {"best_of": 1, "exclusive": False}
+        names = (f"{task.step}[{number + 1}]" for number in range(task.spec.best_of))
+        steps = tuple(task.spec.model_copy(update=own | {"step": name}) for name in names)
+        task.started, task.graph = event.time, Graph(task.step, "best", steps, outer.bundle, outer.input)
+        _visit(state, task, steps)
+        for attempt in (state.tasks[name] for name in task.children):
+            attempt.arguments, attempt.check = event.arguments, event.check
+            release(state, attempt, event.prompt)
     elif task.spec.flow and outer.bundle:
         given = outer.input if event.arguments is None else event.arguments
         task.started = event.time
@@ -301,7 +312,10 @@ def _finished(state: State, event: ev.TaskFinished) -> None:
 
 def _announce(state: State, task: Task, seq: int) -> None:
     if task.parent:
-        if task.end != "skipped" and task.role not in ("plan", "flow") and task.kind in ("agent", "tool"):
+        quiet = task.role in ("plan", "flow", "setup")
+        if task.role == "merge":
+            quiet = not task.result or (task.end == "completed" and not in_merge_queue(state, task))
+        if task.end != "skipped" and not quiet and task.kind in ("agent", "tool"):
             state.entries.append(Entry("result", seq, task.result, task.id, task.doer))
         return
     said = next(

@@ -1,5 +1,6 @@
 """`next_steps(state)`: everything that should happen now. A driver only carries it out."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from heapq import nsmallest
 from itertools import chain, islice
@@ -9,6 +10,7 @@ from typing import Literal
 from podium.core import budget
 from podium.core import events as ev
 from podium.core.calls import movable
+from podium.core.placement import in_merge_queue
 from podium.core.remote import is_open
 from podium.core.schedule.attempts import judge
 from podium.core.state import State, Task
@@ -145,9 +147,21 @@ def _admit(state: State, candidates: list[Task]) -> list[Task]:
         if holder.busy < len(state.working):
             return working
         waiting = chain(task for task in waiting if _within(state, task, holder))
+    if state.branch:
+        waiting = chain(_one_merge(state, waiting))
     # A segment that is being stopped keeps its slot until it has.
     held = sum(request.held for request in state.requests.values())
     return working + list(islice(waiting, max(0, state.limits.parallel - len(state.working) + held)))
+
+
+def _one_merge(state: State, waiting: Iterable[Task]) -> Iterator[Task]:
+    """The merge queue: of the merges that may move the branch, only the oldest starts, once none works."""
+    taken = any(in_merge_queue(state, state.tasks[name]) for name in state.working)
+    for task in waiting:
+        queued = in_merge_queue(state, task)
+        if not (queued and taken):
+            yield task
+        taken |= queued
 
 
 def _within(state: State, task: Task, outer: Task) -> bool:

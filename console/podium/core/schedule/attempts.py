@@ -1,6 +1,7 @@
 """What follows for one task: release, timeout, retry, verification, or its end."""
 
 from podium.core import events as ev
+from podium.core import placement
 from podium.core.fold.tasks import called
 from podium.core.limits import INLINE_RESULT_CHARS
 from podium.core.remote import is_open
@@ -25,9 +26,14 @@ def judge(state: State, task: Task, *, halted: bool) -> list[ev.Event]:
         return graphs.advance(state, task) if task.graph else []
     if task.open_children or task.requests:
         return []
+    contest = placement.contest(state, task)
+    if contest and contest.chosen and contest.chosen.attempt != task.id:
+        return _finish(state, task, "skipped", "Another attempt was chosen.")
     if task.outcome.ok:
-        return verify.advance(state, task) or _finish(state, task, "completed", verify.note(state, task))
-    if not task.outcome.final and task.attempt <= task.spec.retries and task.spec.for_each is None:
+        if (events := verify.advance(state, task)) or placement.contending(state, task):
+            return events
+        return _finish(state, task, "completed", verify.note(state, task))
+    if not task.outcome.final and task.attempt <= task.spec.retries and not task.spec.fans_out:
         cause = clip(task.outcome.result, 4000)
         text = f"That attempt failed: {cause}\nTry again, without repeating what is done."
         first = task.spec.retry_delay

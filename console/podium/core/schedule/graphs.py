@@ -5,6 +5,7 @@ from typing import Literal
 
 from podium.core import events as ev
 from podium.core.graph import Edge, Loop
+from podium.core.schedule import best_of
 from podium.core.schedule.values import as_item
 from podium.core.state import Graph, State, Task
 from podium.core.text import as_data, clip
@@ -95,6 +96,8 @@ def entry(state: State, graph: Graph, task: Task) -> Literal["wait", "run", "bra
 def advance(state: State, owner: Task) -> list[ev.Event]:
     graph = owner.graph
     assert graph is not None
+    if graph.kind == "best":
+        return best_of.advance(state, owner, overruled=overruled(state, owner))
     for loop in graph.shape.loops:
         wanted = _taken(state, graph, loop) and not _spent(graph, loop)
         if wanted and _standing(state, graph, loop.body) == "again":

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from podium.core import events as ev
-from podium.core import templates
+from podium.core import placement, templates
 from podium.core.calls import SHELL, request_id
 from podium.core.limits import MAX_FAN_OUT
+from podium.core.placement import NEEDS_WORKTREES
 from podium.core.schedule import graphs
 from podium.core.schedule.values import Steps
 from podium.core.state import Graph, State, Task
@@ -44,11 +45,21 @@ def release(state: State, task: Task) -> list[ev.Event]:
         return [ev.TaskFinished(task=task.id, status="failed", result=f"{error} {results.cut()}".rstrip())]
     # Half of a list or of a file would otherwise pass for all of it. An agent can ask for the rest.
     passed_on = None if released.items is not None else as_text(released.arguments)
-    if task.kind in ("tool", "graph") and (cut := results.cut(passed_on)):
+    if (task.spec.tool or task.spec.flow or released.items is not None) and (cut := results.cut(passed_on)):
         return [ev.TaskFinished(task=task.id, status="failed", result=cut)]
+    if task.spec.best_of > 1 and (obstacle := _no_worktrees(state, task)):
+        return [ev.TaskFinished(task=task.id, status="failed", result=obstacle)]
     if task.spec.approve and not task.approved:
         return [_checkpoint(task, released, earlier)]
     return [released]
+
+
+def _no_worktrees(state: State, task: Task) -> str:
+    if not state.branch:
+        return NEEDS_WORKTREES.format(task.step)
+    if placement.owner(state, task) is not task:
+        return f"Step '{task.step}' has best_of, but shares the worktree of a step above it. Drop best_of."
+    return ""
 
 
 def _holds(task: Task, names: Mapping[str, Any]) -> bool:
@@ -98,7 +109,7 @@ def _filled(task: Task, graph: Graph, names: Mapping[str, Any], earlier: list[Ta
         arguments = task.item[1]
     if task.kind == "checkpoint":
         text = text or _passed_on(earlier)
-    elif task.kind == "agent":
+    elif spec.agent:
         parts = [text] if text else _untasked(task, graph)
         share = max(1000, _RESULTS_CHARS // max(1, len(earlier)))
         parts += [

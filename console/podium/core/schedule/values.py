@@ -12,6 +12,8 @@ from podium.core.templates import parse_data
 
 def _source(state: State, task: Task) -> Task:
     """The task that a step's result comes from: for a sub-flow, its last step."""
+    if task.chosen:
+        return state.tasks[task.chosen.attempt]
     while task.end == "completed" and task.graph and task.graph.kind == "flow" and task.graph.last:
         task = state.tasks[task.graph.last]
     return task

@@ -49,7 +49,7 @@ def of_task(state: State, task: Task, now: float, *, hidden: int, doing: str, se
     name, doer, status = name_of(state, task), task.doer, status_of(state, task)
     if task.graph:
         steps = [state.tasks[each] for each in task.graph.current.values()]
-        kind = {"each": "items", "flow": "steps", "plan": "steps"}[task.graph.kind]
+        kind = {"each": "items", "best": "attempts", "flow": "steps", "plan": "steps"}[task.graph.kind]
         doer = f"{sum(step.end is not None for step in steps)}/{len(steps)} {kind}"
     elif task.role == "check":
         doer = str((task.arguments or {}).get("command", doer))
