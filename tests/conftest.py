@@ -1,14 +1,16 @@
+import os
 import signal
 from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 
 from tests.support.endpoint import Endpoint
-from tests.support.harness import ScratchWorkspace, Team
+from tests.support.harness import NO_KEYRING, ScratchWorkspace, Team
 
 
 def pytest_configure():
     """Children inherit an ignored signal, as under nohup, but not a handled one. Tests send them these."""
+    os.environ["PYTHON_KEYRING_BACKEND"] = NO_KEYRING
     for number in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)

@@ -19,6 +19,8 @@ from podium.workspace.trust import trust
 from podium.workspace.workspace import Workspace
 
 PODIUM = [sys.executable, "-m", "podium"]
+NO_KEYRING = "keyring.backends.fail.Keyring"
+"""No test may reach the keyring of whoever runs it."""
 _KEPT = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 
 
@@ -49,6 +51,7 @@ class ScratchWorkspace:
         self.env |= {
             "HOME": str(folder / "user"),
             "USER": "tester",
+            "PYTHON_KEYRING_BACKEND": NO_KEYRING,
             "PODIUM_HOME": str(self.home),
             "PODIUM_EMBEDDER": "none",
             # Downloads are shared by all tests.

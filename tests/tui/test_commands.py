@@ -2,13 +2,11 @@ import threading
 
 import pytest
 
-from podium.client.settings import add_endpoint
 from podium.core.events import RequestOpened
 from podium.tui import dialogs
 from podium.tui.command_handlers import HANDLERS
 from podium.tui.commands import COMMANDS
 from podium.tui.panes import approvals
-from podium.workspace.workspace import Workspace
 from tests.support.endpoint import KEY, call, say
 from tests.tui.kit import DIAMOND, console, diamond
 
@@ -21,47 +19,6 @@ def echo(seen):
 
 def test_every_command_has_a_handler():
     assert set(HANDLERS) == set(COMMANDS.values())
-
-
-async def test_first_run_offers_found_keys_and_saves_an_endpoint_of_ones_own(place):
-    async with console(place, echo, model=False, ready=False, env={"ANTHROPIC_API_KEY": KEY}) as c:
-        await c.sees("Welcome to Podium", "ANTHROPIC_API_KEY", "Embedded model", "Your own endpoint")
-        await c.opened("ChoiceDialog")
-        await c.picture("welcome")
-        await c.press("down", "down", "enter")
-        form = await c.opened("FormDialog")
-        form.fields["url"].value = "localhost"
-        await c.press("tab", *"mock", "enter", "enter")
-        await c.sees("is not a URL")
-        await c.picture("endpoint")
-        form.fields["url"].value = c.endpoint.url
-        await c.press("ctrl+s")
-        await c.until(lambda: c.main.handlers)
-        assert not c.endpoint.requests
-        await c.ask("Hello")
-    assert Workspace.load(place.root, place.env).model == "openai/mock"
-
-
-async def test_an_endpoint_of_ones_own_is_sent_the_key_that_is_named_for_it(place):
-    async with console(place, echo, model=False, ready=False) as c:
-        await c.opened("ChoiceDialog")
-        await c.press("down", "enter")
-        form = await c.opened("FormDialog")
-        for name, value in (("url", c.endpoint.url), ("name", "mock"), ("key", KEY)):
-            form.fields[name].value = value
-        await c.press("ctrl+s")
-        await c.sees("No such variable is set")
-        await c.picture("endpoint-key")
-        place.write(".env", f"BOX_KEY={KEY}")
-        form.fields["key"].value = "BOX_KEY"
-        await c.press("ctrl+s")
-        await c.until(lambda: c.main.handlers)
-        await c.ask("Hello")
-        assert c.endpoint.requests[0].headers["authorization"] == f"Bearer {KEY}"
-        await add_endpoint(c.conversation.session, "openai/mock", f"{c.endpoint.origin}/other/v1")
-        await c.conversation.set_model("openai/mock")
-        await c.ask("Again")
-        assert KEY not in str(c.endpoint.requests[-1].headers)
 
 
 async def test_a_flow_of_tools_needs_no_model_but_a_message_does(place):

@@ -19,6 +19,7 @@ MODULES = {
     "serve": ("serve",),
     "servers": ("mcp",),
     "cluster": ("worker", "workers", "cluster"),
+    "login": ("login", "logout", "models"),
     "setup": ("trust", "init", "doctor"),
 }
 """Each module of this package that has a Typer `app`, with the commands in it."""

@@ -3,18 +3,17 @@
 import asyncio
 from pathlib import Path
 
-from podium.client import turn_input
+from podium.client import login, turn_input
 from podium.client.session import Session
 from podium.core.errors import UsageError
 from podium.core.state import State
 from podium.models import discovery
-from podium.models.discovery import offers
+from podium.models.discovery import has_engine, offers
 from podium.runtime.runtime import model_config
 from podium.workspace import config_writer, trust
-from podium.workspace.settings import check_url
 from podium.workspace.workspace import Workspace
 
-__all__ = ["add_endpoint", "choose_model", "offers", "save_flow", "trust_workspace"]
+__all__ = ["choose_model", "finish_login", "has_engine", "offers", "save_flow", "trust_workspace"]
 
 
 async def choose_model(session: Session, name: str, *, save: bool) -> None:
@@ -22,25 +21,17 @@ async def choose_model(session: Session, name: str, *, save: bool) -> None:
     if problem := await asyncio.to_thread(discovery.check, name, model_config(session.workspace)):
         raise UsageError(problem)
     if save:
-        await asyncio.to_thread(config_writer.save_model, session.workspace, name, None, None)
+        await asyncio.to_thread(config_writer.save_model, session.workspace, name)
         await session.runtime.refresh(force=True)
 
 
-async def add_endpoint(session: Session, name: str, url: str, api_key_env: str | None = None) -> None:
-    """Make a model on the user's own server their default."""
-    try:
-        check_url(url)
-    except ValueError as error:
-        raise UsageError(str(error)) from error
+async def finish_login(
+    session: Session, connection: login.Connection, model: str, *, save: bool
+) -> list[str]:
+    """Test and keep a connection, as `login.finish` does, and let the session use it at once."""
+    notes = await login.finish(session.workspace, connection, model, default=save)
     await session.runtime.refresh(force=True)
-    # What was typed is not quoted, as it may be the key itself.
-    if api_key_env and not model_config(session.workspace).env.get(api_key_env):
-        raise UsageError(
-            "No such variable is set. Put the key in the environment or in .env, "
-            "and give its variable's name here."
-        )
-    await asyncio.to_thread(config_writer.save_model, session.workspace, name, url, api_key_env)
-    await session.runtime.refresh(force=True)
+    return notes
 
 
 async def trust_workspace(session: Session, shown: Workspace) -> None:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from podium.models.embedded.engine import Embedded
 
 _UNWATCHED = Watcher()
+_SMALL_WINDOW = 4096
+"""The usual prompt and tools would leave no room in a window of this size."""
 
 
 def _with_options(request: ModelRequest, options: Options, env: Mapping[str, str]) -> ModelRequest:
@@ -53,6 +55,7 @@ class Models:
         self._config = config
         self._resolver = EndpointResolver(config)
         self._infos: dict[str, ModelInfo] = {}
+        self._sized: set[str] = set()
         self.windows: dict[str, int] = {}
         """By model, context windows that a provider showed to be smaller than `info` says."""
         self._endpoints: dict[str, Endpoint] = {}
@@ -67,7 +70,7 @@ class Models:
         return self._resolver.resolve(name)
 
     async def info(self, name: str, watcher: Watcher | None = None) -> ModelInfo:
-        """A model's limits and prices. With a `watcher`, an embedded model is downloaded to learn them."""
+        """A model's limits and prices. With a `watcher`, a model on this machine is loaded to learn them."""
         if is_embedded(self.resolve(name)):
             if watcher:
                 return (await self._endpoint(name, watcher)).info
@@ -76,7 +79,21 @@ class Models:
         async with self._reading:
             if name not in self._infos:
                 self._infos[name] = await asyncio.to_thread(self._resolver.info, name)
+        if watcher and name not in self._sized:
+            await self._ask_ollama(name, watcher)
         return self._infos[name]
+
+    async def _ask_ollama(self, name: str, watcher: Watcher) -> None:
+        """If Ollama serves the model, take the window that it really gives."""
+        endpoint = await self._endpoint(name, watcher)
+        if endpoint.provider.startswith("ollama") or endpoint.base_url.endswith(":11434/v1"):
+            ollama = await asyncio.to_thread(importlib.import_module, "podium.models.ollama")
+            if not (window := await ollama.served_window(endpoint)):
+                return
+            window, small = min(window, endpoint.options.window or window), endpoint.options.small
+            small = window <= _SMALL_WINDOW if small is None else small
+            self._infos[name] = replace(self._infos[name], window=window, small=small)
+        self._sized.add(name)
 
     async def check(self, name: str) -> None:
         """Raises `ModelError` if no request to `name` could be made. It contacts nothing."""

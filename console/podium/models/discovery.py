@@ -9,6 +9,11 @@ from podium.models.errors import ModelError
 from podium.models.providers import PROVIDERS, first_set
 from podium.models.types import ModelConfig
 
+NO_ENGINE = (
+    'The embedded model is not installed. In a clone of Podium, run `pipx install --force ".[local]"` '
+    "or `make run`."
+)
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -36,8 +41,9 @@ def check(name: str, config: ModelConfig) -> str | None:
         resolver.options(name)
     except ModelError as error:
         return str(error)
-    if importlib.util.find_spec("xllamacpp") is None:
-        return (
-            "The embedded model is not installed. Install Podium with its `local` extra, or use `make run`."
-        )
-    return None
+    return None if has_engine() else NO_ENGINE
+
+
+def has_engine() -> bool:
+    """Whether the embedded model's engine is installed."""
+    return importlib.util.find_spec("xllamacpp") is not None

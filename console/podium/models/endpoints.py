@@ -245,7 +245,9 @@ class EndpointResolver:
         variable = options.api_key_env or first_set(source.keys, env) or source.keys[0]
         key = env.get(variable, "").strip()
         if not key and (options.api_key_env or (source.needs_key and not redirected)):
-            raise ModelError(f"{name} needs a key. Set {variable} in the environment or in .env.")
+            raise ModelError(
+                f"{name} needs a key. Set {variable} in the environment or in .env, or run `podium login`."
+            )
         if not (key.isascii() and key.isprintable()):
             raise ModelError(f"{variable} holds characters that no key has. Copy the key again.")
         return key, variable

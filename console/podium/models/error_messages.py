@@ -49,7 +49,8 @@ def explain(fault: Fault, endpoint: Endpoint, env: Mapping[str, str]) -> ModelEr
         case Kind.CUT if endpoint.base_url.startswith("http:") and re.search("reset|was lost", said):
             text = f"{name} {fault.headline}{why}. Check the server's log, and whether it needs https://."
         case Kind.KEY if endpoint.key:
-            text = f"{address} refused the API key for {name}{why}. Check {endpoint.key_variable}."
+            text = f"{address} refused the API key for {name}{why}. Check {endpoint.key_variable}, "
+            text += "or run `podium login`."
         case Kind.KEY:
             option = "api_key_env in its [model_options] to the variable that holds the key"
             text = f"{address} wants an API key for {name}{why}. Set {endpoint.key_variable or option}."
@@ -57,6 +58,9 @@ def explain(fault: Fault, endpoint: Endpoint, env: Mapping[str, str]) -> ModelEr
             text = f"The account behind {name} is out of credit{why}. Add credit, or use another model."
         case Kind.MISSING | Kind.REFUSED if re.search(r"support.{0,20}(tool|function)|tool.choice", said):
             text = f"{name} refused the tools{why}. Set native_tools = false for it."
+        case Kind.MISSING | Kind.GARBLED if _lacks_version(endpoint) and endpoint.model not in said:
+            text = f"{address} did not answer as a model endpoint does{why}. Most have an address that ends "
+            text += f"in /v1: set {endpoint.base_variable} to {address}/v1."
         case Kind.MISSING:
             text = f"{address} does not serve the model '{endpoint.model}'{why}. Check the model's name"
             text += f" and {endpoint.base_variable}." if endpoint.base_variable else "."
@@ -74,6 +78,10 @@ def explain(fault: Fault, endpoint: Endpoint, env: Mapping[str, str]) -> ModelEr
         case _:
             text = f"{name} {fault.headline}{why}. Try again later, or use another model."
     return ModelError(text)
+
+
+def _lacks_version(endpoint: Endpoint) -> bool:
+    return endpoint.api == "openai_chat" and bool(endpoint.base_variable) and endpoint.address.count("/") == 2
 
 
 def _redact(text: str, endpoint: Endpoint, env: Mapping[str, str]) -> str:

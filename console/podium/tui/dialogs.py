@@ -358,7 +358,8 @@ def _field(spec: dict[str, Any]) -> Widget:
         chosen = next((at for at, (_, value) in enumerate(choices) if value == default), Select.NULL)
         named = [(styles.line(name), at) for at, (name, _) in enumerate(choices)]
         return Select(named, prompt="(enter lists the choices)", value=chosen, compact=True)
-    return Input("" if default is None else one_line(str(default), 4000), compact=True)
+    text = "" if default is None else one_line(str(default), 4000)
+    return Input(text, password=spec.get("format") == "password", compact=True)
 
 
 def _value(name: str, spec: dict[str, Any], field: Widget) -> Any:

@@ -33,19 +33,26 @@ def save_rule(workspace: Workspace, rule: str | rules.Rule) -> None:
 
 
 def save_model(
-    workspace: Workspace, model: str, base_url: str | None = None, api_key_env: str | None = None
+    workspace: Workspace,
+    model: str,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    *,
+    window: int | None = None,
+    default: bool = True,
 ) -> Path:
-    """Makes `model` the user's default."""
+    """Saves a model's address and window in the user's podium.toml, and makes it the default."""
     if not (model := model.strip()):
         raise UsageError("The model's name is empty. Give a litellm name, such as openai/gpt-4.1, or local.")
 
     def change(document: Any) -> None:
-        document["model"] = model
+        if default:
+            document["model"] = model
+        if window:
+            _table(document, "model_options", model).setdefault("window", window)
         if base_url:
             options = _table(document, "model_options", model)
-            # A key that was named for one address is not for another.
-            if options.get("base_url") != base_url.strip():
-                options.pop("api_key_env", None)
+            options.pop("api_key_env", None)
             options["base_url"] = base_url.strip()
             if api_key_env:
                 options["api_key_env"] = api_key_env

@@ -10,7 +10,7 @@ from podium.core.errors import UsageError
 from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle
 from podium.core.text import visible
 from podium.storage.paths import Paths
-from podium.workspace import environment, instructions, mcp_config, settings_loader
+from podium.workspace import environment, instructions, mcp_config, saved_keys, settings_loader
 from podium.workspace.agents import load_agents, split_agents
 from podium.workspace.file_reader import Reader
 from podium.workspace.problems import Problem, Unreadable
@@ -53,10 +53,15 @@ class Workspace:
         full_env = environment.expand(dotenv, env) | dict(env)
         local_servers = self._resolve((self.root / name for name in mcp_config.WORKSPACE_FILES), full_env)
 
+        kept = saved_keys.load_keys(reader, paths, full_env)
+        saved_env = {name: key for name, key in kept.items() if not full_env.get(name, "").strip()}
+        self.saved_variables = frozenset(saved_env)
+        """The variables in `env` whose values `podium login` saved."""
+
         safe, claims = settings_loader.split_by_trust(local, self.root)
         self.skills = load_skills(reader, paths, self._home)
         aliases = {*users.get("models", ()), *local.get("models", ())}
-        agents = load_agents(reader, paths, self._home, aliases, full_env, self.skills)
+        agents = load_agents(reader, paths, self._home, aliases, full_env | saved_env, self.skills)
         safe_agents, agent_claims = split_agents(agents)
         claims += _dotenv_claims(dotenv) + _server_claims(local_servers, dotenv) + agent_claims
         self.fingerprint = fingerprint(claims)
@@ -70,7 +75,9 @@ class Workspace:
         headers = [each.headers or {} for each in self.settings.model_options.values()]
         header_tables = [*headers, *(agent.headers for agent in self.agents.values())]
         named = _named_variables(self.settings) | environment.header_variables(header_tables)
-        self.env: Mapping[str, str] = full_env if self.trusted else _without_redirects(dotenv, env)
+        self.env: Mapping[str, str] = (
+            full_env if self.trusted else _without_redirects(dotenv, env)
+        ) | saved_env
         self.child_env: Mapping[str, str] = {
             name: value for name, value in env.items() if not environment.key_like(name) and name not in named
         }
@@ -83,6 +90,7 @@ class Workspace:
         self.secrets = frozenset[str]().union(
             environment.secrets_in(env, named),
             environment.secrets_in(environment.expand(dotenv, env), named),
+            environment.secrets_in(kept, kept),
             *map(environment.secrets_in, header_tables),
             *(mcp_config.credentials(found.spec) for _, found in own_servers + local_servers),
         )

@@ -1,30 +1,18 @@
 """The questions that come before work: whether to trust the workspace, and which model to use."""
 
-from typing import Any
-
 from textual.app import App
 
-from podium.client import settings
+from podium.client import login, settings
 from podium.client.conversation import Conversation
 from podium.core.errors import PodiumError
 from podium.tui import styles
 from podium.tui.dialogs import ChoiceDialog, FormDialog, Option
+from podium.tui.screens.connect import connect, provider_option
 from podium.tui.widgets import text_viewer
 
-_ENDPOINT = {
-    "properties": {
-        "url": {
-            "title": "Address",
-            "default": "http://localhost:11434/v1",
-            "description": "Ollama's is filled in",
-        },
-        "name": {"title": "Model", "description": "as the server names it, such as qwen3:8b"},
-        "key": {"title": "Key variable", "description": "if it wants a key: its name, such as BOX_KEY"},
-    },
-    "required": ["url", "name"],
-}
+_PROMINENT = ("anthropic", "openai", "gemini", "openrouter", "ollama", login.CUSTOM)
 _NAMED = {
-    "properties": {"name": {"title": "Model", "description": "such as anthropic/claude-sonnet-4-6"}},
+    "properties": {"name": {"title": "Model", "description": "such as anthropic/claude-sonnet-5-5"}},
     "required": ["name"],
 }
 
@@ -56,48 +44,60 @@ async def use_model(conversation: Conversation, name: str) -> None:
 async def choose_model(app: App[int], conversation: Conversation) -> bool:
     """Ask which model to use, and return whether one was chosen."""
     first, found = conversation.model is None, settings.offers(conversation.workspace.env)
-    options = [Option(offer.model, offer.label, f"{offer.model}, by {offer.variable}") for offer in found]
-    options += [Option(alias, alias, name) for alias, name in conversation.workspace.settings.models.items()]
-    options += [
-        Option("local", "Embedded model", "runs here with no key; a download of a few GB"),
-        Option(" endpoint", "Your own endpoint…", "Ollama, llama.cpp, vLLM and the like"),
+    saved, offered = conversation.workspace.saved_variables, {offer.label for offer in found}
+    models = [
+        Option(
+            each.model, each.label, f"{each.model}, by {'login' if each.variable in saved else each.variable}"
+        )
+        for each in found
+    ]
+    models += [Option(alias, alias, name) for alias, name in conversation.workspace.settings.models.items()]
+    providers = [name for name in _PROMINENT if login.CHOICES[name].label not in offered]
+    engine = "runs here with no key; a download of a few GB" if settings.has_engine() else "how to install it"
+    # A value that starts with a space is not a model's name.
+    options = [
+        *models,
+        *(provider_option(name, f" {name}") for name in providers),
+        Option(" all", "All providers…", "DeepSeek, xAI, Mistral, Groq, LM Studio and more"),
+        Option("local", "Embedded model", engine),
         Option(" named", "Another model…", "any name that litellm knows"),
     ]
     intro = (
         "Pick the model that the team thinks with." if first else f"The model is now {conversation.model}."
     )
-    notes = "Nothing is contacted until you pick. /model changes it later." * first
-    notes += "\nNo provider key was found. To use one, set it in the environment or in .env." * (not found)
     parts = [
         text_viewer.paragraph(intro, "bold"),
-        *[text_viewer.paragraph(notes.strip(), styles.MUTED)] * bool(notes),
+        *[
+            text_viewer.paragraph(
+                "Nothing is contacted until you pick. /model changes it later.", styles.MUTED
+            )
+        ]
+        * first,
     ]
-
-    async def endpoint(values: dict[str, Any]) -> None:
-        name = f"openai/{values['name'].removeprefix('openai/')}"
-        await settings.add_endpoint(conversation.session, name, values["url"], values.get("key"))
-        await conversation.set_model(name)
-
     problem: list[text_viewer.Part] = []
     heading = "Welcome to Podium" if first else "Switch model"
     while picked := await app.push_screen_wait(
         ChoiceDialog(heading, parts + problem, options, unprompted=first)
     ):
-        if picked == " endpoint":
-            form = FormDialog(
-                "Your own endpoint", "Any server that speaks OpenAI's chat API.", _ENDPOINT, endpoint
-            )
-        elif picked == " named":
-            form = FormDialog(
-                "Another model", "", _NAMED, lambda values: use_model(conversation, values["name"])
-            )
-        else:
-            try:
-                await use_model(conversation, picked)
-            except PodiumError as error:
-                problem = [text_viewer.paragraph(f"✗ {error}", "$text-error")]
-                continue
-            return True
-        if await app.push_screen_wait(form):
-            return True
+        try:
+            if await _follow(app, conversation, picked):
+                return True
+            problem = []
+        except PodiumError as error:
+            problem = [text_viewer.paragraph(f"✗ {error}", "$text-error")]
     return False
+
+
+async def _follow(app: App[int], conversation: Conversation, picked: str) -> bool:
+    """Act on one option, and return whether it ended in a model."""
+    if picked == " named":
+        form = FormDialog("Another model", "", _NAMED, lambda values: use_model(conversation, values["name"]))
+        return await app.push_screen_wait(form)
+    if picked == " all":
+        options = [provider_option(name, name) for name in login.CHOICES]
+        provider = await app.push_screen_wait(ChoiceDialog("All providers", [], options))
+        return provider is not None and await connect(app, conversation, provider)
+    if picked.startswith(" "):
+        return await connect(app, conversation, picked.strip())
+    await use_model(conversation, picked)
+    return True
