@@ -13,7 +13,8 @@ from podium.client.model_list import model_rows
 from podium.core.errors import UsageError
 from podium.workspace import saved_keys
 from podium.workspace.workspace import Workspace
-from tests.support.endpoint import call, fail, say
+from tests.support.endpoint import call, say
+from tests.support.endpoint_script import Reply
 from tests.support.gateway import gateway
 
 KEY, WRONG = "sk-right-4Fq9Zt2LmW", "sk-wrong-8Hd3Vb6PxN"
@@ -108,7 +109,10 @@ async def test_an_address_is_corrected_and_its_key_stays_with_it(place, typed):
 
 
 async def test_bad_input_names_its_fix_and_saves_nothing(place):
-    with socket.socket() as closed, gateway(script=lambda seen: fail(404, "No model mokc.")) as server:
+    with (
+        socket.socket() as closed,
+        gateway(script=lambda seen: Reply(status=404, error="No model mokc.")) as server,
+    ):
         closed.bind(("127.0.0.1", 0))
         for url, key, model, words in [
             (f"http://127.0.0.1:{closed.getsockname()[1]}", "", "", "Start the server"),
@@ -126,7 +130,7 @@ async def test_bad_input_names_its_fix_and_saves_nothing(place):
 
 
 async def test_a_key_with_no_credit_is_saved_with_a_warning(place):
-    with gateway(KEY, script=lambda seen: fail(429, "insufficient_quota")) as server:
+    with gateway(KEY, script=lambda seen: Reply(status=429, error="insufficient_quota")) as server:
         assert "out of credit" in await log_in(place, "custom", KEY, server.origin)
     assert KEY in stored(place)
 

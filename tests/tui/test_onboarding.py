@@ -76,5 +76,5 @@ async def test_a_plain_install_says_how_to_get_the_embedded_model(place, monkeyp
     async with first_start(place) as c:
         await c.sees("how to install it")
         await pick(c, "Embedded model")
-        await c.sees("pipx install")
+        await c.sees("pipx", "[local]")
     assert Workspace.load(place.root, place.env).model is None
