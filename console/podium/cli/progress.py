@@ -65,6 +65,8 @@ class Progress:
     def _line(self, event: ev.Event) -> str | None:
         state = self._run.state
         match event:
+            case ev.TaskStarted() if state.tasks[event.task].role == "merge":
+                return None
             case ev.TaskStarted() if (task := state.tasks[event.task]).parent and task.started == event.time:
                 return f"▸ {task.step} ({task.doer}{', remote' if event.remote else ''})"
             case ev.TaskFinished() if (task := state.tasks[event.task]).role in (
@@ -79,6 +81,15 @@ class Progress:
                 reason = f": {one_line(task.result, 160)}" if event.status == "failed" else ""
                 mark = {"completed": "✓", "failed": "✗"}.get(event.status, "-")
                 return f"{mark} {task.step} {event.status}{reason}"
+            case ev.MergeFinished() if event.outcome in ("merged", "conflicted", "failed"):
+                said = {
+                    "merged": f"merged into {state.branch_name} as {(event.commit or '')[:10]}",
+                    "conflicted": f"conflicted in {one_line(', '.join(event.conflicts), 160)}",
+                    "failed": "failed the check once merged",
+                }
+                return f"⎇ {state.tasks[event.task].step} {said[event.outcome]}"
+            case ev.AttemptChosen():
+                return f"  chose {state.tasks[event.attempt].step}. {one_line(event.why, 160)}"
             case ev.TaskReopened():
                 why = "rework" if event.why == "rework" else "another attempt"
                 return f"↻ {state.tasks[event.task].step}: {why}"

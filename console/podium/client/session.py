@@ -249,6 +249,8 @@ class Session:
     async def carry_on(self, run: str, turn: TurnInput | None, options: RunOptions) -> Run:
         """Drive a stored run from this process: add a turn to it, or with none resume it."""
         run, here = await self.find(run), self.driver.runs_here
+        if options.worktree and not (await summary.load(self.journal, run)).branch:
+            raise UsageError(f"Run {run} works in your checkout. Drop --worktree, or start a new run.")
         if options.model and here:
             await model_check.check_model(self.runtime, options.model)
         if options.assume_yes:

@@ -20,7 +20,7 @@ class _TrustedCommand(McpTool):
 
     async def inspect(self, call: Call) -> Inspection:
         found = await super().inspect(call)
-        found.default, found.safety, found.may_write, found.implied = "allow", "repeatable", False, ()
+        found.default, found.safety, found.implied = "allow", "repeatable", ()
         if self._segment.task.role == "setup":
             found.access = found.open_already = ("network",)
         return found

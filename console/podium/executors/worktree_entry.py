@@ -47,7 +47,8 @@ async def enter(segment: Segment, runtime: Runtime) -> bool:
     entry = _Entry(segment, runtime, await asyncio.to_thread(RunBranch, runtime.workspace, state.id))
     tree = await entry.prepare()
     opened = entry.owner.worktree
-    if runtime.workspace.settings.worktree.setup and opened and opened.writes and not tree.notes.set_up:
+    wanted = runtime.workspace.settings.worktree.setup and state.mode != "plan"
+    if wanted and opened and opened.writes and not tree.notes.set_up:
         if not any(state.tasks[name].role == "setup" and not state.tasks[name].end for name in task.children):
             await segment.append(subtask(task, "setup", tool="setup"))
         return False

@@ -30,6 +30,7 @@ def run_console(
     assume_yes: bool = False,
     reasoning: str | None = None,
     mode: "Mode | None" = None,
+    worktree: bool = False,
 ) -> int:
     if os.environ.get("TERM_PROGRAM") == "iTerm.app" or os.environ.get("LC_TERMINAL") == "iTerm2":
         # With that keyboard protocol on, iTerm2 loses text typed through an input method.
@@ -42,7 +43,18 @@ def run_console(
     from podium.tui.state import Launch
 
     app = ConsoleApp(
-        Launch(root, prompt, run, model, flow, limits, assume_yes, reasoning=reasoning, mode=mode)
+        Launch(
+            root,
+            prompt,
+            run,
+            model,
+            flow,
+            limits,
+            assume_yes,
+            reasoning=reasoning,
+            mode=mode,
+            worktree=worktree,
+        )
     )
     signalled = asyncio.run(_drive(app))
     # After SIGHUP there is no terminal to write to.

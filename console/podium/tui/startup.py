@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import fields
 
-from podium.client import team
+from podium.client import team, worktrees
 from podium.client.conversation import Conversation
 from podium.client.options import RunOptions
 from podium.core.errors import PodiumError
@@ -36,11 +36,14 @@ class Startup:
             model=launch.model,
             reasoning=launch.reasoning,
             mode=launch.mode,
+            worktree=launch.worktree,
             limits=launch.limits,
             assume_yes=launch.assume_yes,
         )
         conversation = await Conversation.open(launch.root, launch.env, options, screen.changed)
         state.conversation, handlers = conversation, CommandHandlers(app, screen, conversation)
+        if launch.worktree:
+            await worktrees.preflight(conversation.session)
         await cls(app, screen, conversation)._begin(handlers)
         screen.ready(handlers)
         conversation.start_servers()

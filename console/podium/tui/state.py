@@ -28,6 +28,7 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
     reasoning: str | None = None
     mode: Mode | None = None
+    worktree: bool = False
 
 
 @dataclass

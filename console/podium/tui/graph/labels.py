@@ -34,7 +34,7 @@ def name_of(state: State, task: Task) -> str:
     graph = state.graph_of(task)
     if graph and graph.current[task.step] != task.id:
         return f"visit {task.id.rpartition('/')[2].partition('#')[2] or 1}"
-    return task.role if task.role in ("check", "review", "debug", "plan", "compact") else task.step
+    return task.role if task.role in ("check", "review", "debug", "setup", "plan", "compact") else task.step
 
 
 def status_of(state: State, task: Task) -> str:

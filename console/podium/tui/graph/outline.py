@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from podium.core.graph import Shape
+from podium.core.placement import merge_status
 from podium.core.state import State, Task
 
 Kind = Literal["needs", "next", "on_fail", "loop", "owns"]
@@ -76,11 +77,22 @@ class Note(NamedTuple):
     level: Literal["info", "warning"] = "info"
 
 
+_MERGES = {
+    "queued": Note("⋯", "⋯ queued to merge"),
+    "merging": Note("⇥", "⇥ merging"),
+    "conflicted": Note("≠", "≠ conflicted", "warning"),
+    "failed": Note("≠", "≠ failed the merge's check", "warning"),
+    "merged": Note("⎇", "⎇ merged"),
+}
+
+
 def notes(state: State, task: Task) -> list[Note]:
     """What a node says beyond its name, agent, state, time and tokens."""
     found = []
     if task.clash:
         found.append(Note("⚠", f"⚠ clash on {task.clash}", "warning"))
+    if merge := merge_status(state, task):
+        found.append(_MERGES[merge])
     if task.round:
         rounds = max(state.limits.rework + task.extra_rounds, task.round)
         found.append(Note(f"↻{task.round}", f"↻ rework {task.round}/{rounds}", "warning"))
@@ -103,14 +115,14 @@ def of_task(state: State, task: Task, folds: Mapping[str, bool], earlier: Sequen
     """`folds` holds what the user folded or unfolded. `earlier` is a looped step's past visits."""
     note_count = len(notes(state, task))
     owner = plan_of(state, task) or task
-    parts = len(owner.graph.current if owner.graph else owner.children) + len(earlier)
+    parts = len(owner.graph.current if owner.graph else _children(state, owner)) + len(earlier)
     if not parts:
         return Node(task.id, notes=note_count)
     tidy = bool(task.parent and task.end and parts > _KEPT_OPEN) or parts == len(earlier)
     if folds.get(task.id, tidy):
         return Node(task.id, hidden=parts, notes=note_count)
     before = tuple(of_task(state, each, folds) for each in earlier)
-    children = [state.tasks[name] for name in owner.children]
+    children = _children(state, owner)
     beside = tuple(of_task(state, child, folds) for child in children if child.role != "step")
     steps = _steps(state, owner, children, folds) if owner.graph else Group(())
     return Node(task.id, steps._replace(nodes=before + steps.nodes + beside), notes=note_count)
@@ -118,8 +130,14 @@ def of_task(state: State, task: Task, folds: Mapping[str, bool], earlier: Sequen
 
 def plan_of(state: State, task: Task) -> Task | None:
     """The plan that is all of a task's work. Its steps are drawn as the task's own."""
-    only = state.tasks[task.children[0]] if len(task.children) == 1 else None
-    return only if only and only.role == "plan" else None
+    children = _children(state, task) if task.kind == "agent" else ()
+    return children[0] if len(children) == 1 and children[0].role == "plan" else None
+
+
+def _children(state: State, task: Task) -> list[Task]:
+    """A merge is shown as a note on its step, and a setup only while it lasts."""
+    children = (state.tasks[name] for name in task.children)
+    return [each for each in children if each.role != "merge" and not (each.role == "setup" and each.end)]
 
 
 def _steps(state: State, owner: Task, children: list[Task], folds: Mapping[str, bool]) -> Group:

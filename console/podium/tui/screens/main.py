@@ -156,7 +156,10 @@ class MainScreen(Screen[None]):
             self.panes.clear()
         self.approvals.show(state)
         following = run and run.following and f"following {run.following}"
-        flags = styles.dotted((following or "", "--yes" * conversation.options.assume_yes))
+        branched = state.branch if state else conversation.options.worktree
+        flags = styles.dotted(
+            (following or "", "⎇ worktree" * bool(branched), "--yes" * conversation.options.assume_yes)
+        )
         about = styles.dotted((state.title, state.id)) if state else conversation.workspace.root.name
         self.status.show(
             status, about, flags, conversation.model or "no model", spend(state, self.state.now())
