@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from podium.core.errors import PodiumError, UsageError
+from podium.journal.outbox import Outbox
 from podium.journal.seek_index import SeekIndex
 
 Row = tuple[int, str]
@@ -57,6 +58,8 @@ class Batch:
     """It must survive a power cut, not only a crash."""
     snapshots: Mapping[int, bytes] = field(default_factory=dict)
     """By seq. A cache for seeking."""
+    notifications: Sequence[tuple[int, str, float]] = ()
+    """For the outbox: the seq, body and time of each."""
 
 
 class Journal(Protocol):
@@ -113,6 +116,8 @@ class Journal(Protocol):
 class OwnedJournal(Journal, Protocol):
     """A journal whose runs one process at a time may drive, while others leave commands for it."""
 
+    outbox: Outbox
+
     async def acquire(self, run: str) -> bool:
         """Take the run's lock, unless it is held. It is lifted when this process dies."""
 
@@ -124,7 +129,8 @@ class OwnedJournal(Journal, Protocol):
     async def next_epoch(self, run: str) -> int:
         """Start a new epoch, so that earlier owners can no longer append. Hold the run's lock."""
 
-    async def submit(self, run: str, command: str, body: str) -> None: ...
+    async def submit(self, run: str, command: str, body: str, blobs: Mapping[str, bytes] = {}) -> None:
+        """Leave a command, with the blobs that it names, for the process that drives the run."""
 
     async def submitted(self, run: str) -> list[tuple[str, str]]: ...
 

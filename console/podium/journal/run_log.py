@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from podium.core import codec
 from podium.core import events as ev
 from podium.core.fold import fold
+from podium.core.notifications import notifications
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.core.text import clean, redact
@@ -89,6 +91,10 @@ class RunLog:
         self.failure: Exception | None = None
         self.authored: set[int] = set()
         """During a notification, the seqs of the events that this process wrote."""
+        self.notifies: Callable[[State], bool] = lambda _: False
+        """Whether to store notifications with the events that cause them."""
+        self.notified: Callable[[State], None] = lambda _: None
+        """Called after some were stored."""
         self._listeners: list[Listener] = []
         self._queue: list[_Pending] = []
         self._writer: asyncio.Task[None] | None = None
@@ -147,6 +153,12 @@ class RunLog:
             self._staged[key] = self.redact(data.decode()).encode() if isinstance(content, str) else data
         return key
 
+    def hand_over_blobs(self) -> dict[str, bytes]:
+        """Remove and return the blobs that await an append, for a process that follows the run to store."""
+        staged, self._staged = self._staged, {}
+        self._kept -= staged.keys()
+        return staged
+
     async def system(self, key: str) -> str:
         """Load a system message. It is cached, as many requests share it and it is never erased."""
         if key not in self._systems:
@@ -158,9 +170,17 @@ class RunLog:
 
     async def create(self, decide: Decider) -> None:
         """Store a new run. `decide` gives its first events, after any that `state` holds already."""
-        rows = self._stamp(decide(self.state)) + self._settle()
-        await self.journal.create(Batch(rows, describe(self.state), self._staged))
+        events: list[ev.Event] = []
+        rows = self._stamp(decide(self.state), events) + self._settle(events)
+        told = self._notifications(events)
+        await self.journal.create(Batch(rows, describe(self.state), self._staged, notifications=told))
         self._staged = {}
+        if told:
+            self.notified(self.state)
+
+    def _notifications(self, events: Sequence[ev.Event]) -> list[tuple[int, str, float]]:
+        own = [event for event in events if event.seq in self.authored] if self.notifies(self.state) else []
+        return [(seq, json.dumps(body), body["time"]) for seq, body in notifications(self.state, own)]
 
     async def append(self, *events: ev.Event) -> list[ev.Event]:
         return await self.record(lambda _: events)
@@ -211,12 +231,15 @@ class RunLog:
                     rows += self._settle(committed)
             durable = any(self._is_durable(event) for event in committed)
             snapshots = self._snapshotter.due(self.state) if rows else {}
-            return Batch(rows, describe(self.state), staged, durable, snapshots)
+            told[:] = self._notifications(committed)
+            return Batch(rows, describe(self.state), staged, durable, snapshots, told)
 
-        staged = dict(self._staged)
+        staged, told = dict(self._staged), list[tuple[int, str, float]]()
         await self.journal.append(self.run, self.epoch, self.state.seq, build)
         for key in staged:
             del self._staged[key]
+        if told:
+            self.notified(self.state)
 
     def _stamp(self, events: Iterable[ev.Event], into: list[ev.Event] | None = None) -> list[Row]:
         """Fold each event in the form that will be read back, so that live state and replay cannot differ."""

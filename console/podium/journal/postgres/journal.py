@@ -9,6 +9,7 @@ from typing import Any
 from podium.core.errors import UsageError
 from podium.core.text import clean
 from podium.journal.base import Batch, Damaged, Fenced, Row, RunInfo, mentions, pick
+from podium.journal.outbox import Outbox
 from podium.journal.postgres.connection import Connection, Database
 from podium.journal.postgres.notifications import EVENTS, Locks, Notifications
 from podium.journal.seek_index import SeekIndex, markers
@@ -33,6 +34,7 @@ class PostgresJournal:
     def __init__(self, database: Database, root: Path, project: str | None) -> None:
         self.database, self.project = database, project
         self.bell, self.index = Notifications(database), SeekIndex(database.rows, self._keep)
+        self.outbox = Outbox(database.rows, "coalesce(project, workspace)")
         self._root, self._locks = str(root), Locks(database)
 
     @classmethod
@@ -217,7 +219,8 @@ class PostgresJournal:
         pick(run, [run] if rows else [])
         return int(rows[0][0])
 
-    async def submit(self, run: str, command: str, body: str) -> None:
+    async def submit(self, run: str, command: str, body: str, blobs: Mapping[str, bytes] = {}) -> None:
+        await self.database.run(lambda connection: _add(connection, "blobs", run, blobs.items()))
         sql = "INSERT INTO commands (id, run, body) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
         await self.database.rows(sql, command, run, body)
 
@@ -255,6 +258,9 @@ async def _store(connection: Connection, batch: Batch) -> None:
     )
     await _add(connection, "landmarks", info.id, markers(batch.rows))
     await _add(connection, "waypoints", info.id, batch.snapshots.items())
+    if batch.notifications:
+        sql = "INSERT INTO outbox (run, seq, body, due) VALUES ($1, $2, $3, $4)"
+        await connection.executemany(sql, [(info.id, *each) for each in batch.notifications])
 
 
 async def _add(connection: Connection, table: str, run: str, pairs: Collection[Any]) -> None:

@@ -43,6 +43,12 @@ MIGRATIONS: list[str] = [
         project text, kind text, key text, body text, version bigserial, PRIMARY KEY (project, kind, key));
     CREATE INDEX memories_by_version ON podium.memories (project, version);
     """,
+    """
+    CREATE TABLE podium.outbox (
+        run text COLLATE "C" REFERENCES podium.runs ON DELETE CASCADE, seq bigint, body text NOT NULL,
+        due float8 NOT NULL, attempts integer NOT NULL DEFAULT 0, sent text NOT NULL DEFAULT '',
+        PRIMARY KEY (run, seq));
+    """,
 ]
 """The script that takes a database from each version to the next. Released entries never change."""
 

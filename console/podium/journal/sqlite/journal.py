@@ -11,6 +11,7 @@ import aiosqlite
 
 from podium.core.errors import UsageError
 from podium.journal.base import Batch, Fenced, Row, RunInfo, pick
+from podium.journal.outbox import Outbox
 from podium.journal.seek_index import SeekIndex, markers
 from podium.journal.sqlite.connection import Database
 from podium.journal.sqlite.locks import RunLock
@@ -26,6 +27,7 @@ class SqliteJournal:
         self._database = database
         self._locks = paths.folder("locks")
         self.index = SeekIndex(lambda sql, *values: database.rows(sql.replace("$", "?"), values), self._keep)
+        self.outbox = Outbox(self.index.rows, "workspace")
         self._held: dict[str, RunLock] = {}
 
     @classmethod
@@ -176,14 +178,14 @@ class SqliteJournal:
 
     async def delete(self, run: str) -> None:
         async with self._database.writing(durable=True) as connection:
-            for table in ("events", "blobs", "commands", "waypoints", "landmarks"):
+            for table in ("events", "blobs", "commands", "waypoints", "landmarks", "outbox"):
                 await connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
             await connection.execute("DELETE FROM runs WHERE id = ?", (run,))
         await self._database.scrub()
 
-    async def submit(self, run: str, command: str, body: str) -> None:
-        """Leave a command for the process that drives the run."""
+    async def submit(self, run: str, command: str, body: str, blobs: Mapping[str, bytes] = {}) -> None:
         async with self._database.writing(durable=True) as connection:
+            await _add(connection, "blobs", run, blobs.items())
             await connection.execute(
                 "INSERT INTO commands (id, run, body) VALUES (?, ?, ?)", (command, run, body)
             )
@@ -219,6 +221,9 @@ async def _insert(connection: aiosqlite.Connection, batch: Batch) -> None:
     await connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
     await _add(connection, "landmarks", run, markers(batch.rows))
     await _add(connection, "waypoints", run, batch.snapshots.items())
+    if batch.notifications:
+        sql = "INSERT INTO outbox (run, seq, body, due) VALUES (?, ?, ?, ?)"
+        await connection.executemany(sql, [(run, *each) for each in batch.notifications])
 
 
 async def _add(connection: aiosqlite.Connection, table: str, run: str, pairs: Collection[Any]) -> None:

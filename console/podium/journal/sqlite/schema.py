@@ -27,6 +27,11 @@ MIGRATIONS: list[list[str]] = [
             run TEXT NOT NULL, kind TEXT NOT NULL, seq INTEGER NOT NULL,
             PRIMARY KEY (run, kind, seq)) WITHOUT ROWID""",
     ],
+    [
+        """CREATE TABLE outbox (
+            run TEXT NOT NULL, seq INTEGER NOT NULL, body TEXT NOT NULL, due REAL NOT NULL,
+            attempts INTEGER NOT NULL DEFAULT 0, sent TEXT NOT NULL DEFAULT '', PRIMARY KEY (run, seq))""",
+    ],
 ]
 """The statements that take a journal from each version to the next. Released entries never change."""
 
