@@ -3,6 +3,8 @@
 import asyncio
 import datetime
 import platform
+import shutil
+from functools import cache
 from pathlib import Path
 
 from podium.agent.git_status import git_status
@@ -12,6 +14,7 @@ from podium.core.text import one_line
 from podium.tools.limits_prompt import describe_limits
 
 _LIST = "files__list"
+_PROGRAMS = "git python python3 uv pytest node npm pnpm go cargo java make gcc rg jq curl"
 
 
 async def conditions(ctx: TaskContext) -> dict[str, str]:
@@ -28,19 +31,26 @@ async def conditions(ctx: TaskContext) -> dict[str, str]:
 
 
 async def contents(ctx: TaskContext) -> dict[str, str]:
-    """The prompt sections that describe the folder's files, for an agent that may list them."""
+    """The prompt sections that describe the folder's files and the installed programs, if the agent may list files."""
     environment = ctx.environment
-    listable = _LIST in ctx.inventory.usable(ctx.grants)
-    if not listable or environment.restriction(_LIST, ".", ctx.grants).action != "allow":
+    usable = ctx.inventory.usable(ctx.grants)
+    if _LIST not in usable or environment.restriction(_LIST, ".", ctx.grants).action != "allow":
         return {}
 
     def look() -> dict[str, str]:
         return {
+            "programs": _programs(ctx.workspace.child_env.get("PATH")) if SHELL in usable else "",
             "files": f"Top level at the start: {', '.join(top_level(environment.root, 40)) or '(empty)'}",
             "git": git_status(environment.root, ctx.workspace.child_env),
         }
 
     return await asyncio.to_thread(look)
+
+
+@cache
+def _programs(path: str | None) -> str:
+    found = [name for name in _PROGRAMS.split() if shutil.which(name, path=path)]
+    return f"Programs on PATH include: {', '.join(found)}" if found else ""
 
 
 def top_level(root: Path, most: int) -> list[str]:
