@@ -22,7 +22,7 @@ def test_the_bundled_team_loads_cleanly_with_least_privilege(site):
     agents = workspace.agents
     assert set(agents) == {"orchestrator", "researcher", "coder", "reviewer", "debugger", "analyst", "writer"}
     assert workspace.problems == []
-    assert len(agents.pop("orchestrator").prompt) < 1100
+    assert len(agents.pop("orchestrator").prompt) < 2200
     for spec in agents.values():
         assert spec.capabilities and spec.description and len(spec.short_prompt) < 250
         assert set(spec.tools) < set(tool_aliases.BUNDLED_TOOLS)

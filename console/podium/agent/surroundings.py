@@ -31,7 +31,7 @@ async def conditions(ctx: TaskContext) -> dict[str, str]:
 
 
 async def contents(ctx: TaskContext) -> dict[str, str]:
-    """The prompt sections that describe the folder's files and the installed programs, if the agent may list files."""
+    """The prompt sections on the folder's files and the installed programs, if the agent may list files."""
     environment = ctx.environment
     usable = ctx.inventory.usable(ctx.grants)
     if _LIST not in usable or environment.restriction(_LIST, ".", ctx.grants).action != "allow":
