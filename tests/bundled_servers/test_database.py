@@ -9,7 +9,7 @@ import mcp
 import pytest
 
 from podium_servers import catalogue
-from podium_servers.database import sqlite
+from podium_servers.database import common
 from tests.bundled_servers.kit import ok, refused
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
@@ -87,8 +87,8 @@ async def test_changes(shop):
 
 async def test_row_and_time_limits(shop, monkeypatch):
     answer = json.loads(await ok(shop, "database.query", sql=ENDLESS.format("i")))
-    assert len(answer["rows"]) == sqlite.MAX_ROWS and "LIMIT" in answer["truncated"]
-    monkeypatch.setattr(sqlite, "SECONDS", 0.05)
+    assert len(answer["rows"]) == common.MAX_ROWS and "LIMIT" in answer["truncated"]
+    monkeypatch.setattr(common, "SECONDS", 0.05)
     assert "Stopped after" in await refused(shop, "database.query", sql=ENDLESS.format("count(*)"))
 
 

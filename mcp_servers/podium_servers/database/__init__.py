@@ -1,1 +1,1 @@
-"""Queries and changes on one SQLite file."""
+"""Queries and changes on one SQLite or Postgres database."""

@@ -1,8 +1,6 @@
 """Runs an agent's SQL. SQLite's authorizer confines it to one database file."""
 
 import contextlib
-import json
-import math
 import re
 import sqlite3
 import threading
@@ -11,16 +9,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from podium_servers.database import common, sqlite_plan
 from podium_servers.errors import Refused
 from podium_servers.result import Result
 
-MAX_ROWS = 1_000
-MAX_RESULT_CHARS = 500_000
-MAX_CELL_CHARS = 20_000
 MAX_VALUE_BYTES = 32 * 2**20
-MAX_SQL_CHARS = 2_000_000
 MAX_TRIGGER_STATEMENTS = 500
-SECONDS = 30.0
+TRIAL_SECONDS = 1.0
 
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _ROW_WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
@@ -50,14 +45,15 @@ class Database:
         self.path = path
         self.stop = threading.Event()
         self._denied: str | None = None
+        self._excess, self._trial_ends = "", float("inf")
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         statements = split(sql)
         if len(statements) > 1:
             raise Refused("Send one statement in each query.")
         with self._connect(write=False) as connection:
-            returned, cut = _rows(connection.execute(statements[0], parameters))
-            return Result(_json(returned), cut=cut)
+            returned, cut = self._run(connection, statements[0], parameters)
+            return Result(common.as_json({"rows": []} | returned), cut=cut)
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
         statements, foreign_keys = _unwrapped(split(sql))
@@ -66,14 +62,12 @@ class Database:
         with self._connect(write=True, foreign_keys=foreign_keys) as connection:
             returned, cut = dict[str, Any](), ""
             for statement in statements:
-                cursor = connection.execute(statement, parameters)
-                returned, cut = _rows(cursor) if cursor.description else ({}, "")
-                cursor.close()
+                returned, cut = self._run(connection, statement, parameters)
             connection.set_authorizer(None)
             if self.stop.is_set():
                 raise Refused("Cancelled. Nothing was changed.")
             connection.execute("COMMIT")
-            return Result(_json({"changed": connection.total_changes, **returned}), cut=cut)
+            return Result(common.as_json({"changed": connection.total_changes, **returned}), cut=cut)
 
     def schema(self) -> str:
         with self._connect(write=False) as connection:
@@ -82,11 +76,27 @@ class Database:
             )
             return "\n".join(f"{sql};" for (sql,) in found) or "-- The database has no tables."
 
+    def _run(
+        self, connection: sqlite3.Connection, statement: str, parameters: Sequence[Any]
+    ) -> tuple[dict[str, Any], str]:
+        """Run a statement. A costly plan gets a short trial, as a filter or LIMIT may end it early."""
+        planned = common.first_word(statement) != "EXPLAIN" and re.search(r"\bFROM\b", statement, re.I)
+        excess = sqlite_plan.excess(connection, statement, parameters) if planned else None
+        if excess:
+            self._excess, self._trial_ends = excess, time.monotonic() + TRIAL_SECONDS
+        with contextlib.closing(connection.execute(statement, parameters)) as cursor:
+            columns = [name for name, *_ in cursor.description or ()]
+            returned, cut = common.rows(columns, cursor) if columns else ({}, "")
+        if excess and "truncated" in returned:
+            raise Refused(common.too_costly(excess))
+        self._trial_ends = float("inf")
+        return returned, cut
+
     @contextlib.contextmanager
     def _connect(self, *, write: bool, foreign_keys: bool = True) -> Iterator[sqlite3.Connection]:
         if not write and not self.path.is_file():
             raise Refused(f"There is no database at {self.path}. Check the path, or create a table first.")
-        deadline = time.monotonic() + SECONDS
+        deadline = time.monotonic() + common.SECONDS
         uri = f"{self.path.absolute().as_uri()}?mode={'rwc' if write else 'ro'}"
         try:
             # Closing without a commit rolls back.
@@ -98,13 +108,17 @@ class Database:
                 connection.execute("BEGIN IMMEDIATE" if write else "PRAGMA query_only = ON")
                 connection.set_authorizer(lambda action, a, b, *_: self._authorize(write, action, a, b))
                 connection.set_progress_handler(
-                    lambda: self.stop.is_set() or time.monotonic() > deadline, 1_000
+                    lambda: self.stop.is_set() or time.monotonic() > min(deadline, self._trial_ends), 1_000
                 )
                 yield connection
         except (sqlite3.Error, OverflowError, ValueError) as error:
             late = time.monotonic() > deadline
-            why = f"Stopped after {SECONDS:g} s. Narrow the statement." if late else f"SQLite: {error}."
-            if str(error).startswith(("no such table", "no such column")):
+            why = (
+                f"Stopped after {common.SECONDS:g} s. Narrow the statement." if late else f"SQLite: {error}."
+            )
+            if time.monotonic() > self._trial_ends:
+                why = common.too_costly(self._excess)
+            elif str(error).startswith(("no such table", "no such column")):
                 why += " `SELECT sql FROM sqlite_master` shows the schema."
             raise Refused((self._denied or why) + (" Nothing was changed." if write else "")) from error
 
@@ -119,21 +133,19 @@ class Database:
         elif action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH):
             self._denied = "ATTACH and VACUUM are not allowed: only the configured database can be used."
         elif write and action == sqlite3.SQLITE_TRANSACTION:
-            self._denied = "Leave out BEGIN, COMMIT and ROLLBACK: each call is one transaction."
+            self._denied = common.ONE_TRANSACTION
         # Opening a virtual table prepares writes that it never makes. The file is open read-only anyway.
         elif write or action in _READS or (action in _ROW_WRITES and (first or "").endswith(_BOOKKEEPING)):
             return sqlite3.SQLITE_OK
         else:
-            self._denied = "query is read-only. Use execute to change the database."
+            self._denied = common.READ_ONLY
         return sqlite3.SQLITE_DENY
 
 
 def split(sql: str) -> list[str]:
     """The statements of a script, without comments. SQLite judges where a trigger ends."""
-    if len(sql) > MAX_SQL_CHARS or "\0" in sql:
-        raise Refused(f"`sql` must be at most {MAX_SQL_CHARS:,} characters, without NUL.")
     statements, pieces, unfinished = [], [], 0
-    for token in _TOKEN.findall(sql.encode(errors="replace").decode()):
+    for token in _TOKEN.findall(common.checked(sql)):
         pieces.append(" " if token.startswith(("--", "/*")) else token)
         if token == ";" and sqlite3.complete_statement(statement := "".join(pieces)):
             statements.append(statement)
@@ -159,36 +171,4 @@ def _unwrapped(statements: list[str]) -> tuple[list[str], bool]:
         statements = statements[:-1]
     if not statements:
         raise Refused(_FOREIGN_KEYS_PLACE)
-    # Models often wrap a script in the very transaction that it gets anyway.
-    first, final = (each.upper().replace(";", " ").split()[0] for each in (statements[0], statements[-1]))
-    if first == "BEGIN" and final in ("COMMIT", "END"):
-        statements = statements[1:-1]
-    return statements, not (setting and setting[1].lower() in _OFF)
-
-
-def _cell(value: Any, cuts: list[str]) -> Any:
-    if isinstance(value, bytes):
-        return f"x'{value.hex()}'" if len(value) <= 64 else f"[blob of {len(value):,} bytes]"
-    if isinstance(value, str) and len(value) > MAX_CELL_CHARS:
-        cuts.append(f"[cut; {len(value):,} characters in all]")
-        return value[:MAX_CELL_CHARS] + cuts[-1]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _rows(cursor: sqlite3.Cursor) -> tuple[dict[str, Any], str]:
-    """Format the rows, and return the truncation note if any were left out."""
-    names: dict[str, None] = {}
-    for index, (name, *_) in enumerate(cursor.description or (), 1):
-        names[f"{name}:{index}" if name in names else name] = None
-    rows, size, cuts = list[dict[str, Any]](), 0, list[str]()
-    for values in cursor:
-        if len(rows) == MAX_ROWS or size > MAX_RESULT_CHARS:
-            note = f"Only the first {len(rows)} rows. Use LIMIT and OFFSET."
-            return {"truncated": note, "rows": rows}, note
-        rows.append({name: _cell(value, cuts) for name, value in zip(names, values, strict=True)})
-        size += len(_json(rows[-1]))
-    return {"rows": rows}, cuts[0] if cuts else ""
-
-
-def _json(value: dict[str, Any]) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return common.without_transaction(statements), not (setting and setting[1].lower() in _OFF)
