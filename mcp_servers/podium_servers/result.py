@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from podium_servers.shared.documents import Picture
+
 
 @dataclass(frozen=True)
 class Result:
@@ -11,3 +13,4 @@ class Result:
     cut: str = ""
     """The note in `text` that says that something was left out."""
     failed: bool = False
+    pictures: tuple[Picture, ...] = ()

@@ -1,11 +1,12 @@
 """The MCP SDK helpers that the four servers share."""
 
+import base64
 import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mcp.server.mcpserver import Context, MCPServer
-from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from mcp.types import CallToolResult, ImageContent, TextContent, ToolAnnotations
 
 from podium_servers.errors import Refused
 from podium_servers.result import Result
@@ -34,7 +35,13 @@ def tool(
             if result.output not in (None, result.text) and for_program(arguments["ctx"]):
                 facts["podium/output"] = _valid(result.output or "")
             content = TextContent(type="text", text=_valid(result.text))
-            return CallToolResult(content=[content], is_error=result.failed, _meta=facts or None)
+            images = (
+                ImageContent(
+                    type="image", data=base64.b64encode(each.data).decode(), mime_type=each.media_type
+                )
+                for each in result.pictures
+            )
+            return CallToolResult(content=[content, *images], is_error=result.failed, _meta=facts or None)
 
         hints = ToolAnnotations(read_only_hint=read_only, open_world_hint=open_world)
         server.add_tool(call, name, description=description, annotations=hints, structured_output=False)

@@ -73,7 +73,7 @@ async def test_one_tool_costs_two_calls(place, model, open_team):
     endpoint = model([call("files__read", path="a.txt"), "It says plum."])
     shown = await (await open_team()).ask("What is in a.txt?")
     assert shown["answer"] == "It says plum."
-    assert endpoint.requests[1].results == ["<tool_output>\nplum\n</tool_output>"]
+    assert endpoint.requests[1].results == ["<tool_output>\n1\tplum\n</tool_output>"]
 
 
 async def test_a_one_step_plan_is_not_asked_about_and_its_result_is_the_answer(place, model, open_team):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium_servers import catalogue
-from podium_servers.files import browse, diff, disk
+from podium_servers.files import diff, disk, search
 from podium_servers.files.changes import Refused, digest, preview
 from podium_servers.files.confine import Forbidden, locate
 from podium_servers.files.text import Document, lines
@@ -192,10 +192,10 @@ async def test_list_and_search_follow_gitignore(config, root):
 
 async def test_search_is_bounded(config, root, monkeypatch):
     make(root, {"many": "hit\n" * 999, "wide": "x" * 9999 + "needle" + "x" * 9999, "slow": "a" * 200 + "!"})
-    assert (await ok(config, "files.search", pattern="hit")).count("many:") == browse.MAX_MATCHES
+    assert (await ok(config, "files.search", pattern="hit")).count("many:") == search.MAX_MATCHES
     wide = await ok(config, "files.search", pattern="needle")
     assert "needle" in wide and len(wide) < 400
-    monkeypatch.setattr(browse, "WALK_SECONDS", 0.05)
+    monkeypatch.setattr(search, "SECONDS", 0.05)
     assert "Stopped after" in await ok(config, "files.search", pattern="(a|aa)+$", path="slow")
 
 

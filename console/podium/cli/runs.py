@@ -6,6 +6,7 @@ import typer
 
 from podium.cli import bootstrap
 from podium.cli.options import Run
+from podium.cli.piped_input import with_piped_text
 from podium.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -118,6 +119,8 @@ def run(
     )
     text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
     typed = " ".join(word for word in prompt or () if word != "-")
+    if prompt and "-" not in prompt:
+        text = with_piped_text(text)
     given = bootstrap.json_option("--input", input_, '{"order": 7}')
     from podium.cli import headless
 

@@ -1,33 +1,22 @@
 """The workspace's files, for completing `@file`."""
 
 import os
+import time
 from pathlib import Path
 
-from podium_servers.shared.gitignore import EXCLUDE, SKIPPED_FOLDERS, Ignores
+from podium_servers.shared import file_listing
+from podium_servers.shared.gitignore import SKIPPED_FOLDERS
 
-MAX_FILES = 20_000
+MAX_FILES = 200_000
+SECONDS = 10.0
 
 
 def list_files(root: Path) -> list[str]:
-    """Up to `MAX_FILES` paths, the shallowest first, without hidden or ignored ones."""
-    found: list[str] = []
-    folders = [("", Ignores().below("", root / EXCLUDE))]
-    for folder, above in folders:
-        rules = above.below(folder, root / folder / ".gitignore")
-        try:
-            entries = sorted(
-                (entry.name, entry.is_dir(follow_symlinks=False)) for entry in os.scandir(root / folder)
-            )
-        except OSError:
-            continue
-        for name, is_folder in entries:
-            path = folder + name + "/" * is_folder
-            if name[0] == "." or name in SKIPPED_FOLDERS or rules.ignores(path):
-                continue
-            if is_folder:
-                folders.append((path, rules))
-            else:
-                found.append(path)
-        if len(found) + len(folders) >= MAX_FILES:
-            break
-    return found[:MAX_FILES]
+    """Up to `MAX_FILES` of the paths that git would list: the shallowest first, and hidden ones last."""
+    try:
+        paths = file_listing.list_files(root, root, time.monotonic() + SECONDS)
+    except TimeoutError:
+        paths = os.listdir(root)
+    own = (path for path in paths if SKIPPED_FOLDERS.isdisjoint(path.split("/")))
+    ordered = sorted(own, key=lambda path: ("/." in f"/{path}", file_listing.shallow_first(path)))
+    return [path for path in ordered[:MAX_FILES] if os.path.isfile(f"{root}/{path}")]

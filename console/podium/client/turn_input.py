@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import mimetypes
 import os
 import re
 from collections.abc import Sequence
@@ -20,15 +19,16 @@ from podium.core.text import clean, clean_data, suggest
 from podium.drivers.base import TurnInput
 from podium.runtime.flow_validation import load_flow, require_input
 from podium.runtime.runtime import Runtime
-from podium.workspace.file_reader import read_text
+from podium.workspace.file_reader import MAX_FILE_BYTES, read_text
 from podium.workspace.problems import Unreadable
 from podium_servers.errors import Refused
+from podium_servers.shared.near_match import lookalike
 
 MAX_ATTACHMENT_BYTES = 5 << 20
+MAX_SCANNED_PAGES = 10
 _SLASH = re.compile(r"/([^\s/]*)(?:\s+(.*))?", re.DOTALL)
 _ADDRESS = re.compile(r"\s*@(\S+?)[:,]?(?:\s+|$)")
 _MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]{1,500})"|(\S{1,500}))')
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 Content = tuple[str, str | bytes, str]
 """A label, the content and its media type."""
@@ -119,7 +119,11 @@ async def _mentioned(runtime: Runtime, name: str) -> list[Content]:
     """The content that `@name` attaches. It is empty if the name is not a file or a resource."""
     bare = name.rstrip(".,;:!?)'\"。，")
     if path := next((each for each in (name, bare) if each and _is_file(runtime, each)), None):
-        return [await asyncio.to_thread(_file, runtime, path)]
+        return await asyncio.to_thread(_file, runtime, path)
+    # A bare word is more often a person's name or a decorator than a file in another letter case.
+    alike = lookalike(runtime.workspace.root, bare) if "." in bare and "\0" not in bare else None
+    if alike and _is_file(runtime, alike):
+        return await asyncio.to_thread(_file, runtime, alike)
     server, _, uri = bare.partition(":")
     if bare in runtime.mcp.resources:
         server, uri = runtime.mcp.resources[bare].server, bare
@@ -134,22 +138,32 @@ async def _mentioned(runtime: Runtime, name: str) -> list[Content]:
     return [(uri, output.text, "text/plain"), *images]
 
 
-def _file(runtime: Runtime, name: str) -> Content:
-    from podium_servers.preview import locate
+def _file(runtime: Runtime, name: str) -> list[Content]:
+    from podium_servers.preview import load, locate
+    from podium_servers.views import as_document
 
     try:
         place = locate(runtime.environment.config, name, write=False)
         verdict = runtime.environment.may("read", place.shown, secret=place.secret)
         if verdict.action == "deny":
             raise Refused(verdict.why)
-        if (size := place.real.stat().st_size) > MAX_ATTACHMENT_BYTES:
-            raise Refused(
-                f"It has {size:,} bytes; the limit is {MAX_ATTACHMENT_BYTES:,}. Name it without the @."
-            )
-        media_type = mimetypes.guess_type(name)[0]
-        if media_type in _IMAGES:
-            return place.shown, place.real.read_bytes(), media_type
-        return place.shown, read_text(place.real), "text/plain"
+        if not (document := as_document(load(place.real, place.shown) or b"", place.shown)):
+            if (size := place.real.stat().st_size) > MAX_FILE_BYTES:
+                raise Refused(
+                    f"It has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}. Name it without the @."
+                )
+            return [(place.shown, read_text(place.real), "text/plain")]
+        if len(text := document.text) > MAX_FILE_BYTES:
+            raise Refused(f"It has over {MAX_FILE_BYTES:,} characters of text. Name it without the @.")
+        contents: list[Content] = [(place.shown, text, "text/plain")] * (document.kind != "image")
+        drawn = [(part.label, part.picture) for part in document.parts if part.picture]
+        for label, draw in drawn[:MAX_SCANNED_PAGES]:
+            picture = draw()
+            contents.append((f"{place.shown} {label}".strip(), picture.data, picture.media_type))
+        if len(drawn) > MAX_SCANNED_PAGES:
+            note = f"[Pictures stop before {drawn[MAX_SCANNED_PAGES][0]}. Read the file to see the rest.]"
+            contents[0] = (place.shown, text + note, "text/plain")
+        return contents
     except (Refused, Unreadable, OSError) as error:
         raise UsageError(f"Cannot attach @{name}. {error}") from error
 

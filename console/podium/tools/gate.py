@@ -80,8 +80,6 @@ class Gate:
 
     async def _start(self, call: Call, inspection: Inspection) -> None:
         change = inspection.change
-        if change and call.change and call.change.path == change.path:
-            change = change.model_copy(update={"before": call.change.before})
         diff = inspection.body if change and not call.request else ""
         start = ev.CallStarted(call=call.id, safety=inspection.safety, change=change, diff=diff)
         for hook in self._hooks:

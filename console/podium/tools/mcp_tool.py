@@ -5,9 +5,11 @@ import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
+from weakref import WeakValueDictionary
 
 from podium.core import events as ev
 from podium.core.calls import SHELL, doubt
+from podium.core.limits import INLINE_RESULT_CHARS
 from podium.core.rules import READ, WRITES
 from podium.core.state import Call
 from podium.core.text import clip, suggest
@@ -15,7 +17,7 @@ from podium.core.tracing import traceparent
 from podium.journal.segment import Segment
 from podium.journal.waiting import until
 from podium.tools import inspection as inspector
-from podium.tools import results
+from podium.tools import lost_work, results
 from podium.tools.base import Inspection, Refusal, Result, Tool
 from podium.tools.environment import ToolEnvironment
 from podium.tools.grants import granted
@@ -23,6 +25,7 @@ from podium.tools.mcp.manager import McpManager
 from podium.tools.mcp.types import Form, FormReply, NotSent, OutcomeUnknown, ToolInfo, ToolOutput
 
 DISCOVERY_SECONDS = 20.0
+_changing: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
 
 def find_tool(hub: McpManager, name: str) -> ToolInfo | None:
@@ -56,6 +59,7 @@ class McpTool(Tool):
             raise Refusal(problem)
         found = await asyncio.to_thread(inspector.inspect, self._environment, tool, call, self._grants)
         self._permit(call, tool, found.subject or "")
+        self._found = found
         if found.safety == "file":
             await self._preview(call, tool, found)
         return found
@@ -68,12 +72,12 @@ class McpTool(Tool):
             raise Refusal(f"Denied: {writing.why}", rule="agent")
         if writing.action == "deny" or (found.source and found.source.action == "deny"):
             return
-        await self._check_unchanged(call, found)
         await asyncio.to_thread(
             inspector.keep_keys, environment, call, path, tuple(self._segment.log.secrets)
         )
         readable = environment.may("read", path, self._grants).action == "allow"
-        await asyncio.to_thread(inspector.add_diff, environment, tool, call, found, readable=readable)
+        await self._compare(call, tool, found, readable=readable)
+        await lost_work.check(self._segment, environment, call, found, readable=readable)
 
     def _permit(self, call: Call, tool: ToolInfo, subject: str | None) -> None:
         if not granted(self._grants, tool, subject):
@@ -87,16 +91,19 @@ class McpTool(Tool):
                 rule="agent",
             )
 
-    async def _check_unchanged(self, call: Call, found: Inspection) -> None:
+    async def _compare(self, call: Call, tool: ToolInfo, found: Inspection, *, readable: bool) -> None:
+        """Work out the change, and refuse it if it is no longer the one that was shown."""
         seen = call.change
         if seen and seen.path != found.subject and not (call.decision and call.decision.action == "edited"):
             raise Refusal(f"{seen.path} now leads to {found.subject}, so nothing was written. Look again.")
-        if seen and seen.path == found.subject:
-            now = await asyncio.to_thread(inspector.file_digest, self._environment, seen.path)
-            if now != seen.before:
-                raise Refusal(
-                    f"{seen.path} changed after this edit was shown, so nothing was written. Read it again."
-                )
+        await asyncio.to_thread(inspector.add_diff, self._environment, tool, call, found, readable=readable)
+        # An edit whose text still occurs exactly once is the same edit, whatever else has changed.
+        portable = tool.name == lost_work.EDIT and not call.arguments.get("replace_all") and not call.start
+        now = found.change
+        if seen and now and seen.path == now.path and seen.before != now.before and not portable:
+            raise Refusal(
+                f"{seen.path} changed after this edit was shown, so nothing was written. Read it again."
+            )
 
     async def recover(self, call: Call) -> Result | None:
         if (change := call.change) is None:
@@ -117,7 +124,18 @@ class McpTool(Tool):
             await self._hub.connect(self._tool.name)
         except NotSent as error:
             raise Refusal(str(error)) from error
-        yield
+        if (change := self._found.change) is None:
+            yield
+            return
+        # Changes to one file take turns, so that each is worked out from the last one's result.
+        key = (asyncio.get_running_loop(), self._environment.root / change.path)
+        async with _changing.setdefault(key, asyncio.Lock()):
+            if (
+                await asyncio.to_thread(inspector.file_digest, self._environment, change.path)
+                != change.before
+            ):
+                await self._preview(call, self._tool, self._found)
+            yield
 
     async def perform(self, call: Call, inspection: Inspection) -> Result | None:
         segment, tool, arguments = self._segment, self._tool, call.arguments
@@ -164,6 +182,8 @@ class McpTool(Tool):
         if self._is_step:
             # A model pages through a long result, but a flow's later steps need all of it at once.
             meta["podium/whole"] = True
+        else:
+            meta["podium/room"] = INLINE_RESULT_CHARS
         if call.change:
             meta["podium/base"] = call.change.before
         if self._tool.name == inspector.SEARCH:

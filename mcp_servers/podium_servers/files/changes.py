@@ -11,11 +11,14 @@ from weakref import WeakValueDictionary
 
 from podium_servers.config import ServerConfig
 from podium_servers.errors import Forbidden, Refused
-from podium_servers.files import disk
-from podium_servers.files.confine import Located, locate
+from podium_servers.files import disk, notebook, syntax
+from podium_servers.files.confine import Bounds, Located, locate
 from podium_servers.files.diff import unified
 from podium_servers.files.disk import digest
+from podium_servers.files.finding import missing
 from podium_servers.files.text import Document
+from podium_servers.result import Result
+from podium_servers.shared.documents import kind_of
 
 __all__ = ["Change", "Forbidden", "Refused", "apply", "digest", "preview"]
 
@@ -36,12 +39,14 @@ def preview(config: ServerConfig, tool: str, arguments: Mapping[str, Any]) -> Ch
     """What `write` or `edit` would do. Whether an .env file may be touched is the caller's decision."""
     target = locate(config, _string(arguments, "path"), write=True)
     current = disk.load(target.real, target.shown)
-    document, text, data = _work_out(target, current, tool, arguments)
+    document, text, data = _work_out(Bounds(config), target, current, tool, arguments)
     diff = unified(target.shown, None if current is None else document.text, text)
     return Change(target.shown, _sha(current), _sha(data), diff)
 
 
-def apply(target: Located, tool: str, arguments: Mapping[str, Any], base: str | None = None) -> str:
+def apply(
+    bounds: Bounds, target: Located, tool: str, arguments: Mapping[str, Any], base: str | None = None
+) -> Result:
     """Makes the change, unless `base` is given and the file no longer has that digest."""
     with _locks_guard:
         lock = _locks.setdefault(target.real, threading.Lock())
@@ -50,15 +55,16 @@ def apply(target: Located, tool: str, arguments: Mapping[str, Any], base: str | 
         before = _sha(current)
         if base is not None and base != before:
             raise disk.stale(target.shown)
-        _, _, data = _work_out(target, current, tool, arguments)
+        document, text, data = _work_out(bounds, target, current, tool, arguments)
         if data != current:
             disk.replace(target.real, target.shown, data, before)
     verb = "Created" if current is None else "Edited" if tool == "edit" else "Wrote"
-    return f"{verb} {target.shown} ({len(data):,} bytes)."
+    done = f"{verb} {target.shown} ({len(data):,} bytes)."
+    return Result(done + syntax.warning(target.shown, None if current is None else document.text, text), done)
 
 
 def _work_out(
-    target: Located, current: bytes | None, tool: str, arguments: Mapping[str, Any]
+    bounds: Bounds, target: Located, current: bytes | None, tool: str, arguments: Mapping[str, Any]
 ) -> tuple[Document, str, bytes]:
     shown = target.shown
     if _string(arguments, "path").endswith("/"):
@@ -66,10 +72,15 @@ def _work_out(
     if current is not None and not (os.access(target.real, os.W_OK) and target.real.stat().st_mode & 0o222):
         raise Refused(f"{shown} is read-only. Ask the user, or make it writable first.")
     document = Document() if current is None else Document.load(current, shown)
+    is_notebook = kind_of(shown) == "notebook"
     if tool == "write":
         text = document.rewritten(_string(arguments, "content"), shown)
+        if is_notebook and notebook.cells(document.text) and notebook.cells(text) is None:
+            raise Refused(
+                f"{shown} is a notebook, and this is not a notebook's JSON. Edit its cells instead."
+            )
     elif current is None:
-        raise Refused(f"{shown} does not exist. Write it to create it.")
+        raise missing(bounds, target, "Write it to create it.")
     else:
         old, new = _string(arguments, "old"), _string(arguments, "new")
         everywhere = arguments.get("replace_all", False)
@@ -79,7 +90,7 @@ def _work_out(
             # Checked ahead, since many matches of a short text could otherwise fill the memory.
             matches = document.text.replace("\r\n", "\n").count(old.replace("\r\n", "\n"))
             _check_size(matches * len(new), shown)
-        text = document.edited(old, new, everywhere, shown)
+        text = (notebook.edited if is_notebook else Document.edited)(document, old, new, everywhere, shown)
     data = document.encode(text)
     _check_size(len(data), shown)
     return document, text, data

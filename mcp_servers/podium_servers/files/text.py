@@ -3,8 +3,10 @@
 import re
 from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import islice
 
 from podium_servers.errors import Refused
+from podium_servers.files.nearest import nearest
 from podium_servers.shared.text_encoding import Decoded, decode
 
 
@@ -34,12 +36,12 @@ class Document(Decoded):
         if old == new:
             raise Refused("`old` and `new` are the same, so there is nothing to change.")
         if (at := flat.find(old)) < 0:
-            spaced = old.strip() and " ".join(old.split()) in " ".join(flat.split())
-            hint = "It is there with other spacing or indentation. " if spaced else ""
-            raise Refused(f"`old` was not found in {shown}. {hint}Read the file and copy the text exactly.")
+            raise Refused(f"`old` was not found in {shown}. {nearest(flat, old)}")
         if not everywhere and flat.find(old, at + 1) >= 0:
+            starts = islice(re.finditer(f"(?={re.escape(old)})", flat), 10)
+            places = dict.fromkeys(str(flat.count("\n", 0, each.start()) + 1) for each in starts)
             raise Refused(
-                f"`old` occurs {max(2, flat.count(old))} times in {shown}. "
+                f"`old` occurs {max(2, flat.count(old))} times in {shown} (line {', '.join(places)}). "
                 "Include more of the text around it, or set replace_all."
             )
         dropped = [found.start() - n for n, found in enumerate(re.finditer("\r\n", self.text))]

@@ -1,5 +1,7 @@
 """The one place where a file's bytes become text."""
 
+import codecs
+import contextlib
 import math
 from dataclasses import dataclass
 
@@ -7,6 +9,8 @@ from dataclasses import dataclass
 # More code pages would not help: in a short text the library cannot tell them from Windows-1252.
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
 _MAX_CHAOS = 0.5
+# Pages that declare these are written for browsers, which read each as its larger successor.
+_AS_BROWSERS = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
 
 
 @dataclass(frozen=True)
@@ -46,3 +50,13 @@ def decode(data: bytes) -> Decoded:
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
     byte_order = ("_le" if data[0] == 0xFF else "_be") if match.encoding in _ENCODINGS[:2] else ""
     return Decoded(str(match), match.encoding + byte_order, match.bom, match.chaos)
+
+
+def decode_markup(data: bytes, charset: str | None = None) -> str:
+    """Read HTML or XML in `charset`, or else in the encoding that it declares, as a browser does."""
+    from charset_normalizer.utils import any_specified_encoding
+
+    with contextlib.suppress(LookupError, ValueError):
+        name = codecs.lookup(charset or any_specified_encoding(data) or "").name
+        return data.decode(_AS_BROWSERS.get(name, name), "replace").removeprefix("\ufeff")
+    return decode(data).text

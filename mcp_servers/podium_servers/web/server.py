@@ -50,7 +50,7 @@ def build(config: ServerConfig, *, duckduckgo: str = search.DUCKDUCKGO) -> MCPSe
         except TimeoutError:
             raise Refused(f"{page.url} is too complex to read in {READING_SECONDS} s.") from None
 
-    about = "Fetch a web page as readable text. offset continues a long page."
+    about = "Fetch a web page or PDF as readable text. offset continues a long page."
 
     @tool(server, "fetch", about, read_only=True, open_world=True)
     async def fetch(ctx: Context, url: str, offset: int = 0) -> Result:
