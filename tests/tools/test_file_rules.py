@@ -46,7 +46,9 @@ async def test_each_spelling_of_a_path_means_the_same_files(place, open_team):
         rule, environment = f"files__read({pattern})", runtime.environment
         rules(place, deny=[])
         await runtime.refresh(force=True)
-        assert environment.may("read", "secrets/a.txt", [Grant(denied=(rule,))]).action == "deny", pattern
+        assert (
+            environment.may("read", "secrets/a.txt", [Grant(tools=None, denied=(rule,))]).action == "deny"
+        ), pattern
         rules(place, deny=[rule])
         await runtime.refresh(force=True)
         assert environment.may("read", "secrets/a.txt").action == "deny", pattern
@@ -77,6 +79,7 @@ async def test_a_rule_on_a_server_covers_its_resources_and_prompts(place, model,
     read = call("read_resource", uri="notes://one")
     model([read, call("load_skill", name="notes__recipe"), "ok", read, "ok"])
     team = await open_team()
+    await team.driver.runtime.mcp.discover(60)
     assert [each["status"] for each in (await team.ask("go"))["tool_calls"]] == ["denied", "denied"]
     for mention in ("@notes://one", "@notes:notes://one"):
         with pytest.raises(UsageError, match="Denied by the rule notes__"):
@@ -98,7 +101,7 @@ async def test_undo_names_a_restricted_file_without_showing_it(place, open_team)
     rules(place, deny=["files__read(secrets/*)"])
     team = await open_team()
     await one_call(team, "files__write", path="secrets/a.txt", content="pear")
-    past = await Past.read(team.driver, team.run.state.id)
+    past = await Past.read(team.session, team.run.state.id)
     undo = await past.undo()
     assert "secrets/a.txt" in undo.plan.diff() and "PLUM" not in undo.plan.diff()
     await past.restore(undo)
@@ -128,7 +131,7 @@ async def test_a_command_cannot_read_or_move_restricted_files(place, open_team):
         place.write(name, "PLUM")
     place.write("open.txt", "pear")
     rules(place, deny=["files__read(/data/secrets/*)", "files__read(*.pem)"], ask=["files__read(customers)"])
-    command = "mv data moved; mv deep/er up; grep -r -e PLUM -e pear . ; echo new > made.txt"
+    command = "mv data moved; mv deep/er up; grep -r -e 'PL[U]M' -e 'pe[a]r' . ; echo new > made.txt"
     result = (await one_call(await open_team(), "shell__run", command=command)).finish.result
     assert "pear" in result and "PLUM" not in result
     assert place.read("data/secrets/a.txt") == place.read("deep/er/Root.PEM") == "PLUM"

@@ -13,7 +13,7 @@ def test_bundled_skills_have_every_file_that_they_name(site):
     assert set(skills) == {"code-review", "debugging", "task-breakdown", "research-report"}
     for skill in skills.values():
         assert re.findall(r"`(references/.*?)`", skill_body(skill)) == skill_files(skill)
-    assert "secret" in skills["code-review"].read("references/checklist.md")
+    assert "secret" in read_skill_file(skills["code-review"], "references/checklist.md")
 
 
 def test_a_skill_as_any_editor_saves_it(site, saved):
