@@ -44,7 +44,7 @@ async def sections(
     resources = [ctx.mcp.resources[uri] for uri in ReadResource(ctx).readable()[:8]]
     return {
         "prompt": f"{ctx.agent.prompt}\n\n{_DATA}".strip(),
-        "AGENTS.md": ctx.workspace.instructions,
+        "AGENTS.md": await surroundings.standing_instructions(ctx),
         **list_lines(ctx, listed),
         "delegation": _DELEGATION if ctx.agent.tools is not None and not ctx.leads else "",
         **{
@@ -150,6 +150,6 @@ async def _short_sections(ctx: TaskContext) -> Sections:
     names = await asyncio.to_thread(surroundings.top_level, ctx.environment.root, 20)
     return {
         "prompt": clip(ctx.agent.short_prompt, 600),
-        "AGENTS.md": clip(ctx.workspace.instructions, 600),
+        "AGENTS.md": clip(await surroundings.standing_instructions(ctx), 600),
         "files": f"Files in the workspace: {', '.join(names)}" if names else "",
     }

@@ -12,6 +12,8 @@ from podium.agent.task_context import TaskContext
 from podium.core.calls import SHELL
 from podium.core.text import one_line
 from podium.tools.limits_prompt import describe_limits
+from podium.workspace import instructions
+from podium.workspace.file_reader import Reader
 
 _LIST = "files__list"
 _PROGRAMS = "git python python3 uv pytest node npm pnpm go cargo java make gcc rg jq curl"
@@ -25,6 +27,7 @@ async def conditions(ctx: TaskContext) -> dict[str, str]:
         "mode": await asyncio.to_thread(describe_limits, ctx.environment, ctx.state.mode, shell=shell),
         "folder": f"Working folder: {ctx.environment.root} (relative paths and commands start here)\n"
         f"System: {system}, {platform.machine()}",
+        "worktree": _worktree(ctx),
         "date": f"Date: {datetime.date.today():%A %Y-%m-%d}",
         "time limits": _time_limits(ctx),
     }
@@ -58,6 +61,24 @@ def top_level(root: Path, most: int) -> list[str]:
     paths = sorted(root.glob("[!.]*"))
     names = [one_line(path.name, 60) + ("/" if path.is_dir() else "") for path in paths[:most]]
     return names + ["…"] * (len(paths) > most)
+
+
+def _worktree(ctx: TaskContext) -> str:
+    if not (branch := ctx.state.branch):
+        return ""
+    check = ctx.workspace.settings.worktree.check or branch.start.check
+    return (
+        "This folder is a git worktree, not the user's checkout, so name files by relative paths. When you "
+        f"answer, Podium commits your changes and merges them into {ctx.state.branch_name}"
+        f"{f' if `{check}` passes' if check else ''}. Do not commit, merge or switch branches yourself."
+    )
+
+
+async def standing_instructions(ctx: TaskContext) -> str:
+    """AGENTS.md as the working folder has it. One that was never committed is the checkout's."""
+    root = ctx.environment.root
+    own = await asyncio.to_thread(instructions.standing, Reader(root)) if ctx.state.branch else ""
+    return own or ctx.workspace.instructions
 
 
 def _time_limits(ctx: TaskContext) -> str:

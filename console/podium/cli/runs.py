@@ -69,6 +69,7 @@ def console(
     model: Model = None,
     reasoning: Reasoning = None,
     mode: Mode = None,
+    worktree: Worktree = False,
     max_calls: Calls = None,
     max_tokens: Tokens = None,
     max_cost: Cost = None,
@@ -82,6 +83,7 @@ def console(
         reasoning=options.reasoning,
         mode=options.mode,
         limits=options.limits,
+        worktree=worktree,
     )
 
 

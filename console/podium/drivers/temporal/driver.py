@@ -8,6 +8,7 @@ from contextlib import suppress
 from podium.core import commands
 from podium.core import events as ev
 from podium.core.errors import PodiumError, UsageError
+from podium.core.file_affinity import SHARED
 from podium.core.schedule import RunStatus
 from podium.core.state import State
 from podium.core.text import counted
@@ -204,6 +205,13 @@ class TemporalDriver(Driver):
         return self.runtime.run_log(self.journal, run)
 
     async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle:
+        if options.worktree:
+            sites = {card.site for card in await self.connections.worker_table.workers()}
+            if SHARED not in sites:
+                raise UsageError(
+                    "On a cluster, --worktree needs workers that share this repository, and none does. "
+                    "Start one with `podium worker --shared-workspace`, or drop --worktree."
+                )
         run = options.run or command_handling.new_run_id()
         writer = RunWriter(self, run)
         await command_handling.create(writer.log, self.runtime, opening, options)
