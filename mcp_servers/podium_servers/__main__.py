@@ -53,6 +53,7 @@ def _config(options: argparse.Namespace) -> ServerConfig:
         network=options.network,
         ledger=hidden[0] / "children",
         shell_timeout=options.timeout,
+        shell_cap=options.timeout,
         database=options.database and options.database.expanduser(),
         search_url=options.search_url,
         allow_private=options.allow_private,

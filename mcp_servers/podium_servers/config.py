@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+MAX_SECONDS = 3600.0
+"""The longest timeout of a command, where the user has set no cap."""
+
 
 @dataclass(frozen=True)
 class ServerConfig:
@@ -23,6 +26,10 @@ class ServerConfig:
     ledger: Path | None = None
     """The folder where running commands are recorded, for `process_ledger.reap`."""
     shell_timeout: float = 600
+    shell_cap: float | None = None
+    """The longest that the user lets a command or a job run."""
+    scratch: Path | None = None
+    """Where commands' /tmp and caches are kept. None means a folder that ends with this process."""
     database: Path | None = None
     search_url: str | None = None
     allow_private: bool = False

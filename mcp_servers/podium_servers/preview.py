@@ -1,15 +1,31 @@
 """What Podium may ask the bundled servers outside a tool call, such as what an edit would change.
 
-Nothing here changes a file. Import it on first use, to keep it out of launch.
+Import it on first use, to keep it out of launch.
 """
 
 from podium_servers.files.changes import digest, preview
 from podium_servers.files.confine import locate
 from podium_servers.files.disk import load
 from podium_servers.shell import sandbox
-from podium_servers.shell.process import configuration_disturbed
+from podium_servers.shell.git_folders import Repository
+from podium_servers.shell.jobs import Job, Jobs
+from podium_servers.shell.layout import Permit
+from podium_servers.shell.process import Command, configuration_disturbed
 
-__all__ = ["configuration_disturbed", "digest", "killed_output", "load", "locate", "preview", "sandbox"]
+__all__ = [
+    "Command",
+    "Job",
+    "Jobs",
+    "Permit",
+    "Repository",
+    "configuration_disturbed",
+    "digest",
+    "killed_output",
+    "load",
+    "locate",
+    "preview",
+    "sandbox",
+]
 
 
 async def killed_output(call: str) -> str | None:

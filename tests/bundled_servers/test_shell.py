@@ -39,7 +39,7 @@ async def test_a_command_that_prints_without_end(either, monkeypatch):
     assert text.startswith("Killed: it printed over 1 MiB") and "first" in text
     text = await ok(either, "shell.run", command="seq 100000")
     assert text.startswith("1\n2\n") and text.endswith("100000\n") and "left out" in text
-    assert len(text) < 2 * process.KEPT_BYTES + 100
+    assert len(text) < 2 * process.KEPT_CHARS + 100
 
 
 async def test_background_children_end_with_the_command(either, root):

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 SHELL = "shell__run"
+JOB_TOOLS = ("shell__output", "shell__stop")
 FILES = "files__"
 READ = "files__read"
 WRITES = ("files__write", "files__edit")

@@ -145,6 +145,7 @@ class LocalRun(RunHandle):
                         )
                     )
                 await self._runner.stop()
+                await asyncio.gather(*(each.end(self.id) for each in self._driver.runtime.shells))
             finally:
                 await self._claim.release()
 

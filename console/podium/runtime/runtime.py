@@ -21,6 +21,7 @@ from podium.telemetry import log_file
 from podium.telemetry.recorder import Recorder
 from podium.tools.environment import ToolEnvironment
 from podium.tools.gate import Gate
+from podium.tools.shell_runs import ShellRuns
 from podium.workspace.workspace import Workspace
 from podium.worktrees.repository import run_folder
 
@@ -104,7 +105,12 @@ class Runtime:
     async def close_environments(self, folder: Path) -> None:
         """Stop the servers and jobs of the worktrees in a folder."""
         inside = [workdir for workdir in self._environments if workdir.is_relative_to(folder)]
-        await asyncio.gather(*(self._environments.pop(workdir).mcp.close() for workdir in inside))
+        await asyncio.gather(*(self._environments.pop(workdir).close() for workdir in inside))
+
+    @property
+    def shells(self) -> list[ShellRuns]:
+        """The background jobs of each working folder."""
+        return [environment.shells for environment in self._environments.values()]
 
     def gate(self, segment: Segment, *, assume_yes: bool) -> Gate:
         return Gate(segment, self.environment_of(segment), assume_yes=assume_yes)
@@ -139,6 +145,6 @@ class Runtime:
             await self.models.info(model)
 
     async def close(self) -> None:
-        servers = [environment.mcp.close() for environment in self._environments.values()]
+        servers = [environment.close() for environment in self._environments.values()]
         closing = (self.registry.close(), *servers, self.memory.close(), self._recorder.close())
         await asyncio.gather(*closing, *(each.close() for each in (self.models, *self._retired)))

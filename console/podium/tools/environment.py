@@ -14,6 +14,7 @@ from podium.core.events import Grant
 from podium.core.policy import Policy, Verdict, strictest
 from podium.tools.mcp.manager import McpManager
 from podium.tools.worktree_bounds import confined, worktree_top
+from podium.tools.shell_runs import ShellRuns
 from podium.workspace.workspace import Workspace
 from podium_servers.config import ServerConfig
 
@@ -29,12 +30,13 @@ class ToolEnvironment:
     `root` is the folder: paths in calls and rules are relative to it, commands and servers start in it, and
     `snapshots` cover it. `workspace` is the project, which supplies the settings and keeps its identity for
     trust, memory and runs, whatever the folder. `policy` judges calls, `may` judges files, `config` confines
-    the bundled servers, and `mcp` holds the connections.
+    the bundled servers, `mcp` holds the connections, and `shells` the runs' background jobs.
     """
 
     def __init__(self, workspace: Workspace, root: Path, **mcp_options: Any) -> None:
         self.root = root
         self._load(workspace)
+        self.shells = ShellRuns(keep=bool(mcp_options.get("interactive")))
         self.mcp = McpManager(
             workspace.paths, self.config, workspace.servers, workspace.child_env, **mcp_options
         )
@@ -43,6 +45,10 @@ class ToolEnvironment:
         self._load(workspace)
         vars(self).pop("snapshots", None)
         await self.mcp.reconfigure(self.config, workspace.servers, workspace.child_env)
+
+    async def close(self) -> None:
+        await self.shells.close()
+        await self.mcp.close()
 
     def may(
         self,
@@ -119,6 +125,8 @@ class ToolEnvironment:
             network=settings.sandbox.network,
             ledger=workspace.paths.folder("children"),
             shell_timeout=settings.shell.timeout,
+            shell_cap=settings.shell.cap,
+            scratch=workspace.paths.data / "scratch",
             database=self._path(settings.database.path) if settings.database.path else None,
             search_url=settings.web.search_url,
             allow_private=settings.web.allow_private,

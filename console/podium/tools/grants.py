@@ -4,17 +4,27 @@ from collections.abc import Sequence
 
 from podium.core.events import Grant
 from podium.core.policy import Policy, permits
+from podium.core.rules import JOB_TOOLS, SHELL
 from podium.tools.mcp.types import ToolInfo
 
 
 def granted(grants: Sequence[Grant], tool: ToolInfo, subject: str | None = None) -> bool:
     """Whether every grant admits the call or, with no `subject`, some call of the tool."""
     names = {tool.name, tool.full_name}
+    follows_jobs = tool.bundled and tool.name in JOB_TOOLS
     return all(
-        any(permits(grant.tools, name, subject) for name in names)
+        (
+            any(permits(grant.tools, name, subject) for name in names)
+            or (follows_jobs and _runs_commands(grant))
+        )
         and not any(_withheld(grant.denied, name, subject) for name in names)
         for grant in grants
     )
+
+
+def _runs_commands(grant: Grant) -> bool:
+    """An agent that may start a job may also read and stop it."""
+    return permits(grant.tools, SHELL) and not _withheld(grant.denied, SHELL, None)
 
 
 def _withheld(denied: tuple[str, ...], name: str, subject: str | None) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 
 from podium.core import events as ev
 from podium.core import rules
-from podium.core.calls import SHELL
 from podium.core.state import Call
 from podium.core.text import REDACTED, one_line
 from podium.tools.base import Inspection, Refusal
@@ -14,7 +13,7 @@ from podium.tools.mcp.types import ToolInfo
 from podium_servers.errors import Forbidden, Refused
 
 SEARCH = "files__search"
-_LOCAL_READS = ("files__read", "files__list", "files__search", "database__query")
+_LOCAL_READS = ("files__read", "files__list", "files__search", "database__query", *rules.JOB_TOOLS)
 _READS = (*_LOCAL_READS, "web__fetch", "web__search")
 
 
@@ -40,12 +39,6 @@ def inspect(toolbox: ToolEnvironment, tool: ToolInfo, call: Call, grants: Sequen
     elif tool.name.startswith(rules.FILES) and found.subject:
         # Another server has taken the name. A rule for docs/* must still not cover docs/../x.
         found.subject = posixpath.normpath(found.subject)
-    elif tool.bundled and tool.name == SHELL:
-        from podium_servers.preview import sandbox
-
-        found.title, found.view = f"{call.agent} wants to run a command", "command"
-        found.body, found.note = found.subject or "", sandbox.describe(toolbox.config)
-        found.confined = toolbox.config.sandbox and sandbox.available()
     if tool.bundled and tool.name in rules.WRITES:
         found.safety, found.confined = "file", True
     elif not only_reads(tool):

@@ -2,6 +2,7 @@
 
 from podium.core.modes import Mode
 from podium.tools.environment import ToolEnvironment
+from podium_servers.config import MAX_SECONDS
 
 _MODES: dict[Mode, str] = {
     "ask": "Mode: ask. The user approves each file change and command, so make each one count.",
@@ -20,19 +21,21 @@ def describe_limits(environment: ToolEnvironment, mode: Mode, *, shell: bool = T
     from podium_servers.preview import sandbox
 
     config = environment.config
-    cap = environment.workspace.settings.shell.cap or 3600
+    cap = config.shell_cap or MAX_SECONDS
     time = f"Commands are killed after {min(config.shell_timeout, cap):g} s; `timeout` may be up to {cap:g}."
-    if not (config.sandbox and sandbox.available()):
+    if not sandbox.confines(config):
         limits = "Commands cannot run." if mode == "plan" else f"No sandbox, so every command asks. {time}"
     elif mode == "plan":
         limits = f"Commands run in a sandbox with the workspace read-only and no network. {time}"
     else:
+        online, shared = sandbox.has_network(config), sandbox.shares_loopback()
+        offline = "There is no network" + " but a localhost that your commands share" * shared
         limits = (
             "Commands run in a sandbox. They can write only to the workspace, $TMPDIR and package caches, "
-            "which last between commands. .env files read as empty. "
-            + ("" if config.network else "There is no network but a localhost that your commands share. ")
+            "which last between commands. .env files are hidden. "
+            + ("" if online else f"{offline}. ")
             + "For more, give one command `access`, which the user approves: "
-            + ("" if config.network else "`network` (installs, downloads), ")
+            + ("" if online else "`network` (installs, downloads), ")
             + "`git` (implied by git add, commit and the like; chain them in one command) or "
             + f"`host` (no sandbox: push, docker, credentials). {time}"
         )

@@ -10,14 +10,14 @@ from weakref import WeakValueDictionary
 from podium.core import events as ev
 from podium.core.calls import SHELL, doubt
 from podium.core.limits import INLINE_RESULT_CHARS
-from podium.core.rules import READ, WRITES
+from podium.core.rules import READ
 from podium.core.state import Call
 from podium.core.text import clip, suggest
 from podium.core.tracing import traceparent
 from podium.journal.segment import Segment
 from podium.journal.waiting import until
 from podium.tools import inspection as inspector
-from podium.tools import lost_work, results
+from podium.tools import lost_work, results, shell_tool
 from podium.tools.base import Inspection, Refusal, Result, Tool
 from podium.tools.environment import ToolEnvironment
 from podium.tools.grants import granted
@@ -60,6 +60,8 @@ class McpTool(Tool):
         found = await asyncio.to_thread(inspector.inspect, self._environment, tool, call, self._grants)
         self._permit(call, tool, found.subject or "")
         self._found = found
+        if tool.bundled and tool.name == SHELL:
+            await asyncio.to_thread(shell_tool.inspect_command, self._segment, self._environment, call, found)
         if found.safety == "file":
             await self._preview(call, tool, found)
         return found
@@ -124,6 +126,8 @@ class McpTool(Tool):
             await self._hub.connect(self._tool.name)
         except NotSent as error:
             raise Refusal(str(error)) from error
+        if self._tool.bundled and self._tool.name == SHELL:
+            await self._environment.shells.enter(self._segment.log, self._environment.config)
         if (change := self._found.change) is None:
             yield
             return
@@ -168,6 +172,13 @@ class McpTool(Tool):
         else:
             self._in_flight = False
             if isinstance(output, ToolOutput):
+                if (
+                    tool.bundled
+                    and tool.name == SHELL
+                    and arguments.get("background")
+                    and not output.is_error
+                ):
+                    await shell_tool.record_job(segment, self._environment, call)
                 path = inspection.subject if tool.server == "files" else None
                 return Result(output, path=path, grants=self._grants)
             await segment.append(_question(call, tool, output.form, continuation=output.continuation))
@@ -189,9 +200,9 @@ class McpTool(Tool):
         if self._tool.name == inspector.SEARCH:
             meta["podium/closed"] = restricted((READ, inspector.SEARCH), grants, start=inspection.subject)
         elif self._tool.name == SHELL:
-            unasked = call.decision is None or call.decision.action == "allowed"
-            meta["podium/closed"] = restricted((READ,), grants)
-            meta["podium/read-only"] = restricted(WRITES, grants, asking=unasked)
+            meta |= shell_tool.command_meta(self._environment, call, inspection, grants)
+        if self._tool.server == "shell":
+            meta["podium/run"] = self._segment.state.id
         return meta
 
     def _key(self, call: Call) -> str:
@@ -224,7 +235,10 @@ class McpTool(Tool):
         return None
 
     def _show(self, status: str) -> None:
-        self._segment.preview.status = status
+        if self._tool.bundled and self._tool.server == "shell":
+            self._segment.preview.output = self._segment.log.redact(status)
+        else:
+            self._segment.preview.status = status
 
 
 def _question(call: Call, tool: ToolInfo, form: Form, **fields: Any) -> ev.RequestOpened:

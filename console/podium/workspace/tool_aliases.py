@@ -11,6 +11,7 @@ OWN_TOOLS = (
 )  # fmt: skip
 BUNDLED_TOOLS = (
     "files__read", "files__write", "files__edit", "files__list", "files__search", "shell__run",
+    "shell__output", "shell__stop",
     "database__query", "database__execute", "web__fetch", "web__search",
 )  # fmt: skip
 _CLAUDE = {

@@ -1,8 +1,10 @@
 """Runs one shell command, and kills every process that it leaves behind."""
 
 import atexit
+import codecs
 import contextlib
 import os
+import re
 import selectors
 import shutil
 import subprocess
@@ -15,11 +17,13 @@ from pathlib import Path
 from podium_servers.config import ServerConfig
 from podium_servers.files.confine import Bounds
 from podium_servers.shared.process_ledger import Ledger, kill_group
-from podium_servers.shell import config_guard, sandbox
+from podium_servers.shell import advice, config_guard, layout, sandbox, scratch
+from podium_servers.shell.layout import Permit
+from podium_servers.shell.terminal import Excerpt, Terminal
 
-KEPT_BYTES = 50_000
-"""Bytes kept from the start of the output, and again from its end."""
-WHOLE_KEPT_BYTES = 490_000
+KEPT_CHARS = 50_000
+"""Characters kept from the start of the output, and again from its end."""
+WHOLE_KEPT_CHARS = 490_000
 """The same, when a program is to read the output."""
 MAX_OUTPUT_BYTES = 256 * 2**20
 _POLL_SECONDS = 0.05
@@ -34,26 +38,9 @@ class Outcome:
     stdout: str | None = None
     """Standard output alone, if `whole` was set."""
     cut: str = ""
-
-
-class _Output:
-    def __init__(self, kept: int) -> None:
-        self.head, self.tail, self.size, self._kept = b"", b"", 0, kept
-
-    def add(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        room = self._kept - len(self.head)
-        self.head += chunk[:room]
-        self.tail = (self.tail + chunk[room:])[-self._kept :]
-
-    @property
-    def cut(self) -> str:
-        lost = self.size - len(self.head) - len(self.tail)
-        return f"[{lost:,} bytes of output left out]" if lost else ""
-
-    def text(self) -> str:
-        gap = f"\n{self.cut}\n" if self.cut else ""
-        return (self.head + gap.encode() + self.tail).decode(errors="replace")
+    notes: tuple[str, ...] = ()
+    """What Podium has to say about it, such as that the sandbox caused the failure."""
+    timed_out: bool = False
 
 
 class Command:
@@ -67,59 +54,87 @@ class Command:
         timeout: float,
         *,
         whole: bool = False,
-        rules: sandbox.PathRules = sandbox.NO_RULES,
+        permit: Permit | None = None,
+        run: str = "",
+        copy: Path | None = None,
     ) -> None:
-        self._rules = rules
-        self._config, self._text, self._timeout = config, text, timeout
-        self._stop, self._output = threading.Event(), _Output(WHOLE_KEPT_BYTES if whole else KEPT_BYTES)
+        """Commands of the same `run` share a sandbox. `copy` is a file that gets the output as it comes."""
+        self._config, self._text, self._timeout, self._copy = config, text, timeout, copy
+        self._permit, self._folder = permit or Permit(), scratch.folder_for(config, run)
+        self._stop, self._why_stopped = threading.Event(), ""
+        self._terminal, self._size = Terminal(WHOLE_KEPT_CHARS if whole else KEPT_CHARS), 0
         # One pipe keeps the exact order of the two streams, so they are parted only for a program.
-        self._stdout = _Output(WHOLE_KEPT_BYTES) if whole else None
+        self._stdout = Excerpt(WHOLE_KEPT_CHARS) if whole else None
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._guarded: list[config_guard.GuardedPath] = []
+        self._layout: layout.Layout | None = None
+        self._moved: list[str] = []
+        self._timed_out = False
+        self.latest = ""
+        """The last lines of the output so far."""
+        self.launched = threading.Event()
+        """Set once the process has started, or never will."""
         self.outcome: Future[Outcome] = Future()
         # A running future cannot be cancelled by one of those who wait for it.
         self.outcome.set_running_or_notify_cancel()
         _running.add(self)
         threading.Thread(target=self._main, name="podium-shell", daemon=True).start()
 
-    def stop(self) -> None:
+    def stop(self, why: str = "Killed: the call was cancelled.") -> None:
+        self._why_stopped = self._why_stopped or why
         self._stop.set()
 
     def _main(self) -> None:
         try:
-            failure = self._confine()
-            stdout = self._stdout.text() if self._stdout else None
-            self.outcome.set_result(Outcome(self._output.text(), failure, stdout, self._output.cut))
-        except OSError as error:
-            self.outcome.set_result(Outcome(self._output.text(), f"The command could not be run: {error}."))
+            try:
+                failure = self._confine()
+            except OSError as error:
+                failure = f"The command could not be run: {error}."
+            self.outcome.set_result(self._conclude(failure))
         except Exception as error:
             self.outcome.set_exception(error)
         finally:
             _running.discard(self)
+            self.launched.set()
+
+    def _conclude(self, failure: str | None) -> Outcome:
+        self._terminal.feed(b"", final=True)
+        shown, notes = self._terminal.excerpt(), list(self._moved)
+        # After a pipe or a semicolon, the exit code may not be that of the part that failed.
+        if self._layout and (failure or re.search(r"[|;\n]", self._text)):
+            notes += advice.explain(self._config, self._permit, self._layout, shown.text())
+        notes += advice.surprises(self._layout, self._text)
+        if self._moved:
+            failure = failure or "The command ran, but only the user may create or change protected paths."
+        stdout = self._stdout.text() + self._decoder.decode(b"", final=True) if self._stdout else None
+        cut = shown.cut or (self._stdout.cut if self._stdout else "")
+        return Outcome(shown.text(), failure, stdout, cut, tuple(notes), self._timed_out)
 
     def _confine(self) -> str | None:
-        config = self._config
+        config, permit = self._config, self._permit
         argv = [shutil.which("bash") or "/bin/sh", "-c", self._text]
-        if not (config.sandbox and sandbox.available()):
+        if "host" in permit.access or not sandbox.confines(config):
             return self._run(argv)
+        scratch.prepare(self._folder)
         bounds = Bounds(config)
+        self._layout = paths = layout.plan(config, permit)
         named = [bounds.root / path for path in (Path(".git"), *config.protected)]
+        named += [path for each in paths.repositories for path in each.protected()]
+        roots = [] if permit.frozen else [*bounds.roots, *(each.common for each in paths.repositories)]
         with _surveying:
             # What a command that is still running has put there must not pass for the user's.
             earlier = [
                 entry for other in list(_running) if other._config == config for entry in other._guarded
             ]
-            found = [*config_guard.survey(bounds.roots, [*named, *bounds.protected]), *earlier]
+            found = [*config_guard.survey(roots, [*named, *bounds.protected]), *earlier]
             self._guarded = guarded = sorted({entry.path: entry for entry in found}.values())
         quarantine = str(config.ledger / "set-aside") if config.ledger else None
         with config_guard.watched(guarded, quarantine) if guarded else contextlib.nullcontext():
             try:
-                failure = self._run(sandbox.wrap(config, argv, self._rules))
+                with sandbox.wrap(config, argv, permit, paths, self._folder) as wrapped:
+                    return self._run(wrapped)
             finally:
-                moved = config_guard.restore(guarded, quarantine)
-        if not moved:
-            return failure
-        self._output.add("\n".join(["", *moved]).encode(errors="replace"))
-        return failure or "The command ran, but only the user may create or change protected paths."
+                self._moved = config_guard.restore(guarded, quarantine)
 
     def _run(self, argv: list[str]) -> str | None:
         if self._stop.is_set():
@@ -140,6 +155,7 @@ class Command:
             try:
                 if ledger:
                     ledger.add(process.pid, f"shell: {self._text}")
+                self.launched.set()
                 killed = self._follow(process, pipes)
             finally:
                 if kill_group(process.pid) and ledger:
@@ -155,9 +171,14 @@ class Command:
 
     def _read(self, pipe: int, *, stdout: bool) -> bool:
         chunk = os.read(pipe, 2**20)
-        self._output.add(chunk)
+        self._size += len(chunk)
+        self._terminal.feed(chunk)
+        self.latest = self._terminal.latest()
         if stdout and self._stdout:
-            self._stdout.add(chunk)
+            self._stdout.add(self._decoder.decode(chunk))
+        if self._copy:
+            with self._copy.open("ab") as file:
+                file.write(chunk)
         return bool(chunk)
 
     def _follow(self, process: subprocess.Popen[bytes], pipes: list[int]) -> str | None:
@@ -168,10 +189,11 @@ class Command:
                 selector.register(pipe, selectors.EVENT_READ)
             while process.poll() is None:
                 if self._stop.is_set():
-                    return "Killed: the call was cancelled."
+                    return self._why_stopped
                 if time.monotonic() > deadline:
+                    self._timed_out = True
                     return f"Killed: timed out after {self._timeout:g} s."
-                if self._output.size > MAX_OUTPUT_BYTES:
+                if self._size > MAX_OUTPUT_BYTES:
                     return f"Killed: it printed over {MAX_OUTPUT_BYTES >> 20} MiB. Send the output to a file."
                 if not selector.get_map():
                     with contextlib.suppress(subprocess.TimeoutExpired):
@@ -193,5 +215,5 @@ def stop_all() -> None:
     """Kills every running command and waits until they are gone."""
     commands = list(_running)
     for command in commands:
-        command.stop()
+        command.stop("Stopped, as Podium closed.")
     wait([command.outcome for command in commands], timeout=10)
