@@ -51,12 +51,15 @@ def approve(
     allow: Annotated[
         Scope, typer.Option(help="Also allow calls like it: the rules are in `show --json`.")
     ] = Scope.ONCE,
+    wide: Annotated[bool, typer.Option("--wide", help="With --allow: the whole program or folder.")] = False,
 ) -> None:
     """Approve a call, a plan or a checkpoint, or raise a limit."""
+    if wide and allow is Scope.ONCE:
+        raise UsageError("--wide widens a rule, so it goes with --allow run or --allow always.")
     edited = bootstrap.json_option("--arguments", arguments, '{"command": "make test"}')
     if arguments is not None and not isinstance(edited, dict):
         raise UsageError("--arguments must be a JSON object: the call's whole arguments.")
-    _send(run, "decide", choice="approve", id=id, arguments=edited, allow=allow.value)
+    _send(run, "decide", choice="approve", id=id, arguments=edited, allow=allow.value, wide=wide)
 
 
 @app.command()

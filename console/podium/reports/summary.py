@@ -126,7 +126,9 @@ def as_data(state: State) -> dict[str, Any]:
                 "step": state.tasks[request.task].step,
                 "agent": state.tasks[request.task].doer,
                 "kind": request.kind,
-                **request.model_dump(include={"title", "why", "body", "form", "rules"}, mode="json"),
+                **request.model_dump(
+                    include={"title", "why", "body", "form", "rules", "wide_rules", "access"}, mode="json"
+                ),
             }
             for request in state.requests.values()
         ],

@@ -13,8 +13,8 @@ from podium.core import rules
 from podium.core.events import Grant
 from podium.core.policy import Policy, Verdict, strictest
 from podium.tools.mcp.manager import McpManager
-from podium.tools.worktree_bounds import confined, worktree_top
 from podium.tools.shell_runs import ShellRuns
+from podium.tools.worktree_bounds import confined, worktree_top
 from podium.workspace.workspace import Workspace
 from podium_servers.config import ServerConfig
 
