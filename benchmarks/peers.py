@@ -1,12 +1,16 @@
-"""Podium beside fast-agent-mcp and deepagents-code, interleaved, against one instant endpoint on loopback.
+"""Podium beside fast-agent-mcp, deepagents-code and Codex, interleaved, against one instant endpoint.
 
     python -m benchmarks.peers [--rounds 5] [--only MEASURE ...]
 
-The peers are installed under .cache/ on first use, which needs micromamba or Python 3.13 and 3.14.
+The peers are installed under .cache/ on first use, which needs npm, and micromamba or Python 3.13 and 3.14.
+The benchmark then starts again under bubblewrap, where nothing but loopback can be reached.
+Podium has its default embedder and 100 memories, unless a line says otherwise.
 """
 
 import argparse
 import asyncio
+import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -15,15 +19,19 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.terminal import Terminal
 from podium.memory.service import Memory
+from podium.search import embedder_download
+from podium.search.embedder import DEFAULT
 from podium.storage.paths import Paths
-from tests.support.endpoint import Endpoint, call, say
+from tests.support.endpoint import KEY, Endpoint, call, say
 from tests.support.endpoint_script import Reply, Seen
 from tests.support.harness import ScratchWorkspace
-from tests.support.peers import peer_python
+from tests.support.peers import codex, peer_python
 
 ANSWER, CONTENT = "ANSWER7391", "plum7391"
 BARE_LITELLM = """
@@ -36,6 +44,20 @@ OFFLINE_LITELLM = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_MODE": "PRODUCTION",
 }
+# For each wire format: Podium's model, and fast-agent's.
+FORMATS = {
+    "OpenAI-compatible": ("openai/mock", "generic.mock"),
+    "Anthropic": ("anthropic/claude-sonnet-5-5", "anthropic.claude-sonnet-5-5"),
+    "Responses": ("openai/responses/gpt-6.2-sol", "responses.gpt-6.2-sol?transport=sse"),
+    "Gemini": ("gemini/gemini-3.8-flash", "google.gemini-3.8-flash"),
+}
+COMPATIBLE, *NATIVE = FORMATS
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    """Seconds, of the program and every child that it waited for."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +67,15 @@ class Program:
     env: dict[str, str]
     console: list[str]
     headless: list[str]
-    forgets: bool = False
-    """Its memory is emptied before each use."""
 
     def prepare(self) -> dict[str, str]:
-        if self.forgets:
-            shutil.rmtree(self.place.home / "memory", ignore_errors=True)
         return self.place.env | self.env
 
-    def timed(self, command: list[str], expected: str) -> float:
-        env, began = self.prepare(), time.perf_counter()
+    def using(self, **env: str) -> "Program":
+        return replace(self, env=self.env | env)
+
+    def timed(self, command: list[str], expected: str) -> Cost:
+        env, used, began = self.prepare(), children_cpu(), time.perf_counter()
         done = subprocess.run(
             command,
             cwd=self.place.root,
@@ -67,20 +88,21 @@ class Program:
         seconds = time.perf_counter() - began
         if done.returncode or expected not in done.stdout:
             raise SystemExit(f"{self.name} failed: {done.stdout[-1500:]}{done.stderr[-1500:]}")
-        return seconds
+        return Cost(seconds, children_cpu() - used)
 
-    def answer(self) -> float:
+    def answer(self) -> Cost:
         return self.timed([*self.headless, "Hello"], ANSWER)
 
-    def one_tool(self) -> float:
+    def one_tool(self) -> Cost:
         return self.timed([*self.headless, f"READ {self.place.root / 'note.txt'}"], CONTENT)
 
-    def help(self) -> float:
+    def help(self) -> Cost:
         return self.timed([self.console[0], "--help"], "help")
 
-    def launch(self) -> float:
+    def launch(self) -> Cost:
         with Terminal(self.console, self.place.root, self.prepare()) as terminal:
-            return terminal.seconds_to_typing()
+            seconds = terminal.seconds_to_typing()
+            return Cost(seconds, sum(sum(process.cpu_times()[:4]) for process in terminal.tree()))
 
     def idle(self) -> tuple[float, float]:
         with Terminal(self.console, self.place.root, self.prepare()) as terminal:
@@ -89,6 +111,10 @@ class Program:
             terminal.type("\r")
             terminal.await_text(ANSWER)
             return terminal.idle(settle=10, seconds=20)
+
+
+def children_cpu() -> float:
+    return sum(os.times()[2:4])
 
 
 def script(seen: Seen) -> Reply:
@@ -109,7 +135,7 @@ def place(folder: Path) -> ScratchWorkspace:
     return made
 
 
-def podium(folder: Path, endpoint: Endpoint, *, memories: int = 0) -> Program:
+def podium(folder: Path, endpoint: Endpoint, *, memories: int = 100, indexed: bool = True) -> Program:
     command, home = str(Path(sys.executable).with_name("podium")), place(folder)
 
     async def fill() -> None:
@@ -118,18 +144,25 @@ def podium(folder: Path, endpoint: Endpoint, *, memories: int = 0) -> Program:
             await memory.add(
                 f"Service {number} is owned by team {number % 37} and listens on port {8000 + number}."
             )
-        await memory.catch_up()
+        if indexed:
+            await memory.catch_up()
         await memory.close()
 
-    if memories:
-        asyncio.run(fill())
-    return Program("Podium", home, endpoint.env(), [command], [command, "run"], forgets=not memories)
+    asyncio.run(fill())
+    env = endpoint.env("anthropic") | endpoint.env("gemini") | endpoint.env()
+    return Program("Podium", home, env, [command], [command, "run"])
 
 
-def fast_agent(folder: Path, endpoint: Endpoint) -> Program:
+def fast_agent(folder: Path, endpoint: Endpoint, model: str) -> Program:
     command = [str(peer_python("fast-agent").with_name("fast-agent")), "--no-update-check", "go"]
-    command += ["--model", "generic.mock", "-x", "--subagents"]
-    env = {"GENERIC_BASE_URL": endpoint.url, "GENERIC_API_KEY": "benchmark"}
+    command += ["--model", model, "-x", "--subagents"]
+    env = {"GENERIC_BASE_URL": endpoint.url, "GENERIC_API_KEY": KEY}
+    for provider, url in (
+        ("ANTHROPIC", endpoint.origin),
+        ("RESPONSES", endpoint.url),
+        ("GOOGLE", endpoint.origin),
+    ):
+        env |= {f"{provider}__BASE_URL": url, f"{provider}__API_KEY": KEY}
     return Program("fast-agent", place(folder), env, command, [*command, "-q", "-m"])
 
 
@@ -152,71 +185,142 @@ def deepagents(folder: Path, endpoint: Endpoint) -> Program:
     return Program("deepagents", home, env, [command], [command, "-q", "-n"])
 
 
-def compare(
-    title: str, target: float, rounds: int, ours: Callable[[], float], **others: Callable[[], float]
+def codex_cli(folder: Path, endpoint: Endpoint) -> Program:
+    settings = {
+        "model": "mock",
+        "model_provider": "mock",
+        "model_providers.mock.name": "mock",
+        "model_providers.mock.base_url": endpoint.url,
+        "model_providers.mock.wire_api": "responses",
+        "check_for_update_on_startup": False,
+        "web_search": "disabled",
+        "analytics.enabled": False,
+        "feedback.enabled": False,
+        "features.plugins": False,
+        "features.apps": False,
+    }
+    command = [str(codex()), *(f"--config={name}={json.dumps(value)}" for name, value in settings.items())]
+    return Program("Codex", place(folder), {}, command, [*command, "exec", "--skip-git-repo-check"])
+
+
+def measure(rounds: int, measures: dict[str, Callable[[], Cost]]) -> dict[str, Cost]:
+    """The median cost of each, taken in turn. A first round warms every cache and is not counted."""
+    taken = [[each() for each in measures.values()] for _ in range(rounds + 1)][1:]
+    return {
+        name: Cost(*map(statistics.median, zip(*column, strict=True)))
+        for name, column in zip(measures, zip(*taken, strict=True), strict=True)
+    }
+
+
+def report(
+    title: str, costs: dict[str, Cost], ours: str, *others: str, target: float | None, by: str = "wall"
 ) -> None:
-    """A first round warms every cache and is not counted."""
-    measures = {"Podium": ours, **others}
-    taken = [[measure() for measure in measures.values()] for _ in range(rounds + 1)][1:]
-    medians = [statistics.median(column) for column in zip(*taken, strict=True)]
-    ratio = medians[0] / min(medians[1:])
-    times = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in zip(measures, medians, strict=True))
-    print(
-        f"{title}: {times}. Ratio {ratio:.2f}, target {target}: {'met' if ratio <= target else 'MISSED'}",
-        flush=True,
+    """Print the ratios of one cost to the best of the others. The target is for `by`, wall or cpu."""
+    best = min((costs[name] for name in others), key=lambda cost: getattr(cost, by))
+    ratio = Cost(costs[ours].wall / best.wall, costs[ours].cpu / best.cpu)
+    times = ", ".join(
+        f"{name} {costs[name].wall:.2f} s ({costs[name].cpu:.2f} CPU)" for name in (ours, *others)
     )
+    verdict = (
+        f"; {by} target {target}: {'met' if getattr(ratio, by) <= target else 'MISSED'}" if target else ""
+    )
+    print(f"{title}: {times}. Ratio {ratio.wall:.2f} wall, {ratio.cpu:.2f} CPU{verdict}", flush=True)
+
+
+class Bench:
+    """Each method named in MEASURES prints one group of figures."""
+
+    def __init__(self, folder: Path, endpoint: Endpoint, rounds: int) -> None:
+        self.folder, self.endpoint, self.rounds = folder, endpoint, rounds
+        self.ours = podium(folder / "podium", endpoint)
+        self.fast = {name: fast_agent(folder / name, endpoint, models[1]) for name, models in FORMATS.items()}
+        self.peers = [self.fast[COMPATIBLE], deepagents(folder / "deepagents", endpoint)]
+        self.forced = replace(self.ours.using(PODIUM_FORCE_LITELLM="1"), name="Podium with litellm")
+
+    @cached_property
+    def full(self) -> Program:
+        program = podium(self.folder / "full", self.endpoint, memories=1000)
+        return replace(program, name="Podium with 1,000 memories")
+
+    def against_peers(
+        self, title: str, ours: Program, action: Callable[[Program], Cost], target: float
+    ) -> None:
+        costs = measure(self.rounds, {each.name: partial(action, each) for each in (ours, *self.peers)})
+        report(title, costs, *costs, target=target)
+
+    def launch(self) -> None:
+        self.against_peers("Launch to typing", self.ours, Program.launch, 0.7)
+
+    def answer(self) -> None:
+        for name, (model, _) in FORMATS.items():
+            programs = [self.ours.using(PODIUM_MODEL=model), self.fast[name]]
+            programs += [codex_cli(self.folder / "codex", self.endpoint)] if name == "Responses" else []
+            costs = measure(self.rounds, {each.name: each.answer for each in programs})
+            report(f"Headless answer, {name}", costs, "Podium", "fast-agent", target=0.5)
+            if "Codex" in costs:
+                report(f"Headless answer, {name}", costs, "Podium", "Codex", target=None)
+
+    def keyword(self) -> None:
+        plain = self.ours.using(PODIUM_EMBEDDER="none")
+        measures = {name: plain.using(PODIUM_MODEL=models[0]).answer for name, models in FORMATS.items()}
+        # Memories that no Chroma holds yet, as short runs leave them.
+        fresh = podium(self.folder / "fresh", self.endpoint, indexed=False)
+        costs = measure(self.rounds, measures | {"the default embedder": fresh.answer})
+        for name in NATIVE:
+            report("Keyword search alone", costs, name, COMPATIBLE, target=1.8)
+        report("Against keyword search", costs, "the default embedder", COMPATIBLE, target=1.7, by="cpu")
+
+    def tool(self) -> None:
+        self.against_peers("One tool", self.full, Program.one_tool, 1)
+
+    def litellm(self) -> None:
+        bare = replace(self.ours.using(**OFFLINE_LITELLM), headless=[sys.executable, "-c", BARE_LITELLM])
+        costs = measure(self.rounds, {"Podium": self.forced.answer, "a bare script": bare.answer})
+        report("Answer through litellm", costs, *costs, target=1.3)
+
+    def help(self) -> None:
+        self.ours.answer()
+        measures = {each.name: each.help for each in (self.ours, *self.peers)}
+        listing = partial(self.ours.timed, [self.ours.console[0], "runs"], "completed")
+        costs = measure(self.rounds * 3, measures | {"runs": listing})
+        for title, name in (("--help", "Podium"), ("runs, against --help", "runs")):
+            report(title, costs, name, *(peer.name for peer in self.peers), target=0.7)
+
+    def idle(self) -> None:
+        self.ours.answer()
+        for program in (self.ours, self.full, self.forced, *self.peers):
+            memory, cpu = program.idle()
+            print(f"Idle after a turn, {program.name}: {memory:.0f} MiB, {cpu:.2f}% CPU", flush=True)
+
+
+MEASURES = ("launch", "answer", "keyword", "tool", "litellm", "help", "idle")
+
+
+def isolate() -> None:
+    """Install what needs the network, then replace this process with one that has only loopback."""
+    if not shutil.which("bwrap"):
+        raise SystemExit("The peers are run with no network, which needs Linux and bubblewrap.")
+    peer_python("fast-agent"), peer_python("deepagents"), codex()
+    if not embedder_download.cached(DEFAULT, os.environ):
+        embedder_download.download(DEFAULT, os.environ)
+    sandbox = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+    os.execvp("bwrap", [*sandbox, sys.executable, "-m", "benchmarks.peers", "--isolated", *sys.argv[1:]])
 
 
 def main() -> None:
-    names = ("launch", "answer", "tool", "litellm", "help", "idle")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
+    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    rounds, only = options.rounds, options.only
-    if rounds < 1:
+    if options.rounds < 1:
         parser.error("--rounds must be 1 or more")
+    if not options.isolated:
+        isolate()
     with tempfile.TemporaryDirectory() as scratch, Endpoint(script) as endpoint:
-        folder = Path(scratch)
-        ours = podium(folder / "a", endpoint)
-        if {*only} != {"litellm"}:
-            fast, deep = fast_agent(folder / "b", endpoint), deepagents(folder / "c", endpoint)
-        forced = replace(ours, name="Podium with litellm", env=ours.env | {"PODIUM_FORCE_LITELLM": "1"})
-        if {"tool", "idle"} & {*only}:
-            full = replace(podium(folder / "d", endpoint, memories=1000), name="Podium with 1,000 memories")
-        if "launch" in only:
-            compare(
-                "Launch to typing", 0.7, rounds, ours.launch, fast_agent=fast.launch, deepagents=deep.launch
-            )
-        if "answer" in only:
-            compare(
-                "Headless answer", 0.5, rounds, ours.answer, fast_agent=fast.answer, deepagents=deep.answer
-            )
-        if "tool" in only:
-            compare(
-                "One tool, 1,000 memories",
-                1,
-                rounds,
-                full.one_tool,
-                fast_agent=fast.one_tool,
-                deepagents=deep.one_tool,
-            )
-        if "litellm" in only:
-            bare = replace(
-                ours,
-                name="script",
-                env=ours.env | OFFLINE_LITELLM,
-                headless=[sys.executable, "-c", BARE_LITELLM],
-            )
-            compare("Answer through litellm", 1.3, rounds, forced.answer, bare_script=bare.answer)
-        if "help" in only:
-            ours.answer()
-            listing = lambda: ours.timed([ours.console[0], "runs"], "completed")  # noqa: E731
-            for title, measure in (("--help", ours.help), ("runs, against --help", listing)):
-                compare(title, 0.7, rounds * 3, measure, fast_agent=fast.help, deepagents=deep.help)
-        for program in (ours, full, forced, fast, deep) if "idle" in only else ():
-            memory, cpu = program.idle()
-            print(f"Idle after a turn, {program.name}: {memory:.0f} MiB, {cpu:.2f}% CPU", flush=True)
+        bench = Bench(Path(scratch), endpoint, options.rounds)
+        for name in options.only:
+            getattr(bench, name)()
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ class Socks(socketserver.BaseRequestHandler):
 
 
 @pytest.mark.parametrize(
-    ("format", "forced"), [("openai", ""), ("anthropic", ""), ("gemini", ""), ("openai", "1")]
+    ("format", "forced"), [("openai", ""), ("anthropic", ""), ("gemini", ""), ("anthropic", "1")]
 )
 def test_all_proxy_may_name_a_socks_server(place, model, format, forced):
     endpoint = model(lambda seen: say("Through the proxy."), format)

@@ -15,6 +15,7 @@ PINS = {
     "fast-agent": ("fast-agent-mcp==0.10.48",),
     "deepagents": ("deepagents-code==0.2.2",),
 }
+CODEX = "@openai/codex@0.177.3"
 PYTHONS = {"fast-agent": (3, 13, 5), "deepagents": (3, 14, 0)}
 
 
@@ -35,6 +36,18 @@ def peer_python(name: str) -> Path:
                 _run(python, "-m", "pip", "install", "--quiet", *PINS[name])
             (folder / "installed").touch()
     return python
+
+
+def codex() -> Path:
+    """Codex's own program, without the Node script that launches it. It is installed on first need."""
+    folder = CACHE / CODEX.rpartition("/")[2]
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "installed").exists():
+            assert shutil.which("npm"), "This needs npm."
+            _run("npm", "install", "--ignore-scripts", "--prefix", folder, CODEX)
+            (folder / "installed").touch()
+    return next(folder.glob("node_modules/@openai/codex-*/vendor/*/bin/codex"))
 
 
 def _python(major: int, minor: int, least: int) -> Path:

@@ -1,5 +1,6 @@
 """Process-wide settings that make the `podium` command faster or quieter. The Python API applies none."""
 
+import atexit
 import gc
 import sys
 import warnings
@@ -8,13 +9,15 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import cast
 
-from podium.workspace.library_imports import TUNING
+from podium.workspace.library_imports import TUNING, importing
 
 
 def tune_process() -> None:
     # A full collection walks every loaded library and stops all work for 100 ms or more, and by default comes
     # several times in one wide plan. The younger generations stay small, so that they never delay a key.
     gc.set_threshold(1_000, 5, 400)
+    # At exit, Python would collect among every loaded module, only for the process to end.
+    atexit.register(gc.freeze)
     # Half of httpx's import time is its optional command line (click, rich, pygments).
     # A None here makes that import fail, as it does where the extra is not installed.
     sys.modules.setdefault("httpx._main", cast(ModuleType, None))
@@ -37,8 +40,9 @@ def _litellm() -> Iterator[None]:
 def _numpy() -> Iterator[None]:
     from threadpoolctl import threadpool_limits
 
-    yield
-    # Our matrices are small: on a busy machine, BLAS threads spend far longer spinning than multiplying.
+    # Our matrices are small: BLAS threads spend far longer spinning than multiplying, from the import on.
+    with importing("openblas", OPENBLAS_NUM_THREADS="1"):
+        yield
     threadpool_limits(1, "blas")
 
 

@@ -19,6 +19,8 @@ LARGE = 10_000
 """Below this many vectors a scan is quick, so Chroma is not worth keeping open."""
 BACKLOG = 64
 """Vectors that may wait before a recall opens Chroma to store them."""
+FIRST_BACKLOG = 1_000
+"""The same, for the first recall of a process, which is often its only one."""
 LINGER = 20.0
 RETRY = 60.0
 
@@ -56,6 +58,9 @@ class ChromaIndex:
     def due(self, vector_store: VectorStore) -> bool:
         """Whether opening Chroma would repay its cost, for a process that may be short-lived."""
         stored = vector_store.stored(self._place)
+        if self._searches == 1:
+            # Chroma costs more to start than a whole short run, and it would not serve that run.
+            return vector_store.count(stored, FIRST_BACKLOG) == FIRST_BACKLOG
         if self._damaged or not stored or vector_store.count(stored, BACKLOG) == BACKLOG:
             return True
         return not self._verified and self._searches > 1 and vector_store.count(0, LARGE) == LARGE

@@ -1,5 +1,6 @@
 """Picks the few tools, agents, skills, prompts and flows that fit a message, with no model call."""
 
+import importlib
 import math
 import threading
 from collections import defaultdict
@@ -82,6 +83,8 @@ class CapabilitySearch:
         wanted: Mapping[EntryKind, tuple[list[int], int]],
         patient: bool,
     ) -> dict[EntryKind, list[Hit]]:
+        # The first to import numpy must go through `importing`.
+        importlib.import_module("podium.search.encoders")
         from podium.search.ranking import Ranker
         from podium.search.scorers import VectorScorer
 

@@ -129,7 +129,7 @@ class Embedder:
             return Model(LitellmEncoder(self.name.removeprefix("litellm:"), self._env), self.name)
         if not (file := embedder_download.model_file(folder)):
             raise FileNotFoundError(f"{folder} does not hold tokenizer.json and model.onnx")
-        return Model(OnnxEncoder(folder, file), f"{self.name} {file.stat().st_size}")
+        return Model(OnnxEncoder(folder, file, self._paths.cache), f"{self.name} {file.stat().st_size}")
 
     def _downloaded(self, repo: str, patience: float) -> bool:
         if embedder_download.cached(repo, self._env):

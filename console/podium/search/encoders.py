@@ -35,22 +35,15 @@ class Encoder(Protocol):
 class OnnxEncoder:
     batch = 16
 
-    def __init__(self, folder: Path, model: Path) -> None:
+    def __init__(self, folder: Path, model: Path, cache: Path) -> None:
         from tokenizers import Tokenizer
 
-        with importing("onnxruntime", ORT_DISABLE_TELEMETRY="1"):
-            import onnxruntime
+        from podium.search.onnx_session import open_session
 
-            onnxruntime.disable_telemetry_events()
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
-        options = onnxruntime.SessionOptions()
-        # A pool of threads spins while idle, and an arena never gives memory back.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_cpu_mem_arena = False
-        options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+        self._session = open_session(model, cache)
         self._inputs = [given.name for given in self._session.get_inputs()]
         pooling = folder / "1_Pooling" / "config.json"
         self._first = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")

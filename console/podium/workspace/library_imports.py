@@ -42,6 +42,7 @@ def importing(library: str, **variables: str) -> Iterator[None]:
 def import_litellm() -> Any:
     """litellm, offline and silent. If the host program imported it first, it keeps the host's settings."""
     import logging
+    from urllib.request import getproxies
 
     with importing("litellm", **_LITELLM, TIKTOKEN_CACHE_DIR=""):
         if "litellm" in sys.modules:
@@ -53,6 +54,9 @@ def import_litellm() -> Any:
         # Offline mode is read again at each use, so litellm gets a private copy of the variable.
         litellm.litellm_core_utils.offline_mode.os = SimpleNamespace(getenv=_LITELLM.get)
         litellm.suppress_debug_info = True
+        if any(proxy.startswith("socks") for proxy in getproxies().values()):
+            # aiohttp would speak HTTP to such a proxy. httpx speaks SOCKS.
+            litellm.disable_aiohttp_transport = True
         logging.getLogger("httpx").setLevel(httpx_level)
         for name, logger in list(logging.root.manager.loggerDict.items()):
             if isinstance(logger, logging.Logger):
