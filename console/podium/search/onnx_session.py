@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from podium.core.text import digest
+from podium.storage.paths import private_folder
 from podium.workspace.library_imports import importing
 
 with importing("onnxruntime", ORT_DISABLE_TELEMETRY="1"):
@@ -37,14 +38,14 @@ def open_session(model: Path, cache: Path) -> Any:
 
 
 def _optimise(model: Path, copy: Path) -> None:
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=copy.parent) as draft:
+    with tempfile.TemporaryDirectory(dir=private_folder(copy.parent)) as draft:
         # A higher level would tie the copy to this processor.
         options = _options(onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED)
         options.optimized_model_filepath = os.path.join(draft, _GRAPH)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", _WEIGHTS)
         _session(model, options)
         for path in Path(draft).iterdir():
+            path.chmod(0o600)
             with path.open("rb") as written:
                 os.fsync(written.fileno())
         with suppress(OSError):  # Another process was first.
