@@ -6,7 +6,7 @@ import pytest
 from podium.core.messages import Message, ToolSpec
 from podium.models.client import Models
 from podium.models.types import ModelConfig, ModelRequest, Watcher
-from tests.support.endpoint import Endpoint
+from tests.support.endpoint import MODELS, Endpoint
 
 TOOLS = tuple(
     ToolSpec(
@@ -41,18 +41,22 @@ def index_cache(tmp_path_factory):
 
 @pytest.fixture
 async def rig(index_cache):
-    """`rig(script, via)`: `via` is direct, litellm (chat completions), responses, anthropic or gemini."""
+    """`rig(script, via)`: `via` is direct, litellm (chat completions), responses, anthropic or gemini.
+
+    The last three may end in " by litellm".
+    """
     async with contextlib.AsyncExitStack() as stack:
 
         def build(script, via="direct", *, model="", window=None, env=None, others=None, tls=None, **options):
+            forced, via = "litellm" in via, via.removesuffix(" by litellm")
             endpoint = Endpoint(script, window=window)
             if tls:
                 endpoint._server.socket = tls.wrap_socket(endpoint._server.socket, server_side=True)
             stack.enter_context(endpoint)
-            own = endpoint.env(via if via in ("anthropic", "gemini") else "openai")
-            model = model or ("openai/responses/gpt-6.2-sol" if via == "responses" else own["PODIUM_MODEL"])
+            own = endpoint.env(via if via in MODELS else "openai")
+            model = model or own["PODIUM_MODEL"]
             variables = endpoint.env() | endpoint.env("anthropic") | endpoint.env("gemini")
-            variables |= {"PODIUM_FORCE_LITELLM": "1"} if via == "litellm" else {}
+            variables |= {"PODIUM_FORCE_LITELLM": "1"} if forced else {}
             variables |= {
                 name: value.format(url=endpoint.url, port=endpoint.port)
                 for name, value in (env or {}).items()

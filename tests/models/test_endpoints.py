@@ -13,6 +13,7 @@ from podium.models.types import ModelConfig, ModelInfo
 from tests.support.endpoint import KEY, Endpoint, Reply, say
 
 KEYS = {provider.keys[0]: KEY for provider in PROVIDERS.values()}
+EU_URL = "https://eu.api.openai.com/v1"
 LOCAL_URL = "http://127.0.0.1:9/v1"
 
 
@@ -27,8 +28,8 @@ def config(index_cache):
     ("name", "env", "expected"),
     [
         ("gpt-4.1", KEYS, ("openai_chat", "gpt-4.1", "https://api.openai.com/v1")),
-        ("openai/gpt-6.2-sol", KEYS, ("litellm", "gpt-6.2-sol", "https://api.openai.com/v1")),
-        ("gpt-5.5-pro", KEYS, ("litellm", "gpt-5.5-pro", "https://api.openai.com/v1")),
+        ("openai/gpt-6.2-sol", KEYS, ("openai_responses", "gpt-6.2-sol", "https://api.openai.com/v1")),
+        ("gpt-5.5-pro", KEYS, ("openai_responses", "gpt-5.5-pro", "https://api.openai.com/v1")),
         ("openai/gpt-6.2-sol", {"OPENAI_BASE_URL": LOCAL_URL}, ("openai_chat", "gpt-6.2-sol", LOCAL_URL)),
         ("mine", {"OPENAI_API_BASE": LOCAL_URL + "/"}, ("openai_chat", "mine", LOCAL_URL)),
         (
@@ -40,7 +41,10 @@ def config(index_cache):
         ("ollama/x", {"OLLAMA_API_BASE": "http://127.0.0.1:9"}, ("openai_chat", "x", LOCAL_URL)),
         ("hosted_vllm/org/x", {"HOSTED_VLLM_API_BASE": LOCAL_URL}, ("openai_chat", "org/x", LOCAL_URL)),
         ("openrouter/org/x", KEYS, ("openai_chat", "org/x", "https://openrouter.ai/api/v1")),
-        ("claude-sonnet-4-6", KEYS | {"OPENAI_BASE_URL": LOCAL_URL}, ("litellm", "claude-sonnet-4-6", "")),
+        ("claude-sonnet-4-6", KEYS | {"OPENAI_BASE_URL": LOCAL_URL}, ("anthropic", "claude-sonnet-4-6", "")),
+        ("claude-sonnet-4-6", KEYS | {"PODIUM_FORCE_LITELLM": "1"}, ("litellm", "claude-sonnet-4-6", "")),
+        ("gemini-3.8-flash", KEYS, ("gemini", "gemini-3.8-flash", "")),
+        ("gpt-6.2-sol", KEYS | {"OPENAI_BASE_URL": EU_URL}, ("openai_responses", "gpt-6.2-sol", EU_URL)),
         ("bedrock/some.model", {}, ("litellm", "some.model", "")),
     ],
 )

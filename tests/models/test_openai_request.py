@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from podium.core.messages import Image, Message, ToolCall
 from podium.models.adapters import openai_request
 from podium.models.endpoints import Endpoint, Options
-from podium.models.history_repair import NO_RESULT
+from podium.models.history_repair import NO_RESULT, repair
 from podium.models.types import ModelInfo, ModelRequest
 from tests.support import endpoint_anthropic, endpoint_gemini, endpoint_openai, endpoint_responses
 from tests.support.endpoint import MODELS, Seen, calls, say
@@ -140,7 +140,7 @@ MESSAGES = st.one_of(
 
 def written(messages, provider="openai", **more):
     endpoint = Endpoint(ModelInfo("m", vision=True), Options(), provider, "m", api="openai_chat", **more)
-    return openai_request.body(ModelRequest("m", "System", messages), endpoint)
+    return openai_request.body(ModelRequest("m", "System", repair(messages)), endpoint)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

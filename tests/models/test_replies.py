@@ -1,4 +1,4 @@
-"""One suite of replies, sound and faulty, over both adapters and every wire format."""
+"""One suite of replies, sound and faulty, over every adapter and wire format."""
 
 import asyncio
 import json
@@ -12,8 +12,9 @@ from tests.support.endpoint import KEY, Reply, call, calls, refuse, say
 
 
 def over(*ways):
-    marks = {"responses": pytest.mark.slow}
-    return pytest.mark.parametrize("via", [pytest.param(way, marks=marks.get(way, ())) for way in ways])
+    bridged = [f"{way} by litellm" for way in ways if way not in ("direct", "litellm")]
+    slow = [pytest.param(way, marks=pytest.mark.slow) for way in bridged]
+    return pytest.mark.parametrize("via", [*ways, *slow])
 
 
 everywhere = over("direct", "litellm", "responses", "anthropic", "gemini")

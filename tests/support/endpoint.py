@@ -6,11 +6,13 @@
 
 A script is a list of replies, or a function of the request. The function runs on the request's own
 thread, so it may block. A history that the real provider would refuse gets a 400 and uses up no reply.
+Under pytest each request is also checked against the types of its provider's SDK; benchmarks skip that cost.
 """
 
 import contextlib
 import itertools
 import json
+import os
 import socket
 import threading
 import traceback
@@ -33,8 +35,9 @@ FORMATS = {
 }
 MODELS = {
     "openai": "openai/mock",
-    "anthropic": "anthropic/claude-sonnet-4-6",
+    "anthropic": "anthropic/claude-sonnet-5-5",
     "gemini": "gemini/gemini-3.5-flash",
+    "responses": "openai/responses/gpt-6.2-sol",
 }
 Script = Iterable[Reply | str] | Callable[[Seen], Reply | str]
 
@@ -44,6 +47,7 @@ class Endpoint:
         """`window` is in tokens, taken as four bytes of request each."""
         self.requests: list[Seen] = []
         self.window = window
+        self.typed = "PYTEST_CURRENT_TEST" in os.environ
         self.closing = threading.Event()
         self.connections: set[socket.socket] = set()
         self._script = script if callable(script) else deque(script)
@@ -70,10 +74,11 @@ class Endpoint:
     def env(self, format: str = "openai") -> dict[str, str]:
         variable, url = {
             "openai": ("OPENAI_BASE_URL", self.url),
+            "responses": ("OPENAI_BASE_URL", self.url),
             "anthropic": ("ANTHROPIC_API_BASE", self.origin),
             "gemini": ("GEMINI_API_BASE", f"{self.origin}/v1beta"),
         }[format]
-        return {"PODIUM_MODEL": MODELS[format], variable: url, f"{format.upper()}_API_KEY": KEY}
+        return {"PODIUM_MODEL": MODELS[format], variable: url, f"{variable.partition('_')[0]}_API_KEY": KEY}
 
     @property
     def refusals(self) -> list[str]:
@@ -84,6 +89,8 @@ class Endpoint:
         """Fill in `seen`, check it as the provider would, and keep it."""
         wire = FORMATS[seen.format]
         try:
+            if self.typed and wire is not endpoint_openai:
+                wire.check_types(seen)
             wire.read(seen, self._reasoned[seen.format])
             size = seen.size // 4
             require(
@@ -186,6 +193,12 @@ class _Handler(BaseHTTPRequestHandler):
         )
         self.wfile.write(data)
 
+    def _chunk(self, data: bytes, pause: float) -> None:
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        if pause:
+            self.wfile.flush()
+            self.server.endpoint.closing.wait(pause)
+
     def _stream(self, reply: Reply, wire, events: list) -> None:
         closing = self.server.endpoint.closing
         self._begin(
@@ -196,13 +209,14 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.fault == "error":
             failure = wire.error(503, reply.error or "The server is overloaded.")
             events.append(failure | {"type": "error"} if wire is endpoint_responses else failure)
-        for event in events:
+        ping = {endpoint_anthropic: {"type": "ping"}, endpoint_responses: {"type": "keepalive"}}.get(wire)
+        for event in [*events[:1], *[ping] * reply.pings, *events[1:]]:
+            if event is None:
+                self._chunk(b": processing\n\n", reply.pause)
+                continue
             name = f"event: {event['type']}\n" if wire is endpoint_anthropic else ""
-            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-            if reply.pause:
-                self.wfile.flush()
-                closing.wait(reply.pause)
+            data = event if isinstance(event, str) else json.dumps(event)
+            self._chunk(f"{name}data: {data}\n\n".encode(), reply.pause)
         if reply.fault in ("hang", "drop"):
             self.wfile.flush()
             self.close_connection = True

@@ -4,6 +4,7 @@ import json
 import re
 from itertools import zip_longest
 
+from tests.support.endpoint_rules import object_at_top, subschemas
 from tests.support.endpoint_script import Invalid, Reply, Seen, require
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -22,6 +23,8 @@ def read(seen: Seen, reasoned: set[str]) -> None:
     for name in seen.tools:
         require(NAME.fullmatch(name), f"Invalid tool name {name!r}.")
     require(len(set(seen.tools)) == len(seen.tools), "Tool names must be unique.")
+    for tool in body.get("tools") or ():
+        check_parameters(tool["function"])
     waiting, used = set(), set()
     for message in body["messages"]:
         role, text = message["role"], _text(seen, message)
@@ -45,6 +48,20 @@ def read(seen: Seen, reasoned: set[str]) -> None:
         else:
             seen.add(role, text, made)
     require(not waiting, f"These tool_call_ids did not have response messages: {waiting}.")
+
+
+def check_parameters(function: dict) -> None:
+    schema, where = function.get("parameters"), f"Invalid schema for function {function['name']!r}"
+    if not schema:
+        return
+    object_at_top(schema, where)
+    for each in subschemas(schema):
+        require(each.get("type") != "array" or "items" in each, f"{where}: array schema missing items.")
+        if function.get("strict") and "properties" in each:
+            closed = each.get("additionalProperties") is False
+            require(
+                closed and set(each["properties"]) == set(each.get("required", ())), f"{where}: not strict."
+            )
 
 
 def _text(seen: Seen, message: dict) -> str:
@@ -116,6 +133,8 @@ def _head(call, arguments) -> dict:
 
 
 def _finish(reply: Reply) -> str:
+    if reply.finish == "refusal":
+        return "content_filter"
     return reply.finish or ("tool_calls" if reply.calls else "stop")
 
 

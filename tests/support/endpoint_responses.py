@@ -1,13 +1,23 @@
-"""OpenAI's Responses API, through which litellm reaches its newest models."""
+"""OpenAI's Responses API: which requests are valid, and how a reply is written."""
 
+import itertools
 import json
+import re
 
 from tests.support import endpoint_openai
+from tests.support.endpoint_rules import conform, object_at_top, picture_size
 from tests.support.endpoint_script import Reply, Seen, require
 
 SIGNATURE = "c2lnbmVkLWJ5LW9wZW5haQ=="
 OVERFLOW = "Your input of {size} tokens exceeds the context window of this model ({window})."
 error = endpoint_openai.error
+_numbers = itertools.count(1)
+
+
+def check_types(seen: Seen) -> None:
+    from openai.types.responses.response_create_params import ResponseCreateParams
+
+    conform(seen.body, ResponseCreateParams)
 
 
 def read(seen: Seen, reasoned: set[str]) -> None:
@@ -15,6 +25,8 @@ def read(seen: Seen, reasoned: set[str]) -> None:
     seen.model, seen.stream = body.get("model", ""), bool(body.get("stream"))
     seen.system = body.get("instructions") or ""
     seen.tools = [tool["name"] for tool in body.get("tools") or ()]
+    _check_options(body)
+    _check_reasoning(body, reasoned)
     waiting, used = set(), set()
     for item in body["input"]:
         kind, id_ = item.get("type", "message"), item.get("call_id", "")
@@ -29,7 +41,7 @@ def read(seen: Seen, reasoned: set[str]) -> None:
             waiting.remove(id_)
             seen.add("tool", _text(seen, item["output"]), answers=id_)
         elif kind == "reasoning":
-            require(item.get("encrypted_content") in (None, SIGNATURE), "Invalid encrypted content.")
+            continue
         elif item["role"] in ("system", "developer"):
             seen.system += _text(seen, item["content"])
         else:
@@ -37,27 +49,76 @@ def read(seen: Seen, reasoned: set[str]) -> None:
     require(not waiting, f"No tool output found for {waiting}.")
 
 
+def _check_options(body: dict) -> None:
+    for tool in body.get("tools") or ():
+        require(endpoint_openai.NAME.fullmatch(tool["name"]), f"Invalid tool name {tool['name']!r}.")
+        endpoint_openai.check_parameters(tool)
+    require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens: expected a value >= 16.")
+    effort = body.get("reasoning", {}).get("effort")
+    # litellm's model data: supports_none_reasoning_effort and supports_minimal_reasoning_effort.
+    if re.match(r"gpt-6\.\d-sol", body["model"]):
+        require(effort not in ("none", "minimal"), f"Unsupported value: {effort!r} with this model.")
+        require("temperature" not in body, "Unsupported parameter: 'temperature'.")
+    if schema := body.get("text", {}).get("format", {}).get("schema"):
+        object_at_top(schema, "text.format.schema")
+
+
+def _check_reasoning(body: dict, reasoned: set[str]) -> None:
+    items = body["input"]
+    ids = [item["id"] for item in items if "id" in item]
+    require(len(set(ids)) == len(ids), "Duplicate item found. Remove duplicate items from your input.")
+    thought = False
+    for item, following in zip(items, [*items[1:], {}], strict=True):
+        if item.get("type") == "reasoning":
+            content, thought = item.get("encrypted_content"), True
+            # The error is quoted in github.com/vercel/ai/issues/7543.
+            require(
+                content or body.get("store") is not False, "Items are not persisted when `store` is false."
+            )
+            require(content in (None, SIGNATURE), "The encrypted content could not be verified.")
+            # The error is quoted in github.com/coder/mux/pull/59.
+            led = (
+                following.get("type") in ("reasoning", "function_call")
+                or following.get("role") == "assistant"
+            )
+            require(led, "Item of type 'reasoning' was provided without its required following item.")
+        elif item.get("type") == "function_call" and "id" in item and item["call_id"] in reasoned:
+            require(
+                thought, "Item of type 'function_call' was provided without its required 'reasoning' item."
+            )
+        elif item.get("type") == "function_call_output" or item.get("role") == "user":
+            thought = False
+
+
 def _text(seen: Seen, content) -> str:
     if isinstance(content, str):
         return content
-    seen.images += sum(part["type"] == "input_image" for part in content)
+    for part in content:
+        if part["type"] == "input_image":
+            picture_size(*part["image_url"].removeprefix("data:").split(";base64,"))
+            seen.images += 1
     return "\n".join(part["text"] for part in content if "text" in part)
 
 
-def whole(reply: Reply, seen: Seen) -> dict:
-    output = []
-    if reply.reasoning:
+def _item(reply: Reply, part) -> dict:
+    number = next(_numbers)
+    if part == "reasoning":
         summary = [{"type": "summary_text", "text": reply.reasoning}]
-        output.append({"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": SIGNATURE})
-    if reply.text:
+        return {"type": "reasoning", "id": f"rs_{number}", "summary": summary, "encrypted_content": SIGNATURE}
+    if part == "text":
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
-        output.append({"type": "message", "id": "msg_1", "role": "assistant", "content": content})
-    for number, call in enumerate(reply.calls):
-        head = {"type": "function_call", "id": f"fc_{number}", "call_id": call.id, "name": call.name}
-        output.append(head | {"arguments": call.text or ""})
+        head = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}
+        return head | {"phase": "commentary" if reply.calls else "final_answer"}
+    head = {"type": "function_call", "id": f"fc_{number}", "call_id": part.id, "name": part.name}
+    return head | {"arguments": part.text or ""}
+
+
+def whole(reply: Reply, seen: Seen) -> dict:
+    output = [_item(reply, part) for part in reply.order]
     read, written, cached = reply.tokens
     usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
-    cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.finish)
+    cut = {"status": "incomplete", "incomplete_details": {"reason": reason}}
     return {
         "id": "resp_1",
         "object": "response",
@@ -65,7 +126,7 @@ def whole(reply: Reply, seen: Seen) -> dict:
         "model": seen.model,
         "output": [item | {"status": "completed"} for item in output],
         "usage": usage | {"input_tokens_details": {"cached_tokens": cached}},
-    } | (cut if reply.finish == "length" else {"status": "completed"})
+    } | (cut if reason else {"status": "completed"})
 
 
 def events(reply: Reply, seen: Seen) -> list:

@@ -28,7 +28,11 @@ class Reply:
     usage: tuple[int, ...] | None = (100, 20)
     """Tokens in and out, and optionally how many of the first were cached. None sends no usage."""
     finish: str = ""
-    """`stop` or `length`, in place of the natural finish reason."""
+    """`stop`, `length`, `refusal` or (Gemini) `malformed`, in place of the natural finish reason."""
+    interleaved: bool = False
+    """Anthropic and Responses: think before each call, and put the text before the last call."""
+    pings: int = 0
+    """Streamed signs of life before any content."""
     delay: float = 0
     """Seconds before the first byte."""
     chunk: int = 0
@@ -53,6 +57,15 @@ class Reply:
     def pieces(self, text: str) -> list[str]:
         size = self.chunk or len(text) or 1
         return [text[start : start + size] for start in range(0, len(text), size)]
+
+    @property
+    def order(self) -> list["str | Call"]:
+        """The reply's parts in order: "reasoning", "text" and each call."""
+        think, text = ["reasoning"] * bool(self.reasoning), ["text"] * bool(self.text)
+        if not self.interleaved:
+            return [*think, *text, *self.calls]
+        *first, last = self.calls
+        return [*(part for call in first for part in (*think, call)), *think, *text, last]
 
     @property
     def tokens(self) -> tuple[int, int, int]:

@@ -49,10 +49,12 @@ class TokenUsage:
 @dataclass(slots=True)
 class Stop:
     reason: Literal["end", "length", "filtered"]
+    detail: str = ""
+    """The provider's reason for filtering."""
 
 
 class KeepAlive:
-    """The model is working with nothing to show, so the deadline is extended. Not for mere pings."""
+    """A sign of life with nothing to show, such as a ping during hidden thinking. Extends the deadline."""
 
 
 Delta = TextDelta | ReasoningDelta | ToolCallDelta | ProviderItems | TokenUsage | Stop | KeepAlive

@@ -16,7 +16,7 @@ from podium.models.types import DEFAULT_WINDOW, ModelConfig, ModelInfo
 
 _FAMILIES = {"claude-": "anthropic", "gpt-": "openai", "gemini-": "gemini"}
 # From GPT-5.6 on, OpenAI's own chat completions refuse tools while the model reasons.
-# litellm sends those models to the Responses API.
+# Those models go to the Responses API.
 _CHAT_TAKES_TOOLS = re.compile(r"(ft:)?(o\d|gpt-[34]|gpt-5(\.[0-5])?(-|$))")
 
 
@@ -77,6 +77,12 @@ class Endpoint:
     settings: dict[str, str] = field(default_factory=dict, repr=False)
     certificates: str = ""
     """A PEM file of certificate authorities that replaces the default bundle."""
+    entry: ModelEntry | None = None
+    """What the price data says of the model's abilities."""
+
+    @property
+    def at_openai(self) -> bool:
+        return _at_openai(self.base_url)
 
     @property
     def address(self) -> str:
@@ -84,6 +90,21 @@ class Endpoint:
         parts = urlsplit(self.base_url)
         shown = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
         return shown or provider(self.provider).label
+
+
+def _at_openai(url: str) -> bool:
+    """Whether `url` is OpenAI's own API, in any region."""
+    return f".{urlsplit(url).hostname}".endswith(".api.openai.com")
+
+
+def _api(prefix: str, model: str, base_url: str, entry: ModelEntry | None) -> str:
+    if prefix in ("anthropic", "gemini"):
+        return prefix
+    if not provider(prefix).direct:
+        return "litellm"
+    chat = _CHAT_TAKES_TOOLS.match(model) and (not entry or entry.chat)
+    responses = model.startswith("responses/") or (_at_openai(base_url) and not chat)
+    return "openai_responses" if responses else "openai_chat"
 
 
 def is_embedded(name: str) -> bool:
@@ -162,11 +183,9 @@ class EndpointResolver:
         )
         base_url, base_variable = self._base(full, source, options)
         key, key_variable = self._key(full, source, options, redirected=bool(base_variable))
-        direct = source.direct and env.get("PODIUM_FORCE_LITELLM", "").lower() not in ("1", "true", "yes")
-        direct &= not model.startswith("responses/")
+        forced = env.get("PODIUM_FORCE_LITELLM", "").lower() in ("1", "true", "yes")
         if prefix == "openai" and urlsplit(base_url).hostname == "api.openai.com":
             base_variable = ""
-            direct &= bool(_CHAT_TAKES_TOOLS.match(model)) and (not entry or entry.chat)
         stream = (not entry or entry.streams) if options.stream is None else options.stream
         patience = 300 if entry and entry.reasons else 120
         return Endpoint(
@@ -174,7 +193,7 @@ class EndpointResolver:
             options,
             prefix,
             model,
-            "openai_chat" if direct else "litellm",
+            "litellm" if forced else _api(prefix, model, base_url, entry),
             base_url,
             key,
             key_variable,
@@ -187,6 +206,7 @@ class EndpointResolver:
             max_tokens=options.max_output,
             settings=cloud_settings(prefix, env),
             certificates="" if base_url.startswith("http:") else _certificates(env.get("SSL_CERT_FILE", "")),
+            entry=entry,
         )
 
     def _split(self, name: str, options: Options) -> tuple[str, str]:
@@ -208,6 +228,11 @@ class EndpointResolver:
         return next((owner for start, owner in _FAMILIES.items() if name.startswith(start)), ""), name
 
     def _entry(self, prefix: str, model: str) -> ModelEntry | None:
+        listed = self._listed(prefix, model)
+        # A model of one's own may have any name, such as that of the model it was distilled from.
+        return listed if listed or provider(prefix).self_hosted else self._index.relative(model)
+
+    def _listed(self, prefix: str, model: str) -> ModelEntry | None:
         find = self._index.find
         prefix, model = prefix.replace("ollama_chat", "ollama"), model.removeprefix("responses/")
         if entry := find(f"{prefix}/{model}"):

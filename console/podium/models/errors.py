@@ -24,10 +24,20 @@ _WINDOW = re.compile(
     r"|> (\d{4,8}) maximum"
 )
 _MODERATED = re.compile(r"flagged_input|input was flagged")
+_MALFORMED = re.compile(
+    r"tool_use_failed|output_parse_failed|Failed to call a function|[Tt]ool call validation failed"
+    r"|error parsing tool call"
+)
 _QUOTA = re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance", re.IGNORECASE)
 _BAD_KEY = re.compile(
     r"api[ _-]key.{0,12}(not valid|invalid)|(invalid|incorrect).{0,3}api[ _-]key", re.IGNORECASE
 )
+_STATUSES = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
 _RETRY_DELAY = re.compile(r'retryDelay\W+([\d.]+)s"')
 _QUOTED = r"""["']: ?(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')"""
 
@@ -69,12 +79,14 @@ class Kind(Enum):
     MISSING = auto()
     OVERFLOW = auto()
     GARBLED = auto()
+    MALFORMED = auto()
     REFUSED = auto()
 
 
 RETRIES = {
     Kind.UNREACHABLE: 2,
     Kind.SILENT: 2,
+    Kind.MALFORMED: 3,
     Kind.CUT: math.inf,
     Kind.SERVER: math.inf,
     Kind.RATE: math.inf,
@@ -89,6 +101,8 @@ class Fault(Exception):
         self.kind, self.detail, self.status, self.wait = kind, detail, status, wait
         self.window: int | None = None
         """The model's window, if the provider named it."""
+        self.body = ""
+        """The provider's whole answer, of which `detail` is the message."""
 
     @property
     def retries(self) -> float:
@@ -101,6 +115,7 @@ class Fault(Exception):
             Kind.UNREACHABLE: "cannot be reached",
             Kind.SILENT: "went silent",
             Kind.CUT: "broke off its reply",
+            Kind.MALFORMED: "wrote a malformed tool call",
             Kind.RATE: "is rate limited",
         }.get(self.kind, f"failed with HTTP {self.status}" if self.status else "failed")
 
@@ -118,6 +133,9 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     if status == 403 and _MODERATED.search(body):
         # With no status it is not tried again at half the length.
         return Fault(Kind.REFUSED, _message(body))
+    if _MALFORMED.search(body):
+        # Before the others, as the body quotes whatever the model wrote.
+        return Fault(Kind.MALFORMED, _message(body))
     # OpenRouter's 402 comes with a wait when the credit is only held by requests still running.
     if (status == 402 and wait is None) or _QUOTA.search(body):
         kind = Kind.QUOTA
@@ -132,6 +150,7 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     else:
         kind = Kind.MISSING if status in (404, 405) or status < 400 else Kind.REFUSED
     fault = Fault(kind, _message(body), status, wait)
+    fault.body = body
     if named := _WINDOW.search(fault.detail) or _WINDOW.search(body):
         fault.window = int(named[1] or named[2])
     return fault
@@ -141,7 +160,7 @@ def from_event(error: Any) -> Fault:
     """Classify an error that arrived inside a reply whose status was 200."""
     fields = error if isinstance(error, dict) else {"message": str(error)}
     code = str(fields.get("code"))
-    status = 400 if fields.get("type") == "invalid_request_error" else 500
+    status = _STATUSES.get(code) or _STATUSES.get(str(fields.get("type")), 500)
     return from_status(int(code) if re.fullmatch(r"[45]\d\d", code) else status, json.dumps(fields), {})
 
 

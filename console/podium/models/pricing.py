@@ -9,17 +9,19 @@ import importlib.util
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from podium.core.errors import UsageError
+from podium.core.reasoning import LEVELS
 from podium.storage.atomic_write import write_text
 
-_VERSION = 1
+_VERSION = 2
 _END = "\n.\n"
 _TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
+_GENERATION = re.compile(r"(claude-(?:[a-z]+-)?|gpt-|gemini-)(\d{1,2})(?:[.-](\d{1,2}))?(?!\d)(-[a-z]+)?")
 _PRICES = (
     "input_cost_per_token",
     "output_cost_per_token",
@@ -52,6 +54,20 @@ class ModelEntry:
     streams: bool = True
     chat: bool = True
     """False for a model served only by OpenAI's Responses API."""
+    efforts: tuple[str, ...] = ()
+    """The reasoning levels that it takes, lowest first."""
+    adaptive: bool = False
+    """A Claude that sets its own thinking budget."""
+    sampling: bool = True
+    """False if it refuses or ignores a temperature."""
+    structured: bool = False
+    """It can hold its answer to a JSON Schema."""
+
+
+def generation(model: str) -> tuple[int, int] | None:
+    """The version in the name of a Claude, GPT or Gemini model, on any host."""
+    found = _GENERATION.search(model)
+    return (int(found[2]), int(found[3] or 0)) if found else None
 
 
 class ModelIndex:
@@ -65,7 +81,22 @@ class ModelIndex:
         if not name or not isinstance(row, dict):
             return None
         row["rates"] = tuple(Rate(*rate) for rate in row["rates"])
-        return ModelEntry(name, **row)
+        return ModelEntry(name, **row | {"efforts": tuple(row["efforts"])})
+
+    def relative(self, model: str) -> ModelEntry | None:
+        """For an unlisted Claude, GPT or Gemini, the abilities of its nearest forerunner, without prices."""
+        if not (wanted := _GENERATION.search(model)) or not (version := generation(model)):
+            return None
+        maker = wanted[1].partition("-")[0]
+        listed = re.findall(rf"\n({'gemini/' if maker == 'gemini' else ''}{maker}-[^\t]*)\t", self._index)
+        ranked = sorted(
+            (found[1] == wanted[1], known, found[4] == wanted[4], -len(name), name)
+            for name in listed
+            if (found := _GENERATION.search(name)) and (known := generation(name)) and known <= version
+        )
+        entries = (self.find(row[-1]) for row in reversed(ranked))
+        entry = next((entry for entry in entries if entry and entry.tools and entry.vision), None)
+        return entry and replace(entry, name=model, rates=())
 
     def names(self) -> list[str]:
         return [line.partition("\t")[0] for line in self._index.split("\n")[2:-2]]
@@ -120,9 +151,20 @@ def _rows(source: Path) -> Iterator[tuple[str, Any]]:
             "reasons": bool(model.get("supports_reasoning")),
             "streams": model.get("supports_native_streaming") is not False,
             "chat": model["mode"] == "chat",
+            "efforts": [level for level in LEVELS if _takes(model, level)],
+            "adaptive": bool(model.get("supports_adaptive_thinking")),
+            "sampling": model.get("supports_sampling_params") is not False,
+            "structured": bool(model.get("supports_response_schema")),
         }
         yield name, row
     yield from ((name, model["alias_of"]) for name, model in models.items() if model.get("alias_of") in chat)
+
+
+def _takes(model: dict[str, Any], level: str) -> bool:
+    usual = level in ("low", "medium", "high")
+    if level == "none" and model.get("litellm_provider") == "anthropic":
+        usual = not model.get("thinking_always_on")
+    return bool(model.get("supports_reasoning") and model.get(f"supports_{level}_reasoning_effort", usual))
 
 
 def _provider(model: dict[str, Any]) -> str:

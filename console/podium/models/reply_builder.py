@@ -18,6 +18,7 @@ from podium.models.deltas import (
     ToolCallDelta,
 )
 from podium.models.errors import Fault, Kind
+from podium.models.inline_markup import ThoughtFilter, split_calls, split_thought
 from podium.models.types import ModelInfo, ModelReply, ModelRequest
 
 MAX_REPLY_CHARS = 4_000_000
@@ -34,6 +35,8 @@ class ReplyBuilder:
         self.stop: str | None = None
         self.text: list[str] = []
         self._preview = preview
+        self._thought = ThoughtFilter()
+        self._detail = ""
         self._calls: dict[int, list[ToolCallDelta]] = defaultdict(list)
         self._provider: dict[str, Any] = {}
         self._usage = TokenUsage()
@@ -43,8 +46,8 @@ class ReplyBuilder:
             case TextDelta(text=text) if text:
                 self.text.append(text)
                 self.size += len(text)
-                if self._preview:
-                    self._preview(clean(text))
+                if self._preview and (shown := self._thought.visible(text)):
+                    self._preview(clean(shown))
             case ReasoningDelta():
                 self.size += len(delta.text)
             case ToolCallDelta():
@@ -55,7 +58,7 @@ class ReplyBuilder:
             case TokenUsage():
                 self._usage = delta
             case Stop():
-                self.stop = delta.reason
+                self.stop, self._detail = delta.reason, delta.detail
 
     @property
     def inside_call(self) -> bool:
@@ -65,16 +68,22 @@ class ReplyBuilder:
 
     def build(self, request: ModelRequest, info: ModelInfo) -> ModelReply:
         cut, order = self.stop != "end", sorted(self._calls)
-        if self.stop == "filtered" and not order:
-            raise Fault(Kind.REFUSED, "the provider's content filter withheld the reply")
+        if self.stop == "filtered":
+            why = f": {self._detail}" if self._detail else ""
+            raise Fault(Kind.REFUSED, f"the provider's content filter withheld the reply{why}")
+        text = written = clean("".join(self.text))
+        calls = [_call(self._calls[index], cut=cut, last=index == order[-1]) for index in order]
+        provider = clean_data(self._provider)
+        # An API that returns typed items has done its own parsing, so markup in its text is only text.
+        if "items" not in provider:
+            thought, text = split_thought(text)
+            provider |= {"inline_reasoning": thought} if thought else {}
+            if request.tools and not calls:
+                text, calls = split_calls(text, request.tools)
         message = Message(
-            role="assistant",
-            content=clean("".join(self.text)),
-            calls=tuple(_call(self._calls[index], cut=cut, last=index == order[-1]) for index in order),
-            model=info.name,
-            provider=clean_data(self._provider),
+            role="assistant", content=text, calls=tuple(calls), model=info.name, provider=provider
         )
-        return ModelReply(message, self._priced(request, info, message.content), truncated=cut)
+        return ModelReply(message, self._priced(request, info, written), truncated=cut)
 
     def _priced(self, request: ModelRequest, info: ModelInfo, text: str) -> Usage:
         """The provider's figures, with estimates for those that it left out."""

@@ -7,6 +7,7 @@ import math
 import random
 from collections.abc import AsyncGenerator
 
+from podium.models import outgoing
 from podium.models.adapters.base import ModelAdapter
 from podium.models.deltas import Delta, KeepAlive
 from podium.models.endpoints import Endpoint
@@ -14,21 +15,29 @@ from podium.models.errors import LONGEST_WAIT, Fault, Kind
 from podium.models.reply_builder import MAX_REPLY_CHARS, ReplyBuilder
 from podium.models.types import ModelReply, ModelRequest, Watcher
 
+LONGEST_UNSEEN = 3600
+"""Seconds for which pings alone may keep a request alive."""
+
 
 async def send(
     request: ModelRequest, endpoint: Endpoint, adapter: ModelAdapter, watcher: Watcher, retries: int
 ) -> ModelReply:
     """Return the reply, or raise the last `Fault` when no retry is left."""
     attempts = itertools.count(1)
+    sent = await outgoing.prepare(request, endpoint)
     while True:
         attempt, reply = next(attempts), ReplyBuilder(watcher.text)
         try:
-            await _receive(adapter.stream(request, endpoint), endpoint, reply)
-            return reply.build(request, endpoint.info)
+            await _receive(adapter.stream(sent.request, endpoint), endpoint, reply)
+            return sent.stamp(reply.build(request, endpoint.info))
         except Fault as fault:
             allowed = min(retries, fault.retries)
             if reply.text and watcher.text and watcher.restart:
                 watcher.restart()
+            if sent.reasoning_refused(fault):
+                sent = await outgoing.prepare(request, endpoint, afresh=True)
+                attempts = itertools.count(attempt)
+                continue
             if attempt > allowed:
                 raise
             # Jitter keeps parallel agents from coming back all at once.
@@ -41,6 +50,7 @@ async def send(
 
 async def _receive(deltas: AsyncGenerator[Delta], endpoint: Endpoint, reply: ReplyBuilder) -> None:
     loop = asyncio.get_running_loop()
+    progressed = loop.time()
     try:
         async with contextlib.aclosing(deltas), asyncio.timeout(endpoint.first_chunk_seconds) as deadline:
             async for delta in deltas:
@@ -51,8 +61,9 @@ async def _receive(deltas: AsyncGenerator[Delta], endpoint: Endpoint, reply: Rep
                     return
                 # Empty deltas do not count: a stalled server may go on sending them.
                 if reply.size > before:
-                    deadline.reschedule(loop.time() + endpoint.idle_seconds)
-                elif isinstance(delta, KeepAlive):
+                    progressed = loop.time()
+                    deadline.reschedule(progressed + endpoint.idle_seconds)
+                elif isinstance(delta, KeepAlive) and loop.time() - progressed < LONGEST_UNSEEN:
                     deadline.reschedule(max(deadline.when() or 0, loop.time() + endpoint.idle_seconds))
         if not reply.stop:
             raise Fault(Kind.CUT, "the stream ended early")

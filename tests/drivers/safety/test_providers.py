@@ -11,13 +11,12 @@ from tests.drivers.safety.kit import ends, restart, shell
 from tests.support.endpoint import KEY, MODELS, Endpoint, call, calls, refuse, say
 from tests.support.harness import eventually
 
-# Importing litellm takes seconds.
-LITELLM = [
-    pytest.param(name, marks=pytest.mark.slow) for name in ("openai by litellm", "anthropic", "gemini")
-]
+# Importing litellm or a provider's SDK takes seconds.
+LITELLM = [pytest.param(f"{name} by litellm", marks=pytest.mark.slow) for name in ("openai", "anthropic")]
+NATIVE = [pytest.param(name, marks=pytest.mark.slow) for name in ("anthropic", "responses", "gemini")]
 
 
-@pytest.fixture(params=["openai", *LITELLM])
+@pytest.fixture(params=["openai", *NATIVE, *LITELLM])
 def format(request, place):
     if "litellm" in request.param:
         place.env["PODIUM_FORCE_LITELLM"] = "1"
@@ -116,7 +115,7 @@ async def test_cancelling_before_any_reply_leaves_no_empty_message(provider, ope
     assert (await team.say("second"))["answer"] == "ok"
 
 
-@pytest.mark.parametrize("other", ["openai", *LITELLM[1:]])
+@pytest.mark.parametrize("other", ["openai", *NATIVE])
 async def test_reasoning_survives_a_restart_and_a_change_of_model(place, provider, open_team, other):
     thought = calls(shell("echo a"), reasoning="First, echo.")
     endpoint = provider([thought, calls(shell("echo b"), reasoning="Again."), calls(shell("echo c")), "ok"])

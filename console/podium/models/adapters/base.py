@@ -21,8 +21,9 @@ class ModelAdapter(Protocol):
     def stream(self, request: ModelRequest, endpoint: Endpoint) -> AsyncGenerator[Delta]:
         """Make one attempt at the request, and yield the reply as it arrives, even if it arrives whole.
 
-        - Pass the messages through `history_repair.repair`. Send back a message's `provider` fields only to
-          the model that wrote them.
+        - The messages have been through `outgoing.prepare`: each call has one result, the images suit the
+          model, and the only `provider` fields left are those that this model can take back.
+        - Apply the request's `reasoning`, `headers` and `extra_body`.
         - Yield `Stop` only if the provider ended the reply. A stream that ends without one was cut off.
         - Raise `Fault` for every failure of the network or the provider.
         - The caller may cancel or close the stream at any point. Release the connection then.

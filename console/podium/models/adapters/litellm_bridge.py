@@ -15,6 +15,7 @@ from typing import Any
 
 from podium.models.adapters import openai_request, openai_stream
 from podium.models.adapters.base import ModelAdapter
+from podium.models.adapters.wire import encodable, merged
 from podium.models.deltas import Delta
 from podium.models.endpoints import Endpoint
 from podium.models.errors import Fault, Kind, ModelError, from_connecting, from_event, from_status
@@ -65,7 +66,15 @@ class LitellmAdapter(ModelAdapter):
             raise ModelError(f"litellm could not be loaded ({cause}). Reinstall Podium.") from error
 
     def stream(self, request: ModelRequest, endpoint: Endpoint) -> AsyncGenerator[Delta]:
-        return openai_stream.decode(_chunks(endpoint, openai_request.body(request, endpoint)), endpoint)
+        body = openai_request.body(request, endpoint)
+        if request.headers:
+            body["extra_headers"] = dict(request.headers)
+        if request.extra_body:
+            # litellm unpacks `extra_body` for most providers, but would send it as a field to Claude.
+            extra = dict(request.extra_body)
+            claude = "claude" in endpoint.model and endpoint.provider not in ("openai", "openrouter")
+            body = merged(body, extra if claude else {"extra_body": extra})
+        return openai_stream.decode(_chunks(endpoint, encodable(body)), endpoint)
 
     async def close(self) -> None:
         """litellm's loop and clients are shared by the whole process, and stay open."""
@@ -104,7 +113,7 @@ def _arguments(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
     if endpoint.base_variable or endpoint.self_hosted:
         # With no key given, litellm would send this address whichever one is in the environment.
         arguments |= {"api_base": endpoint.base_url, "api_key": endpoint.key or "none"}
-        if provider == "openai" and not endpoint.model.startswith("responses/"):
+        if provider == "openai" and not (endpoint.at_openai or endpoint.model.startswith("responses/")):
             arguments["_skip_responses_api_bridge"] = True
     elif endpoint.key:
         arguments["api_key"] = endpoint.key

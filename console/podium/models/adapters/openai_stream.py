@@ -1,12 +1,11 @@
 """Decodes OpenAI-shaped chunks, from the chat API or from litellm, into deltas."""
 
-import contextlib
-import json
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
 from podium.models.adapters.openai_tool_calls import ToolCallFragments
+from podium.models.adapters.wire import DONE, decoded
 from podium.models.deltas import Delta, ProviderItems, ReasoningDelta, Stop, TextDelta, TokenUsage
 from podium.models.endpoints import Endpoint
 from podium.models.errors import Fault, Kind, from_event
@@ -16,17 +15,9 @@ _ABANDONED = ("abort", "insufficient_system_resource")
 _CUT_SHORT = {"length": Stop("length"), "content_filter": Stop("filtered")}
 
 
-async def decode(chunks: AsyncGenerator[Any], endpoint: Endpoint) -> AsyncGenerator[Delta]:
+def decode(chunks: AsyncGenerator[Any], endpoint: Endpoint) -> AsyncGenerator[Delta]:
     """A chunk may also be a whole reply."""
-    decoder = _Decoder(billed=endpoint.provider == "openrouter")
-    async with contextlib.aclosing(chunks):
-        async for chunk in chunks:
-            try:
-                deltas = list(decoder.read(chunk))
-            except (AttributeError, KeyError, TypeError):
-                raise Fault(Kind.GARBLED, json.dumps(chunk, default=str)) from None
-            for delta in deltas:
-                yield delta
+    return decoded(chunks, _Decoder(billed=endpoint.provider == "openrouter").read)
 
 
 class _Decoder:
@@ -40,6 +31,8 @@ class _Decoder:
         self._stopped = self._unsent = False
 
     def read(self, chunk: dict[str, Any]) -> Iterator[Delta]:
+        if chunk is DONE and not self._stopped:
+            chunk = {"choices": [{"finish_reason": "stop"}]}
         if chunk.get("error") or chunk.get("object") == "error":
             raise from_event(chunk.get("error") or chunk)
         if usage := chunk.get("usage"):
@@ -53,6 +46,8 @@ class _Decoder:
             raise from_event(choice.get("error") or "the provider ended the reply with an error")
         if (reason := choice.get("finish_reason")) in _ABANDONED:
             raise Fault(Kind.SERVER, f"the server ended the reply early: {reason}")
+        if "malformed_function_call" in f"{reason} {choice.get('native_finish_reason')}".lower():
+            raise Fault(Kind.MALFORMED, "MALFORMED_FUNCTION_CALL")
         whole = not choice.get("delta") and bool(choice.get("message"))
         delta = choice["message"] if whole else choice.get("delta") or {}
         stop = reason or (whole and not self._stopped)
