@@ -18,6 +18,7 @@ from podium.core.state import State
 from podium.models import compaction
 from podium.models.arguments import coerce
 from podium.models.errors import ModelError
+from podium.models.outages import Outage
 from podium.models.types import ModelInfo, ModelReply, ModelRequest, Watcher
 
 T = TypeVar("T")
@@ -121,7 +122,9 @@ async def with_fallback(ctx: TaskContext, first: str, attempt: Callable[[str], A
             errors.append(error)
     if len(errors) == 1:
         raise errors[0]
-    raise type(errors[0])(f"{errors[0]} Its fallback failed too: {errors[-1]}")
+    text = f"{errors[0]} Its fallback failed too: {errors[-1]}"
+    waits = [error.wait or 0 for error in errors if isinstance(error, Outage)]
+    raise Outage(text, min(waits)) if waits else type(errors[0])(text)
 
 
 async def warn_once(ctx: TaskContext, text: str) -> None:

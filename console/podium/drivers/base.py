@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from podium.core import commands
 from podium.core import events as ev
+from podium.core.errors import UsageError
 from podium.core.modes import Mode
 from podium.core.schedule import RunStatus, run_status
 from podium.core.state import State
@@ -40,6 +41,13 @@ class RunOptions:
     """None means `ask` for a new run, and no change for a stored one."""
     worktree: bool = False
     """A new run works on a branch of its own."""
+
+    def applied(self, given: "TurnInput") -> "TurnInput":
+        """The turn with the options that belong to it."""
+        if self.until and (given.turn.flow or given.turn.compact):
+            raise UsageError("--until sends an agent's work back. In a flow, give a step a `check` instead.")
+        turn = given.turn.model_copy(update={"until": self.until}) if self.until else given.turn
+        return TurnInput(turn, given.blobs)
 
 
 @dataclass(frozen=True)
@@ -106,6 +114,10 @@ class RunHandle(ABC):
     async def close(self, reason: str = "Podium was closed.") -> None:
         """Release the run. Work that depends on this process is interrupted, and can be resumed."""
 
+    async def detach(self) -> None:
+        """Close the run, and let it go on in the background. Effects that have begun finish here first."""
+        raise UsageError("This driver cannot detach a run.")
+
 
 class Driver(ABC):
     runs_here = True
@@ -120,11 +132,33 @@ class Driver(ABC):
     async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle: ...
 
     @abstractmethod
-    async def attach(self, run: str, *, assume_yes: bool = False, follow: bool = True) -> RunHandle:
+    async def attach(
+        self, run: str, *, assume_yes: bool = False, follow: bool = True, drive: bool = True
+    ) -> RunHandle:
         """Open a stored run. An interrupted one stays so until it is sent `Resume`.
 
-        If another process drives it, follow that; or, without `follow`, raise.
+        If another process drives it, follow that; or, without `follow`, raise. Without `drive`, and for a
+        detached run that may be followed, this process does none of the work.
         """
+
+    async def detach(
+        self, run: str, onward: Sequence[commands.Command], blobs: Sequence[str | bytes], *, assume_yes: bool
+    ) -> None:
+        """Record commands that detach a stored run, and have it go on in the background."""
+        raise UsageError("This driver cannot detach a run.")
+
+    async def adopt(self, run: str, *, assume_yes: bool) -> RunHandle | None:
+        """Open a run that was handed to this background process. None if another has taken it."""
+        return await self.attach(run, assume_yes=assume_yes)
+
+    def send_notifications(self) -> None:
+        """See that the workspace's stored notifications are being sent."""
+        return
+
+    @property
+    def scope(self) -> str:
+        """What the runs here belong to: the workspace, or a cluster's project."""
+        return str(self.runtime.workspace.root)
 
     @abstractmethod
     async def send(self, run: str, command: commands.Command) -> None:

@@ -3,13 +3,15 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from podium.core import commands
 from podium.core import events as ev
-from podium.core.apply import Refused, apply, recovery
+from podium.core.apply import UNDRIVEN, Refused, apply, recovery
 from podium.core.errors import PodiumError
+from podium.core.state import State
 from podium.drivers.command_handling import deduplicated
 from podium.journal.base import OwnedJournal
 from podium.journal.run_log import RunLog
@@ -44,8 +46,17 @@ class Claim:
             await self.journal.release(self.log.run)
 
 
-async def claim(journal: OwnedJournal, log: RunLog, children: Path) -> Claim | None:
-    """Take the run's lock, and recover from a dead owner. None if a live process holds it."""
+async def claim(journal: OwnedJournal, log: RunLog, children: Path, *, handed: bool = False) -> Claim | None:
+    """Take the run's lock, and recover from a dead owner. None if a live process holds it.
+
+    A run that was `handed` to this process had no owner for a moment, which is no interruption.
+    """
+
+    def recover(state: State) -> list[ev.Event]:
+        if handed and not state.working:
+            return [ev.RunResumed()] if state.interrupted == UNDRIVEN else []
+        return recovery(state)
+
     for tries_left in reversed(range(_PROBE_TRIES)):
         if await journal.acquire(log.run):
             break
@@ -60,7 +71,7 @@ async def claim(journal: OwnedJournal, log: RunLog, children: Path) -> Claim | N
         await log.catch_up()
         left = await asyncio.to_thread(reap, children)
         await log.record(
-            lambda state: [*recovery(state), *(ev.Notice(text=line, level="warning") for line in left)]
+            lambda state: [*recover(state), *(ev.Notice(text=line, level="warning") for line in left)]
         )
         await claimed.take_commands()
     except BaseException:
@@ -69,17 +80,17 @@ async def claim(journal: OwnedJournal, log: RunLog, children: Path) -> Claim | N
     return claimed
 
 
-async def relay(journal: OwnedJournal, log: RunLog, command: commands.Command, children: Path) -> None:
-    """Have the run's owner apply a command. If the owner dies first, stand in for it."""
+async def relay(
+    journal: OwnedJournal, log: RunLog, command: commands.Command, stand_in: Callable[[], Awaitable[bool]]
+) -> None:
+    """Have the run's owner apply a command. If the owner goes first, `stand_in` claims the run instead."""
     apply(log.state, command)
     name = secrets.token_hex(8)
-    await journal.submit(log.run, name, log.redact_json(command.model_dump_json()))
+    await journal.submit(log.run, name, log.redact_json(command.model_dump_json()), log.hand_over_blobs())
     deadline = time.monotonic() + _ANSWER_SECONDS
     while (outcome := await journal.collect(name)) is None:
         holder = await journal.holder(log.run)
-        if holder is None and (claimed := await claim(journal, log, children)):
-            await claimed.release()
-        elif time.monotonic() > deadline:
+        if not (holder is None and await stand_in()) and time.monotonic() > deadline:
             raise PodiumError(
                 f"Process {holder} drives run {log.run} but does not answer. "
                 "The command is kept, and takes effect when that process or the next one reads it."

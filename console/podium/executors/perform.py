@@ -15,11 +15,12 @@ from podium.core.attempt_outcome import conclusion
 from podium.core.errors import PodiumError
 from podium.core.schedule import Work, next_steps, resting, withdrawing
 from podium.core.state import State, Task
-from podium.executors import worktree_entry
+from podium.executors import patience, worktree_entry
 from podium.executors.table import Executors, executor_name
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment, Superseded, WorkerInfo
 from podium.journal.waiting import uninterrupted
+from podium.models.outages import Outage
 from podium.runtime.runtime import Runtime
 
 _log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ async def perform(
         return [ev.TaskStarted(task=task.id, agent=agent, remote=elsewhere, worker=name, site=site)]
 
     ending: ev.Event = ev.TaskPaused(task=work.task)
+    remarks: list[ev.Event] = []
     try:
         fault = None
         try:
@@ -81,9 +83,11 @@ async def perform(
         logs = runtime.workspace.paths.data / "logs"
         bug = f"Podium hit an internal error ({error!r}). The details are in {logs}; resuming tries again."
         ending = ev.TaskPaused(task=work.task, error=str(error) if isinstance(error, PodiumError) else bug)
+        if isinstance(error, Outage) and log.state.patient:
+            ending, *remarks = patience.wait_out(log.state, segment.task, error)
     finally:
         if not log.failure:
-            await uninterrupted(_end(segment, runtime, ending))
+            await uninterrupted(_end(segment, runtime, ending, remarks))
 
 
 async def _back_off(log: RunLog, task: Task) -> None:
@@ -130,6 +134,7 @@ async def _with_timeout(
 ) -> ev.TaskAnswered | None:
     """Cancel the attempt at the task's or the run's time limit. Waiting for a person does not count."""
     state, job = segment.state, asyncio.ensure_future(attempt)
+    watch = patience.StallWatch(segment)
     try:
         while not job.done():
             now = time.time()
@@ -137,14 +142,15 @@ async def _with_timeout(
             left = min(budget.task_left(state, segment.task, now), 5.0 if run is None else min(run, 5.0))
             if left <= 0:
                 break
-            await asyncio.wait([job], timeout=left + 0.005)
+            if not (await asyncio.wait([job], timeout=min(left, watch.interval) + 0.005))[0]:
+                await watch.check()
     finally:
         if job.cancel():
             await uninterrupted(asyncio.wait([job]))
     return None if job.cancelled() else job.result()
 
 
-async def _end(segment: Segment, runtime: Runtime, ending: ev.Event) -> None:
+async def _end(segment: Segment, runtime: Runtime, ending: ev.Event, remarks: list[ev.Event]) -> None:
     task = segment.task
 
     def decide(state: State) -> list[ev.Event]:
@@ -155,7 +161,7 @@ async def _end(segment: Segment, runtime: Runtime, ending: ev.Event) -> None:
         overtaken = isinstance(ending, ev.TaskAnswered) and local and conclusion(state, task) is None
         overtaken |= isinstance(ending, ev.TaskAnswered) and task.remote and remote.has_more(state, task)
         stopping = any(each.stop and each.stop.then == "retry" for each in segment.state.lineage(task))
-        return [ev.TaskPaused(task=task.id) if overtaken or (stopping and local) else ending]
+        return [ev.TaskPaused(task=task.id)] if overtaken or (stopping and local) else [ending, *remarks]
 
     seconds, expired = task.clock.at(time.time()) - task.attempt_began, segment.expired
     if recorded := await segment.log.record(decide):

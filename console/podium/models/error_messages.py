@@ -12,21 +12,26 @@ from podium.models.errors import (
     ContextOverflow,
     Fault,
     Kind,
-    LongWait,
     ModelError,
     Unexplained,
 )
+from podium.models.outages import Outage, is_outage
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 
 
 def explain(fault: Fault, endpoint: Endpoint, env: Mapping[str, str]) -> ModelError:
+    error = _describe(fault, endpoint, env)
+    return Outage(str(error), fault.wait) if is_outage(fault) else error
+
+
+def _describe(fault: Fault, endpoint: Endpoint, env: Mapping[str, str]) -> ModelError:
     name, address = endpoint.info.name, endpoint.address
     said = one_line(_redact(fault.detail, endpoint, env), 300).rstrip(".")
     why = f" ({said})" if said else ""
     check_address = f"Check {endpoint.base_variable}" if endpoint.base_variable else "Check your network"
     if (fault.wait or 0) > LONGEST_WAIT and fault.kind in RETRIES:
-        return LongWait(
+        return ModelError(
             f"{name} {fault.headline} and asks for a wait of {_span(fault.wait or 0)}{why}. "
             "Resume the run then, or with another model."
         )

@@ -45,6 +45,7 @@ class Runtime:
 
             in_process[python_tools.SERVER] = python_tools.build_server(tools)
         self.workspace = workspace
+        self.has_python_tools = bool(tools)
         notices = Notices()
         self.subscribe, self.tell = notices.subscribe, notices.tell
         self.secrets = set(workspace.secrets)
