@@ -1,7 +1,6 @@
 """An open run: read its events, decide what it waits for, and steer it."""
 
 import asyncio
-import getpass
 import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Literal
@@ -17,14 +16,9 @@ from podium.core.state import State
 from podium.core.text import clean_data
 from podium.drivers.base import RunHandle, TurnInput
 from podium.journal.run_log import Listener, Preview, RunLog
+from podium.workspace.user import current_user
 
-
-def current_user() -> str:
-    """The name under which this process's decisions are recorded."""
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        return "user"
+__all__ = ["Run", "current_user", "make_command"]
 
 
 def make_command(kind: str, **fields: Any) -> commands.Command:

@@ -368,4 +368,5 @@ def _configure(command: commands.Configure, state: State) -> list[ev.Event]:
     news = {name: value for name, value in news.items() if value is not None}
     if limits == state.limits and not (news or lifted) and command.model in (None, state.model):
         return []
-    return [ev.RunConfigured(model=command.model, limits=limits, **news), *lifted]
+    by = command.by if limits != state.limits or "mode" in news else None
+    return [ev.RunConfigured(by=by, model=command.model, limits=limits, **news), *lifted]

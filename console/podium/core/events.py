@@ -88,6 +88,8 @@ class RunStarted(Event):
 
 class RunConfigured(Event):
     type: str = "run.configured"
+    by: str | None = None
+    """Who changed the mode or a limit."""
     model: str | None = None
     limits: Limits | None = None
     stated: tuple[str, ...] = ()
@@ -391,6 +393,8 @@ class CallCleared(Event):
     call: str
     by: str
     rule: str
+    user: str = ""
+    """The person whose `--yes` it was."""
 
 
 class CallStarted(Event):
@@ -495,6 +499,8 @@ class RequestAnswered(Event):
     """The rule that decided, when no person did."""
     allow: tuple[str, ...] = ()
     """Rules that hold for the rest of the run."""
+    user: str = ""
+    """The person whose `--yes` it was."""
 
 
 class WorktreeOpened(Event):

@@ -368,6 +368,8 @@ class State:
     """The background jobs that are running."""
     rules: list[str] = field(default_factory=list)
     commands: set[str] = field(default_factory=set)
+    decisions: list[tuple[ev.Event, ev.RequestOpened | None]] = field(default_factory=list)
+    """Each event in which a person or a rule decided something, with the request that it answered."""
     restores: list[ev.FilesRestored] = field(default_factory=list)
     applied: list[ev.ChangesApplied] = field(default_factory=list)
     discarded: ev.BranchDiscarded | None = None

@@ -15,6 +15,7 @@ from podium.journal.base import Journal
 from podium.journal.run_log import Decider, RunLog
 from podium.runtime.runtime import Runtime
 from podium.tools.clearance import ASSUMED
+from podium.workspace.user import current_user
 from podium.worktrees.repository import branch_point
 
 
@@ -108,7 +109,7 @@ def auto_approvals(state: State) -> list[ev.Event]:
     """What `--yes` answers: approvals and checkpoints. Never a limit, a question or an unknown outcome."""
     requests = (request for request in state.requests.values() if request.kind in ("approval", "checkpoint"))
     return [
-        ev.RequestAnswered(id=request.id, choice="approve", by=ASSUMED)
+        ev.RequestAnswered(id=request.id, choice="approve", by=ASSUMED, user=current_user())
         for request in requests
         if not request.needs_person
     ]

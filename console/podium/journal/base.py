@@ -60,6 +60,8 @@ class Batch:
     """By seq. A cache for seeking."""
     notifications: Sequence[tuple[int, str, float]] = ()
     """For the outbox: the seq, body and time of each."""
+    tally: str = ""
+    """The run's `core.tally`, if the run is at rest."""
 
 
 class Journal(Protocol):
@@ -91,14 +93,22 @@ class Journal(Protocol):
 
     async def runs(
         self,
-        workspace: str,
+        workspace: str | None,
         *,
         search: str = "",
         status: str | None = None,
         caller: str | None = None,
+        since: float = 0.0,
         limit: int | None = None,
     ) -> list[RunInfo]:
-        """Newest first. Every word of `search` must occur in something said or done in the run."""
+        """Newest first, of one workspace or, with None, of all.
+
+        Every word of `search` must occur in something said or done in the run. `since` is the earliest time
+        of its latest event.
+        """
+
+    async def tallies(self, workspace: str | None, since: float) -> list[tuple[str, str]]:
+        """The id and stored tally of each run that moved since then. It is empty if none is stored."""
 
     async def blob(self, run: str, key: str) -> bytes | None:
         """None if it was erased."""
@@ -108,7 +118,7 @@ class Journal(Protocol):
     async def erase_blobs(self, keys: Collection[str]) -> None:
         """Erase these blobs from every run, leaving no trace of their content."""
 
-    async def delete(self, run: str) -> None: ...
+    async def delete(self, *runs: str) -> None: ...
 
     async def close(self) -> None: ...
 

@@ -13,6 +13,7 @@ from podium.core.fold import fold
 from podium.core.notifications import notifications
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
+from podium.core.tally import tally
 from podium.core.text import clean, redact
 from podium.journal.base import Batch, Damaged, Journal, Row, RunInfo
 from podium.journal.redaction import redact_json
@@ -173,7 +174,9 @@ class RunLog:
         events: list[ev.Event] = []
         rows = self._stamp(decide(self.state), events) + self._settle(events)
         told = self._notifications(events)
-        await self.journal.create(Batch(rows, describe(self.state), self._staged, notifications=told))
+        await self.journal.create(
+            Batch(rows, describe(self.state), self._staged, notifications=told, tally=self._tally())
+        )
         self._staged = {}
         if told:
             self.notified(self.state)
@@ -232,7 +235,7 @@ class RunLog:
             durable = any(self._is_durable(event) for event in committed)
             snapshots = self._snapshotter.due(self.state) if rows else {}
             told[:] = self._notifications(committed)
-            return Batch(rows, describe(self.state), staged, durable, snapshots, told)
+            return Batch(rows, describe(self.state), staged, durable, snapshots, told, self._tally())
 
         staged, told = dict(self._staged), list[tuple[int, str, float]]()
         await self.journal.append(self.run, self.epoch, self.state.seq, build)
@@ -240,6 +243,9 @@ class RunLog:
             del self._staged[key]
         if told:
             self.notified(self.state)
+
+    def _tally(self) -> str:
+        return "" if self.state.working or run_status(self.state) == "running" else tally(self.state)
 
     def _stamp(self, events: Iterable[ev.Event], into: list[ev.Event] | None = None) -> list[Row]:
         """Fold each event in the form that will be read back, so that live state and replay cannot differ."""

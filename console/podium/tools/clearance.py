@@ -10,6 +10,7 @@ from podium.core.modes import Mode
 from podium.core.policy import Policy, Verdict, strictest, suggest_rules, suggest_wide_rules
 from podium.core.state import Call
 from podium.tools.base import Inspection
+from podium.workspace.user import current_user
 
 ASSUMED = "--yes"
 _KEEPING = ("remember", "save_skill")
@@ -69,8 +70,8 @@ class Clearance:
         call, found, verdict, missing = self._call, self._inspection, self.verdict, tuple(self.missing)
         opened = [f"access({kind})" for kind in self.granted if kind not in found.open_already]
         if not missing and (verdict.action == "allow" or self._assume_yes):
-            by = "policy" if verdict.action == "allow" else ASSUMED
-            return ev.CallCleared(call=call.id, by=by, rule=", ".join([verdict.rule, *opened]))
+            by, user = ("policy", "") if verdict.action == "allow" else (ASSUMED, current_user())
+            return ev.CallCleared(call=call.id, by=by, user=user, rule=", ".join([verdict.rule, *opened]))
         asking = [each for each in (verdict, *self.missing.values()) if each.action == "ask"]
         rules = wide = tuple[str, ...]()
         # An allow rule cannot override an ask rule, so none is offered then. Nor is one for leaving.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from podium.core.events import Event
+from podium.core.events import Event, RequestAnswered
 from podium.core.fold import calls, jobs, merges, requests, review, runs, steering, tasks, threads
 from podium.core.state import State
 
@@ -14,6 +14,9 @@ _HANDLERS |= merges.HANDLERS | review.HANDLERS | steering.HANDLERS
 
 def fold(state: State, event: Event) -> State:
     """Depends on its arguments alone. `state` is updated in place, as a copy would cost its size."""
+    if getattr(event, "by", None):
+        answered = state.requests[event.id] if isinstance(event, RequestAnswered) else None
+        state.decisions.append((event, answered))
     _HANDLERS[type(event)](state, event)
     state.id, state.seq, state.time = event.run, event.seq, event.time
     if event.command:

@@ -17,13 +17,14 @@ from podium.journal.seek_index import SeekIndex, markers
 _COLUMNS = [field.name for field in fields(RunInfo)]
 _SELECT = f"SELECT {', '.join(_COLUMNS)}, project FROM runs"
 _READ = "SELECT seq, body FROM events WHERE run = $1 AND seq > $2 AND seq <= $3 ORDER BY seq"
+_IN_SCOPE = "($1::text IS NULL OR coalesce(project, workspace) = $1)"
 _SOON = "now() + interval '5 seconds'"
 """The appending process wakes the run's workflow. If it fails to, a worker does at this time."""
 _STORE = f"""
     WITH stored AS (INSERT INTO events SELECT $1, * FROM unnest($2::bigint[], $3::text[])),
     kept AS (INSERT INTO blobs SELECT $1, * FROM unnest($4::text[], $5::bytea[]) ON CONFLICT DO NOTHING)
-    UPDATE runs SET (title, status, model, updated, events, model_calls, tokens, cost)
-        = ($6, $7, $8, $9, $10, $11, $12, $13),
+    UPDATE runs SET (title, status, model, updated, events, model_calls, tokens, cost, tally)
+        = ($6, $7, $8, $9, $10, $11, $12, $13, $14),
         due = CASE WHEN project IS NOT NULL AND NOT imported THEN coalesce(due, {_SOON}) END
     WHERE id = $1 RETURNING pg_notify('{EVENTS}', id || ' ' || events)"""
 
@@ -134,23 +135,25 @@ class PostgresJournal:
 
     async def runs(
         self,
-        workspace: str,
+        workspace: str | None,
         *,
         search: str = "",
         status: str | None = None,
         caller: str | None = None,
+        since: float = 0.0,
         limit: int | None = None,
     ) -> list[RunInfo]:
         words = _storable(search).casefold().split()
         rows = await self.database.rows(
-            f"{_SELECT} WHERE coalesce(project, workspace) = $1 AND ($2::text IS NULL OR caller = $2) "
+            f"{_SELECT} WHERE {_IN_SCOPE} AND ($2::text IS NULL OR caller = $2) AND updated >= $5 "
             "AND ($3::text IS NULL OR status = $3 OR (status = 'running' AND $3 = 'interrupted')) "
             "ORDER BY started DESC LIMIT $4",
-            _storable((workspace == self._root and self.project) or workspace),
+            self._scope(workspace),
             *(
                 _storable(caller or None),
                 _storable(status or None),
                 None if words or status else limit or None,
+                since,
             ),
         )
         for word in words:
@@ -158,6 +161,13 @@ class PostgresJournal:
             rows = [row for row in rows if row[0] in fitting]
         found = [await self._info(row) for row in rows]
         return [info for info in found if info.status == (status or info.status)][: limit or None]
+
+    async def tallies(self, workspace: str | None, since: float) -> list[tuple[str, str]]:
+        sql = f"SELECT id, tally FROM runs WHERE {_IN_SCOPE} AND updated >= $2 AND NOT imported"
+        return [(run, tally) for run, tally in await self.database.rows(sql, self._scope(workspace), since)]
+
+    def _scope(self, workspace: str | None) -> Any:
+        return _storable((workspace == self._root and self.project) or workspace)
 
     async def _mentioning(self, runs: list[str], word: str) -> set[str]:
         # The server narrows quickly, but not every one folds more than ASCII; `mentions` decides.
@@ -194,9 +204,10 @@ class PostgresJournal:
     async def erase_blobs(self, keys: Collection[str]) -> None:
         await self.database.rows("DELETE FROM blobs WHERE key = ANY($1)", list(keys))
 
-    async def delete(self, run: str) -> None:
+    async def delete(self, *runs: str) -> None:
         await self.database.rows(
-            "WITH shown AS (DELETE FROM previews WHERE run = $1) DELETE FROM runs WHERE id = $1", run
+            "WITH shown AS (DELETE FROM previews WHERE run = ANY($1)) DELETE FROM runs WHERE id = ANY($1)",
+            list(runs),
         )
 
     async def acquire(self, run: str) -> bool:
@@ -254,7 +265,7 @@ async def _store(connection: Connection, batch: Batch) -> None:
         *(info.id, [seq for seq, _ in batch.rows], [body for _, body in batch.rows]),
         *(list(batch.blobs), list(batch.blobs.values())),
         *(_storable(info.title), info.status, _storable(info.model), info.updated, info.events),
-        *(info.model_calls, info.tokens, info.cost),
+        *(info.model_calls, info.tokens, info.cost, batch.tally),
     )
     await _add(connection, "landmarks", info.id, markers(batch.rows))
     await _add(connection, "waypoints", info.id, batch.snapshots.items())

@@ -48,6 +48,8 @@ MIGRATIONS: list[str] = [
         run text COLLATE "C" REFERENCES podium.runs ON DELETE CASCADE, seq bigint, body text NOT NULL,
         due float8 NOT NULL, attempts integer NOT NULL DEFAULT 0, sent text NOT NULL DEFAULT '',
         PRIMARY KEY (run, seq));
+    ALTER TABLE podium.runs ADD COLUMN tally text NOT NULL DEFAULT '';
+    CREATE INDEX runs_by_status ON podium.runs (status);
     """,
 ]
 """The script that takes a database from each version to the next. Released entries never change."""

@@ -59,9 +59,9 @@ class SqliteJournal:
 
     async def create(self, batch: Batch) -> None:
         async with self._database.writing(durable=batch.durable) as connection:
-            marks = ", ".join("?" * len(_COLUMNS))
-            sql = f"INSERT OR IGNORE INTO runs ({', '.join(_COLUMNS)}) VALUES ({marks})"
-            if not (await connection.execute(sql, astuple(batch.info))).rowcount:
+            marks = ", ".join("?" * (len(_COLUMNS) + 1))
+            sql = f"INSERT OR IGNORE INTO runs ({', '.join(_COLUMNS)}, tally) VALUES ({marks})"
+            if not (await connection.execute(sql, (*astuple(batch.info), batch.tally))).rowcount:
                 raise UsageError(
                     f"Run {batch.info.id} is already in the journal. See: podium show {batch.info.id}"
                 )
@@ -76,11 +76,11 @@ class SqliteJournal:
         info = batch.info
         async with self._database.writing(durable=batch.durable) as connection:
             cursor = await connection.execute(
-                "UPDATE runs SET (title, status, model, updated, events, model_calls, tokens, cost) "
-                "= (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ? AND epoch = ? AND events = ?",
+                "UPDATE runs SET (title, status, model, updated, events, model_calls, tokens, cost, tally) "
+                "= (?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ? AND epoch = ? AND events = ?",
                 (
                     *(info.title, info.status, info.model, info.updated, info.events),
-                    *(info.model_calls, info.tokens, info.cost, run, epoch, after),
+                    *(info.model_calls, info.tokens, info.cost, batch.tally, run, epoch, after),
                 ),
             )
             if not cursor.rowcount:
@@ -134,14 +134,20 @@ class SqliteJournal:
 
     async def runs(
         self,
-        workspace: str,
+        workspace: str | None,
         *,
         search: str = "",
         status: str | None = None,
         caller: str | None = None,
+        since: float = 0.0,
         limit: int | None = None,
     ) -> list[RunInfo]:
-        sql, values = f"{_SELECT} WHERE workspace = ?", list[Any]([workspace])
+        # Without the hint, SQLite walks all the workspace's runs to spare itself a sort.
+        table = f"{_SELECT} INDEXED BY runs_by_status" if status else _SELECT
+        sql, values = f"{table} WHERE updated >= ?", list[Any]([since])
+        if workspace is not None:
+            sql += " AND workspace = ?"
+            values.append(workspace)
         if status:
             sql += " AND status IN (?, ?)"
             values += [status, "running" if status == "interrupted" else status]
@@ -154,8 +160,15 @@ class SqliteJournal:
                 " AND EXISTS (SELECT 1 FROM events WHERE run = runs.id AND body LIKE ? AND mentions(body, ?))"
             )
             values += [f"%{json.dumps(word)[1:-1]}%" if word.isascii() else "%", word]
-        rows = await self._database.rows(f"{sql} ORDER BY started DESC LIMIT ?", (*values, limit or -1))
-        return [info for row in rows if (info := self._info(row)).status == (status or info.status)]
+        # Whether a run is running or interrupted is known only from its lock, so the limit comes after.
+        most = -1 if status in ("running", "interrupted") else limit or -1
+        rows = await self._database.rows(f"{sql} ORDER BY started DESC LIMIT ?", (*values, most))
+        found = [info for row in rows if (info := self._info(row)).status == (status or info.status)]
+        return found[: limit or None]
+
+    async def tallies(self, workspace: str | None, since: float) -> list[tuple[str, str]]:
+        sql = "SELECT id, tally FROM runs WHERE updated >= ? AND coalesce(workspace = ?, 1) AND NOT imported"
+        return await self._database.rows(sql, (since, workspace))
 
     async def _keep(self, run: str, snapshots: Mapping[int, bytes]) -> None:
         async with self._database.writing() as connection:
@@ -176,11 +189,11 @@ class SqliteJournal:
             await connection.executemany("DELETE FROM blobs WHERE key = ?", [(key,) for key in keys])
         await self._database.scrub()
 
-    async def delete(self, run: str) -> None:
+    async def delete(self, *runs: str) -> None:
         async with self._database.writing(durable=True) as connection:
             for table in ("events", "blobs", "commands", "waypoints", "landmarks", "outbox"):
-                await connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
-            await connection.execute("DELETE FROM runs WHERE id = ?", (run,))
+                await connection.executemany(f"DELETE FROM {table} WHERE run = ?", zip(runs, strict=True))
+            await connection.executemany("DELETE FROM runs WHERE id = ?", zip(runs, strict=True))
         await self._database.scrub()
 
     async def submit(self, run: str, command: str, body: str, blobs: Mapping[str, bytes] = {}) -> None:

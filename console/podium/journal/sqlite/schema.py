@@ -31,6 +31,8 @@ MIGRATIONS: list[list[str]] = [
         """CREATE TABLE outbox (
             run TEXT NOT NULL, seq INTEGER NOT NULL, body TEXT NOT NULL, due REAL NOT NULL,
             attempts INTEGER NOT NULL DEFAULT 0, sent TEXT NOT NULL DEFAULT '', PRIMARY KEY (run, seq))""",
+        "ALTER TABLE runs ADD COLUMN tally TEXT NOT NULL DEFAULT ''",
+        "CREATE INDEX runs_by_status ON runs (status, workspace, started)",
     ],
 ]
 """The statements that take a journal from each version to the next. Released entries never change."""
