@@ -11,9 +11,11 @@ from podium_servers.shell.git_folders import Repository
 from podium_servers.shell.jobs import Job, Jobs
 from podium_servers.shell.layout import Permit
 from podium_servers.shell.process import Command, configuration_disturbed
+from podium_servers.shell.terminal import Excerpt
 
 __all__ = [
     "Command",
+    "Excerpt",
     "Job",
     "Jobs",
     "Permit",

@@ -223,3 +223,10 @@ async def test_with_no_cap_a_job_may_take_an_hour(place, model):
     model([sh("true", timeout=seconds, background=True) for seconds in (300, 9000)] + [say("Done.")])
     results, _ = await work(place)
     assert "killed after 300 s" in results[0] and "killed after 3600 s" in results[1]
+
+
+async def test_a_worktree_run_commits_on_its_own_branch(place, model, repository):
+    model([sh("touch new && git add new && git commit -qm New && git log -1 --format=%s"), say("Done.")])
+    results, (asked,) = await work(place, worktree=True)
+    assert asked.access == ("git",) and results[0] == "New\n"
+    assert git(repository, "log", "-1", "--format=%s") == "Begin" and not git(repository, "status", "-s")

@@ -13,7 +13,15 @@ from podium.runtime.runtime import model_config
 from podium.workspace import config_writer, trust
 from podium.workspace.workspace import Workspace
 
-__all__ = ["choose_model", "finish_login", "has_engine", "offers", "save_flow", "trust_workspace"]
+__all__ = [
+    "choose_model",
+    "finish_login",
+    "has_engine",
+    "offers",
+    "save_flow",
+    "save_mode",
+    "trust_workspace",
+]
 
 
 async def choose_model(session: Session, name: str, *, save: bool) -> None:
@@ -46,3 +54,9 @@ async def save_flow(session: Session, state: State, name: str) -> Path:
     path = await asyncio.to_thread(config_writer.save_flow, session.workspace, flow)
     await session.runtime.refresh(force=True)
     return path.relative_to(session.workspace.root)
+
+
+async def save_mode(session: Session, mode: str) -> None:
+    """Make it the mode that the user's consoles start in."""
+    await asyncio.to_thread(config_writer.save_console_mode, session.workspace, mode)
+    await session.runtime.refresh(force=True)

@@ -66,6 +66,8 @@ class Startup:
             self._show_workspace()
         if withheld := conversation.workspace.withheld:
             self.screen.tell(f"Not trusted, so {counted(len(withheld), 'setting')} left out. See /trust.")
+        if not (launch.mode or launch.run or launch.flow or conversation.workspace.settings.console.mode):
+            await self._recommend_edit()
         if launch.run:
             await conversation.attach(launch.run, resume=True, mode=launch.mode)
         elif launch.flow:
@@ -74,6 +76,14 @@ class Startup:
             await self._typing_pause()
             if not self.screen.outbox:
                 await onboarding.choose_model(self.app, conversation)
+
+    async def _recommend_edit(self) -> None:
+        conversation = self.conversation
+        if not await conversation.session.journal.runs(str(conversation.workspace.root), limit=1):
+            key = self.app.key_for("next-mode", "f3")
+            self.screen.tell(
+                f"Recommended: edit mode, with far fewer approvals. {key} tries it; /mode keeps it."
+            )
 
     async def _typing_pause(self) -> None:
         """Wait for typing to stop, or a new dialog would take the next keys as its answer."""

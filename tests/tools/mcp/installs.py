@@ -45,15 +45,15 @@ def node_path():
     return f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
 
-def npm_path():
-    """A PATH with Node.js and the commands of NPM_PACKAGES."""
-    path = node_path()
+def npm_path(*packages):
+    """A PATH with Node.js and the commands of these packages, or else of NPM_PACKAGES."""
+    path, packages = node_path(), packages or NPM_PACKAGES
 
     def install(to):
         flags = ("--ignore-scripts", "--no-audit", "--no-fund")
-        _run("npm", "install", "--prefix", to, *flags, *NPM_PACKAGES, env=os.environ | {"PATH": path})
+        _run("npm", "install", "--prefix", to, *flags, *packages, env=os.environ | {"PATH": path})
 
-    return f"{_once('npm', NPM_PACKAGES, install) / 'node_modules' / '.bin'}{os.pathsep}{path}"
+    return f"{_once('npm', packages, install) / 'node_modules' / '.bin'}{os.pathsep}{path}"
 
 
 def python_with(name, *pins):

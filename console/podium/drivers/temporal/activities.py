@@ -185,7 +185,9 @@ class Activities:
 
         def current() -> Streamed | None:
             preview = log.previews.get(job.task)
-            return Streamed(job.segment, task.exchange, preview.text, preview.status) if preview else None
+            if preview is None:
+                return None
+            return Streamed(job.segment, task.exchange, preview.text, preview.status, preview.output)
 
         def changed() -> bool:
             return current() != sent

@@ -148,7 +148,7 @@ class ClusterRun(RunHandle):
     async def _read_streams(self) -> None:
         streams = await self._driver.connections.worker_table.streams(self.id) if self.state.working else {}
         current = {
-            name: Preview(each.text, each.status)
+            name: Preview(each.text, each.status, each.output)
             for name, each in streams.items()
             if name in self.state.working
             and (self.state.tasks[name].segment, self.state.tasks[name].exchange)

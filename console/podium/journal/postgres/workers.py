@@ -36,6 +36,7 @@ class Streamed:
     exchange: str | None
     text: str
     status: str
+    output: str = ""
 
 
 class WorkerTable:

@@ -18,8 +18,9 @@ from podium.tui.widgets.virtual_list import VirtualList
 
 if TYPE_CHECKING:
     from podium.core.state import Call, State
+    from podium.journal.run_log import Preview
 
-_MAIN = ("path", "command", "url", "query", "sql", "question", "agent", "name", "message")
+_MAIN = ("path", "command", "url", "query", "sql", "question", "agent", "name", "message", "job")
 _COLUMNS = 66
 """From this width there is room for a table."""
 
@@ -101,9 +102,38 @@ def _row(width: int, *cells: Content) -> Content:
     return Content(" ").join((sign, *parts, styles.fit(took, 6, right=True), styles.fit(verdict, 8)))
 
 
+class LiveCallPage(text_viewer.TextViewer):
+    """The page of a call that is running. It follows the output, then shows the result."""
+
+    def __init__(self, state: State, call: Call, previews: Mapping[str, Preview]) -> None:
+        super().__init__(f"{call.tool} · {call.id}", ())
+        self._state, self._call, self._previews = state, call, previews
+        self._shown: object = None
+
+    def on_mount(self) -> None:
+        self._follow()
+        self.set_interval(0.25, self._follow)
+
+    def _follow(self) -> None:
+        preview = self._previews.get(self._call.task)
+        output = preview.output if preview and self._call.status == "running" else ""
+        if (shown := (self._call.status, output)) != self._shown:
+            self._shown = shown
+            # The newest lines must stay in view without scrolling.
+            lines = "\n".join(output.split("\n")[-max(self.app.size.height - 18, 5) :])
+            live = [text_viewer.title("Output so far"), *text_viewer.listing(lines)] if output else []
+            self.page.set_items([*_call_parts(self._state, self._call, self._call.result), *live])
+
+
 def call_page(state: State, call: Call, whole: str | None = None) -> text_viewer.TextViewer:
     """The page for one call. `whole` is the full result, if the event holds only its start."""
-    made, task, result = call.decision, state.tasks.get(call.task), whole or call.result
+    result = whole or call.result
+    source = result or markdown.pretty(call.arguments)
+    return text_viewer.TextViewer(f"{call.tool} · {call.id}", _call_parts(state, call, result), source)
+
+
+def _call_parts(state: State, call: Call, result: str) -> list[text_viewer.Part]:
+    made, task = call.decision, state.tasks.get(call.task)
     when = f"{datetime.fromtimestamp(made.time):%Y-%m-%d %H:%M:%S}" if made else ""
     facts: list[tuple[str, str | Content]] = [
         ("Status", styles.badge(call.status)),
@@ -125,4 +155,4 @@ def call_page(state: State, call: Call, whole: str | None = None) -> text_viewer
         parts += [text_viewer.title("Change"), *text_viewer.listing(visible(change), "diff")]
     if result:
         parts += [text_viewer.title("Result"), *text_viewer.listing(result)]
-    return text_viewer.TextViewer(f"{call.tool} · {call.id}", parts, result or arguments)
+    return parts

@@ -28,10 +28,12 @@ _SIGNS = {
     "error": ("✗ ", "$text-error"),
 }
 _USER_LINES = 12
+_OUTPUT_LINES = 3
 _AT_WORK = 6
 _WELCOME = (
     ("@coder …", "ask one agent"),
     ("@README.md", "attach a file"),
+    ("!git status", "run a command yourself"),
     ("/", "commands and skills"),
     ("/runs", "resume or replay a run"),
     ("tab", "go to the next pane"),
@@ -74,10 +76,11 @@ class ConversationPane(VirtualList["Entry | LocalEntry"]):
             self._tail.append(LocalEntry("queued", f"queued: {said[:200]}", f"queued {index}"))
         self.gather()
 
-    def note(self, text: str, kind: str = "info") -> None:
-        """Show a notice from the console. It is not recorded in the run."""
+    def note(self, text: str, kind: str = "info", key: str = "") -> None:
+        """Show a notice from the console, in place of any with that `key`. It is not recorded in the run."""
         seq = self.state.seq if self.state else 0
-        self.notes = [*self.notes[-200:], LocalEntry(kind, text, f"note {seq} {text}", seq=seq)]
+        kept = [note for note in self.notes[-200:] if note.key != key]
+        self.notes = [*kept, LocalEntry(kind, text, key or f"note {seq} {text}", seq=seq)]
         self.gather()
 
     def hold(self, unsent: list[str]) -> None:
@@ -114,6 +117,8 @@ class ConversationPane(VirtualList["Entry | LocalEntry"]):
             elif task.parent:
                 latest = text[-200:].rstrip().rpartition("\n")[2]
                 local.append(LocalEntry("glimpse", latest, f"{task.id} work", task.step))
+            if preview and preview.output:
+                local.append(LocalEntry("output", preview.output, f"{task.id} output"))
         if len(state.working) > _AT_WORK:
             local.append(LocalEntry("info", f"and {len(state.working) - _AT_WORK} more at work", "more"))
         return local
@@ -159,6 +164,14 @@ class ConversationPane(VirtualList["Entry | LocalEntry"]):
                     text = styles.tail(text, width - name.cell_length - 4)
                 doing = styles.line(text, styles.MUTED)
                 return [Content.assemble(styles.glyph("running"), " ", name, "  ", doing)]
+            case "output":
+                return _last_lines(item.text, _OUTPUT_LINES, width)
+            case "command":
+                command, _, output = item.text.partition("\n")
+                head = Content.assemble(("$ ", styles.KEY), styles.line(command, "bold"))
+                more = "enter opens it whole; " * (output.count("\n") >= _USER_LINES)
+                note = styles.line(f"  ({more}goes with your next message)", styles.MUTED)
+                return [*gap, head, *_last_lines(output, _USER_LINES, width, ""), note]
             case "welcome":
                 return [*self.empty(width), styles.BLANK]
             case "result":
@@ -203,6 +216,11 @@ def said(text: str, attached: Sequence[str], width: int) -> list[Content]:
     lines += [styles.line(f"+ {label}", styles.MUTED) for label in attached]
     shaded = styles.hang(Content.styled("❯ ", "bold $text-primary"), lines)
     return [styles.fit(each, width).stylize_before("on $foreground 7%") for each in shaded]
+
+
+def _last_lines(text: str, count: int, width: int, style: str = styles.MUTED) -> list[Content]:
+    lines = (styles.plain(line[:width].expandtabs(), style) for line in text.split("\n")[-count:])
+    return [styles.fit(Content.styled("  │ ", styles.MUTED) + line, width) for line in lines]
 
 
 def _result(text: str, task: Task | None, width: int) -> list[Content]:

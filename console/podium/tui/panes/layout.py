@@ -14,7 +14,7 @@ from textual.widgets import Static
 
 from podium.tui import styles
 from podium.tui.panes.agents import Agents
-from podium.tui.panes.calls import Calls, call_page
+from podium.tui.panes.calls import Calls, LiveCallPage, call_page
 from podium.tui.panes.checklist import Checklists
 from podium.tui.panes.conversation import ConversationPane, LocalEntry
 from podium.tui.widgets import text_viewer
@@ -145,7 +145,9 @@ class PaneLayout(Widget):
     @on(Calls.Opened)
     async def _open_call(self, event: Calls.Opened) -> None:
         whole = await self._blob(event.call.finish.blob if event.call.finish else None)
-        if self.state:
+        if self.state and event.call.status == "running":
+            self.app.push_screen(LiveCallPage(self.state, event.call, self._previews))
+        elif self.state:
             self.app.push_screen(call_page(self.state, event.call, whole))
 
     @on(ConversationPane.Opened)

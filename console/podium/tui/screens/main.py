@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,6 +16,8 @@ from textual.message import Message
 from textual.screen import Screen
 
 from podium.core.errors import PodiumError, UsageError
+from podium.core.modes import MODES
+from podium.core.text import counted
 from podium.tui import styles
 from podium.tui.base import BaseApp
 from podium.tui.commands import COMMANDS, Chosen, Command, Palette
@@ -70,6 +73,7 @@ class MainScreen(Screen[None]):
         Binding("tab", "app.focus_next", "Next pane"),
         Binding("f2", "zoom", "Zoom the pane", show=False, id="zoom-anywhere"),
         Binding("ctrl+p", "palette", "Commands", id="palette"),
+        Binding("f3", "next_mode", "Mode", tooltip="Switch between ask, edit and plan", id="next-mode"),
         Binding("ctrl+l", "command('/runs')", "Runs", id="runs"),
     ]
     app: BaseApp
@@ -78,6 +82,8 @@ class MainScreen(Screen[None]):
         super().__init__()
         self.state, self._painted = state, painted
         self.handlers: Handlers | None = None
+        self.own_command: asyncio.Task[None] | None = None
+        """The `!command` that is running."""
         self.outbox: deque[Composer.Sent] = deque()
         self.status, self.approvals, completions = StatusBar(), Approvals(), Completions()
         self.composer = Composer(completions, self._candidates, self._recall)
@@ -157,13 +163,15 @@ class MainScreen(Screen[None]):
         self.approvals.show(state)
         following = run and run.following and f"following {run.following}"
         branched = state.branch if state else conversation.options.worktree
+        jobs = counted(len(state.jobs), "job") if state and state.jobs else ""
         flags = styles.dotted(
-            (following or "", "⎇ worktree" * bool(branched), "--yes" * conversation.options.assume_yes)
+            (jobs, following or "", "⎇ worktree" * bool(branched), "--yes" * conversation.options.assume_yes)
         )
         about = styles.dotted((state.title, state.id)) if state else conversation.workspace.root.name
         self.status.show(
             status, about, flags, conversation.model or "no model", spend(state, self.state.now())
         )
+        self.status.show_mode(conversation.mode)
         request = self.approvals.request
         asked = "question" if request and request.kind == "question" and request.form is None else status
         keys = {"queue": self.app.key_for("queue", "ctrl+s"), "resume": self.app.key_for("resume", "ctrl+r")}
@@ -205,6 +213,25 @@ class MainScreen(Screen[None]):
         if conversation and request and seen and self.handlers and self.handlers.answers(request, sent.text):
             self.attempt(self._or_restore(conversation.decide(request, "answer", text=sent.text), sent.text))
             return
+        plain = not sent.text.startswith(("/", "!", "@"))
+        if request and seen and plain and request.kind in ("approval", "checkpoint"):
+            self.attempt(self._or_restore(self._reply_to(request, sent), sent.text))
+        else:
+            self._enqueue(sent)
+
+    async def _reply_to(self, request: RequestOpened, sent: Composer.Sent) -> None:
+        """A message would not be read until the request is decided, so ask what it is meant for."""
+        from podium.tui.screens.request_detail import ask_purpose
+
+        purpose, conversation = await ask_purpose(self.app, request, sent.text), self.state.conversation
+        if purpose is None:
+            self.composer.restore(sent.text)
+        elif purpose == "reject" and conversation:
+            await conversation.decide(request, "reject", text=sent.text)
+        else:
+            self._enqueue(sent)
+
+    def _enqueue(self, sent: Composer.Sent) -> None:
         self.outbox.append(sent)
         self._pump()
 
@@ -269,7 +296,7 @@ class MainScreen(Screen[None]):
         if action == "interrupt":
             # Escape leaves a zoomed pane first.
             zoomed = self.panes.has_class("-zoomed") and not self.composer.has_focus
-            return self._status in ("running", "waiting") and not zoomed
+            return (self._status in ("running", "waiting") or bool(self.own_command)) and not zoomed
         return parameters != ("/resume",) or self._status == "interrupted"
 
     def action_command(self, text: str) -> None:
@@ -299,6 +326,11 @@ class MainScreen(Screen[None]):
 
             self.attempt(review(self.app, self.state.conversation, self.approvals.request))
 
+    def action_next_mode(self) -> None:
+        if conversation := self.state.conversation:
+            order = list(MODES)
+            self.attempt(conversation.set_mode(order[(order.index(conversation.mode) + 1) % len(order)]))
+
     def action_next_request(self) -> None:
         self.approvals.next()
 
@@ -307,7 +339,11 @@ class MainScreen(Screen[None]):
 
         # One Escape too many, on the way out of other screens, should not stop the team.
         meant = self.state.key_time - self._uncovered_at >= approvals.GUARD_SECONDS
-        if not self.composer.dismiss_completions() and self.run and meant:
+        if self.composer.dismiss_completions() or not meant:
+            return
+        if self.own_command:
+            self.own_command.cancel()
+        elif self.run:
             self.attempt(self.run.submit(Interrupt()))
 
     def action_back(self) -> None:

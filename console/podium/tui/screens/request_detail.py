@@ -11,7 +11,7 @@ from podium.core.apply import choices
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.events import RequestOpened
-from podium.core.text import visible
+from podium.core.text import one_line, visible
 from podium.tui import styles
 from podium.tui.dialogs import ChoiceDialog, EditDialog, FormDialog, Option, TextDialog
 from podium.tui.panes.approvals import KINDS, asker, editable, parts_of
@@ -62,6 +62,9 @@ def _options(request: RequestOpened, *, saving: bool) -> list[Option[str]]:
         options.append(Option("edit", f"Edit the {what}…", "then approve", "e"))
     if request.rules:
         options.append(Option("run", "Allow for this run", "by the rule above", "r"))
+    if request.wide_rules:
+        scope = "program" if request.view == "command" else "folder"
+        options.append(Option("wide", f"Allow this {scope} for this run", "by the wider rule", "w"))
     if request.rules and saving:
         options.append(Option("always", "Always allow", "saves the rule above for this workspace", "a"))
     return options
@@ -84,15 +87,25 @@ async def review(app: App[int], conversation: Conversation, request: RequestOpen
         return
     parts = parts_of(state, request)
     if request.rules:
-        parts.insert(
-            1, text_viewer.fields([("Rule to allow it", visible("\n".join(request.rules)))], styles.KEY)
-        )
+        offered = (("Rule to allow it", request.rules), ("Wider rule", request.wide_rules))
+        shown = [(label, visible("\n".join(rules))) for label, rules in offered]
+        parts.insert(1, text_viewer.fields(shown, styles.KEY))
     # A cluster's workers keep their own rules, so none can be saved for them from here.
     options = _options(request, saving=conversation.runs_here)
     while state.requests.get(request.id) is request:
         picked = await app.push_screen_wait(ChoiceDialog(heading, parts, options, tall=True))
         if picked is None or await _settle(app, conversation, request, picked):
             return
+
+
+async def ask_purpose(app: App[int], request: RequestOpened, text: str) -> str | None:
+    """Ask whether a message that was typed under a request rejects it. None means neither, yet."""
+    parts = [text_viewer.fields([("Waiting", visible(request.title)), ("You wrote", one_line(text, 400))])]
+    options = [
+        Option("reject", "Reject it", "with what you wrote as the reason", "n,ctrl+n"),
+        Option("send", "Just send the message", "the request goes on waiting", "s"),
+    ]
+    return await app.push_screen_wait(ChoiceDialog("Reject this request?", parts, options))
 
 
 async def _settle(app: App[int], conversation: Conversation, request: RequestOpened, picked: Any) -> bool:
@@ -119,6 +132,9 @@ async def _settle(app: App[int], conversation: Conversation, request: RequestOpe
             yaml.dump(arguments, Dumper=_Blocks, allow_unicode=True, sort_keys=False, width=1_000_000),
             dict(conversation.workspace.child_env),
         )
+    elif picked == "wide":
+        await conversation.decide(request, "approve", allow="run", wide=True)
+        return True
     else:
         lasting = picked in ("run", "always")
         await conversation.decide(

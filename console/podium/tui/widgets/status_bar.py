@@ -13,6 +13,8 @@ from podium.tui import styles
 if TYPE_CHECKING:
     from podium.core.state import State
 
+_MODE_STYLES = {"ask": styles.MUTED, "edit": "bold $text-success", "plan": "bold $text-accent"}
+
 
 def spend(state: State | None, now: float) -> str:
     """Each figure is followed by its limit, where there is one."""
@@ -43,7 +45,13 @@ class StatusBar(Widget):
 
     def __init__(self) -> None:
         super().__init__()
+        self._mode = ""
         self._shown = ("", "starting…", "", "", "")
+
+    def show_mode(self, mode: str) -> None:
+        if mode != self._mode:
+            self._mode = mode
+            self.refresh()
 
     def show(self, status: str, about: str, flags: str, model: str, spent: str) -> None:
         if (shown := (status, about, flags, model, spent)) != self._shown:
@@ -54,6 +62,7 @@ class StatusBar(Widget):
         status, about, flags, model, spent = self._shown
         left = Content.assemble((" Podium ", "bold reverse $primary"), " ")
         left += styles.badge(status) + "  " if status else ""
+        left += styles.line(f"[{self._mode}]", _MODE_STYLES[self._mode]) + " " if self._mode else ""
         left += styles.line(flags, "bold $text-warning") + "  " if flags else ""
         right = Content(f"{spent} ")
         # Spend never gives way; the model's provider goes first, then the model.
