@@ -108,6 +108,15 @@ async def test_an_address_is_corrected_and_its_key_stays_with_it(place, typed):
     assert KEY not in stored(place)
 
 
+async def test_logging_in_at_the_usual_address_replaces_an_earlier_gateway(place):
+    with gateway(WRONG) as earlier, gateway(KEY) as usual:
+        await log_in(place, "openai", WRONG, earlier.origin)
+        place.env["OPENAI_BASE_URL"] = f"{usual.origin}/v1"
+        await log_in(place, "openai", KEY)
+        await ask(place)
+    assert (len(earlier.endpoint.requests), len(usual.endpoint.requests)) == (1, 2)
+
+
 async def test_bad_input_names_its_fix_and_saves_nothing(place):
     with (
         socket.socket() as closed,

@@ -194,11 +194,13 @@ def _save(
         other = first_set((variable,) if connection.url else CHOICES[owner].keys, workspace.env)
         if other and other not in workspace.saved_variables and workspace.env[other] != connection.key:
             notes.append(f"{other} is set to another key, which wins here. Unset it to use this one.")
-    if default or connection.url or window:
+    # After an earlier login with an address, the model must now go where it was just tested.
+    earlier = workspace.settings.model_options.get(name)
+    redirected = earlier and (earlier.api_key_env or "").startswith("LOGIN_")
+    url = connection.url if connection.url or redirected else None
+    if default or url is not None or window:
         key_variable = variable if connection.key else None
-        config_writer.save_model(
-            workspace, name, connection.url, key_variable, window=window, default=default
-        )
+        config_writer.save_model(workspace, name, url, key_variable, window=window, default=default)
     if default:
         notes.append(f"{name} is now your default model.")
         if (used := workspace.reload().model) != name:

@@ -29,8 +29,8 @@ async def served_window(endpoint: Endpoint) -> int | None:
 
     async def loaded() -> int:
         names = (model.lower(), f"{model.lower()}:latest")
-        running = (each for each in (await ask("ps"))["models"] or () if each["name"].lower() in names)
-        return int(next(running, {}).get("context_length") or 0)
+        running = [each for each in (await ask("ps"))["models"] or () if each["name"].lower() in names]
+        return int(running[0].get("context_length") or 0) if running else 0
 
     with suppress(httpx.HTTPError, ValueError, LookupError, TypeError, AttributeError):
         async with await open_client(root, endpoint.certificates) as client:

@@ -41,21 +41,25 @@ def save_model(
     window: int | None = None,
     default: bool = True,
 ) -> Path:
-    """Saves a model's address and window in the user's podium.toml, and makes it the default."""
+    """Saves a model's address and window in the user's podium.toml. An empty `base_url` removes one."""
     if not (model := model.strip()):
         raise UsageError("The model's name is empty. Give a litellm name, such as openai/gpt-4.1, or local.")
 
     def change(document: Any) -> None:
         if default:
             document["model"] = model
+        if base_url is None and not window:
+            return
+        options = _table(document, "model_options", model)
+        if base_url is not None:
+            # What was set for one address does not hold for another.
+            if options.get("base_url", base_url.strip()) != base_url.strip():
+                options.pop("window", None)
+            for key, value in (("base_url", base_url.strip()), ("api_key_env", base_url and api_key_env)):
+                options.pop(key, None)
+                options.update({key: value} if value else {})
         if window:
-            _table(document, "model_options", model).setdefault("window", window)
-        if base_url:
-            options = _table(document, "model_options", model)
-            options.pop("api_key_env", None)
-            options["base_url"] = base_url.strip()
-            if api_key_env:
-                options["api_key_env"] = api_key_env
+            options.setdefault("window", window)
 
     return _edit_toml(workspace, workspace.paths.config / "podium.toml", change)
 
@@ -64,7 +68,7 @@ def save_console_mode(workspace: Workspace, mode: str) -> Path:
     """Makes `mode` the one that the user's consoles start in."""
 
     def change(document: Any) -> None:
-        _table(document, "console")["mode"] = mode
+        document.setdefault("console", {})["mode"] = mode
 
     return _edit_toml(workspace, workspace.paths.config / "podium.toml", change)
 
