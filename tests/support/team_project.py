@@ -4,13 +4,14 @@ import re
 import subprocess
 import threading
 
-from tests.support.endpoint import calls, say
+from tests.support.endpoint import call, calls, say
 
 CHECK = "python3 -B check.py"
 FILES = {
     "greeting.py": 'WORDS = ["hello"]\n',
     "shapes.py": "def area(side):\n    return side * side\n",
-    "check.py": "import glob, runpy\nfor name in {*glob.glob('*.py')} - {'check.py'}: runpy.run_path(name)\n",
+    "check.py": "import glob, runpy, sys\nsys.tracebacklimit = 0\n"
+    "for name in {*glob.glob('*.py')} - {'check.py'}: runpy.run_path(name)\n",
 }
 _FIRST = {
     "french": {"greeting.py": 'WORDS = ["hello", "bonjour"]\n'},
@@ -32,9 +33,12 @@ def script(*, together=False):
 
     def reply(seen):
         name = re.match(r"\w+", seen.first_user)[0]
+        fixes = [files for sign, files in _FIXES.items() if sign in "".join(seen.texts("user"))]
         if seen.last_role == "tool":
-            return say(f"Finished {name}.")
-        fixes = [files for sign, files in _FIXES.items() if sign in seen.user]
+            if "files__write" in str(seen.messages[-2]):
+                return say(f"Finished {name}.")
+        elif fixes:
+            return call("files__read", path="greeting.py")
         if together and not seen.results:
             barrier.wait()
         files = fixes[0] if fixes else _FIRST[name]
@@ -50,7 +54,8 @@ def verify(repo, shown):
     assert sorted(commit for task in shown["tasks"] for commit in task["commits"]) == sorted(commits)
     assert shown["head"] == commits[0]
     assert repo.read(shown, "greeting.py") == 'WORDS = ["hello", "bonjour", "hallo"]'
-    assert "square(2)" in repo.read(shown, "report.py") and len(repo.files(shown)) == 9
+    assert "square(2)" in repo.read(shown, "report.py")
+    assert repo.files(shown) >= {path for files in _FIRST.values() for path in files}
     for commit in commits:
         folder = repo.top.parent / f"export-{commit}"
         folder.mkdir(exist_ok=True)

@@ -34,7 +34,7 @@ async def test_eight_parallel_steps_with_conflicts_end_in_one_green_branch(repo,
     assert repo.checkout() == before and not repo.worktrees() and not endpoint.refusals
     sent_back = [merge.outcome for merge in team.run.state.branch.merges if merge.outcome != "merged"]
     assert sorted(sent_back) == ["conflicted", "failed"]
-    evidence = "\n".join(seen.user for seen in endpoint.requests)
+    evidence = "\n".join(text for seen in endpoint.requests for text in seen.texts("user"))
     assert "in greeting.py" in evidence and "has no attribute 'area'" in evidence
     assert set(repo.git("log", "--format=%an <%ae> %cn", shown["branch"]).splitlines()) == {
         "Tess Ter <tess@example.com> Tess Ter"

@@ -127,7 +127,15 @@ def run(
     from podium.cli import headless
 
     async def make_turn(session: "Session") -> "TurnInput":
-        return await (session.flow(flow, given) if flow else session.parse(text, agent=agent, typed=typed))
+        if flow:
+            return await session.flow(flow, given)
+        from podium.reports import summary
+
+        attaches = continue_ and "@" in typed
+        earlier = (
+            await summary.load(session.journal, await session.find(continue_ or "")) if attaches else None
+        )
+        return await session.parse(text, agent=agent, typed=typed, run=earlier)
 
     raise typer.Exit(bootstrap.wait(headless.drive(continue_, make_turn, options, as_json=as_json)))
 

@@ -17,6 +17,7 @@ from podium.core import events as ev
 from podium.core.apply import apply
 from podium.core.errors import UsageError
 from podium.core.modes import Mode
+from podium.core.state import State
 from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
 from podium.drivers.factory import open_driver
 from podium.journal.base import Journal
@@ -193,12 +194,15 @@ class Session:
         """Apply changed configuration files, and return whether there were any."""
         return await self.runtime.refresh()
 
-    async def parse(self, text: str, *, agent: str | None = None, typed: str | None = None) -> TurnInput:
+    async def parse(
+        self, text: str, *, agent: str | None = None, typed: str | None = None, run: State | None = None
+    ) -> TurnInput:
         """The turn for a person's message, which may use `/SKILL`, `@agent` and `@file`.
 
         `typed` is the part that the person wrote, if the rest was piped in. Only that part attaches files.
+        `run` is the state of the run that it continues, whose worktree then supplies them.
         """
-        return await turn_input.parse(self.runtime, text, agent=agent, typed=typed)
+        return await turn_input.parse(self.runtime, text, agent=agent, typed=typed, run=run)
 
     async def verbatim(
         self, text: str, contents: Sequence[turn_input.Content] = (), *, agent: str | None = None

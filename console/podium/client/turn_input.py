@@ -19,6 +19,7 @@ from podium.core.text import clean, clean_data, suggest
 from podium.drivers.base import TurnInput
 from podium.runtime.flow_validation import load_flow, require_input
 from podium.runtime.runtime import Runtime
+from podium.tools.environment import ToolEnvironment
 from podium.workspace.file_reader import MAX_FILE_BYTES, read_text
 from podium.workspace.problems import Unreadable
 from podium_servers.errors import Refused
@@ -41,7 +42,12 @@ def split_slash(text: str) -> tuple[str, str] | None:
 
 
 async def parse(
-    runtime: Runtime, text: str, *, agent: str | None = None, typed: str | None = None
+    runtime: Runtime,
+    text: str,
+    *,
+    agent: str | None = None,
+    typed: str | None = None,
+    run: State | None = None,
 ) -> TurnInput:
     """`/compact`, `/SKILL` and `/SERVER__PROMPT` start those. Anything else is a message."""
     name, rest = split_slash(text) or ("", "")
@@ -52,23 +58,30 @@ async def parse(
         found = await prompt(runtime, name, rest)
     # A near miss is refused by name. Any other word may be a path, as in "/tmp is full".
     elif name in skills or get_close_matches(name, skills, cutoff=0.75):
-        found = await skill(runtime, name, rest, typed=typed)
+        found = await skill(runtime, name, rest, typed=typed, run=run)
     else:
-        return await message(runtime, text, agent=agent, typed=typed)
+        return await message(runtime, text, agent=agent, typed=typed, run=run)
     return TurnInput(found.turn.model_copy(update={"agent": await _member(runtime, agent)}), found.blobs)
 
 
 async def message(
-    runtime: Runtime, text: str, *, agent: str | None = None, typed: str | None = None
+    runtime: Runtime,
+    text: str,
+    *,
+    agent: str | None = None,
+    typed: str | None = None,
+    run: State | None = None,
 ) -> TurnInput:
     """A leading `@agent` addresses that agent. `@path` and `@server:uri` attach a file or a resource.
 
-    With `typed`, only the mentions in that text attach anything: piped text is data.
+    With `typed`, only the mentions in that text attach anything: piped text is data. If the message
+    is for a `run` with a worktree, a file is taken from there first.
     """
     await runtime.refresh(force=True)
     text, registry = clean(text), runtime.registry
+    places = _places(runtime, run)
     address = None if agent else _ADDRESS.match(text)
-    if address and not _is_file(runtime, address[1]):
+    if address and not any(_is_file(place, address[1]) for place in places):
         await registry.search(address[1])
         if registry.candidates(address[1]) or re.fullmatch(r"[\w-]+", address[1]):
             agent, text = address[1], text[address.end() :]
@@ -76,7 +89,7 @@ async def message(
     mentions = _MENTION.findall(text if typed is None else clean(typed))
     contents: list[Content] = []
     for name in list(dict.fromkeys(quoted or bare for quoted, bare in mentions))[:200]:
-        contents += await _mentioned(runtime, name)
+        contents += await _mentioned(runtime, name, places)
     return _turn_input(text, contents, member)
 
 
@@ -111,19 +124,29 @@ def _turn_input(text: str, contents: Sequence[Content], agent: str | None = None
     return TurnInput(turn, [content for _, content, _ in contents])
 
 
-def _is_file(runtime: Runtime, name: str) -> bool:
-    return os.path.isfile(runtime.workspace.root / name)
+def _places(runtime: Runtime, run: State | None) -> list[ToolEnvironment]:
+    """Where to look for a file that a message names."""
+    workdir = runtime.workdir_of(run, run.root) if run and run.branch and run.root else None
+    return [
+        *([runtime.environment_for(workdir)] if workdir and workdir.is_dir() else []),
+        runtime.environment,
+    ]
 
 
-async def _mentioned(runtime: Runtime, name: str) -> list[Content]:
+def _is_file(environment: ToolEnvironment, name: str) -> bool:
+    return os.path.isfile(environment.root / name) and not (environment.worktree and os.path.isabs(name))
+
+
+async def _mentioned(runtime: Runtime, name: str, places: Sequence[ToolEnvironment]) -> list[Content]:
     """The content that `@name` attaches. It is empty if the name is not a file or a resource."""
     bare = name.rstrip(".,;:!?)'\"。，")
-    if path := next((each for each in (name, bare) if each and _is_file(runtime, each)), None):
-        return await asyncio.to_thread(_file, runtime, path)
-    # A bare word is more often a person's name or a decorator than a file in another letter case.
-    alike = lookalike(runtime.workspace.root, bare) if "." in bare and "\0" not in bare else None
-    if alike and _is_file(runtime, alike):
-        return await asyncio.to_thread(_file, runtime, alike)
+    for place in places:
+        if path := next((each for each in (name, bare) if each and _is_file(place, each)), None):
+            return await asyncio.to_thread(_file, place, path)
+        # A bare word is more often a person's name or a decorator than a file in another letter case.
+        alike = lookalike(place.root, bare) if "." in bare and "\0" not in bare else None
+        if alike and _is_file(place, alike):
+            return await asyncio.to_thread(_file, place, alike)
     server, _, uri = bare.partition(":")
     if bare in runtime.mcp.resources:
         server, uri = runtime.mcp.resources[bare].server, bare
@@ -138,13 +161,13 @@ async def _mentioned(runtime: Runtime, name: str) -> list[Content]:
     return [(uri, output.text, "text/plain"), *images]
 
 
-def _file(runtime: Runtime, name: str) -> list[Content]:
+def _file(environment: ToolEnvironment, name: str) -> list[Content]:
     from podium_servers.preview import load, locate
     from podium_servers.views import as_document
 
     try:
-        place = locate(runtime.environment.config, name, write=False)
-        verdict = runtime.environment.may("read", place.shown, secret=place.secret)
+        place = locate(environment.config, name, write=False)
+        verdict = environment.may("read", place.shown, secret=place.secret)
         if verdict.action == "deny":
             raise Refused(verdict.why)
         if not (document := as_document(load(place.real, place.shown) or b"", place.shown)):
@@ -175,7 +198,9 @@ async def flow(runtime: Runtime, name: str | Path, given: Any = None) -> TurnInp
     return TurnInput(Turn(flow=bundle, input=given))
 
 
-async def skill(runtime: Runtime, name: str, text: str = "", *, typed: str | None = None) -> TurnInput:
+async def skill(
+    runtime: Runtime, name: str, text: str = "", *, typed: str | None = None, run: State | None = None
+) -> TurnInput:
     await runtime.refresh()
     skills = {key: each for key, each in runtime.workspace.skills.items() if each.user_invocable}
     if name not in skills:
@@ -183,7 +208,7 @@ async def skill(runtime: Runtime, name: str, text: str = "", *, typed: str | Non
             f"There is no skill '{name}' to invoke.{suggest(name, skills)} `podium skills` lists them."
         )
     body = await asyncio.to_thread(skill_text, skills[name], text)
-    asked = await message(runtime, f"/{name} {text}".strip(), typed=typed)
+    asked = await message(runtime, f"/{name} {text}".strip(), typed=typed, run=run)
     own = _turn_input("", [(f"the skill {name}: follow it", body, "text/plain")])
     turn = asked.turn.model_copy(update={"attachments": own.turn.attachments + asked.turn.attachments})
     return TurnInput(turn, [*own.blobs, *asked.blobs])
