@@ -140,6 +140,9 @@ def events(reply: Reply, seen: Seen) -> list:
         }[item["type"]]
         place = {"output_index": index, "item_id": item["id"], "content_index": 0, "summary_index": 0}
         sent.append({"type": "response.output_item.added", "output_index": index, "item": item | blank})
+        if item["type"] == "message":
+            part = {"type": "output_text", "text": "", "annotations": []}
+            sent.append({"type": "response.content_part.added", "part": part} | place)
         sent += [{"type": f"response.{kind}.delta", "delta": piece} | place for piece in reply.pieces(text)]
         sent.append({"type": "response.output_item.done", "output_index": index, "item": item})
     return [*sent, {"type": f"response.{final['status']}", "response": final}]

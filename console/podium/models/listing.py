@@ -2,13 +2,12 @@
 
 import asyncio
 import re
-import ssl
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 
+from podium.models.adapters.http import open_transport
 from podium.models.endpoints import Endpoint
 from podium.models.errors import Fault, Kind, from_connecting, from_status
 
@@ -43,14 +42,9 @@ class Listed:
 
 
 async def open_client(url: str, certificates: str) -> httpx.AsyncClient:
-    """A client for requests that are not model calls. It uses the proxy settings, except for this machine."""
-    return await asyncio.to_thread(
-        lambda: httpx.AsyncClient(
-            verify=ssl.create_default_context(cafile=certificates) if certificates else True,
-            trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
-            timeout=None,
-        )
-    )
+    """A client for other requests than model calls, with their proxy and certificates. Raises `Fault`."""
+    transport = await asyncio.to_thread(open_transport, url, certificates)
+    return httpx.AsyncClient(transport=transport, trust_env=False, timeout=None)
 
 
 def address(endpoint: Endpoint) -> str:

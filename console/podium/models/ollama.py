@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from podium.models.endpoints import Endpoint
+from podium.models.errors import Fault
 from podium.models.listing import open_client
 
 DEFAULT_WINDOW = 4096
@@ -32,7 +33,7 @@ async def served_window(endpoint: Endpoint) -> int | None:
         running = [each for each in (await ask("ps"))["models"] or () if each["name"].lower() in names]
         return int(running[0].get("context_length") or 0) if running else 0
 
-    with suppress(httpx.HTTPError, ValueError, LookupError, TypeError, AttributeError):
+    with suppress(Fault, httpx.HTTPError, ValueError, LookupError, TypeError, AttributeError):
         async with await open_client(root, endpoint.certificates) as client:
             if window := await loaded():
                 return window

@@ -57,7 +57,7 @@ class HttpAdapter(ModelAdapter):
         """Send `body` with the request's own headers and extra body, and yield the reply's events."""
         address = endpoint.base_url or self.URL
         idle = self._idle[address]
-        transport = idle.pop() if idle else _transport(address, endpoint.certificates)
+        transport = idle.pop() if idle else open_transport(address, endpoint.certificates)
         try:
             base = httpx.URL(address)
             sent = httpx.Request(
@@ -128,7 +128,7 @@ def _proxy(scheme: str, host: str) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
-def _transport(address: str, certificates: str) -> httpx.AsyncHTTPTransport:
+def open_transport(address: str, certificates: str) -> httpx.AsyncHTTPTransport:
     try:
         url = httpx.URL(address)
         return httpx.AsyncHTTPTransport(
