@@ -11,6 +11,7 @@ from podium_servers.shell.git_folders import Repository
 from podium_servers.shell.jobs import Job, Jobs
 from podium_servers.shell.layout import Permit
 from podium_servers.shell.process import Command, configuration_disturbed
+from podium_servers.shell.scratch import erase_run
 from podium_servers.shell.terminal import Excerpt
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Repository",
     "configuration_disturbed",
     "digest",
+    "erase_run",
     "killed_output",
     "load",
     "locate",

@@ -184,6 +184,15 @@ async def test_a_server_in_the_background_answers_and_ends_with_the_run(place, m
     assert run.state.entries[-1].text.endswith("Stopped, as the run ended.")
 
 
+async def test_a_flow_that_the_user_saves_beside_a_job_stays(place, model):
+    model([sh("sleep 300", background=True), call("ask_user", question="Go on?")])
+    async with podium.Session(place.root, env=place.env, mode="edit") as session:
+        run = await session.start("Go.")
+        await run.result()
+        saved = place.write(".podium/flows/mine.yaml", "flow: mine")
+    assert saved.exists() and not run.state.jobs and list(place.home.glob("scratch/*"))
+
+
 async def test_a_job_that_a_crash_ended_is_reported_so(place, model):
     sleeper = Sleeper()
     script = [sh(f"echo began; {sleeper}", background=True), sh("touch waiting; sleep 300")]

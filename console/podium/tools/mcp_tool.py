@@ -127,7 +127,7 @@ class McpTool(Tool):
         except NotSent as error:
             raise Refusal(str(error)) from error
         if self._tool.bundled and self._tool.name == SHELL:
-            await self._environment.shells.enter(self._segment.log, self._environment.config)
+            await shell_tool.prepare(self._segment, self._environment, call, self._found)
         if (change := self._found.change) is None:
             yield
             return

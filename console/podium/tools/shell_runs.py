@@ -93,7 +93,8 @@ async def _end(opened: _Open) -> None:
 
 async def _record_end(opened: _Open, name: str) -> None:
     job = await asyncio.to_thread(opened.jobs.find, name)
-    ended = ev.JobEnded(job=name, outcome=await asyncio.wrap_future(job.ended))
+    outcome = await asyncio.wrap_future(job.ended)
+    ended = ev.JobEnded(job=name, outcome=f"{outcome} {job.record.notes}".strip())
     # A journal that has failed is reported through the run's handle.
     with suppress(PodiumError):
         await opened.log.record(lambda state: [ended] if name in state.jobs else [])

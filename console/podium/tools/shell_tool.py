@@ -1,6 +1,7 @@
 """What the gate must know about a call of the bundled shell, and tell that server."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from podium.core import access, rules
@@ -42,6 +43,15 @@ def inspect_command(segment: Segment, environment: ToolEnvironment, call: Call, 
 
 def _job_id(call: Call) -> str:
     return f"j{call.id.removeprefix('c')}"
+
+
+async def prepare(segment: Segment, environment: ToolEnvironment, call: Call, found: Inspection) -> None:
+    """Call it just before the command starts."""
+    await environment.shells.enter(segment.log, environment.config)
+    if call.arguments.get("background") and found.confined:
+        # Made while the job ran, as by saving a flow, the folder would be taken for the job's and set aside.
+        with suppress(OSError):
+            (environment.root / ".podium").mkdir(exist_ok=True)
 
 
 async def record_job(segment: Segment, environment: ToolEnvironment, call: Call) -> None:

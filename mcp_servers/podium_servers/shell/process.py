@@ -157,6 +157,11 @@ class Command:
                     ledger.add(process.pid, f"shell: {self._text}")
                 self.launched.set()
                 killed = self._follow(process, pipes)
+                if killed and self._layout and sandbox.backend() == "srt":
+                    # Killed outright, srt would leave its placeholder files in the workspace.
+                    process.terminate()
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(3)
             finally:
                 if kill_group(process.pid) and ledger:
                     ledger.remove(process.pid)

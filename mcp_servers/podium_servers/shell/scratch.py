@@ -43,6 +43,11 @@ def prepare(folder: Path) -> None:
     os.utime(folder.parent)
 
 
+def erase_run(config: ServerConfig, run: str) -> None:
+    """Delete what a run's commands have left, in every working folder."""
+    erase(folder_for(config, run).parent)
+
+
 def erase(folder: Path) -> None:
     # Go's cache and overlayfs leave folders that even their owner may not change.
     for parent, names, _ in os.walk(folder):
