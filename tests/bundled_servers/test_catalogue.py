@@ -14,7 +14,9 @@ async def test_the_stored_list_matches_the_server(name):
 
 
 def test_files_and_shell_fit_a_small_model():
-    text = json.dumps(catalogue.tools("files") + catalogue.tools("shell"))
+    # It is not offered the tools for background jobs.
+    run = [tool for tool in catalogue.tools("shell") if tool["name"] == "run"]
+    text = json.dumps(catalogue.tools("files") + run)
     assert len(text) < 2200
     assert '"title"' not in text
 

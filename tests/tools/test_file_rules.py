@@ -9,7 +9,7 @@ from podium.client import turn_input
 from podium.client.undo import Past
 from podium.core.errors import UsageError
 from podium.core.events import Grant
-from podium_servers.shell import sandbox
+from podium_servers.shell import layout, sandbox
 from tests.support.endpoint import call
 
 sandboxed = pytest.mark.skipif(not sandbox.available(), reason="needs bubblewrap")
@@ -156,7 +156,7 @@ async def test_a_command_changes_a_restricted_file_only_if_someone_was_asked(pla
 async def test_more_restricted_paths_than_the_sandbox_can_guard_stop_the_command(
     place, open_team, monkeypatch
 ):
-    monkeypatch.setattr(sandbox, "MAX_RULED_PATHS", 1)
+    monkeypatch.setattr(layout, "MAX_RULED_PATHS", 1)
     place.write("a.pem", "PLUM")
     place.write("b.pem", "PLUM")
     rules(place, deny=["files__read(*.pem)"])

@@ -38,7 +38,8 @@ def prepare(folder: Path) -> None:
             with contextlib.suppress(OSError):
                 if time.time() - old.stat().st_mtime > _STALE_SECONDS:
                     erase(old)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for each in (folder.parent.parent, folder.parent, folder):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / "tmp").mkdir(exist_ok=True)
     os.utime(folder.parent)
 

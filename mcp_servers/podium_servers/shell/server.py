@@ -139,7 +139,8 @@ def build(config: ServerConfig) -> MCPServer:
         if found.command:
             seconds = wait if wait > 0 else config.shell_timeout if until else 0
             async for _ in _follow(ctx, found.command, min(seconds, cap)):
-                if until and await asyncio.to_thread(found.has_printed, until):
+                printed = await asyncio.to_thread(found.has_printed, until) if until else False
+                if printed:
                     break
             if found.command.outcome.done():
                 await asyncio.wrap_future(found.ended)

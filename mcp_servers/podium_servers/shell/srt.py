@@ -45,7 +45,7 @@ def obstacle() -> str | None:
 
 def _settings(hide: Iterable[Path], show: Iterable[Path], write: Iterable[Path], lock: Iterable[Path]) -> str:
     paths = {"denyRead": hide, "allowRead": show, "allowWrite": write, "denyWrite": lock}
-    network = {"allowedDomains": [], "deniedDomains": []}
+    network: dict[str, list[str]] = {"allowedDomains": [], "deniedDomains": []}
     return json.dumps({"network": network, "filesystem": {k: sorted(map(str, v)) for k, v in paths.items()}})
 
 
