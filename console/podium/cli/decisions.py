@@ -1,7 +1,7 @@
 """Commands that record a person's decision. The process that drives the run acts on it, or `resume` does."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,10 +9,17 @@ from podium.cli import bootstrap
 from podium.cli.options import Run
 from podium.cli.output import note
 from podium.core.errors import UsageError
+from podium.core.text import one_line
+
+if TYPE_CHECKING:
+    from podium.client.session import Session
 
 app = typer.Typer()
 
 Id = Annotated[str | None, typer.Argument(metavar="[ID]", help="The request; needed when several wait.")]
+All = Annotated[bool, typer.Option("--all", help="Every approval and checkpoint that waits now.")]
+StepGlob = Annotated[str | None, typer.Option(metavar="GLOB", help="With --all: only for these steps.")]
+ToolGlob = Annotated[str | None, typer.Option(metavar="GLOB", help="With --all: only for these tools.")]
 Step = Annotated[str, typer.Argument(help="A step's name or id.")]
 
 
@@ -36,9 +43,45 @@ async def _send(run: str, kind: str, **fields: Any) -> None:
     async with bootstrap.session(quiet=True) as session:
         name = await session.find(run)
         await session.send(name, command)
-        status = (await session.journal.info(name)).status
-        idle = status in ("waiting", "interrupted") and not await session.journal.driven(name)
-        note(f"Recorded. To go on: podium resume {name}" if idle else f"Recorded. Run {name} is {status}.")
+        await _report(session, name)
+
+
+async def _report(session: "Session", name: str) -> None:
+    status = (await session.journal.info(name)).status
+    idle = status in ("waiting", "interrupted") and not await session.journal.driven(name)
+    note(f"Recorded. To go on: podium resume {name}" if idle else f"Recorded. Run {name} is {status}.")
+
+
+@bootstrap.blocking
+async def _send_to_all(run: str, step: str | None, tool: str | None, **fields: Any) -> None:
+    """Decide each approval and checkpoint that waits now. One that opens meanwhile is left waiting."""
+    from podium.client.inbox import decidable
+    from podium.client.run import make_command
+    from podium.core.apply import Refused
+    from podium.reports import summary
+
+    async with bootstrap.session(quiet=True) as session:
+        name = await session.find(run)
+        requests = decidable(await summary.load(session.journal, name), step, tool)
+        if not requests:
+            raise UsageError(
+                f"No approval or checkpoint of run {name} fits. `podium inbox` lists what waits."
+            )
+        for request in requests:
+            try:
+                await session.send(name, make_command("decide", id=request.id, seq=request.seq, **fields))
+                note(f"{request.id}: {one_line(request.title)}")
+            except Refused as error:
+                note(f"{request.id} was passed over. {error}")
+        await _report(session, name)
+
+
+def _selects_all(everything: bool, step: str | None, tool: str | None, single: bool) -> bool:
+    if not everything and (step is not None or tool is not None):
+        raise UsageError("--step and --tool narrow --all. Add --all, or name one request by its id.")
+    if everything and single:
+        raise UsageError("--all takes no id, --arguments or --allow, which are for one request.")
+    return everything
 
 
 @app.command()
@@ -52,6 +95,10 @@ def approve(
         Scope, typer.Option(help="Also allow calls like it: the rules are in `show --json`.")
     ] = Scope.ONCE,
     wide: Annotated[bool, typer.Option("--wide", help="With --allow: the whole program or folder.")] = False,
+    why: Annotated[str, typer.Option(help="A note for the record.")] = "",
+    everything: All = False,
+    step: StepGlob = None,
+    tool: ToolGlob = None,
 ) -> None:
     """Approve a call, a plan or a checkpoint, or raise a limit."""
     if wide and allow is Scope.ONCE:
@@ -59,15 +106,28 @@ def approve(
     edited = bootstrap.json_option("--arguments", arguments, '{"command": "make test"}')
     if arguments is not None and not isinstance(edited, dict):
         raise UsageError("--arguments must be a JSON object: the call's whole arguments.")
-    _send(run, "decide", choice="approve", id=id, arguments=edited, allow=allow.value, wide=wide)
+    if _selects_all(everything, step, tool, single=bool(id or arguments or allow is not Scope.ONCE)):
+        _send_to_all(run, step, tool, choice="approve", text=why)
+    else:
+        _send(
+            run, "decide", choice="approve", id=id, text=why, arguments=edited, allow=allow.value, wide=wide
+        )
 
 
 @app.command()
 def reject(
-    run: Run, id: Id = None, why: Annotated[str, typer.Option(help="Feedback for the agent.")] = ""
+    run: Run,
+    id: Id = None,
+    why: Annotated[str, typer.Option(help="Feedback for the agent.")] = "",
+    everything: All = False,
+    step: StepGlob = None,
+    tool: ToolGlob = None,
 ) -> None:
     """Reject a request."""
-    _send(run, "decide", choice="reject", id=id, text=why)
+    if _selects_all(everything, step, tool, single=bool(id)):
+        _send_to_all(run, step, tool, choice="reject", text=why)
+    else:
+        _send(run, "decide", choice="reject", id=id, text=why)
 
 
 @app.command()

@@ -2,32 +2,55 @@
 
 import time
 from dataclasses import asdict
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from podium.cli import bootstrap, output
-from podium.cli.options import Json, Run
+from podium.cli.options import Json, Run, Since
+from podium.core.periods import moment
 from podium.core.text import clean
 
 app = typer.Typer()
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    WAITING = "waiting"
+    INTERRUPTED = "interrupted"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
 
 
 @app.command()
 @bootstrap.blocking
 async def runs(
     search: Annotated[str, typer.Option(help="Only runs that mention every word of this.")] = "",
+    status: Annotated[
+        Status | None, typer.Option(case_sensitive=False, help="Only runs in this state.")
+    ] = None,
+    since: Since = None,
     limit: Annotated[int, typer.Option(min=0, help="At most this many, newest first; 0 for all.")] = 100,
     as_json: Json = False,
 ) -> None:
     """List this workspace's runs."""
+    start = moment(since, time.time()) if since else 0.0
     async with bootstrap.journal() as journal:
-        found = await journal.runs(bootstrap.root(), search=clean(search), limit=limit and limit + 1)
+        found = await journal.runs(
+            bootstrap.root(),
+            search=clean(search),
+            status=status and status.value,
+            since=start,
+            limit=limit and limit + 1,
+        )
     items = [asdict(info) for info in found[: limit or None]]
     for item in () if as_json else items:
         item["started"] = time.strftime("%Y-%m-%d %H:%M", time.localtime(item["started"]))
         item["cost"] = None if item["cost"] is None else f"${item['cost']:.4f}"
-    empty = "No run mentions that." if search else "No runs yet. Start one with: podium run PROMPT"
+    empty = "No run fits that." if status or since else "No runs yet. Start one with: podium run PROMPT"
+    empty = "No run mentions that." if search else empty
     output.listing(
         items, ("id", "status", "started", "tokens", "cost", "title"), as_json=as_json, empty=empty
     )

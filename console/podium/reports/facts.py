@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from podium.core.schedule import run_status
 from podium.core.state import Call, Entry, State, Task
-from podium.reports import summary
+from podium.reports import audit, summary
 
 STEP_COLUMNS = ("Step", "Agent", "Status", "Needs", "Seconds", "Tokens")
 
@@ -29,9 +29,8 @@ def of_step(state: State, task: Task) -> tuple[str, ...]:
     return name, task.doer, task.status, ", ".join(task.spec.needs), seconds, f"{task.spend.tokens:,}"
 
 
-def of_call(call: Call) -> str:
-    decided = f"{call.decision.action} by {call.decision.by}" if call.decision else ""
-    return " · ".join(filter(None, (call.id, call.agent, call.tool, call.status, decided)))
+def of_call(state: State, call: Call) -> str:
+    return " · ".join(filter(None, (call.id, call.agent, call.tool, call.status, audit.decided(state, call))))
 
 
 def details(call: Call) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from podium.core.state import State
 from podium.core.text import inert, one_line
-from podium.reports import facts, summary
+from podium.reports import audit, facts, summary
 from podium.reports.diagram import Diagram, caption, diagrams
 
 _ARROWS = {
@@ -32,9 +32,11 @@ def render(state: State) -> str:
         blocks += [f"### {_inline(speaker)}", _fence(entry.text)] if speaker else [f"> {_inline(entry.text)}"]
     blocks += ["## Tool calls"] * bool(state.calls)
     for call in state.calls.values():
-        blocks.append(f"### {_inline(facts.of_call(call))}")
+        blocks.append(f"### {_inline(facts.of_call(state, call))}")
         languages = {"Arguments": "json", "Change": "diff"}
         blocks += [_fence(text, languages.get(name, "text")) for name, text in facts.details(call)]
+    if decisions := audit.personal(state):
+        blocks += ["## Decisions", "\n".join(f"- {_inline(str(entry))}" for entry in decisions)]
     blocks += ["## Waiting"] * bool(state.requests)
     blocks += [_fence(summary.request_text(state, request)) for request in state.requests.values()]
     return "\n\n".join(blocks) + "\n"

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from podium.core.state import State
 from podium.core.text import inert, one_line
-from podium.reports import facts, summary, timing
+from podium.reports import audit, facts, summary, timing
 from podium.reports.diagram import Diagram, caption, diagrams
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
@@ -49,6 +49,7 @@ def render(state: State) -> str:
         *_section("Steps", _steps(state)),
         *_section("Conversation", _conversation(state)),
         *_section("Waiting", waiting),
+        *_section("Decisions", (_tag("p", str(entry)) for entry in audit.personal(state))),
         *_section("Tool calls", _calls(state)),
         *_section("Time", _waterfall(state)),
     ]
@@ -79,7 +80,7 @@ def _conversation(state: State) -> Iterator[_Html]:
 def _calls(state: State) -> Iterator[_Html]:
     for call in state.calls.values():
         parts = (each for name, text in facts.details(call) for each in (_tag("h4", name), _tag("pre", text)))
-        yield _tag("details", _tag("summary", facts.of_call(call)), *parts, class_=call.status)
+        yield _tag("details", _tag("summary", facts.of_call(state, call)), *parts, class_=call.status)
 
 
 def _waterfall(state: State) -> Iterator[_Html]:

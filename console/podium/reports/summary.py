@@ -1,6 +1,7 @@
 """A run's summary for `podium show`, as JSON and as text."""
 
 import json
+from dataclasses import asdict
 from itertools import takewhile
 from typing import Any
 
@@ -16,6 +17,7 @@ from podium.core.templates import parse_data
 from podium.core.text import clip, counted, inert, one_line, visible
 from podium.journal.base import Journal
 from podium.journal.run_log import replay
+from podium.reports import audit
 
 _BODY_CHARS = 6_000
 
@@ -83,6 +85,21 @@ def _warnings(state: State) -> list[str]:
     return [entry.text for entry in latest][::-1] if standing and run_status(state) == "running" else []
 
 
+def waiting(state: State) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": request.id,
+            "step": state.tasks[request.task].step,
+            "agent": state.tasks[request.task].doer,
+            "kind": request.kind,
+            **request.model_dump(
+                include={"title", "why", "body", "form", "rules", "wide_rules", "access"}, mode="json"
+            ),
+        }
+        for request in state.requests.values()
+    ]
+
+
 def as_data(state: State) -> dict[str, Any]:
     spend = state.spend
     return {
@@ -120,18 +137,8 @@ def as_data(state: State) -> dict[str, Any]:
             for task in steps(state)
         ],
         "tool_calls": [_call(state, call) for call in state.calls.values()],
-        "waiting": [
-            {
-                "id": request.id,
-                "step": state.tasks[request.task].step,
-                "agent": state.tasks[request.task].doer,
-                "kind": request.kind,
-                **request.model_dump(
-                    include={"title", "why", "body", "form", "rules", "wide_rules", "access"}, mode="json"
-                ),
-            }
-            for request in state.requests.values()
-        ],
+        "waiting": waiting(state),
+        "decisions": [asdict(entry) for entry in audit.personal(state)],
         "usage": {
             "model_calls": spend.model_calls,
             "tokens_in": spend.tokens_in,
@@ -194,13 +201,15 @@ def as_text(state: State) -> str:
     if state.calls:
         lines += ["", "Tool calls"]
         for call in state.calls.values():
-            decided = f"  [{call.decision.action} by {call.decision.by}]" if call.decision else ""
+            decided = f"  [{audit.decided(state, call)}]" if call.decision else ""
             arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 60)
             lines.append(
                 inert(
                     f"  {call.id:<5}{call.status:<10}{call.agent}: {one_line(call.tool)} {arguments}{decided}"
                 )
             )
+    if decisions := audit.personal(state):
+        lines += ["", "Decisions", *(inert(f"  {entry}") for entry in decisions)]
     for request in state.requests.values():
         lines += ["", request_text(state, request)]
     if state.answer:

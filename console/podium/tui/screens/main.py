@@ -324,7 +324,13 @@ class MainScreen(Screen[None]):
         if self.state.conversation and self.approvals.request:
             from podium.tui.screens.request_detail import review
 
-            self.attempt(review(self.app, self.state.conversation, self.approvals.request))
+            conversation, request = self.state.conversation, self.approvals.request
+            state, env, saving = (
+                conversation.run.state,
+                conversation.workspace.child_env,
+                conversation.runs_here,
+            )
+            self.attempt(review(self.app, state, request, conversation.decide, env=env, saving=saving))
 
     def action_next_mode(self) -> None:
         if conversation := self.state.conversation:

@@ -1,21 +1,25 @@
 """A request in full, with every way to settle it."""
 
 import json
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import yaml
 from textual.app import App
 
-from podium.client.conversation import Conversation
 from podium.core.apply import choices
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.events import RequestOpened
+from podium.core.state import State
 from podium.core.text import one_line, visible
 from podium.tui import styles
 from podium.tui.dialogs import ChoiceDialog, EditDialog, FormDialog, Option, TextDialog
 from podium.tui.panes.approvals import KINDS, asker, editable, parts_of
 from podium.tui.widgets import text_viewer
+
+Decide = Callable[..., Awaitable[None]]
+"""Records a decision, given the request, the choice and the fields of `commands.Decide`."""
 
 
 class _Blocks(yaml.SafeDumper):
@@ -70,19 +74,28 @@ def _options(request: RequestOpened, *, saving: bool) -> list[Option[str]]:
     return options
 
 
-async def review(app: App[int], conversation: Conversation, request: RequestOpened) -> None:
-    state = conversation.run.state
+async def review(
+    app: App[Any],
+    state: State,
+    request: RequestOpened,
+    decide: Decide,
+    *,
+    env: Mapping[str, str],
+    saving: bool,
+) -> None:
+    """Show a request whole, and carry out the option picked. `env` is for an outside editor.
+
+    `saving` offers to save a rule, which only the run's own workspace can, and not on a cluster.
+    """
     heading = styles.dotted((KINDS[request.kind], asker(state, request)))
     if request.kind == "question":
         about = visible("\n".join(dict.fromkeys(filter(None, (request.title, request.why, request.body)))))
         if request.form is None:
             await app.push_screen_wait(
-                TextDialog(heading, about, lambda t: conversation.decide(request, "answer", text=t))
+                TextDialog(heading, about, lambda t: decide(request, "answer", text=t))
             )
         else:
-            form = FormDialog(
-                heading, about, request.form, lambda v: conversation.decide(request, "answer", arguments=v)
-            )
+            form = FormDialog(heading, about, request.form, lambda v: decide(request, "answer", arguments=v))
             await app.push_screen_wait(form)
         return
     parts = parts_of(state, request)
@@ -90,11 +103,10 @@ async def review(app: App[int], conversation: Conversation, request: RequestOpen
         offered = (("Rule to allow it", request.rules), ("Wider rule", request.wide_rules))
         shown = [(label, visible("\n".join(rules))) for label, rules in offered]
         parts.insert(1, text_viewer.fields(shown, styles.KEY))
-    # A cluster's workers keep their own rules, so none can be saved for them from here.
-    options = _options(request, saving=conversation.runs_here)
+    options = _options(request, saving=saving)
     while state.requests.get(request.id) is request:
         picked = await app.push_screen_wait(ChoiceDialog(heading, parts, options, tall=True))
-        if picked is None or await _settle(app, conversation, request, picked):
+        if picked is None or await _settle(app, state, request, decide, env, picked):
             return
 
 
@@ -108,7 +120,9 @@ async def ask_purpose(app: App[int], request: RequestOpened, text: str) -> str |
     return await app.push_screen_wait(ChoiceDialog("Reject this request?", parts, options))
 
 
-async def _settle(app: App[int], conversation: Conversation, request: RequestOpened, picked: Any) -> bool:
+async def _settle(
+    app: App[Any], state: State, request: RequestOpened, decide: Decide, env: Mapping[str, str], picked: Any
+) -> bool:
     """Carry out the picked option. Returns False if the user went back."""
     if picked == "feedback":
         about = (
@@ -116,30 +130,24 @@ async def _settle(app: App[int], conversation: Conversation, request: RequestOpe
             if request.kind == "checkpoint"
             else "The agent is told that it was not carried out, and is given this."
         )
-        dialog = TextDialog(
-            "Reject with feedback", about, lambda text: conversation.decide(request, "reject", text=text)
-        )
+        dialog = TextDialog("Reject with feedback", about, lambda text: decide(request, "reject", text=text))
     elif picked == "answer":
-        dialog = TextDialog(
-            request.title, request.why, lambda text: conversation.decide(request, "answer", text=text)
-        )
+        dialog = TextDialog(request.title, request.why, lambda text: decide(request, "answer", text=text))
     elif picked == "edit":
-        arguments = conversation.run.state.calls[request.call or ""].arguments
+        arguments = state.calls[request.call or ""].arguments
         dialog = EditDialog(
             f"Edit · {request.title}",
             "This is YAML. Accepting approves the call as you leave it; deny rules still apply.",
-            lambda text: conversation.decide(request, "approve", arguments=_read(text)),
+            lambda text: decide(request, "approve", arguments=_read(text)),
             yaml.dump(arguments, Dumper=_Blocks, allow_unicode=True, sort_keys=False, width=1_000_000),
-            dict(conversation.workspace.child_env),
+            dict(env),
         )
     elif picked == "wide":
-        await conversation.decide(request, "approve", allow="run", wide=True)
+        await decide(request, "approve", allow="run", wide=True)
         return True
     else:
         lasting = picked in ("run", "always")
-        await conversation.decide(
-            request, "approve" if lasting else picked, allow=picked if lasting else "once"
-        )
+        await decide(request, "approve" if lasting else picked, allow=picked if lasting else "once")
         return True
     return bool(await app.push_screen_wait(dialog))
 

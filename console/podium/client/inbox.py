@@ -1,0 +1,63 @@
+"""The unfinished runs of one workspace or of all, and deciding what they wait for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from podium.core.errors import UsageError
+from podium.core.events import RequestOpened
+from podium.core.state import State
+from podium.journal.base import Damaged, Journal, RunInfo
+from podium.reports import summary
+
+UNFINISHED = ("waiting", "running", "interrupted")
+
+
+@dataclass(frozen=True)
+class LiveRun:
+    info: RunInfo
+    state: State
+
+    def waiting(self) -> list[dict[str, Any]]:
+        """The `waiting` objects of `podium show`, each with its run."""
+        run = {"run": self.info.id, "run_title": self.info.title, "workspace": self.info.workspace}
+        return [run | each for each in summary.waiting(self.state)]
+
+
+async def live_runs(
+    journal: Journal, workspace: str | None, known: Mapping[str, LiveRun] = {}
+) -> list[LiveRun]:
+    """The unfinished runs, oldest first. One in `known` is read again only if it has changed."""
+    found: dict[str, LiveRun] = {}
+    for status in UNFINISHED:
+        for info in await journal.runs(workspace, status=status):
+            if info.id in known and known[info.id].info == info:
+                found[info.id] = known[info.id]
+            elif not info.imported:
+                try:
+                    found[info.id] = LiveRun(info, await summary.load(journal, info.id))
+                except Damaged:
+                    raise
+                except UsageError:
+                    # It was deleted since it was listed.
+                    continue
+    return sorted(found.values(), key=lambda run: run.info.started)
+
+
+def decidable(state: State, step: str | None = None, tool: str | None = None) -> list[RequestOpened]:
+    """The approvals and checkpoints that wait now, narrowed by globs on their step and their tool.
+
+    Limits, questions and unknown outcomes are left out, as each needs a decision of its own.
+    """
+
+    def fits(request: RequestOpened) -> bool:
+        task = state.tasks[request.task]
+        called = state.calls[request.call].tool if request.call else task.spec.tool
+        return (
+            request.kind in ("approval", "checkpoint")
+            and (step is None or any(fnmatchcase(each.step, step) for each in state.lineage(task)))
+            and (tool is None or fnmatchcase(called or "", tool))
+        )
+
+    return [request for request in state.requests.values() if fits(request)]
