@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--network", action="store_true", help="let sandboxed commands use the network")
     add("--timeout", type=float, default=600, metavar="SECONDS", help="a command's longest run (600)")
     add = parser.add_argument_group("database and web").add_argument
-    add("--database", type=Path, metavar="FILE", help="the SQLite file, relative to the workspace")
+    add("--database", metavar="FILE", help="a SQLite file, from the workspace; or a postgresql:// URL")
     add("--search-url", metavar="URL", help="a SearXNG server (default: DuckDuckGo)")
     add("--allow-private", action="store_true", help="let fetch reach private addresses")
     add = parser.add_argument_group("HTTP").add_argument
@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
 def _config(options: argparse.Namespace) -> ServerConfig:
     root, *extra = (folder.expanduser().resolve() for folder in (options.root, *options.add_dir))
     hidden = standalone.podium_folders(os.environ)
+    is_url = (options.database or "").startswith(("postgres://", "postgresql://"))
     return ServerConfig(
         root=root,
         extra_roots=tuple(extra),
@@ -54,7 +55,8 @@ def _config(options: argparse.Namespace) -> ServerConfig:
         ledger=hidden[0] / "children",
         shell_timeout=options.timeout,
         shell_cap=options.timeout,
-        database=options.database and options.database.expanduser(),
+        database=Path(options.database).expanduser() if options.database and not is_url else None,
+        database_url=options.database if is_url else None,
         search_url=options.search_url,
         allow_private=options.allow_private,
     )
@@ -68,8 +70,8 @@ def _mistake(options: argparse.Namespace, config: ServerConfig) -> str | None:
         return "--rate and --timeout must be above 0"
     if not 0 <= options.port <= 65535:
         return "--port must be from 0 to 65535"
-    if options.name == "database" and not config.database:
-        return "the database server needs --database FILE"
+    if options.name == "database" and not options.database:
+        return "the database server needs --database FILE, or a Postgres URL"
     if options.host in ("", "0.0.0.0", "::") and not options.allow_host:
         return "to listen on every address, give the name or address that clients use with --allow-host"
     return None

@@ -20,11 +20,14 @@ _MODULES = {
     "database": "database.server",
     "web": "web.server",
 }
+_POSTGRES = "database on Postgres"
 _FILE = Path(__file__).with_name("catalogue.json")
 
 
-def tools(name: str) -> list[dict[str, Any]]:
+def tools(name: str, config: ServerConfig | None = None) -> list[dict[str, Any]]:
     """Each tool's `name`, `description` and `input_schema`."""
+    if name == "database" and config and config.database_url is not None:
+        name = _POSTGRES
     listed: list[dict[str, Any]] = json.loads(_FILE.read_bytes())[name]
     return listed
 
@@ -34,14 +37,16 @@ def build(name: str, config: ServerConfig) -> "MCPServer":
     return server
 
 
-async def live_tools(name: str) -> list[dict[str, Any]]:
+async def live_tools(name: str, database_url: str | None = None) -> list[dict[str, Any]]:
     return [
         {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
-        for tool in await build(name, ServerConfig(Path.cwd())).list_tools()
+        for tool in await build(name, ServerConfig(Path.cwd(), database_url=database_url)).list_tools()
     ]
 
 
 if __name__ == "__main__":
     import asyncio
 
-    _FILE.write_text(json.dumps({name: asyncio.run(live_tools(name)) for name in NAMES}, indent=2) + "\n")
+    found = {name: asyncio.run(live_tools(name)) for name in NAMES}
+    found[_POSTGRES] = asyncio.run(live_tools("database", ""))
+    _FILE.write_text(json.dumps(found, indent=2) + "\n")

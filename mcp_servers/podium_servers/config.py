@@ -31,5 +31,11 @@ class ServerConfig:
     scratch: Path | None = None
     """Where commands' /tmp and caches are kept. None means a folder that ends with this process."""
     database: Path | None = None
+    database_url: str | None = field(default=None, repr=False)
+    """A Postgres database, used in place of `database`. Empty if its variable is not set."""
     search_url: str | None = None
     allow_private: bool = False
+
+    @property
+    def has_database(self) -> bool:
+        return self.database is not None or self.database_url is not None

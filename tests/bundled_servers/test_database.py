@@ -9,7 +9,7 @@ import mcp
 import pytest
 
 from podium_servers import catalogue
-from podium_servers.database import common
+from podium_servers.database import common, sqlite
 from tests.bundled_servers.kit import ok, refused
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
@@ -123,3 +123,36 @@ async def test_rebuilding_a_table_with_foreign_keys_off_keeps_the_rows_that_refe
     await ok(shop, "database.execute", sql=f"PRAGMA foreign_keys=OFF; {wrapping.format(rebuild)}")
     assert await rows(shop, "SELECT * FROM lines JOIN orders ON o = id") == [{"o": 1, "id": 1}]
     assert "FOREIGN KEY" in await refused(shop, "database.execute", sql="INSERT INTO lines VALUES (9)")
+
+
+@pytest.fixture
+async def large(shop, monkeypatch):
+    monkeypatch.setattr(sqlite, "TRIAL_SECONDS", 0.2)
+    await ok(
+        shop, "database.execute", sql=f"CREATE TABLE big AS {ENDLESS.format('i, i % 7 AS kind')} LIMIT 40000"
+    )
+    return shop
+
+
+@pytest.mark.parametrize(
+    ("tool", "sql"),
+    [
+        ("query", "SELECT sum(a.i * b.i) FROM big a, big b"),
+        ("query", "SELECT * FROM big a CROSS JOIN big b"),
+        ("query", "SELECT * FROM big a, big b ORDER BY a.i + b.i LIMIT 1"),
+        ("query", "SELECT (SELECT sum(kind) FROM big b WHERE b.i < a.i) FROM big a ORDER BY 1"),
+        ("query", "WITH x AS MATERIALIZED (SELECT i FROM big) SELECT sum(a.i + b.i) FROM x a, x b"),
+        ("execute", "CREATE TABLE pairs AS SELECT a.i FROM big a, big b"),
+    ],
+)
+async def test_a_costly_plan_is_refused_with_advice(large, tool, sql):
+    text = await refused(large, f"database.{tool}", sql=sql)
+    assert "every row of big (40,000 rows)" in text and "joined on a key" in text
+
+
+async def test_plans_that_end_early_or_use_a_key_run(large, monkeypatch):
+    monkeypatch.setattr(sqlite, "TRIAL_SECONDS", 60)
+    assert len(await rows(large, "SELECT * FROM big a, big b LIMIT 3")) == 3
+    monkeypatch.setattr(sqlite, "TRIAL_SECONDS", 0)
+    for source in ("big a JOIN big b USING (i)", "big WHERE i IN (SELECT i FROM big)", "big, orders"):
+        assert await rows(large, f"SELECT count(*) n FROM {source}") == [{"n": 40_000}]

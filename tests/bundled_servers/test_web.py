@@ -14,6 +14,7 @@ from podium_servers.errors import Forbidden
 from podium_servers.shared import public_address
 from podium_servers.web import download
 from podium_servers.web.server import PAGE_CHARS, build
+from tests.bundled_servers import documents
 from tests.bundled_servers.kit import ok, refused
 
 ARTICLE = f"""<html><head><title>Tide tables</title><script>track()</script></head><body>
@@ -181,3 +182,28 @@ async def test_duckduckgo(local, site):
 async def test_a_charset_declared_in_the_page_is_used(local, site):
     url = site.add("/", '<meta charset="gbk"><p>客户退款</p>'.encode("gbk"), "text/html")
     assert await ok(local, "web.fetch", url=url) == "客户退款"
+
+
+@pytest.mark.parametrize("kind", ["application/pdf", "application/octet-stream"])
+async def test_a_pdf_is_read(local, site, kind):
+    url = site.add("/spec", documents.pdf("One", "Two"), kind)
+    assert await ok(local, "web.fetch", url=url) == "[page 1]\nOne\n[page 2]\nTwo\n"
+    assert "encrypted" in await refused(
+        web, "web.fetch", url=site.add("/x", documents.pdf("x", locked=True), kind)
+    )
+
+
+@pytest.mark.parametrize("wrapping", ["{}", '<div class="table-wrap">{}</div>', "<figure>{}</figure>"])
+async def test_an_articles_table_of_links_is_kept_in_its_place(local, site, wrapping):
+    rows = "".join(
+        f'<tr><td><a href="/get/{n}.zip">tide-tables-for-harbour-{n}.zip</a></td>'
+        f'<td><a href="/{n}">sum</a></td></tr>'
+        for n in range(12)
+    )
+    table = wrapping.format(f"<table><tr><th>File</th><th>Check</th></tr>{rows}</table>")
+    menu = "<nav><table><tr><td>Home</td><td>Shop</td></tr><tr><td>Help</td></tr></table>"
+    page = ARTICLE.replace("<p>Twice", f"{table}<p>Twice").replace("<nav>", menu)
+    text = await ok(local, "web.fetch", url=site.add("/a", page))
+    row = f"| [tide-tables-for-harbour-11.zip]({site.url}/get/11.zip) |"
+    assert text.index("floods") < text.index("| File | Check |") < text.index(row) < text.index("Twice")
+    assert "Shop" not in text and "stands here" not in text

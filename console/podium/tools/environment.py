@@ -128,6 +128,9 @@ class ToolEnvironment:
             shell_cap=settings.shell.cap,
             scratch=workspace.paths.data / "scratch",
             database=self._path(settings.database.path) if settings.database.path else None,
+            database_url=workspace.env.get(settings.database.url_env, "")
+            if settings.database.url_env
+            else settings.database.url,
             search_url=settings.web.search_url,
             allow_private=settings.web.allow_private,
         )

@@ -139,7 +139,19 @@ class RemoteAgent(Section):
 
 class Database(Section):
     path: str | None = None
-    """Absolute once a workspace has loaded it."""
+    """A SQLite file. Absolute once a workspace has loaded it."""
+    url: str | None = None
+    """A Postgres database, which is used in place of `path`."""
+    url_env: str | None = None
+    """The variable that holds that URL."""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if "://" in (self.path or ""):
+            raise ValueError("`path` is for a SQLite file. Give a Postgres database as `url` or `url_env`")
+        if self.url and not self.url.startswith(("postgres://", "postgresql://")):
+            raise ValueError("`url` must start with postgresql://. Give a SQLite file as `path`")
+        return self
 
 
 class Web(Section):

@@ -175,6 +175,8 @@ def split_by_trust(table: Table, root: Path) -> tuple[Table, list[tuple[str, Any
             claims.append((words, take(section, key)))
     for section, key, words in (
         ("web", "search_url", "send web searches to {}"),
+        ("database", "url", "connect to the database {}"),
+        ("database", "url_env", "connect to the database whose URL is in {}"),
         ("tracing", "endpoint", "send traces to {}"),
         ("notify", "command", "run this command for each notification: {}"),
         ("notify", "url", "send notifications to {}"),

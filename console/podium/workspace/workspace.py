@@ -219,7 +219,7 @@ def _named_variables(settings: Settings) -> set[str]:
     names += [
         name for remote in settings.remote_agents.values() for name in (remote.token_env, remote.api_key_env)
     ]
-    return {"PODIUM_DATABASE_URL", *filter(None, names)}
+    return {"PODIUM_DATABASE_URL", *filter(None, [*names, settings.database.url_env])}
 
 
 def _remotes(settings: Settings) -> dict[str, RemoteSpec]:

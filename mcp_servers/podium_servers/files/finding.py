@@ -37,7 +37,7 @@ def prefix(start: Located) -> str:
 
 
 def matching(glob: str, start: Located, paths: Iterable[str], known: list[str]) -> Iterator[str]:
-    """The `paths` that match a glob, from `start` or from the workspace.
+    """The `paths` that match a glob, from `start` or from the workspace. A leading ! inverts it.
 
     Brackets are a set of characters, unless one of the `known` paths has them, as `shop/[sku]/page.tsx` does.
     """
@@ -48,13 +48,12 @@ def matching(glob: str, start: Located, paths: Iterable[str], known: list[str]) 
         return re.sub(r"[\[\]]", r"\\\g<0>", found[0]) if named else found[0]
 
     try:
-        patterns = _alternatives(_BRACKETS.sub(literal_if_known, glob.removeprefix("./")))
-        # Alone, `!*.md` would exclude from nothing.
-        spec = GitIgnoreSpec.from_lines(["*", *patterns] if glob.startswith("!") else patterns)
+        patterns = _alternatives(_BRACKETS.sub(literal_if_known, glob.removeprefix("!").removeprefix("./")))
+        spec = GitIgnoreSpec.from_lines(patterns)
     except (ValueError, re.error) as error:
         raise Refused(f"{glob} is not a usable glob ({error}). Try one like *.py or src/**/*.ts.") from error
-    agree = all if glob.startswith("!") else any
-    return (path for path in paths if agree(map(spec.match_file, {path, above + path})))
+    wanted = not glob.startswith("!")
+    return (path for path in paths if any(map(spec.match_file, {path, above + path})) == wanted)
 
 
 def _alternatives(glob: str) -> list[str]:

@@ -50,7 +50,7 @@ class Connection:
         self.bundled = spec is None and name not in context.in_process
         self.known = self._cache.load() if self._cache else CachedServer()
         if self.bundled:
-            self.known.listing = _bundled_listing(name)
+            self.known.listing = _bundled_listing(name, context)
         self.tools = self._tool_infos()
         self.state: State = "idle"
         self._detail = ""
@@ -262,6 +262,6 @@ async def _finish(owner: "asyncio.Task[None]") -> None:
         owner.cancel()
 
 
-def _bundled_listing(name: str) -> Listing:
-    tools = catalogue.tools(name)
+def _bundled_listing(name: str, context: ServerContext) -> Listing:
+    tools = catalogue.tools(name, context.bundled)
     return Listing([{**tool, "inputSchema": tool["input_schema"]} for tool in tools])

@@ -249,7 +249,7 @@ class McpManager:
         context = self._context
         self._disabled = {name: spec for name, spec in specs.items() if spec.disabled}
         wanted: dict[str, ServerSpec | None] = {
-            name: None for name in catalogue.NAMES if name != "database" or context.bundled.database
+            name: None for name in catalogue.NAMES if name != "database" or context.bundled.has_database
         }
         wanted |= {name: spec for name, spec in specs.items() if not spec.disabled}
         wanted |= dict.fromkeys(context.in_process)

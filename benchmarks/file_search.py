@@ -1,0 +1,65 @@
+"""Time `files__search` against bare ripgrep, on a generated git repository.
+
+    python -m benchmarks.file_search [FILES]
+
+Each search goes through an MCP client, as in a run. The two take turns, and the ratio is that of the medians.
+"""
+
+import asyncio
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import mcp
+
+from podium_servers import catalogue
+from podium_servers.config import ServerConfig
+
+ROUNDS = 7
+PATTERNS = ("refund_total", r"def \w+_total\(", "(?i)REFUND_TOTAL|fixme", "return")
+WORDS = "order item price user cart stock name value index count result config".split()  # noqa: SIM905
+
+
+def generate(root: Path, count: int) -> None:
+    """Source files of about 4 KB, fifty to a folder. One in 5,000 defines `refund_total`."""
+    chance = random.Random(0)
+    functions = [
+        "def {}_{}({}):\n    return {}.get({!r})\n\n".format(*chance.choices(WORDS, k=5))
+        for _ in range(2_000)
+    ]
+    for number in range(count):
+        path = root / f"package{number // 1_000}/module{number // 50}/file{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rare = "def refund_total(order):\n    pass\n" * (number % 5_000 == 7)
+        path.write_text("".join(chance.choices(functions, k=75)) + rare)
+    (root / ".gitignore").write_text("*.py[cod]\n*.log\nbuild/\nnode_modules/\n")
+    for command in (["init", "-q"], ["-c", "core.compression=0", "add", "."]):
+        subprocess.run(["git", *command], cwd=root, check=True)
+
+
+async def measure(root: Path) -> None:
+    async with mcp.Client(catalogue.build("files", ServerConfig(root))) as client:
+        print(f"{'pattern':<26}{'ripgrep':>9}{'Podium':>9}{'ratio':>7}")
+        for pattern in PATTERNS:
+            bare, ours = list[float](), list[float]()
+            for _ in range(ROUNDS):
+                began = time.perf_counter()
+                found = subprocess.run(["rg", "-n", pattern, "."], cwd=root, capture_output=True, check=True)
+                bare.append(time.perf_counter() - began)
+                began = time.perf_counter()
+                result = await client.call_tool("search", {"pattern": pattern})
+                ours.append(time.perf_counter() - began)
+            hits = [line for line in result.content[0].text.splitlines() if line[0] != "["]
+            assert len(hits) == min(found.stdout.count(b"\n"), 200), "the two found different lines"
+            theirs, mine = statistics.median(bare), statistics.median(ours)
+            print(f"{pattern:<26}{theirs:>8.2f}s{mine:>8.2f}s{mine / theirs:>7.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        generate(Path(folder).resolve(), int(sys.argv[1]) if sys.argv[1:] else 50_000)
+        asyncio.run(measure(Path(folder).resolve()))
