@@ -189,7 +189,7 @@ async def test_a_pdf_is_read(local, site, kind):
     url = site.add("/spec", documents.pdf("One", "Two"), kind)
     assert await ok(local, "web.fetch", url=url) == "[page 1]\nOne\n[page 2]\nTwo\n"
     assert "encrypted" in await refused(
-        web, "web.fetch", url=site.add("/x", documents.pdf("x", locked=True), kind)
+        local, "web.fetch", url=site.add("/x", documents.pdf("x", locked=True), kind)
     )
 
 

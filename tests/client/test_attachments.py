@@ -43,7 +43,7 @@ def test_completion_offers_hidden_files_last_and_no_ignored_ones(place):
 
 @pytest.mark.slow
 def test_completion_finds_the_last_of_50_000_files(place):
-    from podium.tui.widgets.completions import Candidate, rank
+    from podium.tui.widgets.completion import Candidate, rank
 
     for folder in range(500):
         (place.root / f"d{folder}").mkdir()

@@ -74,6 +74,9 @@ def _main_text(page: HtmlElement) -> str | None:
         mark = tree.makeelement("p")
         mark.text, mark.tail = _MARK.format(len(tables)), table.tail
         tables.append(markdown(tostring(table, encoding="unicode", with_tail=False)))
+        # A figure is dropped whole, with whatever is in it.
+        for figure in table.iterancestors("figure"):
+            figure.tag = "div"
         table.getparent().replace(table, mark)
     text = trafilatura.extract(tree, output_format="markdown", include_links=True, favor_recall=True) or ""
     for number, table in enumerate(tables):
