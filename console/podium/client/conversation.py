@@ -16,6 +16,7 @@ from podium.core import events as ev
 from podium.core.errors import UsageError
 from podium.core.modes import Mode
 from podium.drivers.base import TurnInput
+from podium.review.feedback import Draft
 from podium.telemetry.log_file import start_logging
 from podium.workspace.workspace import Workspace
 
@@ -39,6 +40,7 @@ class Conversation:
         self._unsubscribe: Callable[[], None] = lambda: None
         self._stop_notices: Callable[[], None] = lambda: None
         self._lock = asyncio.Lock()
+        self._drafts: dict[str, Draft] = {}
 
     @classmethod
     async def open(
@@ -109,6 +111,10 @@ class Conversation:
     async def past(self, run: str) -> Past:
         """The points that a run can go back to."""
         return await Past.read(self.session, run)
+
+    def draft(self) -> Draft:
+        """The open run's unsent review, which lasts until the console closes."""
+        return self._drafts.setdefault(self.run.id, Draft())
 
     async def fork(self, run: str, at: int, **changes: str) -> str:
         """Copy a run up to event `at`, with another `message` or `model`. Returns the copy's id."""

@@ -1,8 +1,10 @@
-"""Deletes a run, with its memories, snapshots and received files."""
+"""Deletes a run, with its memories, snapshots, received files, branch and worktrees."""
 
 import asyncio
 import shutil
+from pathlib import Path
 
+from podium.client.discard import remove_branch
 from podium.client.session import Session
 from podium.core.errors import UsageError
 from podium.drivers.local import LocalDriver
@@ -26,6 +28,9 @@ async def delete(session: Session, run: str) -> int:
     if working or (store and not await store.acquire(run)):
         raise UsageError(f"Run {run} is being driven. Close or cancel it, then delete it.")
     try:
+        # An imported run's branch, if it is here at all, is somebody else's.
+        if not info.imported:
+            await remove_branch(session, Path(info.workspace), run)
         forgotten = await runtime.memory.forget_run(run)
         if forgotten:
             await journal.erase_blobs([key for item in forgotten for key in item.hashes])

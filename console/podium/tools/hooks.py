@@ -38,7 +38,9 @@ class UndoSnapshots(Hook):
     """Snapshots the files around a call that may write."""
 
     def _covers(self, inspection: Inspection) -> bool:
-        return inspection.may_write and self.environment.workspace.settings.undo.enabled
+        # On a branch, git keeps the history.
+        wanted = self.environment.workspace.settings.undo.enabled and not self.segment.state.branch
+        return inspection.may_write and wanted
 
     async def caution(self, call: Call, inspection: Inspection) -> str:
         if self._covers(inspection) and not inspection.change:

@@ -206,6 +206,12 @@ class CommandHandlers:
 
         self.app.push_screen(WaterfallScreen(self.conversation.run.state, self.session.journal))
 
+    @handles("diff")
+    async def _diff(self, step: str) -> None:
+        from podium.tui.review.screen import DiffScreen
+
+        self.app.push_screen(DiffScreen(self.conversation, self.begin, step or None))
+
     @handles("rewind")
     async def _rewind(self, _: str) -> None:
         from podium.tui.history.undo import UndoScreen

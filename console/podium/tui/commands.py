@@ -41,6 +41,7 @@ COMMANDS = {
         Command("compact", "Summarise the conversation so far"),
         Command("replay", "Step through this run"),
         Command("waterfall", "Show where time and tokens went"),
+        Command("diff", "Review the changes: keep, drop, comment, apply", "[STEP]"),
         Command("rewind", "Go back to an earlier point, files included"),
         Command("memory", "Search, edit and forget memories", "[QUERY]"),
         Command("servers", "MCP servers: state, tools, log, restart"),

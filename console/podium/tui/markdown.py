@@ -75,13 +75,17 @@ def _listed(text: str, width: int) -> Sequence[Content]:
 
 
 def code(text: str, language: str, width: int) -> list[Content]:
+    return styles.wrap(highlighted(text, language), width, words=False)
+
+
+def highlighted(text: str, language: str) -> Content:
     content = styles.plain(text)
     small = len(text) <= _MAX_HIGHLIGHTED and max(map(len, text.split("\n"))) <= _MAX_HIGHLIGHTED_LINE
     if language and small:
         from textual.highlight import highlight
 
         content = highlight(content.plain, language=language)
-    return styles.wrap(content, width, words=False)
+    return content
 
 
 def diff(text: str, width: int) -> list[Content]:

@@ -83,8 +83,8 @@ def decide(root: Path, history: dict[str, list[Move]], limit: int, selection: Se
     for path in sorted(filter(selection.covers, history), reverse=True):
         _decide_path(plan, root, path, history[path], limit)
     for path, step in plan.steps.items():
-        if step.target.kind != ABSENT and (blocker := _blocker(plan, root, path)):
-            plan.conflicts.append(Conflict(_shown(path), f"{_shown(blocker)} is no longer a folder"))
+        if step.target.kind != ABSENT and (above := blocker(plan.steps, root, path)):
+            plan.conflicts.append(Conflict(_shown(path), f"{_shown(above)} is no longer a folder"))
     plan.conflicts.sort()
     plan.unrecoverable.sort()
     plan.left.sort()
@@ -109,7 +109,7 @@ def _decide_path(plan: UndoPlan, root: Path, path: str, moves: list[Move], limit
         plan.left.append(f"{_shown(path)}: {other.doubt}")
         return
     loses_folder = now.kind == FOLDER and target.kind != FOLDER
-    if loses_folder and not _will_be_empty(plan, root, path):
+    if loses_folder and not will_be_empty(plan.steps, root, path):
         if target.kind != ABSENT:
             plan.conflicts.append(Conflict(_shown(path), "it is now a folder that holds other files"))
     elif why := _edited(moves, now):
@@ -132,17 +132,18 @@ def _edited(moves: list[Move], now: Entry) -> str:
     return f"it was {'deleted' if now.kind == ABSENT else 'changed'} after the run last wrote it"
 
 
-def _will_be_empty(plan: UndoPlan, root: Path, folder: str) -> bool:
+def will_be_empty(steps: dict[str, Step], root: Path, folder: str) -> bool:
     try:
-        steps = [plan.steps.get(f"{folder}/{name}") for name in {*os.listdir(root / folder)} - CACHES]
+        inside = [steps.get(f"{folder}/{name}") for name in {*os.listdir(root / folder)} - CACHES]
     except OSError:
         return False
-    return all(step and step.target.kind == ABSENT for step in steps)
+    return all(step and step.target.kind == ABSENT for step in inside)
 
 
-def _blocker(plan: UndoPlan, root: Path, path: str) -> str:
+def blocker(steps: dict[str, Step], root: Path, path: str) -> str:
+    """The file or link that, after the steps, stands where a folder of the path should be."""
     for folder in map(str, PurePosixPath(path).parents[:-1]):
-        entry = plan.steps[folder].target if folder in plan.steps else scan.look(root, folder, -1)
+        entry = steps[folder].target if folder in steps else scan.look(root, folder, -1)
         if entry.kind not in (FOLDER, ABSENT):
             return folder
     return ""

@@ -1,12 +1,11 @@
-"""Carrying out an undo. Folders are entered by descriptor, so not even a new link is followed."""
+"""Writes planned steps. Folders are entered by descriptor, so not even a new link is followed."""
 
 import os
-import secrets
 import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -14,7 +13,7 @@ from podium.core.errors import PodiumError, UsageError
 from podium.storage.paths import private_folder
 from podium.undo import scan
 from podium.undo.plan import Step
-from podium.undo.store import ABSENT, FILE, FOLDER, LINK, Entry, Store
+from podium.undo.store import ABSENT, FILE, FOLDER, LINK, Entry, digest
 from podium_servers.shared.gitignore import CACHES
 
 
@@ -46,7 +45,8 @@ def set_aside(
     return folder
 
 
-def restore(root: Path, steps: dict[str, Step], store: Store) -> None:
+def restore(root: Path, steps: dict[str, Step], content: Callable[[str], bytes]) -> None:
+    """Bring each path to its target. `content` gives a file's bytes by their hash."""
     staged: dict[str, PurePosixPath] = {}
     path = ""
     try:
@@ -57,16 +57,26 @@ def restore(root: Path, steps: dict[str, Step], store: Store) -> None:
                 if not os.access(root / folder, os.W_OK | os.X_OK):
                     raise PermissionError(0, f"the folder {folder} is read-only")
                 if step.target.kind in (FILE, LINK):
-                    staged[path] = folder / f".podium-undo-{secrets.token_hex(8)}"
-                    _stage(root, staged[path], step.target, store)
+                    staged[path] = folder / _spare_name(path)
+                    _remove_spares(root, path, folder)
+                    _stage(root, staged[path], step.target, content)
+            for path, (now, *_) in steps.items():
+                status = scan.status_of(root, path)
+                if now.kind != FOLDER and now.stamp != (scan.stamp(status) if status else ""):
+                    raise OSError(0, "it was changed just now")
         except OSError as error:
             raise UsageError(
-                f"Cannot restore {path!r}: {error.strerror}. Nothing was changed. Fix that and undo again."
+                f"Cannot write {path!r}: {error.strerror}. Nothing was changed. Fix that and try again."
             ) from error
         try:
-            for path in sorted(steps, reverse=True):
+            # Before any deletion, so that a crash never leaves a renamed file under neither name.
+            free = {path for path in staged if not _obstructed(steps, path)}
+            for path in sorted(free):
+                _place(root, PurePosixPath(path), steps[path].target, staged[path])
+                del staged[path]
+            for path in sorted(steps.keys() - free, reverse=True):
                 _clear(root, PurePosixPath(path), steps[path])
-            for path in sorted(steps):
+            for path in sorted(steps.keys() - free):
                 _place(root, PurePosixPath(path), steps[path].target, staged.get(path))
                 staged.pop(path, None)
             # Last, because a folder's old mode may forbid writing to it.
@@ -76,12 +86,28 @@ def restore(root: Path, steps: dict[str, Step], store: Store) -> None:
                         os.fchmod(descriptor, steps[path].target.mode)
         except OSError as error:
             raise PodiumError(
-                f"The undo stopped at {path!r}: {error.strerror}. Fix that and undo again to finish."
+                f"Writing stopped at {path!r}: {error.strerror}. Fix that and try again to finish."
             ) from error
     finally:
         for spare in staged.values():
             with suppress(OSError), _enter(root, spare.parent) as descriptor:
                 os.unlink(spare.name, dir_fd=descriptor)
+
+
+def _obstructed(steps: dict[str, Step], path: str) -> bool:
+    """Whether another step must go first, to remove a folder at the path or to change one above it."""
+    return steps[path].now.kind == FOLDER or any(str(above) in steps for above in PurePosixPath(path).parents)
+
+
+def _spare_name(path: str) -> str:
+    return f".podium-undo-{digest(os.fsencode(path))[:16]}"
+
+
+def _remove_spares(root: Path, path: str, nearest: PurePosixPath) -> None:
+    """Remove the temporary file for this path that a killed process left."""
+    for folder in (nearest, *nearest.parents):
+        with suppress(FileNotFoundError), _enter(root, folder) as descriptor:
+            os.unlink(_spare_name(path), dir_fd=descriptor)
 
 
 @contextmanager
@@ -106,7 +132,7 @@ def _nearest_folder(root: Path, path: str) -> PurePosixPath:
     )
 
 
-def _stage(root: Path, spare: PurePosixPath, target: Entry, store: Store) -> None:
+def _stage(root: Path, spare: PurePosixPath, target: Entry, content: Callable[[str], bytes]) -> None:
     with _enter(root, spare.parent) as folder:
         if target.kind == LINK:
             os.symlink(target.ref, spare.name, dir_fd=folder)
@@ -114,7 +140,7 @@ def _stage(root: Path, spare: PurePosixPath, target: Entry, store: Store) -> Non
         with open(
             os.open(spare.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb"
         ) as file:
-            file.write(store.get(target.ref))
+            file.write(content(target.ref))
             file.flush()
             os.fchmod(file.fileno(), target.mode)
             os.fsync(file.fileno())

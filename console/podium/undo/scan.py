@@ -117,10 +117,14 @@ def _private(path: str, is_folder: bool) -> str:
     # One further down is not this workspace's, so nothing keeps a command from deleting it.
     if path.lower() == ".podium":
         return "Podium's configuration"
+    return _SECRET if holds_secrets(name) and not is_folder else ""
+
+
+def holds_secrets(path: str) -> bool:
+    """Whether it has the name of an environment file."""
+    name = path.rpartition("/")[2].lower()
     secret = name.endswith(".env") or name.startswith(".env.") or name == ".envrc"
-    if secret and not is_folder and not name.endswith((".example", ".sample", ".template")):
-        return _SECRET
-    return ""
+    return secret and not name.endswith((".example", ".sample", ".template"))
 
 
 def _key(rules: Ignores) -> str:

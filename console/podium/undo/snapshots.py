@@ -147,7 +147,7 @@ class Snapshots:
             kept = set_aside(
                 self._root, fresh.steps, self._backup_folder(run), self._bounds.file_bytes, self._secrets
             )
-            restore(self._root, fresh.steps, store)
+            restore(self._root, fresh.steps, store.get)
         return kept
 
     def share(self, run: str, other_run: str) -> None:

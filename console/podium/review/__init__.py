@@ -1,0 +1,1 @@
+"""A run's changes as a diff, and merging them into the user's files. Every function blocks."""
