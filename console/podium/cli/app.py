@@ -13,6 +13,7 @@ MODULES = {
     "demo": ("demo",),
     "decisions": ("approve", "reject", "answer", "resolve", "cancel", "steer", "retry"),
     "inspect_runs": ("runs", "show", "events", "save-flow"),
+    "review": ("diff", "apply", "discard"),
     "history": ("replay", "export", "import", "fork", "undo", "delete"),
     "team": ("skills", "flows", "tools", "agents"),
     "memory": ("memory",),

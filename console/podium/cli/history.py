@@ -96,17 +96,23 @@ async def fork(
     """Copy a run up to an event, to go on differently from there, and print the new id."""
     from podium.client.fork import changed_files
     from podium.client.fork import fork as fork_run
+    from podium.client.undo import Past
 
     async with bootstrap.session(quiet=True) as session:
         source = await session.find(run)
         name = await fork_run(session, source, at, message=message, model=model and clean(model))
         status = (await session.journal.info(name)).status
+        branch = (await Past.read(session, name)).state.branch_name
         later = [] if at is None else await session.journal.read(source, at)
     output.result(name)
     onward = {"waiting": f"podium show {name}", "interrupted": f"podium resume {name}"}
     command = onward.get(status, f"podium run --continue {name} PROMPT")
     output.note(f"The fork is {status}. To go on: {command}")
-    if changed_files(later):
+    if branch:
+        output.note(
+            f"Its branch is {branch}. That starts at the last merge, without work that was under way."
+        )
+    elif changed_files(later):
         output.note(f"Files are as they are now. To put them back too: podium undo {source} --at {at}")
 
 
@@ -164,7 +170,7 @@ async def undo(
 @app.command()
 @bootstrap.blocking
 async def delete(run: Run) -> None:
-    """Erase a run for good, with its blobs, file snapshots and memories."""
+    """Erase a run for good, with its blobs, file snapshots, memories, branch and worktrees."""
     from podium.client.delete import delete as delete_run
 
     async with bootstrap.session(quiet=True) as session:

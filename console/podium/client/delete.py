@@ -6,8 +6,11 @@ from pathlib import Path
 
 from podium.client.discard import remove_branch
 from podium.client.session import Session
-from podium.core.errors import UsageError
+from podium.core import codec
+from podium.core import events as ev
+from podium.core.errors import PodiumError, UsageError
 from podium.drivers.local import LocalDriver
+from podium.workspace.workspace import Workspace
 
 
 async def free_snapshots(session: Session, *runs: str) -> int:
@@ -16,6 +19,15 @@ async def free_snapshots(session: Session, *runs: str) -> int:
     They can no longer be undone, or shown as a diff unless they have a branch. Forks keep what they share.
     """
     return await asyncio.to_thread(lambda: session.runtime.environment.snapshots.drop(*runs))
+
+
+async def _has_branch(session: Session, run: str) -> bool:
+    try:
+        events = [codec.decode(line) for _, line in await session.journal.read(run, 0, 1)]
+    except PodiumError:
+        # A damaged run must stay deletable, and removing a branch that is not there does no harm.
+        return True
+    return any(isinstance(event, ev.RunStarted) and event.branch for event in events)
 
 
 async def delete(session: Session, run: str) -> int:
@@ -29,8 +41,11 @@ async def delete(session: Session, run: str) -> int:
         raise UsageError(f"Run {run} is being driven. Close or cancel it, then delete it.")
     try:
         # An imported run's branch, if it is here at all, is somebody else's.
-        if not info.imported:
-            await remove_branch(session, Path(info.workspace), run)
+        if not info.imported and await _has_branch(session, run):
+            workspace, root = runtime.workspace, Path(info.workspace)
+            if root != workspace.root and root.is_dir():
+                workspace = await asyncio.to_thread(Workspace.load, root, workspace.process_env)
+            await remove_branch(session, workspace, run)
         forgotten = await runtime.memory.forget_run(run)
         if forgotten:
             await journal.erase_blobs([key for item in forgotten for key in item.hashes])

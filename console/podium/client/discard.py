@@ -1,7 +1,6 @@
 """Removes the branch and worktrees of a run."""
 
 import asyncio
-from pathlib import Path
 
 from podium.client.session import Session
 from podium.client.undo import Past
@@ -20,11 +19,11 @@ async def discard(session: Session, run: str, by: str = "user") -> str | None:
             f"Run {run} has no branch: it changed your files directly. `podium undo {run}` puts them back."
         )
     await driver.amend(run)
-    if state.root and not state.root.end:
-        await driver.send(run, commands.Cancel(by=by))
     workspace = session.runtime.workspace
     head = await asyncio.to_thread(_head, workspace, state.branch_name) or state.branch.head
-    await remove_branch(session, workspace.root, run)
+    await remove_branch(session, workspace, run)
+    if state.root and not state.root.end:
+        await driver.send(run, commands.Cancel(by=by))
     if not state.discarded:
         await driver.amend(run, ev.BranchDiscarded(commit=head, by=by))
     return head if state.unapplied or head != state.branch.head else None
@@ -37,8 +36,7 @@ def _head(workspace: Workspace, branch: str | None) -> str:
     )
 
 
-async def remove_branch(session: Session, project: Path, run: str) -> None:
-    """Stop the tools in a run's worktrees, and remove those and its refs. Safe for a run with none."""
-    workspace = session.runtime.workspace
+async def remove_branch(session: Session, workspace: Workspace, run: str) -> None:
+    """Stop the tools in a run's worktrees, and remove those and its refs. Safe to repeat."""
     await session.runtime.close_environments(repository.run_folder(workspace, run))
-    await asyncio.to_thread(repository.remove_run, workspace, run, project)
+    await asyncio.to_thread(repository.remove_run, workspace, run)

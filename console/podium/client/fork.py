@@ -17,6 +17,8 @@ from podium.drivers import command_handling
 from podium.journal.base import Batch, Row
 from podium.journal.run_log import RunLog, describe, replay
 from podium.journal.seeking import fold_rows
+from podium.workspace.workspace import Workspace
+from podium.worktrees.branch import RunBranch
 
 _BLOB_KEY = re.compile(r'"([0-9a-f]{64})"')
 _FORKED = "it was forked here, and has not been resumed."
@@ -52,8 +54,18 @@ async def fork(
         key = log.put_blob(content)
         blobs[key] = await log.blob(key) or b""
     await asyncio.to_thread(lambda: runtime.environment.snapshots.share(run, log.run))
+    if branch := log.state.branch:
+        await asyncio.to_thread(_branch_off, runtime.workspace, log.run, branch.head)
     await journal.create(Batch(rows, describe(log.state), blobs, True, snapshots))
     return log.run
+
+
+def _branch_off(workspace: Workspace, run: str, head: str) -> None:
+    """Make the fork's branch now, so that its commits outlast the original's branch."""
+    branch = RunBranch(workspace, run)
+    if not branch.git.commit_id(head):
+        raise UsageError("This run's commits are no longer in the repository, so it cannot be forked.")
+    branch.head(head)
 
 
 def changed_files(rows: Iterable[Row]) -> bool:

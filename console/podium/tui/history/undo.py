@@ -32,6 +32,10 @@ _SIGNS = {
     "end": ("■", styles.MUTED),
 }
 _SETTLE_SECONDS = 0.08
+_ON_BRANCH = (
+    "This run works on a branch, so your files stay as they are. A fork gets a branch of its own, "
+    "which starts at the last merge before this point."
+)
 
 
 class Points(VirtualList["Point"]):
@@ -118,7 +122,9 @@ class UndoScreen(Screen[str | None]):
     @work(exclusive=True, group="preview")
     async def _preview(self) -> None:
         await asyncio.sleep(_SETTLE_SECONDS)
-        if self._past and self._point:
+        if self._past and self._past.state.branch:
+            self.files.set_items([text_viewer.paragraph(_ON_BRANCH, styles.MUTED)])
+        elif self._past and self._point:
             try:
                 self.undo = await self._past.undo(self._point.seq)
                 parts = _parts(self.undo)
