@@ -85,7 +85,7 @@ async def test_work_that_was_not_merged_is_named_and_shown_by_its_step(repo, ope
     await run_flow(team, shell("bad", "echo b > bad.txt; exit 1"), shell("good", "echo g > good.txt"))
     review = await review_of(team)
     whole, bad = await review.diff(), await review.diff("bad")
-    assert list(counts(whole)) == ["good.txt"] and "bad was not merged" in whole.notes[0]
+    assert list(counts(whole)) == ["good.txt"] and "work of bad is not on the branch" in whole.notes[0]
     assert list(counts(bad)) == ["bad.txt"] and bad.notes == ["This work is not on the run's branch."]
 
 

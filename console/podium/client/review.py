@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from operator import attrgetter
 
 from podium.client.session import Session
 from podium.client.undo import Past, relative
@@ -21,6 +23,8 @@ from podium.review.versions import combine
 from podium.undo.plan import within
 from podium.undo.scan import holds_secrets
 from podium.worktrees import repository
+from podium.worktrees.branch import RunBranch
+from podium.worktrees.worktree import Uncommittable, Worktree
 
 __all__ = ["Diff", "Draft", "Review", "shown"]
 
@@ -42,9 +46,9 @@ class Review:
         return cls(session, await Past.read(session, run))
 
     def steps(self) -> list[Task]:
-        """The turns, steps and delegations that changed files, themselves or through their parts."""
+        """The turns, steps and delegations that may have changed files, themselves or through their parts."""
         tasks = self.state.tasks.values()
-        writers = (task for task in tasks if task.changed or task.commits or task.work)
+        writers = (task for task in tasks if task.changed or task.commits or task.worktree)
         above = {each.id for task in writers for each in self.state.lineage(task)}
         return [task for task in tasks if task.id in above and task.role in ("turn", "step", "delegate")]
 
@@ -97,28 +101,43 @@ class Review:
         return edits
 
     def _on_branch(self, branch: Branch, tasks: set[str] | None) -> sources.Edits:
-        state, notes = self.state, []
-        unmerged = [
-            task for task in state.tasks.values() if task.work and (tasks is None or task.id in tasks)
+        state, unmerged = self.state, self._unmerged(tasks)
+        notes = [
+            f"Some work of {state.tasks[name].step} is not on the branch. See it with --step {name}"
+            for name in unmerged
         ]
         if tasks is None:
             self._head = self._git.commit_id(f"refs/heads/{state.branch_name}") or branch.head
             ranges = [(branch.base, self._head)]
-            notes = [
-                f"The work of {task.step} was not merged. See it with --step {task.id}"
-                for task in unmerged
-                if not any(each.chosen for each in state.lineage(task))
-            ]
         else:
             merged = (each for each in branch.merges if each.task in tasks and each.outcome == "merged")
             ranges = [(each.onto, each.commit) for each in merged if each.commit]
-            if not ranges and unmerged and (work := unmerged[-1].work):
-                ranges, notes = [(work.base, work.commit)], ["This work is not on the run's branch."]
-        if state.root and not state.root.end:
-            notes.append("The run has not finished. Work that is still in a worktree is not shown.")
+            if own := next((name for name in unmerged if state.tasks[name].parent not in tasks), None):
+                ranges, notes = [unmerged[own]], ["This work is not on the run's branch."]
+        notes += ["The run is working. What it has not merged yet is not shown."] * bool(state.working)
         edits = sources.from_commits(self._git, ranges, branch.start.prefix)
         edits.notes += notes
         return edits
+
+    def _unmerged(self, tasks: set[str] | None) -> dict[str, tuple[str, str]]:
+        """By task, the commits before and after its work that is not on the branch."""
+        state = self.state
+        found = {task.id: (task.work.base, task.work.commit) for task in state.tasks.values() if task.work}
+        opened = sorted(
+            (task.worktree for task in state.tasks.values() if task.worktree), key=attrgetter("seq")
+        )
+        holders = {each.name: each.task for each in opened if each.writes}
+        branch = RunBranch(self._environment.workspace, state.id)
+        for name, task in () if state.working else holders.items():
+            if (tasks is None or task in tasks) and (worktree := Worktree(branch, name)).exists():
+                with suppress(Uncommittable), worktree.locked():
+                    work = worktree.commit()
+                    found |= {task: (work.base, work.commit)} if work.base != work.commit else {}
+        # The attempts that `best_of` passed over are shown only on request.
+        passed_over = {
+            name for name in found if any(each.chosen for each in state.lineage(state.tasks[name]))
+        }
+        return {name: found[name] for name in found if (name in tasks if tasks else name not in passed_over)}
 
     async def apply(
         self, paths: Sequence[str] = (), dropped: Collection[str] = (), by: str = "user"
