@@ -2,7 +2,6 @@
 
 import pytest
 
-from podium.client.options import RunOptions
 from tests.support.endpoint import call, calls, say
 from tests.support.repository import Repository
 from tests.tui.kit import console
@@ -30,9 +29,7 @@ def script(seen):
 @pytest.mark.parametrize("worktree", [False, True])
 async def test_a_hunk_and_a_file_are_dropped_and_comments_go_to_the_agent(place, worktree):
     Repository(place).init({"app.py": SOURCE})
-    async with console(
-        place, script, size=(80, 24), options=RunOptions(assume_yes=True, worktree=worktree)
-    ) as ui:
+    async with console(place, script, size=(80, 24), assume_yes=True, worktree=worktree) as ui:
         await ui.ask("Build it")
         await ui.send("/diff")
         screen = await ui.opened("DiffScreen")
