@@ -6,6 +6,7 @@ import subprocess
 
 from podium.agent.git_status import git_status
 from tests.agent.test_mcp_in_runs import SERVERS, serve
+from tests.support import crowd
 from tests.support.endpoint import call, calls
 
 
@@ -89,3 +90,10 @@ def test_the_cached_share_is_shown_beside_the_cost(place, model):
     model([call("files__list").using(usage=(100, 5)), call("fail", reason="No").using(usage=(300, 5, 100))])
     assert "input 25% cached" in place.podium("run", "Go", code=1).stderr
     assert "input 25% cached" in place.podium("show", "last").stdout
+
+
+async def test_an_agent_with_the_shell_is_offered_the_job_tools_at_once(place, model, open_team):
+    crowd.install(place, tools=30, skills=0, agents=0)
+    endpoint = model(["Done."])
+    await (await open_team()).flow({"step": "s", "agent": "coder", "task": "Create an invoice"})
+    assert {"shell__run", "shell__output", "shell__stop"} <= set(endpoint.requests[0].tools)

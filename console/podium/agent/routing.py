@@ -113,7 +113,10 @@ def _core_tools(ctx: TaskContext, model: ModelInfo, usable: frozenset[str]) -> l
     """The tools that are always offered: those that the agent lists by name, or else files, shell and web."""
     named = [name for rule in ctx.agent.tools or () if (name := rule.partition("(")[0]) in usable]
     default = [name for name in ctx.mcp.tools if name in usable and name.startswith(_EVERYDAY)]
-    return list(dict.fromkeys(named or (name for name in default if _suits(model, name))))
+    default = [name for name in default if _suits(model, name)]
+    # Whoever may start a background job needs the tools that follow it.
+    jobs = [name for name in default if name.startswith("shell__") and SHELL in named]
+    return list(dict.fromkeys(named + jobs or default))
 
 
 def _suits(model: ModelInfo, tool: str) -> bool:
