@@ -108,7 +108,7 @@ async def test_a_follow_up_adds_only_the_tools_that_it_needs(place, model, open_
 
 async def test_old_output_is_masked_in_one_step_and_can_be_read_again(place, model, open_team):
     for number in range(9):
-        place.write(f"{number}.txt", f"file {number} " + "some words here\n" * 1000)
+        place.write(f"{number}.txt", f"file {number} " + ("some words here " * 20 + "\n") * 50)
     reads = [call("files__read", path=f"{number}.txt") for number in range(9)]
     endpoint = model(
         [
