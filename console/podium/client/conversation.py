@@ -1,6 +1,7 @@
 """The console's one open run on a `Session`."""
 
 import asyncio
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,9 @@ from podium.client.undo import Past
 from podium.core import codec, commands
 from podium.core import events as ev
 from podium.core.errors import UsageError
+from podium.core.messages import Attachment
 from podium.core.modes import Mode
+from podium.core.text import clean
 from podium.drivers.base import TurnInput
 from podium.review.feedback import Draft
 from podium.telemetry.log_file import start_logging
@@ -26,12 +29,24 @@ _HISTORY_RUNS, _HISTORY_EVENTS = 30, 3000
 _RELOAD_SECONDS = 2.0
 
 
+def _with_texts(turn: TurnInput, texts: list[tuple[str, str]]) -> TurnInput:
+    blobs = [clean(text) for _, text in texts]
+    more = (
+        Attachment(kind="text", blob=hashlib.sha256(blob.encode()).hexdigest(), label=label)
+        for (label, _), blob in zip(texts, blobs, strict=True)
+    )
+    attachments = (*turn.turn.attachments, *more)
+    return TurnInput(turn.turn.model_copy(update={"attachments": attachments}), (*turn.blobs, *blobs))
+
+
 class Conversation:
     """Sends each turn to the open run, or starts one. It calls `changed` on every event and change of run."""
 
     def __init__(self, session: Session, options: RunOptions, changed: Callable[[], None]) -> None:
         self.session, self.options = session, options
         self.current: Run | None = None
+        self.to_attach: list[tuple[str, str]] = []
+        """Labelled texts that go with the next message, such as the output of the user's own commands."""
         self.runs_here = session.driver.runs_here
         """False if a cluster's workers do the work."""
         # Kept, as the last frame may be drawn after the session has closed.
@@ -77,6 +92,11 @@ class Conversation:
 
     async def send(self, turn: TurnInput, *, steer: bool = False) -> None:
         """Start a run with the turn, or add the turn to the open run."""
+        attached = [] if turn.turn.flow else list(self.to_attach)
+        await self._send(_with_texts(turn, attached), steer=steer)
+        del self.to_attach[: len(attached)]
+
+    async def _send(self, turn: TurnInput, *, steer: bool) -> None:
         async with self._lock:
             if self.current is None:
                 self._hold(await self.session.begin(turn, replace(self.options, mode=self.mode), check=False))
