@@ -1,11 +1,13 @@
 """Time `files__search` against bare ripgrep, on a generated git repository.
 
-    python -m benchmarks.file_search [FILES]
+    python -m benchmarks.file_search [FILES] [FOLDER]
 
 Each search goes through an MCP client, as in a run. The two take turns, and the ratio is that of the medians.
+A FOLDER is kept, and used again by the next run.
 """
 
 import asyncio
+import os
 import random
 import statistics
 import subprocess
@@ -19,7 +21,7 @@ import mcp
 from podium_servers import catalogue
 from podium_servers.config import ServerConfig
 
-ROUNDS = 7
+ROUNDS = 5
 PATTERNS = ("refund_total", r"def \w+_total\(", "(?i)REFUND_TOTAL|fixme", "return")
 WORDS = "order item price user cart stock name value index count result config".split()  # noqa: SIM905
 
@@ -41,25 +43,37 @@ def generate(root: Path, count: int) -> None:
         subprocess.run(["git", *command], cwd=root, check=True)
 
 
+def clocks() -> tuple[float, float]:
+    """Elapsed time, and the CPU time of this process and its children."""
+    return time.perf_counter(), sum(os.times()[:4])
+
+
 async def measure(root: Path) -> None:
     async with mcp.Client(catalogue.build("files", ServerConfig(root))) as client:
-        print(f"{'pattern':<26}{'ripgrep':>9}{'Podium':>9}{'ratio':>7}")
+        print(f"{'pattern':<26}{'ripgrep':>9}{'Podium':>9}{'ratio':>7}{'CPU ratio':>11}")
         for pattern in PATTERNS:
-            bare, ours = list[float](), list[float]()
+            bare, ours = [], []
             for _ in range(ROUNDS):
-                began = time.perf_counter()
+                began = clocks()
                 found = subprocess.run(["rg", "-n", pattern, "."], cwd=root, capture_output=True, check=True)
-                bare.append(time.perf_counter() - began)
-                began = time.perf_counter()
+                bare.append([now - then for now, then in zip(clocks(), began, strict=True)])
+                began = clocks()
                 result = await client.call_tool("search", {"pattern": pattern})
-                ours.append(time.perf_counter() - began)
+                ours.append([now - then for now, then in zip(clocks(), began, strict=True)])
             hits = [line for line in result.content[0].text.splitlines() if line[0] != "["]
             assert len(hits) == min(found.stdout.count(b"\n"), 200), "the two found different lines"
-            theirs, mine = statistics.median(bare), statistics.median(ours)
-            print(f"{pattern:<26}{theirs:>8.2f}s{mine:>8.2f}s{mine / theirs:>7.2f}", flush=True)
+            (theirs, their_cpu), (mine, my_cpu) = (
+                map(statistics.median, zip(*each, strict=True)) for each in (bare, ours)
+            )
+            print(
+                f"{pattern:<26}{theirs:>8.2f}s{mine:>8.2f}s{mine / theirs:>7.2f}{my_cpu / their_cpu:>11.2f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        generate(Path(folder).resolve(), int(sys.argv[1]) if sys.argv[1:] else 50_000)
-        asyncio.run(measure(Path(folder).resolve()))
+        root = Path(sys.argv[2] if sys.argv[2:] else folder).resolve()
+        if not root.exists() or not any(root.iterdir()):
+            generate(root, int(sys.argv[1]) if sys.argv[1:] else 50_000)
+        asyncio.run(measure(root))

@@ -51,17 +51,16 @@ def widened(pattern: str) -> str | None:
         elif kind == "set" or token[kind] == "\n" or (flags and not token[kind].isascii()):
             pieces.append(_any_of(token[0], flags))
         else:
-            pieces.append(_literal(token[kind], flags))
-    return flags + "".join(pieces)
+            pieces.append(_literal(token[kind]))
+    # Only we take the Turkish letters for i. Naming them apart keeps ripgrep's fast search for literals.
+    return flags + "".join(pieces) + "|(?-i:İ|ı)" * bool(flags)
 
 
-def _literal(character: str, flags: str) -> str:
+def _literal(character: str) -> str:
     forms = [f"\\x{{{ord(character):x}}}"]
     if not character.isascii():
         stored = character.encode("cp1252", "ignore") + character.encode("latin_1", "ignore")
         forms += [f"(?-u:\\x{byte:02x})" for byte in set(stored)]
-    elif flags and character in "iI":
-        forms += ["İ", "ı"]
     return f"(?:{'|'.join(forms)})" if len(forms) > 1 else forms[0]
 
 
@@ -92,6 +91,7 @@ def ruling_out(pattern: str, folder: Path, deadline: float) -> Iterator[Callable
         def remaining(paths: list[str]) -> list[str]:
             if process is None:
                 return paths
+            left = set(paths)
             try:
                 # Unlike `wait`, this does not poll: it returns as soon as stderr closes.
                 process.communicate(timeout=max(deadline - time.monotonic(), 0))
@@ -101,7 +101,7 @@ def ruling_out(pattern: str, folder: Path, deadline: float) -> Iterator[Callable
             # Each record is "./PATH\0COUNT\n". A piece that holds records with matches ends with one without.
             pieces = os.fsdecode(counts.read() + b"./")[2:].split("\x000\n./")[:-1]
             without = {piece.rpartition("\0")[2].partition("\n./")[2] for piece in pieces if "\0" in piece}
-            return list(set(paths).difference(pieces, without))
+            return list(left.difference(pieces, without))
 
         try:
             yield remaining
