@@ -10,7 +10,7 @@ PINNED := --quiet --constraint requirements.lock
 install = { "$(BIN)/uv" pip install --python "$(BIN)/python" --compile-bytecode $(PINNED) --editable "$(1)" \
 	|| "$(BIN)/python" -m pip install $(PINNED) --editable "$(1)"; }
 
-.PHONY: run demo test test-slow lint lock
+.PHONY: run demo test test-slow test-live lint lock
 
 run: .venv/.run  ## Open the console. DIR is the workspace; ARGS go to `podium`.
 	@cd $(DIR) && "$(BIN)/podium" $(ARGS)
@@ -23,6 +23,9 @@ test: .venv/.dev  ## The quick suite.
 
 test-slow: .venv/.dev  ## Real models, outside programs, kills and clusters. `.ci/run` installs what they need.
 	"$(BIN)/pytest" -q -m slow --durations 10 $(ARGS)
+
+test-live: .venv/.dev  ## A short conversation with each provider whose key is set. It costs a few cents.
+	"$(BIN)/pytest" -q -rs tests/live/providers.py $(ARGS)
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check .

@@ -166,7 +166,7 @@ async def test_silence_meets_a_deadline_and_bounded_retries(rig, via, after, opt
 @everywhere
 async def test_a_wrong_key_is_named_but_not_shown(rig, via):
     it = rig([refuse(401, f"Incorrect API key provided: {KEY}.\nSee the docs.")], via)
-    with pytest.raises(ModelError, match=r"refused the API key.*Check [A-Z]+_API_KEY\.$") as caught:
+    with pytest.raises(ModelError, match=r"refused the API key.*Check [A-Z]+_API_KEY, or run") as caught:
         await it.ask()
     assert KEY not in str(caught.value)
     assert "\n" not in str(caught.value)
