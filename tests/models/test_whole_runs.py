@@ -55,7 +55,7 @@ def test_fifty_turns_with_large_reads_new_tools_a_compaction_and_a_kill(place, m
         )
 
     endpoint = model(script, format, window=60_000)
-    with place.spawn("run", "Read every page", "--max-turns", 60) as process:
+    with place.spawn("run", "Read every page", "--max-tokens", 50_000_000) as process:
         try:
             wait_for(lambda: reached.is_set() or process.poll() is not None, 150)
             assert reached.is_set(), process.communicate()

@@ -6,7 +6,7 @@
 
 A script is a list of replies, or a function of the request. The function runs on the request's own
 thread, so it may block. A history that the real provider would refuse gets a 400 and uses up no reply.
-Under pytest each request is also checked against the types of its provider's SDK; benchmarks skip that cost.
+Under pytest a native adapter's request is also checked against its SDK's types; benchmarks skip that cost.
 """
 
 import contextlib
@@ -89,7 +89,8 @@ class Endpoint:
         """Fill in `seen`, check it as the provider would, and keep it."""
         wire = FORMATS[seen.format]
         try:
-            if self.typed and wire is not endpoint_openai:
+            # The types are stricter than the APIs, and other clients, such as litellm, lean on that.
+            if self.typed and wire is not endpoint_openai and seen.headers.get("user-agent") == "podium":
                 wire.check_types(seen)
             wire.read(seen, self._reasoned[seen.format])
             size = seen.size // 4

@@ -16,9 +16,9 @@ _WRAPPERS = (typing.Annotated, typing_extensions.Required, typing_extensions.Not
 
 
 class _Mismatch(Invalid):
-    def __init__(self, path: tuple, problem: str, tag: bool = False) -> None:
+    def __init__(self, path: tuple, problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, path))}: {problem}")
-        self.rank = (not tag, len(path))
+        self.rank = (not (path and path[-1] in _TAGS), len(path))
 
 
 def conform(value, kind, path: tuple = ()) -> None:
@@ -36,7 +36,7 @@ def conform(value, kind, path: tuple = ()) -> None:
         raise max(failures, key=lambda failure: failure.rank)
     elif origin in (typing.Literal, typing_extensions.Literal):
         if value not in arguments:
-            raise _Mismatch(path, f"Input should be one of {arguments}", tag=path[-1] in _TAGS)
+            raise _Mismatch(path, f"Input should be one of {arguments}")
     elif typing_extensions.is_typeddict(kind):
         _conform_object(value, kind, path)
     elif origin in (list, collections.abc.Iterable) or "Sequence" in origin.__name__:
@@ -55,11 +55,11 @@ def _conform_object(value, kind, path: tuple) -> None:
     # The tag comes first, so that a union reports on the member that was meant.
     for name in sorted(value, key=lambda name: name not in _TAGS):
         if name not in fields:
-            raise _Mismatch((*path, name), "Extra inputs are not permitted", tag=name in _TAGS)
+            raise _Mismatch((*path, name), "Extra inputs are not permitted")
         conform(value[name], fields[name], (*path, name))
     for name, field in fields.items():
         if name not in value and typing.get_origin(field) is typing_extensions.Required:
-            raise _Mismatch((*path, name), "Field required", tag=name in _TAGS)
+            raise _Mismatch((*path, name), "Field required")
 
 
 @cache
