@@ -46,7 +46,9 @@ class _Decoder:
             raise from_event(choice.get("error") or "the provider ended the reply with an error")
         if (reason := choice.get("finish_reason")) in _ABANDONED:
             raise Fault(Kind.SERVER, f"the server ended the reply early: {reason}")
-        if "malformed_function_call" in f"{reason} {choice.get('native_finish_reason')}".lower():
+        # OpenRouter and litellm report Gemini's own reason beside a plain "stop".
+        native = (choice.get("provider_specific_fields") or choice).get("native_finish_reason")
+        if "malformed_function_call" in f"{reason} {native}".lower():
             raise Fault(Kind.MALFORMED, "MALFORMED_FUNCTION_CALL")
         whole = not choice.get("delta") and bool(choice.get("message"))
         delta = choice["message"] if whole else choice.get("delta") or {}
