@@ -1,4 +1,4 @@
-"""One short conversation that meets what providers are strict about. A live or a scripted model can take it."""
+"""A short conversation through what providers are strict about, for a live or a scripted model."""
 
 import json
 
