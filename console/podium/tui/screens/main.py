@@ -94,6 +94,7 @@ class MainScreen(Screen[None]):
         self._sent_at = self._uncovered_at = 0.0
         self._status = ""
         self._alerted_seq = 0
+        self._replied_to: RequestOpened | None = None
         self._failure: Exception | None = None
 
     def compose(self) -> ComposeResult:
@@ -214,7 +215,9 @@ class MainScreen(Screen[None]):
             self.attempt(self._or_restore(conversation.decide(request, "answer", text=sent.text), sent.text))
             return
         plain = not sent.text.startswith(("/", "!", "@"))
-        if request and seen and plain and request.kind in ("approval", "checkpoint"):
+        known = seen or (request is self._replied_to and not sent.queued)
+        if request and known and plain and request.kind in ("approval", "checkpoint"):
+            self._replied_to = request
             self.attempt(self._or_restore(self._reply_to(request, sent), sent.text))
         else:
             self._enqueue(sent)
