@@ -43,7 +43,7 @@ class DiffScreen(Screen[None]):
         Binding("right_square_bracket", "file(1)", "Next file", show=False, key_display="]"),
         Binding("left_square_bracket", "file(-1)", "Previous file", show=False, key_display="["),
         Binding("c", "comment", "Comment", show=False),
-        Binding("tab", "app.focus_next", "Other pane"),
+        Binding("tab", "app.focus_next", "Other pane", show=False),
         Binding("escape,q", "dismiss", "Back"),
     ]
 
