@@ -17,6 +17,7 @@ async def test_documents_are_attached_as_their_text_and_pictures(place, model, o
     }
     for name, data in files.items():
         (place.root / name).write_bytes(data)
+    place.configure('[model_options."openai/mock"]\nvision = true\n')
     endpoint = model([call("files__read", path="Shot 9.15\u202fAM.png"), "ok"])
     await (await open_team()).ask('See @spec.pdf, @a.docx @a.xlsx @a.ipynb and @"Shot 9.15 AM.png"')
     first, second = (str(each.body) for each in endpoint.requests)
