@@ -21,7 +21,7 @@ def tune_process() -> None:
     # Half of httpx's import time is its optional command line (click, rich, pygments).
     # A None here makes that import fail, as it does where the extra is not installed.
     sys.modules.setdefault("httpx._main", cast(ModuleType, None))
-    TUNING.update(litellm=_litellm, numpy=_numpy, huggingface_hub=_huggingface_hub)
+    TUNING.update(sdk=_sdk, litellm=_litellm, numpy=_numpy, huggingface_hub=_huggingface_hub)
 
 
 @contextmanager
@@ -34,6 +34,18 @@ def _litellm() -> Iterator[None]:
         gc.freeze()
         gc.enable()
     warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+
+
+@contextmanager
+def _sdk() -> Iterator[None]:
+    from pydantic import BaseModel
+
+    # Half of these imports' time goes to validators for hundreds of messages, of which a run uses a few.
+    BaseModel.model_config["defer_build"] = True
+    try:
+        yield
+    finally:
+        del BaseModel.model_config["defer_build"]
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from podium.executors.table import Executors
 from podium.journal.base import OwnedJournal
 from podium.journal.run_log import RunLog
 from podium.runtime.runtime import Runtime
+from podium.worktrees.repository import run_folder
 from podium_servers.shared.process_ledger import reap
 
 _COMMAND_POLL_SECONDS, _PREVIEW_SECONDS = 0.25, 0.08
@@ -162,6 +163,9 @@ class LocalRun(RunHandle):
                         )
                     )
                 await self._stop_work(self._runner)
+                if self.state.branch:
+                    runtime = self._driver.runtime
+                    await runtime.close_environments(run_folder(runtime.workspace, self.id))
             finally:
                 await self._claim.release()
 

@@ -126,6 +126,8 @@ async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> 
     if not await worktree_entry.enter(segment, executors.runtime):
         return None
     executor = await executors.get(executor_name(segment.task))
+    if executor_name(segment.task) == "local":
+        executors.preload_tools(segment.log)
     return await executor.run(segment, assume_yes=assume_yes)
 
 

@@ -1,7 +1,6 @@
 """The table of executors: which one does a task, and their lifetime."""
 
 import asyncio
-import pkgutil
 
 from podium.core.state import Task
 from podium.executors.base import Executor
@@ -9,7 +8,10 @@ from podium.executors.direct import DirectExecutor
 from podium.executors.merge import MergeExecutor
 from podium.executors.tool_step import ToolStepExecutor
 from podium.executors.worktree_commands import SetupExecutor
+from podium.journal.run_log import RunLog
+from podium.journal.waiting import until
 from podium.runtime.runtime import Runtime
+from podium.workspace.library_imports import load_sdk
 
 EXECUTORS: dict[str, type[Executor] | str] = {
     "tool": ToolStepExecutor,
@@ -20,6 +22,7 @@ EXECUTORS: dict[str, type[Executor] | str] = {
     "remote": "podium.executors.a2a.remote_executor:RemoteExecutor",
 }
 """One that is slow to import is given by name, and imported on first use, off the event loop."""
+_IDLE_SECONDS = 0.1
 
 
 def executor_name(task: Task) -> str:
@@ -36,17 +39,33 @@ class Executors:
         self.runtime = runtime
         self._built: dict[str, Executor] = {}
         self._importing = asyncio.Lock()
+        self._preloading: asyncio.Task[None] | None = None
 
     async def get(self, name: str) -> Executor:
         if name not in self._built:
             row = EXECUTORS[name]
             if isinstance(row, str):
                 async with self._importing:
-                    row = await asyncio.to_thread(pkgutil.resolve_name, row)
+                    row = await asyncio.to_thread(load_sdk, row)
             assert not isinstance(row, str)
             if name not in self._built:
                 self._built[name] = row(self.runtime)
         return self._built[name]
 
+    def preload_tools(self, log: RunLog) -> None:
+        """Import the MCP SDK while every task waits for its model, so that first tool calls need not wait."""
+
+        async def preload() -> None:
+            state = log.state
+            await until(log, lambda: all(state.tasks[name].exchange for name in state.working))
+            # Long enough for the requests to be sent, and for a run that is nearly over to end.
+            await asyncio.sleep(_IDLE_SECONDS)
+            if state.working:
+                await self.runtime.mcp.warm()
+
+        self._preloading = self._preloading or asyncio.create_task(preload())
+
     async def close(self) -> None:
+        if self._preloading:
+            self._preloading.cancel()
         await asyncio.gather(*(executor.close() for executor in self._built.values()))

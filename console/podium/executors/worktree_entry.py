@@ -56,13 +56,15 @@ async def enter(segment: Segment, runtime: Runtime) -> bool:
 
 
 async def leave(segment: Segment, runtime: Runtime) -> None:
-    """Stop the servers and jobs in the worktrees of steps that have ended."""
+    """Stop the servers and jobs in the worktrees of steps that ended unmerged. A merge stops its own."""
     state = segment.state
     if state.branch and state.root:
         folder = run_folder(runtime.workspace, state.id)
         for task in list(state.subtree(state.root)):
-            if task.end and task.worktree and task.worktree.name != MAIN_WORKTREE:
+            if task.end and not task.commits and task.worktree and task.worktree.name != MAIN_WORKTREE:
                 await runtime.close_environments(folder / task.worktree.name)
+        if state.root.end and segment.worker:
+            await runtime.close_environments(folder)
 
 
 def own_name(task: Task) -> str:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -36,6 +37,12 @@ def importing(library: str, **variables: str) -> Iterator[None]:
                     os.environ.pop(name, None)
                 else:
                     os.environ[name] = value
+
+
+def load_sdk(name: str) -> Any:
+    """Import a module, or a `module:name`, that brings in the MCP or the A2A SDK."""
+    with importing("sdk"):
+        return pkgutil.resolve_name(name)
 
 
 @cache

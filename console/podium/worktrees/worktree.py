@@ -1,5 +1,6 @@
 """One worktree of a run. Its HEAD is detached, and whatever differs from HEAD is work in progress."""
 
+import glob
 import json
 import os
 import re
@@ -173,9 +174,12 @@ def _clone_submodules(git: Git, source: Path) -> None:
 def _copy_ignored(git: Git, target: Path, patterns: Sequence[str]) -> None:
     """A file that git does not ignore is left out, since it would end up in a commit."""
     cleaned = (pattern.replace("\\", "/").strip("/") for pattern in patterns)
-    found = (path for pattern in cleaned if pattern.strip(".") for path in git.folder.glob(pattern))
-    names = [os.path.relpath(path, git.folder) for path in found]
-    inside = b"\0".join(os.fsencode(name) for name in names if name.split("/")[0] != "..")
+    names = [
+        os.path.normpath(name)
+        for pattern in cleaned
+        for name in glob.glob(pattern, root_dir=git.folder, recursive=True, include_hidden=True)
+    ]
+    inside = b"\0".join(os.fsencode(name) for name in names if name.split("/")[0] not in (".", ".."))
     for name in filter(None, git("check-ignore", "-z", "--stdin", stdin=inside, ok=(0, 1)).split("\0")):
         source, copy = git.folder / name, target / name
         # A link on the branch must not lead the copy out of the worktree.
