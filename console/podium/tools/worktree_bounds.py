@@ -40,7 +40,8 @@ def confined(config: ServerConfig, workspace: Workspace, top: Path) -> ServerCon
         config,
         env=env,
         hidden=(*config.hidden, checkout),
-        exposed=(*config.exposed, git_folder(workspace), *(p for p in programs if checkout in p.parents)),
+        exposed=(*config.exposed, *(path for path in programs if checkout in path.parents)),
+        surrounding=(top, git_folder(workspace)),
         extra_roots=tuple(map(moved, config.extra_roots)),
         database=config.database and moved(config.database),
     )

@@ -144,6 +144,7 @@ def plan(config: ServerConfig, permit: Permit) -> Layout:
     gits, env_files = set[Path](), set[Path]()
     for path in _sensitive(bounds, exposed):
         (gits if is_git(path.name) else env_files).add(path)
+    exposed |= {path for path in config.surrounding if path.is_dir() and path != bounds.root}
     own = Repository.around(bounds.root)
     # A command may have written a nested .git file, so where one points is never opened.
     nested = (Repository(path, path) for path in gits if bounds.contains(path) and Repository.is_at(path))

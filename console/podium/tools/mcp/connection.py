@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from podium.tools.mcp.log import ServerLog
 from podium.tools.mcp.redaction import Redactor
 from podium.tools.mcp.transport_state import ServerContext
 from podium.tools.mcp.types import NeedsSignIn, NotSent, ServerStatus, State, ToolInfo
+from podium.workspace.library_imports import load_sdk
 from podium.workspace.specs import BUNDLED, ServerSpec
 from podium_servers import catalogue
 
@@ -31,7 +31,7 @@ _RELIST_GAP = 0.25
 
 async def load_client() -> None:
     """Imports the SDK off the event loop."""
-    await asyncio.to_thread(importlib.import_module, "podium.tools.mcp.handshake")
+    await asyncio.to_thread(load_sdk, "podium.tools.mcp.handshake")
 
 
 class Connection:
