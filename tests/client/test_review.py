@@ -89,6 +89,7 @@ async def test_work_that_was_not_merged_is_named_and_shown_by_its_step(repo, ope
     assert list(counts(bad)) == ["bad.txt"] and bad.notes == ["This work is not on the run's branch."]
 
 
+@pytest.mark.slow
 async def test_a_waiting_run_is_discarded_and_its_fork_keeps_the_work_until_deleted(repo, open_team):
     team = await open_team()
     await run_flow(team, STEPS[1] | {"needs": []}, STEPS[0] | {"needs": ["add"]}, yes=False)

@@ -26,7 +26,7 @@ def script(seen):
     return call("plan", steps=PLAN)
 
 
-@pytest.mark.parametrize("worktree", [False, True])
+@pytest.mark.parametrize("worktree", [False, pytest.param(True, marks=pytest.mark.slow)])
 async def test_a_hunk_and_a_file_are_dropped_and_comments_go_to_the_agent(place, worktree):
     Repository(place).init({"app.py": SOURCE})
     async with console(place, script, size=(80, 24), assume_yes=True, worktree=worktree) as ui:
