@@ -70,12 +70,12 @@ def effects(
                 found.miss(call, "no snapshot was taken")
     cut += [(start, doubted.get(name, state.seq)) for name, start in begun.items()]
     for start, stopped in cut:
-        call = state.calls[start.call]
+        call, only = state.calls[start.call], [start.change.path] if start.change else None
         if start.seq <= at:
             continue
         if not start.snapshot:
             found.miss(call, "cut short with no snapshot")
-        elif after := _next_snapshot(events, start, stopped) or present(start.change and [start.change.path]):
+        elif after := _next_snapshot(events, start, stopped) or present(only):
             found.spans.append(_span(call, start.snapshot, after)._replace(cut=True))
             found.lasting += _beyond_files(call)
         else:
