@@ -14,6 +14,7 @@ MODULES = {
     "decisions": ("approve", "reject", "answer", "resolve", "cancel", "steer", "retry"),
     "inspect_runs": ("runs", "show", "events", "save-flow"),
     "review": ("diff", "apply", "discard"),
+    "oversight": ("inbox", "stats", "audit", "prune"),
     "history": ("replay", "export", "import", "fork", "undo", "delete"),
     "team": ("skills", "flows", "tools", "agents"),
     "memory": ("memory",),

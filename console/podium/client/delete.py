@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from podium.client.discard import remove_branch
@@ -30,30 +32,41 @@ async def _has_branch(session: Session, run: str) -> bool:
     return any(isinstance(event, ev.RunStarted) and event.branch for event in events)
 
 
-async def delete(session: Session, run: str) -> int:
-    """Returns how many memories were erased. The run goes last, so an interrupted delete can be repeated."""
-    driver, journal, runtime = session.driver, session.journal, session.runtime
-    info = await journal.info(run)
-    # Holding the lock keeps another process from resuming the run meanwhile.
+@asynccontextmanager
+async def hold(session: Session, run: str) -> AsyncIterator[None]:
+    """Keep other processes from resuming a run. Raises `UsageError` if it is being driven."""
+    driver, journal = session.driver, session.journal
     store = driver.store if isinstance(driver, LocalDriver) else None
-    working = info.status == "running" and await journal.driven(run)
+    working = (await journal.info(run)).status == "running" and await journal.driven(run)
     if working or (store and not await store.acquire(run)):
         raise UsageError(f"Run {run} is being driven. Close or cancel it, then delete it.")
     try:
-        # An imported run's branch, if it is here at all, is somebody else's.
-        if not info.imported and await _has_branch(session, run):
-            workspace, root = runtime.workspace, Path(info.workspace)
-            if root != workspace.root and root.is_dir():
-                workspace = await asyncio.to_thread(Workspace.load, root, workspace.process_env)
-            await remove_branch(session, workspace, run)
-        forgotten = await runtime.memory.forget_run(run)
-        if forgotten:
-            await journal.erase_blobs([key for item in forgotten for key in item.hashes])
-        await free_snapshots(session, run)
-        received = runtime.workspace.paths.data / "received" / run
-        await asyncio.to_thread(shutil.rmtree, received, ignore_errors=True)
-        await journal.delete(run)
+        yield
     finally:
         if store:
             await store.release(run)
+
+
+async def erase(session: Session, *runs: str) -> None:
+    """Erase held runs, with all but their memories. The runs go last, so that this can be repeated."""
+    for run in runs:
+        info, workspace = await session.journal.info(run), session.workspace
+        received = workspace.paths.data / "received" / run
+        # An imported run's branch, if it is here at all, is somebody else's.
+        if not info.imported and await _has_branch(session, run):
+            if (root := Path(info.workspace)) != workspace.root and root.is_dir():
+                workspace = await asyncio.to_thread(Workspace.load, root, workspace.process_env)
+            await remove_branch(session, workspace, run)
+        await asyncio.to_thread(shutil.rmtree, received, ignore_errors=True)
+    await free_snapshots(session, *runs)
+    await session.journal.delete(*runs)
+
+
+async def delete(session: Session, run: str) -> int:
+    """Erase a run and the memories that it stored. Returns how many memories there were."""
+    async with hold(session, run):
+        forgotten = await session.runtime.memory.forget_run(run)
+        if forgotten:
+            await session.journal.erase_blobs([key for item in forgotten for key in item.hashes])
+        await erase(session, run)
     return len(forgotten)

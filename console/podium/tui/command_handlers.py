@@ -234,6 +234,18 @@ class CommandHandlers:
 
         self.app.push_screen(ServersScreen(self.session))
 
+    @handles("inbox")
+    async def _inbox(self, _: str) -> None:
+        from podium.tui.screens.overview import OverviewScreen
+
+        self.app.push_screen(OverviewScreen(self.session))
+
+    @handles("stats")
+    async def _stats(self, _: str) -> None:
+        from podium.tui.screens.stats import StatsScreen
+
+        self.app.push_screen(StatsScreen(self.session))
+
     @handles("problems")
     async def _problems(self, _: str) -> None:
         workspace = self.conversation.workspace

@@ -28,6 +28,8 @@ COMMANDS = {
     for command in (
         Command("new", "Start a new run"),
         Command("runs", "Search earlier runs; open, replay or compare them"),
+        Command("inbox", "Every live run, in any workspace, and what waits"),
+        Command("stats", "Cost, failures and latency over time"),
         Command("model", "Switch the model", "[NAME]"),
         Command("flow", "Run a saved flow", "NAME [JSON]"),
         Command("resume", "Carry on an interrupted run", "[RUN]"),

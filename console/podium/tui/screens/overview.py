@@ -87,8 +87,8 @@ class OverviewScreen(BaseScreen):
     DEFAULT_CSS = "OverviewScreen > .pane { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("space", "choose", "Select", id="select-request"),
-        Binding("ctrl+y", "decide('approve')", "Approve", id="approve-selected"),
-        Binding("ctrl+n", "decide('reject')", "Reject", id="reject-selected"),
+        Binding("ctrl+y", "decide('approve')", "Approve", id="approve"),
+        Binding("ctrl+n", "decide('reject')", "Reject", id="reject"),
     ]
 
     def __init__(self, session: Session) -> None:
