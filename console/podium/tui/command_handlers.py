@@ -3,16 +3,19 @@
 import asyncio
 import json
 import math
+import time
 from collections.abc import Awaitable, Callable, Iterator
 
 from podium.client import settings, team, turn_input
 from podium.client.conversation import Conversation, TurnInput
 from podium.client.file_index import list_files
+from podium.client.own_command import run_own_command
 from podium.client.servers import Servers
 from podium.core import commands
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.events import RequestOpened, Turn
+from podium.core.modes import MODES, mode_named
 from podium.core.text import suggest
 from podium.tui import styles
 from podium.tui.base import BaseApp
@@ -41,6 +44,9 @@ class CommandHandlers:
         self._listing = False
 
     async def send(self, text: str, *, queued: bool = False) -> None:
+        if text.startswith("!"):
+            self._run_own(text[1:].strip())
+            return
         if (parsed := turn_input.split_slash(text)) is None:
             await self.begin(await self.session.parse(text), steer=not queued)
             return
@@ -55,11 +61,33 @@ class CommandHandlers:
             hint = suggest(name, [*COMMANDS, *self.conversation.invocable()])
             raise UsageError(f"There is no command /{name}.{hint} Type / to see them all.")
 
+    def _run_own(self, command: str) -> None:
+        screen, key = self.screen, f"own {time.monotonic()}"
+        if screen.own_command:
+            raise UsageError("Your last command is still running. Escape stops it.")
+
+        def show(output: str) -> None:
+            screen.panes.conversation.note(f"{command}\n{output}", "command", key)
+
+        async def run() -> None:
+            screen.own_command = asyncio.current_task()
+            screen.refresh_bindings()
+            try:
+                await run_own_command(self.conversation, command, show)
+            finally:
+                screen.own_command = None
+                screen.refresh_bindings()
+
+        screen.attempt(run())
+
     def answers(self, request: RequestOpened, text: str) -> bool:
         """Whether a message is the answer to the request on show."""
         if request.kind == "limit":
             return not request.call and text.strip().replace(".", "", 1).isdecimal()
-        return request.kind == "question" and request.form is None and not turn_input.split_slash(text)
+        return request.kind == "question" and request.form is None and self.is_message(text)
+
+    def is_message(self, text: str) -> bool:
+        return not (text.startswith("!") or turn_input.split_slash(text))
 
     async def begin(self, turn: TurnInput, *, steer: bool = False) -> None:
         lacks_model = self.session.lacks_model(turn.turn, self.conversation.model)
@@ -87,6 +115,8 @@ class CommandHandlers:
                 yield from (Candidate(name, flow.description) for name, flow in workspace.flows.items())
             case "/limit ":
                 yield from (Candidate(*pair) for pair in RUN_WIDE.items())
+            case "/mode ":
+                yield from (Candidate(*pair) for pair in MODES.items())
             case "/theme ":
                 yield from map(Candidate, ("dark", "light", *self.app.available_themes))
             case "/model " if not word:
@@ -131,6 +161,25 @@ class CommandHandlers:
         elif not await onboarding.choose_model(self.app, self.conversation):
             return
         self.screen.attempt(self.conversation.warm())
+
+    @handles("mode")
+    async def _mode(self, name: str) -> None:
+        from podium.tui.screens.shell_dialogs import choose_mode
+
+        if not name:
+            await choose_mode(self.app, self.conversation)
+            return
+        try:
+            mode = mode_named(name)
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+        await self.conversation.set_mode(mode)
+
+    @handles("jobs")
+    async def _jobs(self, _: str) -> None:
+        from podium.tui.screens.shell_dialogs import show_jobs
+
+        await show_jobs(self.app, self.conversation)
 
     @handles("flow")
     async def _flow(self, text: str) -> None:
