@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import podium
+from podium.client.delete import delete
 from podium.core import commands
 from podium_servers.shell import sandbox
 from tests.bundled_servers.kit import Sleeper
@@ -191,6 +192,9 @@ async def test_a_flow_that_the_user_saves_beside_a_job_stays(place, model):
         await run.result()
         saved = place.write(".podium/flows/mine.yaml", "flow: mine")
     assert saved.exists() and not run.state.jobs and list(place.home.glob("scratch/*"))
+    async with podium.Session(place.root, env=place.env) as session:
+        await delete(session, run.id)
+    assert not list(place.home.glob("scratch/*"))
 
 
 async def test_a_job_that_a_crash_ended_is_reported_so(place, model):

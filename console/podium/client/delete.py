@@ -1,4 +1,4 @@
-"""Deletes a run, with its memories, snapshots, received files, branch and worktrees."""
+"""Deletes a run, with its memories, snapshots, received files, scratch folder, branch and worktrees."""
 
 import asyncio
 import shutil
@@ -49,6 +49,8 @@ async def hold(session: Session, run: str) -> AsyncIterator[None]:
 
 async def erase(session: Session, *runs: str) -> None:
     """Erase held runs, with all but their memories. The runs go last, so that this can be repeated."""
+    from podium_servers.preview import erase_run
+
     for run in runs:
         info, workspace = await session.journal.info(run), session.workspace
         received = workspace.paths.data / "received" / run
@@ -58,6 +60,7 @@ async def erase(session: Session, *runs: str) -> None:
                 workspace = await asyncio.to_thread(Workspace.load, root, workspace.process_env)
             await remove_branch(session, workspace, run)
         await asyncio.to_thread(shutil.rmtree, received, ignore_errors=True)
+        await asyncio.to_thread(erase_run, session.runtime.environment.config, run)
     await free_snapshots(session, *runs)
     await session.journal.delete(*runs)
 
