@@ -10,7 +10,7 @@ PINNED := --quiet --constraint requirements.lock
 install = { "$(BIN)/uv" pip install --python "$(BIN)/python" --compile-bytecode $(PINNED) --editable "$(1)" \
 	|| "$(BIN)/python" -m pip install $(PINNED) --editable "$(1)"; }
 
-.PHONY: run demo test test-slow test-live lint lock
+.PHONY: run demo test test-slow test-live soak lint lock
 
 run: .venv/.run  ## Open the console. DIR is the workspace; ARGS go to `podium`.
 	@cd $(DIR) && "$(BIN)/podium" $(ARGS)
@@ -26,6 +26,9 @@ test-slow: .venv/.dev  ## Real models, outside programs, kills and clusters. `.c
 
 test-live: .venv/.dev  ## A short conversation with each provider whose key is set. It costs a few cents.
 	"$(BIN)/pytest" -q -rs tests/live/providers.py $(ARGS)
+
+soak: .venv/.dev  ## Ten detached runs through outages, kills and a reboot; 200 closed terminals.
+	PODIUM_SOAK=full "$(BIN)/pytest" -q -s -m slow tests/drivers/unattended/test_soak.py $(ARGS)
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check .

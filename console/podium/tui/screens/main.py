@@ -19,6 +19,7 @@ from podium.core.errors import PodiumError, UsageError
 from podium.core.modes import MODES
 from podium.core.text import counted
 from podium.tui import styles
+from podium.tui.attention import Attention, stalled
 from podium.tui.base import BaseApp
 from podium.tui.commands import COMMANDS, Chosen, Command, Palette
 from podium.tui.frame_limiter import FrameLimiter
@@ -90,6 +91,7 @@ class MainScreen(Screen[None]):
         self.panes = PaneLayout(self.approvals, completions, self.composer)
         self._sending = self._was_covered = False
         self.frames = FrameLimiter(self, self._show)
+        self.attention = Attention(self.app)
         self._seq = 0
         self._sent_at = self._uncovered_at = 0.0
         self._status = ""
@@ -166,13 +168,20 @@ class MainScreen(Screen[None]):
         branched = state.branch if state else conversation.options.worktree
         jobs = counted(len(state.jobs), "job") if state and state.jobs else ""
         flags = styles.dotted(
-            (jobs, following or "", "⎇ worktree" * bool(branched), "--yes" * conversation.options.assume_yes)
+            (
+                "stalled" if state and stalled(state) else "",
+                jobs,
+                following or "",
+                "⎇ worktree" * bool(branched),
+                "--yes" * conversation.options.assume_yes,
+            )
         )
         about = styles.dotted((state.title, state.id)) if state else conversation.workspace.root.name
         self.status.show(
             status, about, flags, conversation.model or "no model", spend(state, self.state.now())
         )
         self.status.show_mode(conversation.mode)
+        self.attention.show(state, status, conversation.workspace.root.name)
         request = self.approvals.request
         asked = "question" if request and request.kind == "question" and request.form is None else status
         keys = {"queue": self.app.key_for("queue", "ctrl+s"), "resume": self.app.key_for("resume", "ctrl+r")}
