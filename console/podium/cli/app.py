@@ -11,6 +11,7 @@ from podium.core.text import suggest
 MODULES = {
     "runs": ("console", "run", "resume"),
     "demo": ("demo",),
+    "follow": ("wait", "attach"),
     "decisions": ("approve", "reject", "answer", "resolve", "cancel", "steer", "retry"),
     "inspect_runs": ("runs", "show", "events", "save-flow"),
     "review": ("diff", "apply", "discard"),

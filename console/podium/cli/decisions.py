@@ -49,6 +49,10 @@ async def _send(run: str, kind: str, **fields: Any) -> None:
 async def _report(session: "Session", name: str) -> None:
     status = (await session.journal.info(name)).status
     idle = status in ("waiting", "interrupted") and not await session.journal.driven(name)
+    if idle and status == "waiting":
+        from podium.reports import summary
+
+        idle = not (await summary.load(session.journal, name)).detached
     note(f"Recorded. To go on: podium resume {name}" if idle else f"Recorded. Run {name} is {status}.")
 
 

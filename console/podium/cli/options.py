@@ -12,3 +12,9 @@ Run = Annotated[
     typer.Argument(metavar="RUN", help="An id, a unique prefix, or `last`.", autocompletion=completion.runs),
 ]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="Only from then: 12h, 7d or a date.")]
+OptionalRun = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[RUN]", help="An id, a unique prefix, or `last`.", autocompletion=completion.runs
+    ),
+]

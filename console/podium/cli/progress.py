@@ -102,6 +102,8 @@ class Progress:
             case ev.RequestOpened() if event.held:
                 hint = "The call is held open, so answer from another terminal."
                 return f"{summary.request_text(state, event)}\n  {hint}"
+            case ev.TaskStalled() if event.reason:
+                return f"'{state.tasks[event.task].step}' is stalled: {event.reason}"
             case ev.HistoryCompacted():
                 return "  summarised the earlier conversation"
             case ev.Notice():

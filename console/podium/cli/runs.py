@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from podium.cli import bootstrap
-from podium.cli.options import Run
+from podium.cli.options import OptionalRun
 from podium.cli.piped_input import with_piped_text
 from podium.core.errors import UsageError
 
@@ -44,6 +44,12 @@ Calls = Annotated[int | None, typer.Option(min=0, help="Limit on the run's model
 Tokens = Annotated[int | None, typer.Option(min=0, help="Limit on the run's tokens.")]
 Cost = Annotated[float | None, typer.Option(min=0, help="Limit on the run's cost, in US dollars.")]
 Seconds = Annotated[float | None, typer.Option(min=0, help="Limit on the run's working time.")]
+Turns = Annotated[int | None, typer.Option(min=1, help="Limit on the turns of one task.")]
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Print the run's id, and let it go on in the background.")
+]
+Until = Annotated[str | None, typer.Option(metavar="COMMAND", help="Send the work back until this exits 0.")]
+Key = Annotated[str | None, typer.Option(metavar="TEXT", help="The same key in a workspace is the same run.")]
 
 
 def _options(
@@ -108,6 +114,10 @@ def run(
     max_tokens: Tokens = None,
     max_cost: Cost = None,
     max_seconds: Seconds = None,
+    max_turns: Turns = None,
+    detach: Detach = False,
+    until: Until = None,
+    key: Key = None,
 ) -> None:
     """Run a request or a flow headless, and print the answer."""
     if bool(prompt) == bool(flow):
@@ -117,7 +127,18 @@ def run(
             "--agent goes with a prompt, and --input with --flow. Drop the one that does not fit."
         )
     options = _options(
-        model, reasoning, mode, yes, max_calls, max_tokens, max_cost, max_seconds, worktree=worktree
+        model,
+        reasoning,
+        mode,
+        yes,
+        max_calls,
+        max_tokens,
+        max_cost,
+        max_seconds,
+        worktree=worktree,
+        max_turns=max_turns,
+        until=until,
+        key=key,
     )
     text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
     typed = " ".join(word for word in prompt or () if word != "-")
@@ -137,12 +158,15 @@ def run(
         )
         return await session.parse(text, agent=agent, typed=typed, run=earlier)
 
-    raise typer.Exit(bootstrap.wait(headless.drive(continue_, make_turn, options, as_json=as_json)))
+    start = headless.detach if detach else headless.drive
+    raise typer.Exit(bootstrap.wait(start(continue_, make_turn, options, as_json=as_json)))
 
 
 @app.command()
 def resume(
-    run: Run,
+    run: OptionalRun = None,
+    all_: Annotated[bool, typer.Option("--all", help="With --detach: every run whose process died.")] = False,
+    detach: Detach = False,
     console: Annotated[bool, typer.Option("--console", help="Open it in the console.")] = False,
     model: Model = None,
     reasoning: Reasoning = None,
@@ -153,9 +177,16 @@ def resume(
     max_tokens: Tokens = None,
     max_cost: Cost = None,
     max_seconds: Seconds = None,
+    max_turns: Turns = None,
 ) -> None:
     """Continue a waiting or interrupted run."""
-    options = _options(model, reasoning, mode, yes, max_calls, max_tokens, max_cost, max_seconds)
+    if all_ == (run is not None) or (all_ and not detach) or (console and detach):
+        raise UsageError(
+            "Write either: podium resume RUN [--console | --detach], or: podium resume --all --detach"
+        )
+    options = _options(
+        model, reasoning, mode, yes, max_calls, max_tokens, max_cost, max_seconds, max_turns=max_turns
+    )
     if console:
         bootstrap.open_console(
             run=run,
@@ -167,4 +198,5 @@ def resume(
         )
     from podium.cli import headless
 
-    raise typer.Exit(bootstrap.wait(headless.drive(run, None, options, as_json=as_json)))
+    start = headless.detach if detach else headless.drive
+    raise typer.Exit(bootstrap.wait(start(run, None, options, as_json=as_json)))

@@ -99,7 +99,11 @@ class Conversation:
     async def _send(self, turn: TurnInput, *, steer: bool) -> None:
         async with self._lock:
             if self.current is None:
-                self._hold(await self.session.begin(turn, replace(self.options, mode=self.mode), check=False))
+                self._hold(
+                    await self.session.begin(
+                        turn, replace(self.options, patient=True, mode=self.mode), check=False
+                    )
+                )
                 return
             if self.model and not self.current.state.model:
                 await self.current.submit(commands.Configure(model=self.model))
@@ -204,6 +208,7 @@ class Conversation:
             await self.session.close()
 
     def _hold(self, run: Run) -> None:
+        run.patient = True
         self.current, self._unsubscribe = run, run.subscribe(lambda _: self._changed())
         self._changed()
 

@@ -25,6 +25,9 @@ class Options(TypedDict, total=False):
     max_tokens: int | None
     max_cost: float | None
     max_seconds: float | None
+    max_turns: int | None
+    until: str | None
+    key: str | None
 
 
 def run_options(options: Options) -> RunOptions:
@@ -46,11 +49,20 @@ def run_options(options: Options) -> RunOptions:
     for topic, value in limits.items():
         if not isinstance(value, int | float) or not 0 <= value <= sys.float_info.max:
             raise UsageError(f"The limit on {topic} must be a finite number from 0. Give another.")
+    if (turns := given.get("max_turns")) is not None:
+        if not isinstance(turns, int) or not 1 <= turns <= sys.maxsize:
+            raise UsageError(f"The limit on turns must be a whole number from 1, not {turns!r}.")
+        limits["turns"] = turns
+    for name in ("until", "key"):
+        if (text := given.get(name)) is not None and not (isinstance(text, str) and text.strip()):
+            raise UsageError(f"{name} must be some text, not {text!r}. Give it a value, or leave it out.")
     return RunOptions(
         given.get("model"),
         limits,
         given.get("yes", False),
         reasoning=reasoning,
+        until=given.get("until"),
+        name=given.get("key"),
         mode=mode,
         worktree=given.get("worktree", False),
     )

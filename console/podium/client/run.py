@@ -41,6 +41,10 @@ class Run:
 
     def __init__(self, handle: RunHandle) -> None:
         self._handle, self._closed = handle, False
+        self.reopened = False
+        """Its key named an earlier run, so nothing was started."""
+        self.patient = False
+        """Whether work that is set going from here waits out a provider's outage."""
 
     @property
     def id(self) -> str:
@@ -165,7 +169,16 @@ class Run:
             raise UsageError(f"Run {self.id} is closed. Open it again with session.open('{self.id}').")
         if "by" not in command.model_fields_set:
             command = command.model_copy(update={"by": current_user()})
+        starts_work = isinstance(command, commands.Say | commands.Decide | commands.Resume | commands.Retry)
+        others = self.state.detached or (self.following and self.status == "running")
+        if starts_work and not others and self.state.patient != self.patient:
+            await self._handle.submit(commands.Configure(patient=self.patient))
         await self._handle.submit(command, blobs)
+
+    async def detach(self) -> None:
+        """Close the run, and let it go on in the background. `--yes` stays behind."""
+        await self._handle.detach()
+        self._closed = True
 
     async def decide(self, choice: ev.Choice, id: str | None, **details: Any) -> None:
         """Decide a request. Any choice but a refusal also resumes an interrupted run."""

@@ -1,17 +1,19 @@
 """`Session`: the one way into Podium, for the console, the command line, the servers and Python programs."""
 
 import asyncio
+import hashlib
 import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, Unpack
 from weakref import WeakSet
 
 from podium.client import model_check, turn_input
 from podium.client.options import Options, run_options
-from podium.client.run import Run
+from podium.client.run import Run, current_user
 from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import apply
@@ -20,7 +22,7 @@ from podium.core.modes import Mode
 from podium.core.state import State
 from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
 from podium.drivers.factory import open_driver
-from podium.journal.base import Journal
+from podium.journal.base import Damaged, Journal
 from podium.reports import summary
 from podium.runtime.runtime import Runtime
 from podium.workspace.workspace import Workspace
@@ -40,7 +42,7 @@ class Session:
         tools: Typed functions, each offered to the agents as the MCP tool `python__NAME`.
         env: The variables to read keys and settings from, in place of `os.environ`.
         **options: Defaults for `start` and `open`: `model`, `reasoning`, `mode`, `yes`, `max_calls`,
-            `max_tokens`, `max_cost` and `max_seconds`.
+            `max_tokens`, `max_cost`, `max_seconds` and `max_turns`; for `start` alone, `until` and `key`.
 
     Raises:
         UsageError: An option, a tool or the workspace's settings are wrong.
@@ -223,47 +225,96 @@ class Session:
 
         With `check`, a missing or misnamed model is refused now. Without, it interrupts the run.
         """
+        turn = options.applied(turn)
+        if options.name is not None:
+            return await self._begin_once(turn, options, check)
         if check and self.driver.runs_here:
             model_check.require_model(self.runtime, turn.turn, options.model)
             await model_check.check_first_model(self.runtime, turn.turn, options.model)
         return self._track(await self.driver.start(turn, options))
+
+    async def _begin_once(self, turn: TurnInput, options: RunOptions, check: bool) -> Run:
+        """Start the run that the options' key names, or open it if it exists. Its id follows from the key."""
+        run = hashlib.sha256(json.dumps([self.driver.scope, options.name]).encode()).hexdigest()[:10]
+        while not await self._exists(run):
+            try:
+                return await self.begin(turn, replace(options, name=None, run=run), check=check)
+            except UsageError:
+                # Another process may be starting it this instant.
+                if not await self.journal.driven(run) and not await self._exists(run):
+                    raise
+                await asyncio.sleep(0.05)
+        here = not options.detached
+        opened = await self.attach(run, yes=options.assume_yes and here, drive=here)
+        opened.reopened = True
+        return opened
+
+    async def _exists(self, run: str) -> bool:
+        try:
+            await self.journal.info(run)
+        except Damaged:
+            raise
+        except UsageError:
+            return False
+        return True
+
+    async def adopt(self, run: str, *, yes: bool) -> Run | None:
+        """Open a run that was handed to this background process. None if another has taken it."""
+        handle = await self.driver.adopt(run, assume_yes=yes)
+        return handle and self._track(handle)
 
     async def find(self, run: str) -> str:
         """The id that an id, a unique prefix or `last` stands for."""
         return await self.journal.find(str(self.workspace.root), run)
 
     async def attach(
-        self, run: str, *, yes: bool = False, follow: bool = True, mode: Mode | None = None
+        self,
+        run: str,
+        *,
+        yes: bool = False,
+        follow: bool = True,
+        drive: bool = True,
+        mode: Mode | None = None,
     ) -> Run:
         """Open a stored run as it stands. Without `follow`, one that another process drives is refused."""
         run = await self.find(run)
         # The mode comes first, since attaching may set approved calls going.
         if mode and (follow or not self.driver.runs_here or not await self.journal.driven(run)):
             await self.driver.send(run, commands.Configure(mode=mode, approve_waiting=True))
-        return self._track(await self.driver.attach(run, assume_yes=yes, follow=follow))
+        return self._track(await self.driver.attach(run, assume_yes=yes, follow=follow, drive=drive))
 
     async def configure(self, run: Run, options: RunOptions) -> None:
         """Give a run the options' model and limits. A run with no model gets the workspace's."""
-        model = options.model or (None if run.state.model else self.workspace.model)
-        if model or options.reasoning or options.limits:
-            await run.submit(
-                commands.Configure(model=model, reasoning=options.reasoning, limits=dict(options.limits))
-            )
+        wanted = self.settings_for(run.state, options)
+        if wanted.model or wanted.reasoning or wanted.limits:
+            await run.submit(wanted)
+
+    def settings_for(self, state: State, options: RunOptions) -> commands.Configure:
+        """The command that `configure` sends."""
+        model = options.model or (None if state.model else self.workspace.model)
+        return commands.Configure(
+            model=model, reasoning=options.reasoning, limits=dict(options.limits), by=current_user()
+        )
 
     async def carry_on(self, run: str, turn: TurnInput | None, options: RunOptions) -> Run:
-        """Drive a stored run from this process: add a turn to it, or with none resume it."""
+        """Drive a stored run from this process: add a turn to it, or with none resume it.
+
+        A detached run is only followed, unless `--yes` is given, which no other process may have.
+        """
+        turn = turn and options.applied(turn)
         run, here = await self.find(run), self.driver.runs_here
         if options.worktree and not (await summary.load(self.journal, run)).branch:
             raise UsageError(f"Run {run} works in your checkout. Drop --worktree, or start a new run.")
         if options.model and here:
             await model_check.check_model(self.runtime, options.model)
+        state = await summary.load(self.journal, run)
         if options.assume_yes:
             # Attaching approves what waits, so first make sure that the commands will not be refused.
-            state = await summary.load(self.journal, run)
             apply(state, commands.Configure(limits=dict(options.limits)))
             if turn:
                 apply(state, commands.Say(turn=turn.turn, when="idle"))
-        opened = await self.attach(run, yes=options.assume_yes, follow=False, mode=options.mode)
+        follow = state.detached and not options.assume_yes
+        opened = await self.attach(run, yes=options.assume_yes, follow=follow, mode=options.mode)
         if turn and here:
             model_check.require_model(self.runtime, turn.turn, options.model or opened.state.model)
         await self.configure(opened, options)

@@ -114,9 +114,9 @@ class RunHandle(ABC):
     async def close(self, reason: str = "Podium was closed.") -> None:
         """Release the run. Work that depends on this process is interrupted, and can be resumed."""
 
+    @abstractmethod
     async def detach(self) -> None:
         """Close the run, and let it go on in the background. Effects that have begun finish here first."""
-        raise UsageError("This driver cannot detach a run.")
 
 
 class Driver(ABC):
@@ -141,11 +141,11 @@ class Driver(ABC):
         detached run that may be followed, this process does none of the work.
         """
 
+    @abstractmethod
     async def detach(
         self, run: str, onward: Sequence[commands.Command], blobs: Sequence[str | bytes], *, assume_yes: bool
     ) -> None:
         """Record commands that detach a stored run, and have it go on in the background."""
-        raise UsageError("This driver cannot detach a run.")
 
     async def adopt(self, run: str, *, assume_yes: bool) -> RunHandle | None:
         """Open a run that was handed to this background process. None if another has taken it."""

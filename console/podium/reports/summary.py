@@ -100,6 +100,10 @@ def waiting(state: State) -> list[dict[str, Any]]:
     ]
 
 
+def _awake(state: State) -> list[Task]:
+    return [] if state.interrupted else [state.tasks[name] for name in state.awake]
+
+
 def as_data(state: State) -> dict[str, Any]:
     spend = state.spend
     return {
@@ -116,6 +120,11 @@ def as_data(state: State) -> dict[str, Any]:
         "base": state.branch and state.branch.base,
         "head": state.branch and state.branch.head,
         "warnings": _warnings(state),
+        "detached": state.detached,
+        "retry_at": min(
+            (task.due for task in _awake(state) if task.outages and task.due > state.time), default=None
+        ),
+        "stalled": [{"step": task.step, "reason": task.idle} for task in _awake(state) if task.idle],
         "tasks": [
             {
                 "id": task.id,
@@ -190,7 +199,8 @@ def as_text(state: State) -> str:
         lines.append(f"Branch: {state.branch_name}, with {merged} after {state.branch.base[:10]}.")
     if state.site:
         lines.append(inert(file_affinity.describe(state.site)))
-    lines += map(inert, _warnings(state))
+    stalls = (f"'{task.step}' is stalled: {task.idle}" for task in _awake(state) if task.idle)
+    lines += map(inert, dict.fromkeys([*_warnings(state), *stalls]))
     if tasks := steps(state):
         lines += ["", "Steps"]
         for task in tasks:

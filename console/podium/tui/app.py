@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from textual import events
 
@@ -28,6 +28,7 @@ class ConsoleApp(BaseApp):
         self.state = ConsoleState(launch)
         self.problem: PodiumError | None = None
         self.main: MainScreen
+        self._leaving = False
         self._typed_ahead: list[events.Key | events.Paste] | None = []
         """Input that came before the composer had the focus. None once it has."""
 
@@ -65,6 +66,29 @@ class ConsoleApp(BaseApp):
             held[-1] = events.Key("enter", "\r")
         for event in held:
             await super().on_event(event)
+
+    async def action_quit(self) -> None:
+        """Quit, asking first if that would interrupt work. Quitting again does not ask."""
+        conversation = self.state.conversation
+        if self._leaving or conversation is None:
+            self.exit()
+            return
+        from podium.tui.screens import leaving
+
+        async def leave() -> None:
+            try:
+                if await leaving.may_leave(self, conversation):
+                    self.exit()
+            finally:
+                self._leaving = False
+
+        self._leaving = True
+        self.main.attempt(leave())
+
+    def exit(self, *arguments: Any, **options: Any) -> None:
+        if hasattr(self, "main"):
+            self.main.attention.restore()
+        super().exit(*arguments, **options)
 
     async def close(self) -> None:
         """Interrupt the open run, so that it can be resumed, and stop every server."""

@@ -7,6 +7,7 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.driver import Driver
 from textual.notifications import Notify, SeverityLevel
 from textual.theme import Theme
 
@@ -106,6 +107,14 @@ class BaseApp(App[int]):
         self.theme = DARK.name
         self.animation_level = "none"
         self.remapped: Mapping[str, str] = {}
+
+    def get_driver_class(self) -> type[Driver]:
+        chosen = super().get_driver_class()
+        if chosen.__name__ != "LinuxDriver":
+            return chosen
+        from podium.tui.terminal_driver import TerminalDriver
+
+        return TerminalDriver
 
     def configure(self, theme: str | None, keys: Mapping[str, str]) -> None:
         """Apply `[console]` from podium.toml."""

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from podium.core.modes import Mode
     from podium.tui.app import ConsoleApp
 
+_LAST_RESORT_SECONDS = 20.0
+"""After a signal, the process ends by then even if a frozen terminal blocks the event loop."""
+
 
 def run_console(
     *,
@@ -28,6 +32,7 @@ def run_console(
     flow: tuple[str, Any] | None = None,
     limits: Mapping[str, float] = {},
     assume_yes: bool = False,
+    resume: bool = True,
     reasoning: str | None = None,
     mode: "Mode | None" = None,
     worktree: bool = False,
@@ -51,6 +56,7 @@ def run_console(
             flow,
             limits,
             assume_yes,
+            resume=resume,
             reasoning=reasoning,
             mode=mode,
             worktree=worktree,
@@ -67,8 +73,18 @@ def run_console(
 async def _drive(app: "ConsoleApp") -> bool:
     """Run the app until it exits or a signal comes. Returns whether a signal came."""
     loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+
+    def stop(*_: object) -> None:
+        last_resort = threading.Timer(_LAST_RESORT_SECONDS, os._exit, [1])
+        last_resort.daemon = True
+        last_resort.start()
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(signalled.set)
+
     for name in ("SIGTERM", "SIGHUP", "SIGINT") if os.name == "posix" else ():
+        # The first wakes the loop if another thread gets the signal. The second runs if the loop is blocked.
         loop.add_signal_handler(getattr(signal, name), signalled.set)
+        signal.signal(getattr(signal, name), stop)
     showing = asyncio.create_task(app.run_async())
     stopping = asyncio.create_task(signalled.wait())
     try:
@@ -98,8 +114,11 @@ def exit_message(app: "ConsoleApp") -> list[str]:
         # A run is carried on only in its own workspace, and the demo's is not the shell's folder.
         root = app.state.launch.root
         go = "" if str(root) == _shell_folder() else f"cd {shlex.quote(str(root))} && "
+        onward = f"  {verb}:  {go}{_program()} resume {run.id} --console"
+        if run.state.detached and run.status in ("running", "waiting"):
+            onward = f"  It goes on in the background. Come back to it:  {_program()} attach {run.id}"
         lines += [
-            f"  {verb}:  {go}{_program()} resume {run.id} --console",
+            onward,
             f"  Replay it:  {_program()} replay {run.id}",
         ]
     return lines

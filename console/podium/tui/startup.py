@@ -69,7 +69,7 @@ class Startup:
         if not (launch.mode or launch.run or launch.flow or conversation.workspace.settings.console.mode):
             await self._recommend_edit()
         if launch.run:
-            await conversation.attach(launch.run, resume=True, mode=launch.mode)
+            await conversation.attach(launch.run, resume=launch.resume, mode=launch.mode)
         elif launch.flow:
             await handlers.begin(await conversation.session.flow(*launch.flow))
         elif conversation.model is None and conversation.runs_here and not self.screen.outbox:

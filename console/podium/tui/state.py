@@ -27,6 +27,8 @@ class Launch:
     assume_yes: bool = False
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
     reasoning: str | None = None
+    resume: bool = True
+    """Whether `run` is resumed if it was interrupted."""
     mode: Mode | None = None
     worktree: bool = False
 

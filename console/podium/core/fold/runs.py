@@ -57,6 +57,7 @@ def _resumed(state: State, event: ev.RunResumed) -> None:
 
 def _forked(state: State, event: ev.RunForked) -> None:
     state.forked, state.discarded = event, None
+    state.detached = False
     state.ancestors.append(event.source)
     state.entries.append(Entry("info", event.seq, f"Forked from run {event.source} at event {event.at}."))
 

@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError
 from podium.core import events as ev
 from podium.core.errors import PodiumError, UsageError
 from podium.core.schedule import Work
+from podium.drivers.notifier import configured
 from podium.drivers.temporal import task_queues
 from podium.drivers.temporal.connections import Connections
 from podium.drivers.temporal.workflow import PERFORM, PLAN, Job, Progress
@@ -56,6 +57,9 @@ class Activities:
         began = log and (log.state.forked or log.state.began)
         if log is None or log.failure or (began and began.time != info.started):
             log = self._runtime.run_log(self._connections.journal, run)
+            log.notifies = lambda _: (
+                configured(self._runtime.workspace) or any(c.notifies for c in self.cards)
+            )
         self._logs[run] = log
         if len(self._logs) > _KEPT_LOGS:
             del self._logs[next(iter(self._logs))]

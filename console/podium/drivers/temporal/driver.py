@@ -7,13 +7,16 @@ from contextlib import suppress
 
 from podium.core import commands
 from podium.core import events as ev
+from podium.core.apply import apply
 from podium.core.errors import PodiumError, UsageError
 from podium.core.file_affinity import SHARED
 from podium.core.schedule import RunStatus
 from podium.core.state import State
 from podium.core.text import counted
 from podium.drivers import command_handling
+from podium.drivers.background import BackgroundProcess
 from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
+from podium.drivers.notifier import configured
 from podium.drivers.temporal import task_queues
 from podium.drivers.temporal.connections import Connections
 from podium.journal.base import WriteFailed
@@ -170,6 +173,11 @@ class ClusterRun(RunHandle):
         await asyncio.wait(self._jobs)
         await self.writer.log.flush()
 
+    async def detach(self) -> None:
+        if not self.state.detached:
+            await self.submit(commands.Configure(detached=True, patient=True))
+        await self.close()
+
 
 class TemporalDriver(Driver):
     runs_here = False
@@ -202,7 +210,15 @@ class TemporalDriver(Driver):
                     await handle.writer.warn_if_no_workers()
 
     def new_log(self, run: str) -> RunLog:
-        return self.runtime.run_log(self.journal, run)
+        log = self.runtime.run_log(self.journal, run)
+        log.notifies = lambda _: (
+            any(card.notifies for card in self.cards) or configured(self.runtime.workspace)
+        )
+        return log
+
+    @property
+    def scope(self) -> str:
+        return self.connections.worker_table.project
 
     async def start(self, opening: TurnInput, options: RunOptions) -> RunHandle:
         if options.worktree:
@@ -216,11 +232,36 @@ class TemporalDriver(Driver):
         writer = RunWriter(self, run)
         await command_handling.create(writer.log, self.runtime, opening, options)
         await writer.wake()
-        return await self._handle(run, writer, options.assume_yes)
+        if options.detached:
+            await self._leave(run, options.assume_yes)
+        return await self._handle(run, writer, options.assume_yes and not options.detached)
 
-    async def attach(self, run: str, *, assume_yes: bool = False, follow: bool = True) -> RunHandle:
-        """Any number of front ends may have a run open, so `follow` changes nothing."""
+    async def attach(
+        self, run: str, *, assume_yes: bool = False, follow: bool = True, drive: bool = True
+    ) -> RunHandle:
+        """Any number of front ends may have a run open and none drives it, so two options change nothing."""
         return await self._handle(run, await self._writer(run), assume_yes)
+
+    async def detach(
+        self, run: str, onward: Sequence[commands.Command], blobs: Sequence[str | bytes], *, assume_yes: bool
+    ) -> None:
+        writer = await self._writer(run)
+        await writer.log.catch_up()
+        # None is recorded unless all fit.
+        for command in onward:
+            apply(writer.log.state, command)
+        for command in onward:
+            await writer.deliver(command, blobs)
+        await self._leave(run, assume_yes)
+
+    async def _leave(self, run: str, assume_yes: bool) -> None:
+        """Workers do the work. Only `--yes` needs a background process here, as no worker may have it."""
+        workspace = self.runtime.workspace
+        if configured(workspace) and not any(card.notifies for card in self.cards):
+            self.runtime.tell("Workers send notifications, and none that is up has [notify] in its settings.")
+        if assume_yes:
+            process = await BackgroundProcess.start("run", str(workspace.root), workspace)
+            await process.take(run=run, yes=True)
 
     async def _handle(self, run: str, writer: RunWriter, assume_yes: bool) -> RunHandle:
         log = RunLog(self.journal, run)

@@ -16,6 +16,7 @@ from podium.core.calls import digest
 from podium.core.errors import PodiumError, UsageError
 from podium.core.file_affinity import SHARED
 from podium.core.text import clean, counted, one_line
+from podium.drivers import notifier
 from podium.drivers.temporal.activities import Activities
 from podium.drivers.temporal.connections import Connections
 from podium.drivers.temporal.workflow import RunWorkflow
@@ -92,6 +93,7 @@ class Worker:
             heartbeat=options.heartbeat,
             load=self.activities.load,
             draining=identity.draining,
+            notifies=notifier.configured(self._runtime.workspace),
         )
 
     def drain(self) -> None:
@@ -111,6 +113,7 @@ class Worker:
             self.activities.cards = await connections.worker_table.workers()
             self._spawn(_poll(self._workflow_worker(), self._leave))
             background += map(self._spawn, (self._heartbeat_loop(), self._sweep(), self._share_memory()))
+            background.append(self._spawn(self._notify()))
             runtime.tell(
                 f"Worker {self.identity.name} serves the project '{connections.worker_table.project}' with "
                 f"{counted(self._options.slots, 'slot')}. Files: {self.identity.site}. "
@@ -226,6 +229,22 @@ class Worker:
                 for run in await self._connections.worker_table.take_due():
                     if not await self._connections.wake(run):
                         break
+
+    async def _notify(self) -> None:
+        """Send the project's notifications, whenever there are some and no other worker does."""
+        journal, project = self._connections.journal, self._connections.worker_table.project
+        lock, sender = notifier.lock_name(project), notifier.Notifier(journal, project, delay=_BEAT_SECONDS)
+        while True:
+            await asyncio.sleep(1)
+            with suppress(PodiumError):
+                due = notifier.configured(self._runtime.workspace) and await journal.outbox.pending(project)
+                if due and await journal.acquire(lock):
+                    try:
+                        while await sender.step(self._runtime.workspace):
+                            await asyncio.sleep(0.25)
+                    finally:
+                        await sender.close()
+                        await journal.release(lock)
 
     async def _share_memory(self) -> None:
         """Sync memory regularly, so that what was forgotten elsewhere also leaves an idle worker's copy."""

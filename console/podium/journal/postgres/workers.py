@@ -26,6 +26,8 @@ class WorkerCard:
     heartbeat: float
     load: int = 0
     draining: bool = False
+    notifies: bool = False
+    """It sends the project's notifications."""
 
 
 @dataclass(frozen=True)
