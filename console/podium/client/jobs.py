@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from podium.client.session import Session
 from podium.core.errors import UsageError
-from podium.journal.redaction import redact
+from podium.core.text import redact
 
 if TYPE_CHECKING:
     from podium_servers.preview import Job

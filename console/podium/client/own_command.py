@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from podium.client.conversation import Conversation
 from podium.core.errors import UsageError
-from podium.core.text import one_line
-from podium.journal.redaction import redact
+from podium.core.text import one_line, redact
 from podium_servers.config import MAX_SECONDS
 
 _LOOK_SECONDS = 0.2
