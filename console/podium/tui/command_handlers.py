@@ -5,8 +5,9 @@ import json
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import replace
 
-from podium.client import settings, team, turn_input
+from podium.client import settings, team, turn_input, worktrees
 from podium.client.conversation import Conversation, TurnInput
 from podium.client.file_index import list_files
 from podium.client.own_command import run_own_command
@@ -48,7 +49,7 @@ class CommandHandlers:
             self._run_own(text[1:].strip())
             return
         if (parsed := turn_input.split_slash(text)) is None:
-            await self.begin(await self.session.parse(text), steer=not queued)
+            await self.begin(await self._parse(text), steer=not queued)
             return
         name, rest = parsed
         if command := COMMANDS.get(_ALIASES.get(name, name)):
@@ -56,7 +57,7 @@ class CommandHandlers:
                 raise UsageError(f"{command.about}. Write it as: /{command.name} {command.usage}")
             await HANDLERS[command](self, rest)
         elif name in self.conversation.invocable():
-            await self.begin(await self.session.parse(text))
+            await self.begin(await self._parse(text))
         else:
             hint = suggest(name, [*COMMANDS, *self.conversation.invocable()])
             raise UsageError(f"There is no command /{name}.{hint} Type / to see them all.")
@@ -79,6 +80,10 @@ class CommandHandlers:
                 screen.refresh_bindings()
 
         screen.attempt(run())
+
+    async def _parse(self, text: str) -> TurnInput:
+        run = self.conversation.current
+        return await self.session.parse(text, run=run.state if run else None)
 
     def answers(self, request: RequestOpened, text: str) -> bool:
         """Whether a message is the answer to the request on show."""
@@ -147,6 +152,16 @@ class CommandHandlers:
         if await self._may_leave():
             await self.conversation.leave()
 
+    @handles("worktree")
+    async def _worktree(self, _: str) -> None:
+        wanted = not self.conversation.options.worktree
+        notes = await worktrees.preflight(self.session) if wanted else []
+        self.conversation.options = replace(self.conversation.options, worktree=wanted)
+        where = "on a branch of their own" if wanted else "in your checkout"
+        later = ["The open run stays as it is: /new starts another."] * bool(self.conversation.current)
+        self.session.tell(" ".join([f"New runs work {where}.", *notes, *later]))
+        self.screen.changed()
+
     @handles("runs")
     async def _runs(self, _: str) -> None:
         from podium.tui.history.browser import RunBrowser
@@ -207,7 +222,7 @@ class CommandHandlers:
 
     @handles("queue")
     async def _queue(self, text: str) -> None:
-        await self.begin(await self.session.parse(text))
+        await self.begin(await self._parse(text))
 
     @handles("approve")
     async def _approve(self, _: str) -> None:

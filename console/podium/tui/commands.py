@@ -32,6 +32,7 @@ COMMANDS = {
         Command("stats", "Cost, failures and latency over time"),
         Command("model", "Switch the model", "[NAME]"),
         Command("mode", "Switch the mode: ask, edit or plan", "[NAME]"),
+        Command("worktree", "Switch new runs to a git branch of their own, or back"),
         Command("flow", "Run a saved flow", "NAME [JSON]"),
         Command("resume", "Carry on an interrupted run", "[RUN]"),
         Command("cancel", "Cancel the current turn, or one step", "[STEP]"),
