@@ -18,7 +18,7 @@ _WRAPPERS = (typing.Annotated, typing_extensions.Required, typing_extensions.Not
 class _Mismatch(Invalid):
     def __init__(self, path: tuple, problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, path))}: {problem}")
-        self.rank = (not (path and path[-1] in _TAGS), len(path))
+        self.rank = (not (path and path[-1] in _TAGS), len(path), "Extra" not in problem)
 
 
 def conform(value, kind, path: tuple = ()) -> None:
