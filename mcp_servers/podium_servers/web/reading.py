@@ -3,7 +3,7 @@
 import copy
 
 import trafilatura
-from lxml.html import HtmlElement, tostring
+from lxml.html import HtmlElement, tostring  # type: ignore[import-untyped]
 
 from podium_servers.errors import Refused
 from podium_servers.shared.documents import read_document
