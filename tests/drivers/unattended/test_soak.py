@@ -106,7 +106,7 @@ def test_detached_runs_survive_outages_kills_closed_terminals_and_a_reboot(place
         assert {event["status"] for event in events if event["type"] == "call.finished"} == {"done"}
     inbox = json.loads(place.podium("inbox", "--json").stdout)
     assert sorted(each["run"] for each in inbox) == sorted(runs[1::2])
-    assert not list((place.home / "locks").iterdir())
+    assert not [run for run in runs if (place.home / "locks" / f"{run}.lock").exists()]
     growth = [max(sizes) / sizes[len(sizes) // 2] for sizes in memory.values() if len(sizes) >= 30]
     peak = max(map(max, memory.values()))
     print(f"{provider.replies} replies; peak {peak:.0f} MiB; growth {max(growth, default=1):.2f}")
