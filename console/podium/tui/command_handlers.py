@@ -13,6 +13,7 @@ from podium.client.file_index import list_files
 from podium.client.own_command import run_own_command
 from podium.client.servers import Servers
 from podium.core import commands
+from podium.core.apply import apply
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.events import RequestOpened, Turn
@@ -21,8 +22,7 @@ from podium.core.text import suggest
 from podium.tui import styles
 from podium.tui.base import BaseApp
 from podium.tui.commands import COMMANDS, Command
-from podium.tui.dialogs import ChoiceDialog, Option
-from podium.tui.screens import onboarding
+from podium.tui.screens import leaving, onboarding
 from podium.tui.screens.main import MainScreen
 from podium.tui.widgets import text_viewer
 from podium.tui.widgets.completion import Candidate, word_at
@@ -134,12 +134,7 @@ class CommandHandlers:
         self.screen.composer.suggest()
 
     async def _may_leave(self) -> bool:
-        run = self.conversation.current
-        if run is None or run.following or run.status != "running":
-            return True
-        options = [Option(False, "Stay", "", "n"), Option(True, "Interrupt it and leave", "", "y")]
-        about = text_viewer.paragraph("This run is at work. You can come back to it with /runs.")
-        return bool(await self.app.push_screen_wait(ChoiceDialog("Leave this run?", [about], options)))
+        return await leaving.may_leave(self.app, self.conversation)
 
     async def _open(self, run: str | None, *, resume: bool = False) -> None:
         if run and (
@@ -211,7 +206,7 @@ class CommandHandlers:
     async def _resume(self, run: str) -> None:
         if run or self.conversation.current is None:
             await self._open(run or "last", resume=True)
-        elif self.conversation.run.state.interrupted:
+        elif apply(self.conversation.run.state, commands.Resume()):
             await self.conversation.run.submit(commands.Resume())
         else:
             raise UsageError(f"This run is {self.conversation.run.status}, so there is nothing to resume.")
@@ -359,6 +354,11 @@ class CommandHandlers:
     async def _help(self, _: str) -> None:
         listed = [(f"/{each.name} {each.usage}", each.about) for each in self.screen.commands]
         self.app.show_help(text_viewer.title("Commands"), text_viewer.fields(listed, styles.KEY))
+
+    @handles("detach")
+    async def _detach(self, _: str) -> None:
+        await leaving.detach(self.app, self.conversation)
+        self.app.exit()
 
     @handles("quit")
     async def _quit(self, _: str) -> None:

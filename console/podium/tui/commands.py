@@ -58,6 +58,7 @@ COMMANDS = {
         Command("editor", "Write the message in $EDITOR"),
         Command("theme", "Switch the theme: dark, light or another", "[NAME]"),
         Command("help", "List commands and keys"),
+        Command("detach", "Quit, and leave the run going in the background"),
         Command("quit", "Leave; the run can be resumed"),
     )
 }
