@@ -75,7 +75,8 @@ class RunList(VirtualList[Row]):
             box = "  [x] " if item.key in self.chosen else "  [ ] " if item.covers else "      "
             step = styles.line(state.tasks[request.task].step, styles.MUTED)
             return [styles.spread(Content.assemble(box, styles.line(request.title)), step, width)]
-        spend = styles.dotted((Path(info.workspace).name, styles.tokens(info.tokens), styles.cost(info.cost)))
+        price = styles.cost(info.cost) if info.model_calls else ""
+        spend = styles.dotted((Path(info.workspace).name, f"{styles.tokens(info.tokens)} tokens", price))
         title = Content.assemble(styles.badge(info.status), "  ", styles.line(info.title, "bold"))
         return [styles.spread(title, styles.line(spend, styles.MUTED), width)]
 
