@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from podium.models import retry
 from podium.models.adapters.openai_tool_calls import ToolCallFragments
 from podium.models.deltas import Stop
-from podium.models.errors import LongWait, ModelError
+from podium.models.errors import ModelError
+from podium.models.outages import Outage
 from podium.models.reply_builder import ReplyBuilder
 from podium.models.types import ModelInfo, ModelRequest
 from tests.support import endpoint_openai
@@ -56,7 +57,7 @@ async def test_a_parameter_that_the_server_names_as_unwanted_is_left_out_from_th
 
 
 async def test_retry_after_as_a_date(rig):
-    with pytest.raises(LongWait):
+    with pytest.raises(Outage):
         await rig([refuse(503, retry_after="Wed, 21 Oct 2099 07:28:00 GMT")]).ask()
 
 

@@ -6,7 +6,8 @@ import threading
 
 import pytest
 
-from podium.models.errors import ContextOverflow, LongWait, ModelError
+from podium.models.errors import ContextOverflow, ModelError
+from podium.models.outages import Outage
 from podium.models.reply_builder import CUT_OFF
 from tests.support.endpoint import KEY, Reply, call, calls, refuse, say
 
@@ -130,7 +131,7 @@ async def test_a_short_rate_limit_is_waited_out_in_view(rig, via):
 @everywhere
 async def test_a_long_rate_limit_pauses_the_run(rig, via):
     it = rig([refuse(429, retry_after=20000)], via)
-    with pytest.raises(LongWait, match=r"5\.6 hours.*Resume"):
+    with pytest.raises(Outage, match=r"5\.6 hours.*Resume"):
         await it.ask()
     assert len(it.endpoint.requests) == 1
 

@@ -62,10 +62,6 @@ class Unexplained(ModelError):
     """The provider refused the request for a reason that Podium does not recognise."""
 
 
-class LongWait(ModelError):
-    """The provider asks for a wait longer than `LONGEST_WAIT`."""
-
-
 class Kind(Enum):
     UNREACHABLE = auto()
     UNTRUSTED = auto()

@@ -2,13 +2,13 @@
 
 import re
 
-from podium.models.errors import Fault, Kind, LongWait
+from podium.models.errors import Fault, Kind, ModelError
 
 _PASSING = (Kind.UNREACHABLE, Kind.SILENT, Kind.CUT, Kind.SERVER, Kind.RATE)
 _USAGE_LIMIT = re.compile(r"usage[ _]limit", re.IGNORECASE)
 
 
-class Outage(LongWait):
+class Outage(ModelError):
     """The provider is down, overloaded, or has put a limit on usage for now."""
 
     def __init__(self, text: str, wait: float | None = None) -> None:
