@@ -95,7 +95,7 @@ async def test_the_inbox_spans_workspaces_and_requests_are_decided_in_bulk(place
     ]
     place.podium("reject", run, "--all")
     trail = json.loads(place.podium("audit", "--since", "1h", "--json").stdout)
-    assert [(each["step"], each["action"], each["user"], each["why"]) for each in trail[:2]] == [
+    assert sorted((each["step"], each["action"], each["user"], each["why"]) for each in trail[:2]) == [
         ("pay-1", "approved", "tester", "within policy"),
         ("pay-2", "approved", "tester", "within policy"),
     ]

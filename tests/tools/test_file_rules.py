@@ -9,6 +9,7 @@ from podium.client import turn_input
 from podium.client.undo import Past
 from podium.core.errors import UsageError
 from podium.core.events import Grant
+from podium.undo.attribution import Span
 from podium_servers.shell import layout, sandbox
 from tests.support.endpoint import call
 
@@ -66,8 +67,10 @@ async def test_an_allow_rule_for_an_added_folder_does_not_reach_into_the_workspa
 NOTES = """
 from mcp.server.mcpserver import MCPServer
 server = MCPServer("notes")
-server.resource("notes://one")(lambda: "PLUM")
-server.prompt("recipe")(lambda: "PLUM")
+server.resource("notes://one", name="one")(lambda: "PLUM")
+@server.prompt()
+def recipe():
+    return "PLUM"
 server.run()
 """
 
@@ -80,7 +83,8 @@ async def test_a_rule_on_a_server_covers_its_resources_and_prompts(place, model,
     model([read, call("load_skill", name="notes__recipe"), "ok", read, "ok"])
     team = await open_team()
     await team.driver.runtime.mcp.discover(60)
-    assert [each["status"] for each in (await team.ask("go"))["tool_calls"]] == ["denied", "denied"]
+    made = (await team.ask("go"))["tool_calls"]
+    assert [each["status"] for each in made] == ["denied", "denied"]
     for mention in ("@notes://one", "@notes:notes://one"):
         with pytest.raises(UsageError, match="Denied by the rule notes__"):
             await turn_input.message(team.driver.runtime, f"see {mention}")
@@ -172,7 +176,7 @@ async def test_another_working_folder_has_its_own_files_under_the_same_rules(pla
     assert environment is runtime.environment_for(other) and environment.workspace is runtime.workspace
     before = environment.snapshots.take("run")
     await environment.mcp.call("files__write", {"path": "a.txt", "content": "A"})
-    assert environment.snapshots.changed(before, environment.snapshots.take("run")) == ["a.txt"]
+    assert list(environment.snapshots.changed(Span(before, environment.snapshots.take("run")))) == ["a.txt"]
     assert (other / "a.txt").exists() and not (place.root / "a.txt").exists()
     assert (await environment.mcp.call("files__write", {"path": "podium.toml", "content": ""})).is_error
     assert environment.may("read", "secrets/a").action == "deny"

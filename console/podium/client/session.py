@@ -261,7 +261,7 @@ class Session:
     async def adopt(self, run: str, *, yes: bool) -> Run | None:
         """Open a run that was handed to this background process. None if another has taken it."""
         handle = await self.driver.adopt(run, assume_yes=yes)
-        return handle and self._track(handle)
+        return self._track(handle) if handle else None
 
     async def find(self, run: str) -> str:
         """The id that an id, a unique prefix or `last` stands for."""

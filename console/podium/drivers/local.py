@@ -261,7 +261,7 @@ class LocalDriver(Driver):
         claimed = await claim(self.store, log, self._children, handed=True)
         if claimed:
             await log.record(lambda state: apply(state, _DETACH))
-        return claimed and LocalRun(self, log, claimed, assume_yes=assume_yes)
+        return LocalRun(self, log, claimed, assume_yes=assume_yes) if claimed else None
 
     async def detach(
         self, run: str, onward: Sequence[commands.Command], blobs: Sequence[str | bytes], *, assume_yes: bool

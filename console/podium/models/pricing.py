@@ -81,7 +81,8 @@ class ModelIndex:
         if not name or not isinstance(row, dict):
             return None
         row["rates"] = tuple(Rate(*rate) for rate in row["rates"])
-        return ModelEntry(name, **row | {"efforts": tuple(row["efforts"])})
+        row["efforts"] = tuple(row["efforts"])
+        return ModelEntry(name, **row)
 
     def relative(self, model: str) -> ModelEntry | None:
         """For an unlisted Claude, GPT or Gemini, the abilities of its nearest forerunner, without prices."""

@@ -87,7 +87,12 @@ def decided(state: State, call: Call) -> str:
 
 def _about_call(state: State, call: Call, event: ev.Event, **fields: Any) -> Entry:
     what = f"{call.tool} {one_line(json.dumps(call.arguments, ensure_ascii=False), 300)}"
-    known = {"kind": "decision", "what": what, "step": state.tasks[call.task].step, "call": call.id}
+    known: dict[str, Any] = {
+        "kind": "decision",
+        "what": what,
+        "step": state.tasks[call.task].step,
+        "call": call.id,
+    }
     return Entry(state.id, event.seq, event.time, **known | fields)
 
 
@@ -103,7 +108,7 @@ def _decision(state: State, event: ev.Event, request: ev.RequestOpened | None) -
         case ev.RequestAnswered() if request:
             edited = event.choice == "approve" and event.arguments is not None
             action, what = "edited and approved" if edited else _CHOICES[event.choice], request.title
-            allowed = event.allow and f"also allowed {', '.join(event.allow)}"
+            allowed = f"also allowed {', '.join(event.allow)}" if event.allow else ""
             why = "; ".join(filter(None, (event.text, event.rule, allowed)))
             if request.call and request.kind in ("approval", "unknown_outcome"):
                 call = state.calls[request.call]

@@ -176,7 +176,7 @@ class OverviewScreen(BaseScreen):
 def _details(row: Row) -> list[text_viewer.Part]:
     info, state = row.run.info, row.run.state
     if row.request:
-        return [text_viewer.title(row.request.title), *approvals.parts_of(state, row.request)]
+        return approvals.parts_of(state, row.request)
     stalled = "; ".join(f"{task.step}: {task.idle}" for task in state.tasks.values() if task.idle)
     facts = [
         ("Run", info.id),

@@ -17,7 +17,7 @@ from podium.tui.widgets.key_hints import KeyHints
 
 _PERIODS = ("7 days", "30 days", "24 hours")
 _PLOTS = (("cost", "cost"), ("failure_rate", "failed"), ("latency", "latency"))
-_COLUMN = stats.PERIODS + 11
+_COLUMN = stats.PERIODS + 10
 
 
 class StatsScreen(BaseScreen):
