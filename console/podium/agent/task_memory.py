@@ -1,6 +1,7 @@
 """Stores completed tasks in memory, for later runs to recall."""
 
 from podium.core.errors import PodiumError
+from podium.core.memory_scope import scope_of, uses_task_memory
 from podium.core.messages import Message
 from podium.core.state import State, Task
 from podium.core.text import clip
@@ -8,8 +9,7 @@ from podium.runtime.runtime import Runtime
 
 
 async def remember_task(state: State, task: Task, runtime: Runtime) -> None:
-    # A task sent by one A2A caller must not be recalled for another.
-    if state.began and state.began.caller:
+    if scope_of(state.began) or not uses_task_memory(state, task):
         return
     # A task that only used memory is not stored: forgetting the fact would leave this copy.
     messages = state.threads[task.thread].messages[task.opening :]

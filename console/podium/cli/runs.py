@@ -50,6 +50,15 @@ Detach = Annotated[
 ]
 Until = Annotated[str | None, typer.Option(metavar="COMMAND", help="Send the work back until this exits 0.")]
 Key = Annotated[str | None, typer.Option(metavar="TEXT", help="The same key in a workspace is the same run.")]
+Scope = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Keep what is remembered apart, under this name.")
+]
+TaskMemory = Annotated[
+    bool | None,
+    typer.Option(
+        "--task-memory/--no-task-memory", help="Store and recall finished tasks. Flows do so only if asked."
+    ),
+]
 
 
 def _options(
@@ -118,6 +127,8 @@ def run(
     detach: Detach = False,
     until: Until = None,
     key: Key = None,
+    scope: Scope = None,
+    task_memory: TaskMemory = None,
 ) -> None:
     """Run a request or a flow headless, and print the answer."""
     if bool(prompt) == bool(flow):
@@ -139,6 +150,8 @@ def run(
         max_turns=max_turns,
         until=until,
         key=key,
+        scope=scope,
+        task_memory=task_memory,
     )
     text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
     typed = " ".join(word for word in prompt or () if word != "-")

@@ -8,6 +8,7 @@ from podium.client.run import current_user
 from podium.client.session import Session
 from podium.core import commands
 from podium.core.apply import DEATHS
+from podium.core.memory_scope import check_same_scope
 from podium.drivers.base import RunOptions, TurnInput
 from podium.drivers.local_notifications import send_all
 from podium.journal.factory import open_journal
@@ -31,6 +32,7 @@ async def carry_on(session: Session, run: str, turn: TurnInput | None, options: 
     """Detach a stored run, and add a turn to it or, with none, resume it. Returns its id."""
     run, by = await session.find(run), current_user()
     state = await summary.load(session.journal, run)
+    check_same_scope(state, options.scope, options.task_memory)
     if session.driver.runs_here and options.model:
         await model_check.check_model(session.runtime, options.model)
     if session.driver.runs_here and turn:

@@ -11,6 +11,7 @@ from podium.core import codec, commands
 from podium.core import events as ev
 from podium.core.apply import apply, recovery
 from podium.core.errors import UsageError
+from podium.core.memory_scope import scope_of
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.drivers import command_handling
@@ -119,7 +120,7 @@ def _reassigned(event: ev.Event, run: str) -> ev.Event:
     """The event under the fork's id, without the A2A caller that started the original."""
     update: dict[str, object] = {"run": run}
     if isinstance(event, ev.RunStarted):
-        update |= {"caller": None, "chain": ()}
+        update |= {"caller": None, "chain": (), "scope": scope_of(event)}
     elif isinstance(event, ev.TurnStarted | ev.TurnQueued):
         update["turn"] = event.turn.model_copy(update={"origin": None})
     return event.model_copy(update=update)

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
+from podium.core.memory_scope import scope_named
 from podium.core.modes import mode_named
 from podium.core.reasoning import reasoning_level
 from podium.core.text import suggest
@@ -28,6 +29,8 @@ class Options(TypedDict, total=False):
     max_turns: int | None
     until: str | None
     key: str | None
+    scope: str | None
+    task_memory: bool | None
 
 
 def run_options(options: Options) -> RunOptions:
@@ -38,6 +41,8 @@ def run_options(options: Options) -> RunOptions:
     for name in ("yes", "worktree"):
         if not isinstance(given.get(name, False), bool):
             raise UsageError(f"{name} must be True or False, not {given[name]!r}.")
+    if not isinstance(given.get("task_memory"), bool | None):
+        raise UsageError(f"task_memory must be True or False, not {given['task_memory']!r}.")
     if not isinstance(given.get("model"), str | None):
         raise UsageError(f"model must be a model's name, not {given['model']!r}.")
     try:
@@ -65,4 +70,6 @@ def run_options(options: Options) -> RunOptions:
         name=given.get("key"),
         mode=mode,
         worktree=given.get("worktree", False),
+        scope=None if given.get("scope") is None else scope_named(given["scope"]),
+        task_memory=given.get("task_memory"),
     )

@@ -84,6 +84,12 @@ class RunStarted(Event):
     branch: BranchPoint | None = None
     reasoning: str | None = None
     mode: Mode = "ask"
+    scope: str | None = None
+    """Whose memories it stores and recalls, beside recalling the workspace's."""
+    task_memory: bool | None = None
+    """Whether it stores and recalls task memories. None leaves that to each flow, and is yes outside one."""
+    grant: Grant | None = None
+    """The tools that the whole run is held to."""
 
 
 class RunConfigured(Event):

@@ -58,6 +58,7 @@ class Flow(Record):
 
     flow: str = Field(description="The flow's name.")
     description: str = Field(default="", description="When to use it; the orchestrator reads this.")
+    task_memory: bool = Field(default=False, description="Whether its steps store and recall task memories.")
     steps: tuple[StepSpec, ...]
 
 

@@ -41,6 +41,10 @@ class RunOptions:
     """None means `ask` for a new run, and no change for a stored one."""
     worktree: bool = False
     """A new run works on a branch of its own."""
+    scope: str | None = None
+    task_memory: bool | None = None
+    grant: ev.Grant | None = None
+    """See `RunStarted` for these three."""
 
     def applied(self, given: "TurnInput") -> "TurnInput":
         """The turn with the options that belong to it."""

@@ -56,6 +56,9 @@ async def create(log: RunLog, runtime: Runtime, opening: TurnInput, options: Run
         branch=point,
         reasoning=options.reasoning,
         mode=options.mode or "ask",
+        scope=options.scope,
+        task_memory=options.task_memory,
+        grant=options.grant,
     )
     notices = [ev.Notice(text=note, level="warning") for note in notes]
     for content in opening.blobs:

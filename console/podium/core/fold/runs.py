@@ -85,6 +85,7 @@ def _turn_started(state: State, event: ev.TurnStarted) -> None:
         )
     task = add_task(state, event.task, "compact" if turn.compact else "turn", spec, None)
     task.began = event
+    task.grants = (state.began.grant,) if state.began and state.began.grant else ()
     task.chain = turn.origin.chain if turn.origin else state.began.chain if state.began else ()
     task.started = event.time
     if turn.flow:
