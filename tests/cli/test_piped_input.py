@@ -1,49 +1,41 @@
 import os
+import subprocess
 import sys
 
 import pytest
 
-from podium.cli import piped_input
-from podium.core.errors import UsageError
+from podium.cli.piped_input import warn_of_unread_stdin
+
+ADVICE = "Add - to the prompt"
 
 
-@pytest.fixture
-def pipe(monkeypatch):
-    monkeypatch.setattr(piped_input, "FIRST_SECONDS", 0.01)
-    monkeypatch.setattr(piped_input, "PAUSE_SECONDS", 0.01)
-    out, into = os.pipe()
-    with open(out) as reader, open(into, "wb", buffering=0) as writer:
-        monkeypatch.setattr(sys, "stdin", reader)
-        yield writer
-
-
-def test_piped_text_is_sent_as_data(place, model):
-    place.write("private.txt", "plum")
-    endpoint = model(["ok"])
-    place.podium("run", "explain this error", stdin="  KeyError: @private.txt\n")
-    assert (
-        "explain this error\n\n<stdin>\n  KeyError: @private.txt\n</stdin>" in endpoint.requests[0].first_user
+def test_a_run_leaves_the_rest_of_a_piped_list_to_the_loop(place, model):
+    endpoint = model(["ok", "ok"])
+    loop = 'printf "plum\\npear\\n" | while read x; do "$0" -m podium run "$x"; done'
+    done = subprocess.run(
+        ["sh", "-c", loop, sys.executable], cwd=place.root, env=place.env, capture_output=True, text=True
     )
-    assert "plum" not in str(endpoint.requests[0].body)
+    first, second = (request.first_user for request in endpoint.requests)
+    assert "plum" in first and "pear" not in first and "pear" in second
+    assert done.stderr.count(ADVICE) == 1
 
 
-def test_an_open_pipe_is_not_waited_for_and_the_user_is_told(pipe, capfd):
-    assert piped_input.with_piped_text("go") == "go"
-    assert "Nothing came on stdin" in capfd.readouterr().err
-    pipe.write(b"begun")
-    assert "begun" in piped_input.with_piped_text("go")
-    assert "only its beginning" in capfd.readouterr().err
+def test_an_open_pipe_is_not_waited_for_and_an_ended_one_gets_no_note(monkeypatch, capfd):
+    out, into = os.pipe()
+    with open(out) as reader:
+        monkeypatch.setattr(sys, "stdin", reader)
+        warn_of_unread_stdin()
+        assert ADVICE in capfd.readouterr().err
+        os.close(into)
+        warn_of_unread_stdin()
+        assert not capfd.readouterr().err
 
 
-def test_binary_data_is_refused(pipe):
-    pipe.write(b"\x89PNG\0\0")
-    with pytest.raises(UsageError, match="@FILE"):
-        piped_input.with_piped_text("go")
-
-
-def test_a_file_that_a_shell_loop_is_reading_is_left_alone(tmp_path, monkeypatch):
-    (tmp_path / "list").write_text("one\ntwo\n")
-    with open(tmp_path / "list", "rb", buffering=0) as file:
+@pytest.mark.parametrize("text", ["one\ntwo\n", ""])
+def test_a_file_on_stdin_is_left_unread(tmp_path, monkeypatch, capfd, text):
+    (tmp_path / "list").write_text(text)
+    with open(tmp_path / "list") as file:
         monkeypatch.setattr(sys, "stdin", file)
-        file.readline()
-        assert piped_input.with_piped_text("one") == "one" and file.read() == b"two\n"
+        warn_of_unread_stdin()
+        assert file.read() == text
+    assert (ADVICE in capfd.readouterr().err) == bool(text)

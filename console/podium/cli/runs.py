@@ -6,7 +6,7 @@ import typer
 
 from podium.cli import bootstrap
 from podium.cli.options import OptionalRun
-from podium.cli.piped_input import with_piped_text
+from podium.cli.piped_input import warn_of_unread_stdin
 from podium.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ def run(
     text = " ".join(bootstrap.stdin_text() if word == "-" else word for word in prompt or ())
     typed = " ".join(word for word in prompt or () if word != "-")
     if prompt and "-" not in prompt:
-        text = with_piped_text(text)
+        warn_of_unread_stdin()
     given = bootstrap.json_option("--input", input_, '{"order": 7}')
     from podium.cli import headless
 
