@@ -69,4 +69,5 @@ async def _request(ctx: TaskContext, model: str, info: ModelInfo) -> ModelReques
     await prompt.refresh(ctx, info)
     system = await ctx.segment.log.system(ctx.thread.system)
     messages = await expand_attachments(ctx, model_context.current(ctx.thread))
-    return ModelRequest(model, system, messages, tool_specs(ctx), ctx.agent.temperature)
+    schema = ctx.task.spec.result_schema
+    return ModelRequest(model, system, messages, tool_specs(ctx), ctx.agent.temperature, schema=schema)

@@ -66,7 +66,11 @@ async def _send_to_all(run: str, step: str | None, tool: str | None, **fields: A
 
     async with bootstrap.session(quiet=True) as session:
         name = await session.find(run)
-        requests = decidable(await summary.load(session.journal, name), step, tool)
+        state = await summary.load(session.journal, name)
+        requests = decidable(state, step, tool, approving=fields["choice"] == "approve")
+        for request in decidable(state, step, tool, approving=False):
+            if request not in requests:
+                note(f"{request.id} was passed over: it was rejected before. Approve it by its id.")
         if not requests:
             raise UsageError(
                 f"No approval or checkpoint of run {name} fits. `podium inbox` lists what waits."
@@ -93,7 +97,8 @@ def approve(
     run: Run,
     id: Id = None,
     arguments: Annotated[
-        str | None, typer.Option(metavar="JSON", help="Use these arguments instead.")
+        str | None,
+        typer.Option(metavar="JSON", help="Use these arguments, or this data at a checkpoint, instead."),
     ] = None,
     allow: Annotated[
         Scope, typer.Option(help="Also allow calls like it: the rules are in `show --json`.")
@@ -109,7 +114,9 @@ def approve(
         raise UsageError("--wide widens a rule, so it goes with --allow run or --allow always.")
     edited = bootstrap.json_option("--arguments", arguments, '{"command": "make test"}')
     if arguments is not None and not isinstance(edited, dict):
-        raise UsageError("--arguments must be a JSON object: the call's whole arguments.")
+        raise UsageError(
+            "--arguments must be a JSON object: the call's whole arguments, or the checkpoint's data."
+        )
     if _selects_all(everything, step, tool, single=bool(id or arguments or allow is not Scope.ONCE)):
         _send_to_all(run, step, tool, choice="approve", text=why)
     else:

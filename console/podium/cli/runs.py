@@ -49,6 +49,7 @@ Detach = Annotated[
     bool, typer.Option("--detach", help="Print the run's id, and let it go on in the background.")
 ]
 Until = Annotated[str | None, typer.Option(metavar="COMMAND", help="Send the work back until this exits 0.")]
+Schema = Annotated[str | None, typer.Option(metavar="FILE", help="A JSON Schema that the answer must fit.")]
 Key = Annotated[str | None, typer.Option(metavar="TEXT", help="The same key in a workspace is the same run.")]
 Scope = Annotated[
     str | None, typer.Option(metavar="NAME", help="Keep what is remembered apart, under this name.")
@@ -126,6 +127,7 @@ def run(
     max_turns: Turns = None,
     detach: Detach = False,
     until: Until = None,
+    schema: Schema = None,
     key: Key = None,
     scope: Scope = None,
     task_memory: TaskMemory = None,
@@ -149,6 +151,7 @@ def run(
         worktree=worktree,
         max_turns=max_turns,
         until=until,
+        schema=schema,
         key=key,
         scope=scope,
         task_memory=task_memory,

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from podium.client import turn_input
 from podium.client.session import Session
@@ -45,7 +46,7 @@ async def fork(
         raise UsageError(f"Run {run} has events 1 to {total}. `podium events {run}` lists them.")
     turn = None if message is None else await turn_input.message(runtime, message)
     log = RunLog(journal, command_handling.new_run_id(), secrets=runtime.secrets)
-    stored = await journal.read(run, 0, at + 1)
+    stored = await journal.read(run)
     say = commands.Say(turn=turn.turn) if turn else None
     rows, snapshots = await asyncio.to_thread(_copy, log, run, stored, at, say, model)
 
@@ -79,7 +80,7 @@ def _copy(
     log: RunLog, source: str, stored: list[Row], at: int, say: commands.Say | None, model: str | None
 ) -> tuple[list[Row], dict[int, bytes]]:
     state = log.state
-    events = [codec.decode(line) for _, line in stored]
+    events = [codec.decode(line) for _, line in stored[: at + 1]]
     last, following = events[at - 1], next(iter(events[at:]), None)
     if say and isinstance(last, ev.TurnStarted):
         at -= 1
@@ -104,7 +105,7 @@ def _copy(
         replay(rows[-1:], state)
     # Before the fork's own event moves the clock, so that the time since is not counted as work.
     lost = [event for event in recovery(state) if not isinstance(event, ev.RunInterrupted)]
-    add([*lost, ev.RunForked(source=source, at=at)])
+    add([*lost, ev.RunForked(source=source, at=at, rejections=_rejections(stored))])
     add(apply(state, commands.Configure(model=model)))
     settle()
     if say:
@@ -114,6 +115,14 @@ def _copy(
     if run_status(state) == "running":
         add(apply(state, commands.Interrupt(reason=_FORKED)))
     return rows, snapshots
+
+
+def _rejections(stored: list[Row]) -> dict[str, str]:
+    """The rejections that stand at the end of the original, or of as much of it as can be read."""
+    whole = State()
+    with suppress(UsageError):
+        replay(stored, whole)
+    return whole.rejections
 
 
 def _reassigned(event: ev.Event, run: str) -> ev.Event:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from podium.core import rejections
 from podium.core.errors import UsageError
 from podium.core.events import RequestOpened
 from podium.core.state import State
@@ -45,10 +46,13 @@ async def live_runs(
     return sorted(found.values(), key=lambda run: run.info.started)
 
 
-def decidable(state: State, step: str | None = None, tool: str | None = None) -> list[RequestOpened]:
+def decidable(
+    state: State, step: str | None = None, tool: str | None = None, *, approving: bool = True
+) -> list[RequestOpened]:
     """The approvals and checkpoints that wait now, narrowed by globs on their step and their tool.
 
-    Limits, questions and unknown outcomes are left out, as each needs a decision of its own.
+    Limits, questions and unknown outcomes are left out, as each needs a decision of its own. So is, for
+    `approving`, what a person has rejected before.
     """
 
     def fits(request: RequestOpened) -> bool:
@@ -56,6 +60,7 @@ def decidable(state: State, step: str | None = None, tool: str | None = None) ->
         called = state.calls[request.call].tool if request.call else task.spec.tool
         return (
             request.kind in ("approval", "checkpoint")
+            and not (approving and rejections.on_request(state, request))
             and (step is None or any(fnmatchcase(each.step, step) for each in state.lineage(task)))
             and (tool is None or fnmatchcase(called or "", tool))
         )

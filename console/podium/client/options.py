@@ -1,8 +1,13 @@
 """The options of a run, under the names that the Python API and the command line share."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Any, TypedDict
 
+from pydantic import BaseModel
+
+from podium.core import schemas
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.memory_scope import scope_named
@@ -28,9 +33,31 @@ class Options(TypedDict, total=False):
     max_seconds: float | None
     max_turns: int | None
     until: str | None
+    schema: "dict[str, Any] | type[BaseModel] | str | os.PathLike[str] | None"
     key: str | None
     scope: str | None
     task_memory: bool | None
+
+
+def _schema(given: Any) -> dict[str, Any] | None:
+    """A JSON Schema, from itself, a pydantic model or a file."""
+    if given is None:
+        return None
+    if isinstance(given, str | os.PathLike):
+        from podium.workspace.flowfile import Refused, load_schema
+
+        try:
+            return load_schema(Path(os.path.expanduser(given)), os.fspath(given))
+        except Refused as error:
+            raise UsageError(str(error)) from error
+    if isinstance(given, type) and issubclass(given, BaseModel):
+        try:
+            given = given.model_json_schema()
+        except (TypeError, RuntimeError) as error:
+            raise UsageError(f"{given.__name__} has no JSON Schema. {error}") from error
+    if flaw := schemas.flaw(given):
+        raise UsageError(f"schema must be a JSON Schema, a pydantic model or a file. {flaw}")
+    return dict(given)
 
 
 def run_options(options: Options) -> RunOptions:
@@ -67,6 +94,7 @@ def run_options(options: Options) -> RunOptions:
         given.get("yes", False),
         reasoning=reasoning,
         until=given.get("until"),
+        schema=_schema(given.get("schema")),
         name=given.get("key"),
         mode=mode,
         worktree=given.get("worktree", False),

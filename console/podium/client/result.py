@@ -24,6 +24,8 @@ class Request:
     """The JSON Schema of the answer, if a form asks for it."""
     rules: list[str]
     """The rules that approving with `allow="run"` or `"always"` would add."""
+    data: dict[str, Any] | None = None
+    """What a checkpoint approves. To edit it, pass a changed copy to `Run.approve` as `arguments`."""
 
 
 @dataclass(frozen=True)

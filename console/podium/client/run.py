@@ -85,9 +85,13 @@ class Run:
         *,
         arguments: Mapping[str, Any] | None = None,
         allow: Literal["once", "run", "always"] = "once",
+        why: str = "",
     ) -> None:
-        """Approve a call, a plan or a checkpoint, or raise a limit. `arguments` replaces the call's own."""
-        await self.decide("approve", id, arguments=arguments, allow=allow)
+        """Approve a call, a plan or a checkpoint, or raise a limit.
+
+        `arguments` replaces the call's own, or the checkpoint's `data`. `why` is a note for the record.
+        """
+        await self.decide("approve", id, arguments=arguments, allow=allow, text=why)
 
     async def reject(self, id: str | None = None, why: str = "") -> None:
         """Reject a request. The agent is told `why`."""

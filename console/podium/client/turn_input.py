@@ -194,8 +194,7 @@ def _file(environment: ToolEnvironment, name: str) -> list[Content]:
 async def flow(runtime: Runtime, name: str | Path, given: Any = None) -> TurnInput:
     await runtime.refresh(force=True)
     bundle, given = await load_flow(runtime, name), clean_data(given)
-    require_input(bundle, given)
-    return TurnInput(Turn(flow=bundle, input=given))
+    return TurnInput(Turn(flow=bundle, input=require_input(bundle, given)))
 
 
 async def skill(

@@ -4,7 +4,7 @@ import math
 from functools import singledispatch
 from typing import Any
 
-from podium.core import budget, commands, plans
+from podium.core import budget, checkpoints, commands, plans
 from podium.core import events as ev
 from podium.core.calls import doubt
 from podium.core.errors import UsageError
@@ -149,10 +149,14 @@ def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
     arguments = command.arguments
     if command.choice == "answer" and request.form is not None:
         arguments = _filled_form(request.form, command)
+    elif arguments is not None and request.data is not None and command.choice == "approve":
+        if flaw := checkpoints.flaw(state, request, arguments):
+            raise Refused(f"Nothing was approved. {flaw}")
+        arguments = None if arguments == request.data else arguments
     elif arguments is not None and (
         request.kind != "approval" or not request.call or command.choice != "approve"
     ):
-        raise Refused("Only a call that is being approved can have its arguments edited.")
+        raise Refused("Only a call, or a checkpoint's data, can be edited, and only on approving it.")
     elif arguments is not None and request.view == "plan":
         try:
             plans.parse(arguments, finished_steps(state, state.tasks[request.task]))

@@ -13,6 +13,10 @@ class UsageError(PodiumError):
     exit_code = 2
 
 
+class WrongInput(UsageError):
+    """A flow's input does not fit its schema."""
+
+
 class MissingInput(UsageError):
     """A flow uses input that it was not given. `names` are as its templates write them."""
 

@@ -118,6 +118,8 @@ class RunForked(Event):
     type: str = "run.forked"
     source: str
     at: int
+    rejections: dict[str, str] = {}
+    """The rejections that stand in the source, also those made after `at`. See `core.rejections`."""
 
 
 class Origin(Record):
@@ -144,6 +146,8 @@ class Turn(Record):
     origin: Origin | None = None
     until: str | None = None
     """A command that must exit 0 before the answer stands."""
+    result_schema: dict[str, Any] | None = None
+    """A JSON Schema that the answer must fit."""
 
 
 class TurnQueued(Event):
@@ -290,7 +294,7 @@ class TaskStopped(Event):
 class TaskReopened(Event):
     type: str = "task.reopened"
     task: str
-    why: Literal["retry", "rework", "person"]
+    why: Literal["retry", "rework", "repair", "person"]
     text: str = ""
     agent: str | None = None
     delay: float = 0.0
@@ -491,6 +495,10 @@ class RequestOpened(Event):
     needs_person: bool = False
     """`--yes` does not answer it."""
     edit_mode_allows: bool = False
+    data: dict[str, Any] | None = None
+    """For a checkpoint, the data that is being approved, which a person may edit."""
+    sources: dict[str, str] = {}
+    """Where each part of `data` comes from. See `core.checkpoints`."""
 
 
 class RequestAnswered(Event):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from podium.core import templates
+from podium.core import schemas, templates
 from podium.core.graph import Shape
-from podium.core.steps import FlowBundle, StepSpec
+from podium.core.steps import Flow, FlowBundle, StepSpec
 from podium.core.text import suggest
 
 _LATER: Any = object()
@@ -23,6 +23,14 @@ class Gap:
     hint: str
 
 
+def typed(flow: Flow, given: Any) -> tuple[Any, list[str]]:
+    """The input with the types and defaults of the flow's schema, and the ways in which it does not fit."""
+    if flow.input_schema is None:
+        return given, []
+    value = schemas.conform(flow.input_schema, {} if given is None else given)
+    return value, schemas.errors(flow.input_schema, value)
+
+
 def gaps(bundle: FlowBundle, given: Any) -> list[Gap]:
     """Missing input of the steps that are sure to run. Other steps fail only if they are reached."""
     found: dict[tuple[str, str], Gap] = {}
@@ -32,6 +40,8 @@ def gaps(bundle: FlowBundle, given: Any) -> list[Gap]:
         if value is _LATER or (name, repr(value)) in seen:
             continue
         seen.add((name, repr(value)))
+        if (schema := bundle.flows[name].input_schema) is not None:
+            value = schemas.conform(schema, value)
         reached = shapes[name].main_path()
         for index, spec in enumerate(bundle.flows[name].steps):
             if spec.step not in reached:
@@ -54,7 +64,9 @@ def _evaluated(spec: StepSpec, given: Any) -> tuple[str, ...]:
             return ("when", "for_each") if templates.uses_item(spec.when) else ("when",)
     if spec.when is False:
         return ()
-    return ("for_each",) if _items(spec, given) == [] else ("for_each", "task", "check", "arguments")
+    return (
+        ("for_each",) if _items(spec, given) == [] else ("for_each", "task", "check", "arguments", "approve")
+    )
 
 
 def _items(spec: StepSpec, given: Any) -> Any:

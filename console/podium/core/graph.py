@@ -197,6 +197,8 @@ def _step_flaws(
         yield "arguments", f"Step '{name}' has arguments but no tool or flow. Describe the work in task."
     if not doers and (idle := [key for key in ("for_each", "check", "review") if getattr(spec, key)]):
         yield idle[0], f"Step '{name}' has {idle[0]} but no agent, tool or flow. Add one, or drop {idle[0]}."
+    if not doers and spec.result_schema is not None:
+        yield "schema", f"Step '{name}' has a schema but no result of its own. Move it to a step that has."
     if spec.best_of > 1 and not (spec.agent or spec.tool):
         yield "best_of", f"Step '{name}' has best_of but no agent or tool. Move it to a step that has one."
     for need in spec.needs:

@@ -11,6 +11,8 @@ MAX_PROMPT_CHARS = 2_000_000
 INLINE_RESULT_CHARS = 24_000
 """A longer tool result is spilled to a blob, which the agent pages through."""
 MAX_STEP_RESULT_CHARS = 1_000_000
+REPAIRS = 2
+"""How often an answer that does not fit its schema is sent back in one attempt."""
 REPEATS = 4
 """This many identical calls with identical results, close together, stop a task for a person."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from podium.core import schemas
 from podium.core.graph import flaws
 from podium.core.limits import MAX_PLAN_STEPS
 from podium.core.steps import StepSpec
@@ -21,6 +22,7 @@ KEYS = (
     "timeout",
     "exclusive",
     "best_of",
+    "schema",
 )
 
 
@@ -49,7 +51,12 @@ def _step(number: int, given: dict[str, Any]) -> StepSpec:
     fields["needs"] = [str(need) for need in (needs if isinstance(needs, list) else [needs])]
     fields["step"] = str(fields["step"])
     try:
-        return StepSpec.model_validate(fields)
+        spec = StepSpec.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise BadPlan(f"Step {number}, '{first['loc'][0]}': {first['msg']}.") from error
+    if isinstance(spec.approve, str):
+        raise BadPlan(f"Step {number}, 'approve': it must be true or false.")
+    if spec.result_schema is not None and (flaw := schemas.flaw(spec.result_schema)):
+        raise BadPlan(f"Step {number}, 'schema': {flaw}")
+    return spec

@@ -141,6 +141,14 @@ class Task:
     check: str | None = None
     approved: bool = False
     """Its checkpoint was passed."""
+    edits: dict[str, Any] = field(default_factory=dict)
+    """The `arguments` or `items` that a person put in place of its own, at its checkpoint."""
+    edited: bool = False
+    """A person replaced its result, at a later step's checkpoint."""
+    rejection: str = ""
+    """Who rejected it or one of its calls, and why, if nobody has approved that since."""
+    begun: bool = False
+    """A segment has started on it or on a descendant."""
     opening: int = 0
     """The index of its prompt in its thread."""
     route: ev.TaskRouted | None = None
@@ -189,6 +197,8 @@ class Task:
     """Why it is shown as stalled, if it is."""
     excused: dict[str, float] = field(default_factory=dict)
     """What it had spent when a person last let it pass each of its agent's caps."""
+    repairs: int = 0
+    """How often, in this round, its answer went back for not fitting its schema."""
     round: int = 0
     extra_rounds: int = 0
 
@@ -367,6 +377,8 @@ class State:
     jobs: dict[str, ev.JobStarted] = field(default_factory=dict)
     """The background jobs that are running."""
     rules: list[str] = field(default_factory=list)
+    rejections: dict[str, str] = field(default_factory=dict)
+    """See `core.rejections`."""
     commands: set[str] = field(default_factory=set)
     decisions: list[tuple[ev.Event, ev.RequestOpened | None]] = field(default_factory=list)
     """Each event in which a person or a rule decided something, with the request that it answered."""

@@ -12,7 +12,7 @@ MANUAL_REVIEW = "manual_review"
 
 
 class StepSpec(Record):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", serialize_by_alias=True)
 
     step: str = Field(description="The step's id, unique in its flow.")
     agent: str | None = Field(
@@ -36,7 +36,15 @@ class StepSpec(Record):
     for_each: str | list[Any] | None = Field(default=None, description="A list, or an expression giving one.")
     check: str | None = Field(default=None, description="A shell command that must exit 0.")
     review: str | None = Field(default=None, description="An agent that accepts the result or sends it back.")
-    approve: bool = Field(default=False, description="Make a checkpoint before the step.")
+    # pydantic's models have a method named `schema`.
+    result_schema: dict[str, Any] | None = Field(
+        default=None, alias="schema", description="A JSON Schema that the result must fit, or its file."
+    )
+    approve: bool | str = Field(
+        default=False,
+        union_mode="left_to_right",
+        description="Make a checkpoint before the step: always, or when a Jinja expression is true.",
+    )
     retries: int = Field(default=0, ge=0, le=100, description="Further attempts after a failure.")
     retry_delay: float = Field(
         default=1, ge=0, le=86_400, description="Seconds before the first retry. It doubles, up to 30."
@@ -59,6 +67,9 @@ class Flow(Record):
     flow: str = Field(description="The flow's name.")
     description: str = Field(default="", description="When to use it; the orchestrator reads this.")
     task_memory: bool = Field(default=False, description="Whether its steps store and recall task memories.")
+    input_schema: dict[str, Any] | None = Field(
+        default=None, description="A JSON Schema that the input must fit, or its file."
+    )
     steps: tuple[StepSpec, ...]
 
 

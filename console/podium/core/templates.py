@@ -19,7 +19,9 @@ _WHOLE = re.compile(r"\s*\{\{-?((?:(?!\{\{|\}\}).)*?)-?\}\}\s*", re.S)
 _DASHED = re.compile(r"\bsteps\.(\w+(?:-\w+)+)(?=\.)")
 _FENCED = re.compile(r"```(?:json\w?)?\s*\n(?=(.*?)```)", re.S | re.I)
 _NAMES = ("input", "steps", "item", "index")
-_EXPRESSIONS = ("when", "for_each")
+_EXPRESSIONS = ("when", "for_each", "approve")
+KEYS = (*_EXPRESSIONS, "task", "check", "arguments")
+"""The keys of a step that may hold templates."""
 _FIELDS = ("result", "output", "data", "status")
 
 
@@ -178,6 +180,39 @@ def required_input(spec: StepSpec, key: str) -> Iterator[tuple[str, ...]]:
                 yield tuple(str(part) for part in takewhile(lambda part: part is not None, path[1:]))
 
 
+def paths(spec: StepSpec, key: str) -> Iterator[tuple[list[str | None], list[str]]]:
+    """Each path that a step's key reads, with the texts that it is tested for being equal to."""
+    from jinja2 import nodes
+
+    for tree in _trees(getattr(spec, key), key in _EXPRESSIONS):
+        own = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
+        methods = {id(call.node) for call in tree.find_all(nodes.Call)}
+        compared: dict[int, list[str]] = {}
+        for test in tree.find_all(nodes.Compare):
+            op, left, right = test.ops[0].op, test.expr, test.ops[0].expr
+            pairs = [(left, right), (right, left)] if op in ("eq", "ne") else []
+            if op in ("in", "notin") and isinstance(right, nodes.List | nodes.Tuple):
+                pairs = [(left, item) for item in right.items]
+            for side, other in pairs:
+                if isinstance(other, nodes.Const) and isinstance(other.value, str):
+                    compared.setdefault(id(side), []).append(other.value)
+        for node in tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Name)):
+            sliced = any(node.find_all(nodes.Slice))
+            if id(node) not in methods and not sliced and (path := _path(node))[0] not in own:
+                yield path, compared.get(id(node), [])
+
+
+def plain_path(expression: Any) -> list[str | None]:
+    """The path that an expression consists of. Empty if it is anything else."""
+    from jinja2 import nodes
+
+    for tree in _trees(expression, True) if isinstance(expression, str) else ():
+        for output in tree.find_all(nodes.Output):
+            if len(output.nodes) == 1 and None not in (path := _path(output.nodes[0])):
+                return path
+    return []
+
+
 def _unguarded(node: Any) -> Iterator[list[str | None]]:
     from jinja2 import nodes
 
@@ -247,7 +282,7 @@ def flaws(steps: Sequence[StepSpec]) -> list[Flaw]:
     shape = Shape(with_reviews(steps)[0])
     found = []
     for index, spec in enumerate(steps):
-        for key in ("when", "for_each", "task", "check", "arguments"):
+        for key in KEYS:
             value = getattr(spec, key)
             hint = " For braces that are plain text, write {% raw %}{{…}}{% endraw %}."
             if key in _EXPRESSIONS and isinstance(value, str):

@@ -4,6 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from podium.core import commands
 from podium.core import events as ev
@@ -33,6 +34,7 @@ class RunOptions:
     name: str | None = None
     """`--key`: the same name in a workspace is the same run."""
     until: str | None = None
+    schema: dict[str, Any] | None = None
     patient: bool = False
     detached: bool = False
     """See `RunStarted` for these two."""
@@ -51,6 +53,8 @@ class RunOptions:
         if self.until and (given.turn.flow or given.turn.compact):
             raise UsageError("--until sends an agent's work back. In a flow, give a step a `check` instead.")
         turn = given.turn.model_copy(update={"until": self.until}) if self.until else given.turn
+        if self.schema is not None and not turn.compact:
+            turn = turn.model_copy(update={"result_schema": self.schema})
         return TurnInput(turn, given.blobs)
 
 

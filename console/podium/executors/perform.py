@@ -20,6 +20,7 @@ from podium.executors.table import Executors, executor_name
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment, Superseded, WorkerInfo
 from podium.journal.waiting import uninterrupted
+from podium.models.errors import Filtered
 from podium.models.outages import Outage
 from podium.runtime.runtime import Runtime
 
@@ -58,6 +59,7 @@ async def perform(
 
     ending: ev.Event = ev.TaskPaused(task=work.task)
     remarks: list[ev.Event] = []
+    filtered = False
     try:
         fault = None
         try:
@@ -77,6 +79,10 @@ async def perform(
         ending = ev.TaskPaused(task=work.task, on=pause.on, error=pause.error)
     except Superseded:
         pass
+    except Filtered as error:
+        # Unlike other model errors it is about this task alone, and a resume would only meet it again.
+        filtered, review = True, segment.task.role == "review"
+        ending = ev.TaskAnswered(task=work.task, ok=False, result=str(error), final=review)
     except Exception as error:
         if not isinstance(error, PodiumError):
             _log.exception("Task %s of run %s broke", work.task, log.run)
@@ -87,7 +93,7 @@ async def perform(
             ending, *remarks = patience.wait_out(log.state, segment.task, error)
     finally:
         if not log.failure:
-            await uninterrupted(_end(segment, runtime, ending, remarks))
+            await uninterrupted(_end(segment, runtime, ending, remarks, filtered=filtered))
 
 
 async def _back_off(log: RunLog, task: Task) -> None:
@@ -152,7 +158,9 @@ async def _with_timeout(
     return None if job.cancelled() else job.result()
 
 
-async def _end(segment: Segment, runtime: Runtime, ending: ev.Event, remarks: list[ev.Event]) -> None:
+async def _end(
+    segment: Segment, runtime: Runtime, ending: ev.Event, remarks: list[ev.Event], *, filtered: bool
+) -> None:
     task = segment.task
 
     def decide(state: State) -> list[ev.Event]:
@@ -160,7 +168,9 @@ async def _end(segment: Segment, runtime: Runtime, ending: ev.Event, remarks: li
             return []
         local = task.kind == "agent" and not task.remote and task.role != "compact"
         # A message may have arrived since the agent answered.
-        overtaken = isinstance(ending, ev.TaskAnswered) and local and conclusion(state, task) is None
+        overtaken = (
+            isinstance(ending, ev.TaskAnswered) and local and not filtered and conclusion(state, task) is None
+        )
         overtaken |= isinstance(ending, ev.TaskAnswered) and task.remote and remote.has_more(state, task)
         stopping = any(each.stop and each.stop.then == "retry" for each in segment.state.lineage(task))
         return [ev.TaskPaused(task=task.id)] if overtaken or (stopping and local) else [ending, *remarks]

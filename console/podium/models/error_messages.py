@@ -11,6 +11,7 @@ from podium.models.errors import (
     RETRIES,
     ContextOverflow,
     Fault,
+    Filtered,
     Kind,
     ModelError,
     Unexplained,
@@ -35,6 +36,8 @@ def _describe(fault: Fault, endpoint: Endpoint, env: Mapping[str, str]) -> Model
             f"{name} {fault.headline} and asks for a wait of {_span(fault.wait or 0)}{why}. "
             "Resume the run then, or with another model."
         )
+    if fault.filtered:
+        return Filtered(f"{name} refused the request for its content{why}. Reword it, or use another model.")
     match fault.kind:
         case Kind.OVERFLOW:
             return ContextOverflow(

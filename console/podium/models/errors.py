@@ -24,6 +24,11 @@ _WINDOW = re.compile(
     r"|> (\d{4,8}) maximum"
 )
 _MODERATED = re.compile(r"flagged_input|input was flagged")
+_FILTERED = re.compile(
+    r"content[ _-]?(filter|policy|management policy|moderation)|ResponsibleAIPolicyViolation|usage polic"
+    r"|data_?inspection_?failed|inappropriate content|Content Exists Risk|flagged_input|input was flagged",
+    re.IGNORECASE,
+)
 _MALFORMED = re.compile(
     r"tool_use_failed|output_parse_failed|Failed to call a function|[Tt]ool call validation failed"
     r"|error parsing tool call"
@@ -60,6 +65,12 @@ class ContextOverflow(ModelError):
 
 class Unexplained(ModelError):
     """The provider refused the request for a reason that Podium does not recognise."""
+
+
+class Filtered(ModelError):
+    """The provider's content filter refused this conversation, so sending it again cannot help."""
+
+    code = "content_filter"
 
 
 class Kind(Enum):
@@ -106,6 +117,11 @@ class Fault(Exception):
         return 0 if (self.wait or 0) > LONGEST_WAIT else RETRIES.get(self.kind, 0)
 
     @property
+    def filtered(self) -> bool:
+        """Whether the provider objects to what was said, and not to the request's form."""
+        return self.kind is Kind.REFUSED and bool(_FILTERED.search(f"{self.detail} {self.body}"))
+
+    @property
     def headline(self) -> str:
         return {
             Kind.UNREACHABLE: "cannot be reached",
@@ -128,7 +144,9 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> Fault:
     wait = _wait(headers, body)
     if status == 403 and _MODERATED.search(body):
         # With no status it is not tried again at half the length.
-        return Fault(Kind.REFUSED, _message(body))
+        fault = Fault(Kind.REFUSED, _message(body))
+        fault.body = body
+        return fault
     if _MALFORMED.search(body):
         # Before the others, as the body quotes whatever the model wrote.
         return Fault(Kind.MALFORMED, _message(body))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from podium.core import checkpoints
 from podium.core import events as ev
 from podium.core.state import Call, State
 from podium.core.text import one_line
@@ -109,7 +110,8 @@ def _decision(state: State, event: ev.Event, request: ev.RequestOpened | None) -
             edited = event.choice == "approve" and event.arguments is not None
             action, what = "edited and approved" if edited else _CHOICES[event.choice], request.title
             allowed = f"also allowed {', '.join(event.allow)}" if event.allow else ""
-            why = "; ".join(filter(None, (event.text, event.rule, allowed)))
+            changes = checkpoints.changes(request.data, event.arguments) if edited and request.data else ()
+            why = "; ".join(filter(None, (event.text, event.rule, allowed, *changes)))
             if request.call and request.kind in ("approval", "unknown_outcome"):
                 call = state.calls[request.call]
                 return _about_call(state, call, event, action=action, by=by, user=user, why=why)

@@ -11,6 +11,7 @@ from podium.core.apply import choices, recovery
 from podium.core.fold import fold
 from podium.core.placement import merge_status
 from podium.core.schedule import run_status
+from podium.core.schedule.values import data_of, schema_of
 from podium.core.state import Call, State, Task
 from podium.core.steps import ORCHESTRATOR
 from podium.core.templates import parse_data
@@ -93,7 +94,7 @@ def waiting(state: State) -> list[dict[str, Any]]:
             "agent": state.tasks[request.task].doer,
             "kind": request.kind,
             **request.model_dump(
-                include={"title", "why", "body", "form", "rules", "wide_rules", "access"}, mode="json"
+                include={"title", "why", "body", "data", "form", "rules", "wide_rules", "access"}, mode="json"
             ),
         }
         for request in state.requests.values()
@@ -104,13 +105,21 @@ def _awake(state: State) -> list[Task]:
     return [] if state.interrupted else [state.tasks[name] for name in state.awake]
 
 
+def _answer_data(state: State) -> Any:
+    turns = (state.tasks[name] for name in reversed(state.turns))
+    turn = next((task for task in turns if task.role != "compact"), None)
+    if turn is None or schema_of(state, turn) is None:
+        return parse_data(state.answer)
+    return data_of(state, turn) if turn.end else None
+
+
 def as_data(state: State) -> dict[str, Any]:
     spend = state.spend
     return {
         "id": state.id,
         "status": run_status(state),
         "answer": state.answer,
-        "data": parse_data(state.answer),
+        "data": _answer_data(state),
         "title": state.title,
         "model": state.model,
         "interrupted": state.interrupted,
@@ -135,6 +144,7 @@ def as_data(state: State) -> dict[str, Any]:
                 "worker": task.worker,
                 "needs": _needs(state, task),
                 "result": task.result,
+                "data": data_of(state, task) if task.end == "completed" else None,
                 "status": task.status,
                 "attempt": task.attempt,
                 "round": task.round,

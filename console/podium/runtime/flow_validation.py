@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from podium.core import flow_inputs
-from podium.core.errors import MissingInput, UsageError
+from podium.core.errors import MissingInput, UsageError, WrongInput
 from podium.core.steps import FlowBundle, StepSpec
 from podium.core.text import suggest
 from podium.runtime.runtime import Runtime
@@ -45,9 +45,16 @@ async def load_flow(runtime: Runtime, name: str | Path) -> FlowBundle:
     return bundle
 
 
-def require_input(bundle: FlowBundle, given: Any) -> None:
+def require_input(bundle: FlowBundle, given: Any) -> Any:
+    """The input, typed by the flow's schema. Raises if it does not fit that, or lacks what a step uses."""
     from podium.workspace.flows import locate
 
+    given, errors = flow_inputs.typed(bundle.flows[bundle.main], given)
+    if errors:
+        raise WrongInput(
+            f"The input does not fit the schema of the flow '{bundle.main}', so nothing ran. "
+            f"{'; '.join(errors)}."
+        )
     gaps = flow_inputs.gaps(bundle, given)
     faults = [
         f"{locate(bundle, gap.flow, gap.index, gap.key)}: "
@@ -58,6 +65,7 @@ def require_input(bundle: FlowBundle, given: Any) -> None:
     if faults:
         advice = "Nothing ran. Add each to the input, or give it a `| default(…)` in the flow."
         raise MissingInput("\n".join([*faults[:10], advice]), [*dict.fromkeys(gap.name for gap in gaps)])
+    return given
 
 
 def needs_model(bundle: FlowBundle, runtime: Runtime) -> bool:

@@ -8,11 +8,13 @@ from podium.core import events as ev
 from podium.core.calls import digest
 from podium.core.modes import Mode
 from podium.core.policy import Policy, Verdict, strictest, suggest_rules, suggest_wide_rules
+from podium.core.rejections import ASSUMED
 from podium.core.state import Call
 from podium.tools.base import Inspection
 from podium.workspace.user import current_user
 
-ASSUMED = "--yes"
+__all__ = ["ASSUMED", "Clearance"]
+
 _KEEPING = ("remember", "save_skill")
 """Built-in tools that change something outside the run."""
 _PLAN = Verdict(
@@ -65,11 +67,11 @@ class Clearance:
         source = found.source
         return strictest([source, verdict]) if source and source.action != "allow" else verdict
 
-    def event(self) -> ev.Event:
-        """The event that clears the call, or that asks a person about it."""
+    def event(self, *, ask: bool = False) -> ev.Event:
+        """The event that clears the call, or that asks a person about it. With `ask`, always the latter."""
         call, found, verdict, missing = self._call, self._inspection, self.verdict, tuple(self.missing)
         opened = [f"access({kind})" for kind in self.granted if kind not in found.open_already]
-        if not missing and (verdict.action == "allow" or self._assume_yes):
+        if not ask and not missing and (verdict.action == "allow" or self._assume_yes):
             by, user = ("policy", "") if verdict.action == "allow" else (ASSUMED, current_user())
             return ev.CallCleared(call=call.id, by=by, user=user, rule=", ".join([verdict.rule, *opened]))
         asking = [each for each in (verdict, *self.missing.values()) if each.action == "ask"]
@@ -98,7 +100,7 @@ class Clearance:
             body=found.body or shown,
             steps=found.steps,
             subject=found.subject,
-            rule=asking[0].rule,
+            rule=asking[0].rule if asking else None,
             rules=rules,
             wide_rules=wide,
             digest=digest(call.tool, call.arguments),

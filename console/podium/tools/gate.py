@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from podium.core import events as ev
+from podium.core import rejections
 from podium.core.calls import doubt, movable
 from podium.core.state import Call
 from podium.journal.segment import Segment
@@ -67,8 +68,12 @@ class Gate:
             raise Refusal(f"Denied: {verdict.why}", rule=verdict.rule)
         # The rule or mode that allowed the call earlier may be gone, or its path may lead elsewhere now.
         lapsed = verdict.action == "ask" and call.decision and call.decision.action == "allowed"
-        if call.phase == "new" or (lapsed and not call.reply) or clearance.missing:
-            await segment.append(await self._with_cautions(clearance.event(), call, inspection))
+        rejected = bool(rejections.on_call(state, call))
+        if call.phase == "new" or (lapsed and not call.reply) or clearance.missing or rejected:
+            event = await self._with_cautions(clearance.event(ask=rejected), call, inspection)
+            await segment.append(
+                rejections.flagged(state, event) if isinstance(event, ev.RequestOpened) else event
+            )
             return movable(segment.state, segment.task) is call
         return True
 

@@ -201,6 +201,7 @@ class McpTool(Tool):
             meta["podium/closed"] = restricted((READ, inspector.SEARCH), grants, start=inspection.subject)
         elif self._tool.name == SHELL:
             meta |= shell_tool.command_meta(self._environment, call, inspection, grants)
+            meta |= shell_tool.check_input(self._segment)
         if self._tool.server == "shell":
             meta["podium/run"] = self._segment.state.id
         return meta

@@ -6,7 +6,9 @@ from typing import Any
 
 from podium.core import access, rules
 from podium.core import events as ev
+from podium.core.schedule.values import data_of, output_of
 from podium.core.state import Call
+from podium.core.templates import as_text
 from podium.journal.segment import Segment
 from podium.tools.base import Inspection, Refusal
 from podium.tools.environment import ToolEnvironment
@@ -61,6 +63,17 @@ async def record_job(segment: Segment, environment: ToolEnvironment, call: Call)
         await segment.append(ev.JobStarted(job=job, call=call.id, command_line=call.arguments["command"]))
     finally:
         environment.shells.watch(segment.state.id, job)
+
+
+def check_input(segment: Segment) -> dict[str, Any]:
+    """For a `check`, the answer that it checks, as the command's stdin."""
+    state, task = segment.state, segment.task
+    if task.role != "check" or not task.parent:
+        return {}
+    checked = state.tasks[task.parent]
+    typed = checked.spec.result_schema is not None
+    text = as_text(data_of(state, checked)) if typed else output_of(state, checked)
+    return {"podium/stdin": text.removesuffix("\n") + "\n"}
 
 
 def command_meta(

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from podium.core import graph, templates
+from podium.core import graph, schema_fields, schemas, templates
 from podium.core.limits import MAX_FLOW_STEPS
 from podium.core.steps import Flow, StepSpec
 from podium.workspace.file_reader import read_text
@@ -23,7 +23,7 @@ _BOOLEANS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "
 _ELSEWHERE = {
     "id": "step", "name": "step", "depends_on": "needs", "after": "needs", "if": "when", "condition": "when",
     "prompt": "task", "description": "task", "args": "arguments", "with": "arguments", "input": "arguments",
-    "on_error": "on_fail", "then": "next",
+    "on_error": "on_fail", "then": "next", "output_schema": "schema", "result_schema": "schema",
 }  # fmt: skip
 """What other workflow formats call a step's keys."""
 
@@ -72,14 +72,45 @@ def load_flow(path: Path, label: str) -> Source:
     if not isinstance(document.value, dict):
         raise Refused(Problem(label, "This is not a flow. Give it `flow: NAME` and a list of `steps`.", 1))
     try:
-        flow = Flow.model_validate(_tidy(document, path.stem))
+        flow = Flow.model_validate(_with_schemas(_tidy(document, path.stem), path, label, document))
     except ValidationError as error:
         found = dict.fromkeys(_mistake(label, document, each) for each in error.errors())
         raise Refused(*found) from error
     source = Source(path, label, document, flow)
-    if flaws := graph.flaws(flow.steps, limit=MAX_FLOW_STEPS) or templates.flaws(flow.steps):
+    flaws = graph.flaws(flow.steps, limit=MAX_FLOW_STEPS) or templates.flaws(flow.steps)
+    if flaws := flaws or schema_fields.flaws(flow):
         raise Refused(*(source.problem(flaw.message, "steps", flaw.index, flaw.key) for flaw in flaws))
     return source
+
+
+def load_schema(path: Path, label: str) -> schemas.Schema:
+    """The JSON Schema in a JSON or YAML file."""
+    try:
+        value = _parse(path).value
+    except Unreadable as error:
+        raise Refused(error.problem(label)) from error
+    if flaw := schemas.flaw(value):
+        raise Refused(Problem(label, flaw))
+    assert isinstance(value, dict)
+    return value
+
+
+def _with_schemas(data: dict[str, Any], path: Path, label: str, document: Document) -> dict[str, Any]:
+    """Check the flow's schemas, and read in those that it names by a path from its own file."""
+    steps = data["steps"] if isinstance(data.get("steps"), list) else []
+    places: list[tuple[Any, KeyPath]] = [(data, ("input_schema",))]
+    places += [(step, ("steps", index, "schema")) for index, step in enumerate(steps)]
+    for holder, place in places:
+        if not isinstance(holder, dict) or (given := holder.get(place[-1])) is None:
+            continue
+        if isinstance(given, str):
+            try:
+                holder[place[-1]] = load_schema(path.parent / given.replace("\0", ""), given)
+            except Refused as error:
+                raise Refused(Problem(label, f"In its schema file {error}", document.line(*place))) from error
+        elif flaw := schemas.flaw(given):
+            raise Refused(Problem(label, flaw, document.line(*place)))
+    return data
 
 
 def _tidy(document: Document, stem: str) -> dict[str, Any]:
@@ -131,8 +162,14 @@ def _mistake(label: str, document: Document, error: Any) -> Problem:
     in_step = len(place) == 3
     key = str(place[-1])
     if error["type"] == "extra_forbidden":
-        known = StepSpec.model_fields if in_step else Flow.model_fields
-        meant = _ELSEWHERE.get(key) if in_step else {"name": "flow"}.get(key)
+        known = [field.alias or name for name, field in (StepSpec if in_step else Flow).model_fields.items()]
+        of_flow = {
+            "name": "flow",
+            "input": "input_schema",
+            "inputs": "input_schema",
+            "schema": "input_schema",
+        }
+        meant = (_ELSEWHERE if in_step else of_flow).get(key)
         hint = f" Did you mean '{meant}'?" if meant else nearest(key, known)
         if not in_step and key in StepSpec.model_fields:
             hint = " Indent it under its step."
@@ -145,9 +182,9 @@ def _mistake(label: str, document: Document, error: Any) -> Problem:
         message = f"{key} names one step. To start several, give each of them `needs`."
     elif key == "timeout":
         message = "timeout must be a number of seconds above 0, such as 90."
-    elif key in ("when", "for_each"):
+    elif key in ("when", "for_each", "approve"):
         message = (
-            f"{key} must be an expression in quotes, or {'true or false' if key == 'when' else 'a list'}."
+            f"{key} must be an expression in quotes, or {'a list' if key == 'for_each' else 'true or false'}."
         )
     else:
         message = explain(key, error)
@@ -161,6 +198,8 @@ def schema() -> dict[str, Any]:
     for field in (*step["properties"].values(), *found["properties"].values()):
         field.pop("title", None)
     step["title"] = "Step"
+    for field in (step["properties"]["schema"], found["properties"]["input_schema"]):
+        field["anyOf"].insert(1, {"type": "string"})
     needs = step["properties"]["needs"]
     needs["anyOf"] = [{"type": "string"}, {"type": needs.pop("type"), "items": needs.pop("items")}]
     found["properties"]["steps"] |= {"items": step, "minItems": 1, "maxItems": MAX_FLOW_STEPS}

@@ -8,8 +8,10 @@ import re
 import selectors
 import shutil
 import subprocess
+import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,9 +59,11 @@ class Command:
         permit: Permit | None = None,
         run: str = "",
         copy: Path | None = None,
+        stdin: str = "",
     ) -> None:
         """Commands of the same `run` share a sandbox. `copy` is a file that gets the output as it comes."""
         self._config, self._text, self._timeout, self._copy = config, text, timeout, copy
+        self._stdin = stdin
         self._permit, self._folder = permit or Permit(), scratch.folder_for(config, run)
         self._stop, self._why_stopped = threading.Event(), ""
         self._terminal, self._size = Terminal(WHOLE_KEPT_CHARS if whole else KEPT_CHARS), 0
@@ -136,19 +140,33 @@ class Command:
             finally:
                 self._moved = config_guard.restore(guarded, quarantine)
 
+    @contextlib.contextmanager
+    def _input(self) -> Iterator[int]:
+        """The command's stdin. A file, unlike a pipe, never blocks on a command that does not read it."""
+        if not self._stdin:
+            yield subprocess.DEVNULL
+            return
+        with tempfile.TemporaryFile() as file:
+            file.write(self._stdin.encode(errors="replace"))
+            file.seek(0)
+            yield file.fileno()
+
     def _run(self, argv: list[str]) -> str | None:
         if self._stop.is_set():
             return "Cancelled before it started."
         ledger = Ledger(self._config.ledger) if self._config.ledger else None
-        with subprocess.Popen(
-            argv,
-            cwd=self._config.root,
-            env=dict(self._config.env),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if self._stdout else subprocess.STDOUT,
-            start_new_session=True,
-        ) as process:
+        with (
+            self._input() as stdin,
+            subprocess.Popen(
+                argv,
+                cwd=self._config.root,
+                env=dict(self._config.env),
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if self._stdout else subprocess.STDOUT,
+                start_new_session=True,
+            ) as process,
+        ):
             pipes = [pipe.fileno() for pipe in (process.stdout, process.stderr) if pipe]
             for pipe in pipes:
                 os.set_blocking(pipe, False)

@@ -121,7 +121,8 @@ def build(config: ServerConfig) -> MCPServer:
             ends = f" It is killed after {limit:g} s." if limit else ""
             return Result(f"Started job {job.id}.{ends}", job.id)
         seconds = min(timeout if timeout > 0 else config.shell_timeout, cap)
-        running = Command(config, command, seconds, whole=for_program(ctx), permit=permit, run=run_of(ctx))
+        whole, stdin = for_program(ctx), str(meta(ctx, "podium/stdin") or "")
+        running = Command(config, command, seconds, whole=whole, permit=permit, run=run_of(ctx), stdin=stdin)
         if isinstance(call := meta(ctx, "podium/call"), str):
             _remember(call, running)
         try:

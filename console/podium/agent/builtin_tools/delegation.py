@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from podium.agent.builtin_tools.base import STRING, BuiltinTool, spec
 from podium.core import events as ev
-from podium.core import plans
+from podium.core import plans, schemas
 from podium.core.fold.tasks import finished_steps
 from podium.core.state import Call
 from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle, StepSpec
@@ -103,11 +103,18 @@ def _outline(step: StepSpec) -> str:
 
 class Delegate(_DelegatingTool):
     SPEC = spec(
-        "delegate", "Give one subtask to an agent and get its result back.", 2, agent=STRING, task=STRING
+        "delegate",
+        "Give one subtask to an agent and get its result back.",
+        2,
+        agent=STRING,
+        task=STRING,
+        schema={"type": "object", "description": "JSON Schema of the result"},
     )
 
     def describe(self, call: Call, found: Inspection) -> Inspection:
         self.require_agent(call.arguments["agent"])
+        if (schema := call.arguments.get("schema")) and (flaw := schemas.flaw(schema)):
+            raise Refusal(f"Nothing was delegated. {flaw}")
         return found
 
     @asynccontextmanager
@@ -143,7 +150,8 @@ class Delegate(_DelegatingTool):
 
     async def run(self, call: Call) -> ev.Event:
         agent = call.arguments["agent"]
-        step = StepSpec(step=f"{agent}-{call.id}", agent=agent, task=call.arguments["task"])
+        task, schema = call.arguments["task"], call.arguments.get("schema") or None
+        step = StepSpec(step=f"{agent}-{call.id}", agent=agent, task=task, schema=schema)
         return self.opened(call, "delegate", step, grant=None if self.ctx.leads else self.ctx.grant)
 
 
@@ -168,6 +176,6 @@ class RunFlow(_DelegatingTool):
 
     async def run(self, call: Call) -> ev.Event:
         bundle = await load_flow(self.runtime, call.arguments["name"])
-        require_input(bundle, call.arguments.get("input"))
+        given = require_input(bundle, call.arguments.get("input"))
         step = StepSpec(step=bundle.main, flow=bundle.main)
-        return self.opened(call, "flow", step, flow=bundle, input=call.arguments.get("input"))
+        return self.opened(call, "flow", step, flow=bundle, input=given)

@@ -1,5 +1,6 @@
 """Requests to a person, and what each answer means."""
 
+from podium.core import checkpoints, rejections
 from podium.core import events as ev
 from podium.core.fold.base import Handlers, close_request, tick, wake
 from podium.core.fold.calls import settle
@@ -10,7 +11,8 @@ def _opened(state: State, event: ev.RequestOpened) -> None:
     task = state.tasks[event.task]
     if event.id in state.requests:
         close_request(state, event.id, event.time)
-    state.requests[event.id] = event
+    # An earlier release did not mark what had been rejected before.
+    event = state.requests[event.id] = rejections.flagged(state, event)
     task.requests.append(event.id)
     task.asked += 1
     wake(state, task)
@@ -30,6 +32,7 @@ def _answered(state: State, event: ev.RequestAnswered) -> None:
     task = state.tasks[request.task]
     close_request(state, event.id, event.time)
     state.rules += event.allow
+    rejections.record(state, request, event)
     if request.call:
         _about_call(state, state.calls[request.call], request, event)
     else:
@@ -84,6 +87,8 @@ def _about_task(state: State, task: Task, request: ev.RequestOpened, event: ev.R
         return
     if request.kind == "checkpoint" or request.topic == "hops":
         task.approved = True
+        if event.arguments is not None:
+            checkpoints.edit(state, request, event.arguments)
     elif request.topic == "turns" and not event.rule:
         task.extra_turns = task.turns
     elif request.topic in ("task_tokens", "task_cost"):

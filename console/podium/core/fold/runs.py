@@ -1,6 +1,7 @@
 """Events about the run as a whole, and its turns."""
 
 from podium.core import events as ev
+from podium.core import rejections
 from podium.core.fold.base import Handlers
 from podium.core.fold.tasks import add_task, open_graph, release
 from podium.core.modes import MODES
@@ -59,6 +60,7 @@ def _forked(state: State, event: ev.RunForked) -> None:
     state.forked, state.discarded = event, None
     state.detached = False
     state.ancestors.append(event.source)
+    rejections.add(state, event.rejections)
     state.entries.append(Entry("info", event.seq, f"Forked from run {event.source} at event {event.at}."))
 
 
@@ -75,11 +77,11 @@ def _turn_started(state: State, event: ev.TurnStarted) -> None:
     agent = turn.agent or ORCHESTRATOR
     if turn.flow:
         spec, shown = (
-            StepSpec(step=turn.flow.main, flow=turn.flow.main),
+            StepSpec(step=turn.flow.main, flow=turn.flow.main, schema=turn.result_schema),
             turn.text or f"Run the flow {turn.flow.main}",
         )
     else:
-        spec = StepSpec(step=agent, agent=agent)
+        spec = StepSpec(step=agent, agent=agent, schema=turn.result_schema)
         shown = (
             "/compact" if turn.compact else f"@{agent} {turn.text}" if agent != ORCHESTRATOR else turn.text
         )

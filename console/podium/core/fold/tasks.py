@@ -9,6 +9,7 @@ from podium.core.fold.calls import abandon_calls
 from podium.core.graph import with_reviews
 from podium.core.messages import Attachment, Message
 from podium.core.placement import in_merge_queue
+from podium.core.schemas import with_instruction
 from podium.core.state import Entry, Graph, State, Task, Thread
 from podium.core.steps import FlowBundle, StepSpec
 from podium.core.text import counted
@@ -42,12 +43,15 @@ def release(state: State, task: Task, prompt: str, attachments: tuple[Attachment
         thread = state.threads.setdefault(task.thread, Thread())
         task.opening = len(thread.messages)
         if task.role != "compact":
-            thread.messages.append(Message(role="user", content=prompt, attachments=attachments))
+            content = with_instruction(prompt, task.spec.result_schema)
+            thread.messages.append(Message(role="user", content=content, attachments=attachments))
         steering.inherit(state, task)
         deliver(state, task)
     if task.spec.exclusive:
         state.exclusive[task.id] = None
-    if task.kind in ("agent", "tool") and task.role == "step":
+    # The steps of a fan-out's item that has begun stay awake, and so go before items that have not.
+    under_way = any(each.item and each.begun for each in state.lineage(task))
+    if task.kind in ("agent", "tool") and task.role == "step" and not under_way:
         state.awake.pop(task.id, None)
         state.unstarted[task.id] = None
 
@@ -132,8 +136,10 @@ def _released(state: State, event: ev.TaskReleased) -> None:
     outer = state.graph_of(task)
     assert outer is not None
     if event.items is not None:
+        # A condition is kept, as it may be about the item.
+        own = _GROUP_ONLY | {"approve": isinstance(task.spec.approve, str) and task.spec.approve}
         steps = tuple(
-            task.spec.model_copy(update=_GROUP_ONLY | {"step": f"{task.step}[{index}]"})
+            task.spec.model_copy(update=own | {"step": f"{task.step}[{index}]"})
             for index in range(len(event.items))
         )
         task.started, task.graph = event.time, Graph(task.step, "each", steps, outer.bundle, outer.input)
@@ -169,6 +175,7 @@ def _started(state: State, event: ev.TaskStarted) -> None:
     tick(state, task, +1, event.time)
     for each in state.lineage(task):
         each.busy += 1
+        each.begun = True
     deliver(state, task)
 
 
@@ -224,10 +231,11 @@ def _reopened(state: State, event: ev.TaskReopened) -> None:
     kept = task.calls if called(state, task) and (task.outcome is None or task.outcome.ok) else []
     for each in state.lineage(task):
         # The timeout of a sub-flow that is still under way spans all the attempts of its steps.
-        if each is task or each.end or each.outcome:
+        if (each is task or each.end or each.outcome) and event.why != "repair":
             each.attempt_began = each.clock.total
         _revive(state, each)
-    task.attempt += event.why != "rework" and task.started is not None
+    task.attempt += event.why not in ("rework", "repair") and task.started is not None
+    task.repairs = task.repairs + 1 if event.why == "repair" else 0
     task.round += event.why == "rework"
     task.calls, task.recent, task.turns, task.extra_turns = kept, [], 0, 0
     task.reply, task.due = None, event.time + event.delay if event.delay and task.released else 0.0

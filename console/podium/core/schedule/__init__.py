@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from heapq import nsmallest
 from itertools import chain, islice
 from operator import attrgetter
@@ -136,7 +137,7 @@ def _admit(state: State, candidates: list[Task]) -> list[Task]:
     """Assign slots. Running tasks keep theirs; free ones go to begun tasks first, in an exclusive step."""
     working = [task for task in candidates if task.working]
     waiting = chain(
-        (task for task in candidates if not task.working),
+        sorted((task for task in candidates if not task.working), key=partial(_items_around, state)),
         (task for name in state.unstarted if not _halting(state, task := state.tasks[name])),
     )
     holder = None
@@ -152,6 +153,11 @@ def _admit(state: State, candidates: list[Task]) -> list[Task]:
     # A segment that is being stopped keeps its slot until it has.
     held = sum(request.held for request in state.requests.values())
     return working + list(islice(waiting, max(0, state.limits.parallel - len(state.working) + held)))
+
+
+def _items_around(state: State, task: Task) -> list[int]:
+    """The positions of the fan-out items that it is part of, outermost first. Earlier items go first."""
+    return [each.item[0] for each in state.lineage(task) if each.item][::-1]
 
 
 def _one_merge(state: State, waiting: Iterable[Task]) -> Iterator[Task]:

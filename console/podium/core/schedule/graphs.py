@@ -4,6 +4,7 @@ import json
 from typing import Literal
 
 from podium.core import events as ev
+from podium.core.checkpoints import name_of
 from podium.core.graph import Edge, Loop
 from podium.core.schedule import best_of
 from podium.core.schedule.values import as_item
@@ -109,7 +110,7 @@ def advance(state: State, owner: Task) -> list[ev.Event]:
         return []
     tasks = [state.tasks[name] for name in graph.current.values()]
     failed = [task for task in tasks if _unhandled(task)]
-    problems = [f"Step '{task.step}' {task.end}: {clip(task.result, 4000)}".rstrip(": ") for task in failed]
+    problems = [f"Step {_named(task)} {task.end}: {clip(task.result, 4000)}".rstrip(": ") for task in failed]
     problems += [_gave_up(state, graph, loop) for loop in graph.shape.loops if _exhausted(state, graph, loop)]
     if graph.kind == "plan" and (problems or len(tasks) > 1):
         result = _report(tasks, ok=not problems)
@@ -121,6 +122,10 @@ def advance(state: State, owner: Task) -> list[ev.Event]:
     else:
         result = state.tasks[graph.last].result if graph.last else ""
     return [ev.TaskAnswered(task=owner.id, ok=not problems, result=result, final=overruled(state, owner))]
+
+
+def _named(task: Task) -> str:
+    return f"'{task.step}'" + (f" ({name_of(task.item[1])})" if task.item else "")
 
 
 def overruled(state: State, owner: Task) -> bool:

@@ -1,16 +1,15 @@
 """Letting a step start: its edges, its condition, its checkpoint, and the text that it is given."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
+from podium.core import checkpoints, flow_inputs, placement, rejections, templates
 from podium.core import events as ev
-from podium.core import placement, templates
 from podium.core.calls import SHELL, request_id
 from podium.core.limits import MAX_FAN_OUT
 from podium.core.placement import NEEDS_WORKTREES
 from podium.core.schedule import graphs
-from podium.core.schedule.values import Steps
+from podium.core.schedule.values import Steps, data_of
 from podium.core.state import Graph, State, Task
 from podium.core.templates import TemplateError, as_text
 from podium.core.text import as_data, clip
@@ -36,11 +35,15 @@ def release(state: State, task: Task) -> list[ev.Event]:
     if task.item:
         names["index"], names["item"] = task.item
     try:
-        if not _holds(task, names):
+        if _applies(task, task.spec.when, names) is False:
             return [ev.TaskFinished(task=task.id, status="skipped", skip="condition")]
         earlier = _earlier(state, scope, step)
+        asks = not task.approved and (
+            _applies(task, task.spec.approve, names) or rejections.on_step(state, task)
+        )
+        consulted = results.used()
         results.forget()
-        released = _filled(task, scope, names, earlier)
+        released = _typed(task, scope, _filled(task, scope, names, earlier).model_copy(update=task.edits))
     except TemplateError as error:
         return [ev.TaskFinished(task=task.id, status="failed", result=f"{error} {results.cut()}".rstrip())]
     # Half of a list or of a file would otherwise pass for all of it. An agent can ask for the rest.
@@ -49,8 +52,9 @@ def release(state: State, task: Task) -> list[ev.Event]:
         return [ev.TaskFinished(task=task.id, status="failed", result=cut)]
     if task.spec.best_of > 1 and (obstacle := _no_worktrees(state, task)):
         return [ev.TaskFinished(task=task.id, status="failed", result=obstacle)]
-    if task.spec.approve and not task.approved:
-        return [_checkpoint(task, released, earlier)]
+    if asks:
+        used = [*earlier, *results.used(), *consulted]
+        return [rejections.flagged(state, _checkpoint(state, task, scope, released, earlier, used))]
     return [released]
 
 
@@ -62,15 +66,28 @@ def _no_worktrees(state: State, task: Task) -> str:
     return ""
 
 
-def _holds(task: Task, names: Mapping[str, Any]) -> bool:
-    when = task.spec.when
-    if not isinstance(when, str):
-        return when is not False
-    # A condition on `item` filters a fan-out; any other decides for the step as a whole.
+def _applies(task: Task, condition: str | bool | None, names: Mapping[str, Any]) -> bool | None:
+    """Whether a `when` or an `approve` is true. None if there is none for this task."""
+    if not isinstance(condition, str):
+        return condition
+    # A condition on `item` is for each item of a fan-out; any other is for the step as a whole.
     fans_out = task.spec.for_each is not None or task.item
-    if fans_out and templates.uses_item(when) != bool(task.item):
-        return True
-    return templates.holds(when, names)
+    if fans_out and templates.uses_item(condition) != bool(task.item):
+        return None
+    return templates.holds(condition, names)
+
+
+def _typed(task: Task, graph: Graph, released: ev.TaskReleased) -> ev.TaskReleased:
+    """Fit a sub-flow's input to that flow's schema."""
+    flow = graph.bundle.flows[task.spec.flow] if graph.bundle and task.spec.flow else None
+    if flow is None or flow.input_schema is None or released.items is not None:
+        return released
+    given, errors = flow_inputs.typed(flow, graph.input if released.arguments is None else released.arguments)
+    if errors:
+        raise TemplateError(
+            f"The input does not fit the schema of the flow '{flow.flow}'. {'; '.join(errors)}."
+        )
+    return released.model_copy(update={"arguments": given})
 
 
 def _earlier(state: State, graph: Graph, task: Task) -> list[Task]:
@@ -108,7 +125,7 @@ def _filled(task: Task, graph: Graph, names: Mapping[str, Any], earlier: list[Ta
     if spec.flow and arguments is None and task.item:
         arguments = task.item[1]
     if task.kind == "checkpoint":
-        text = text or _passed_on(earlier)
+        text = text or _passed_on(earlier, asked=task.approved or task.spec.approve is True)
     elif spec.agent:
         parts = [text] if text else _untasked(task, graph)
         share = max(1000, _RESULTS_CHARS // max(1, len(earlier)))
@@ -119,11 +136,11 @@ def _filled(task: Task, graph: Graph, names: Mapping[str, Any], earlier: list[Ta
     return ev.TaskReleased(task=task.id, prompt=text or "", arguments=arguments, check=check)
 
 
-def _passed_on(earlier: list[Task]) -> str:
+def _passed_on(earlier: list[Task], *, asked: bool) -> str:
     """A checkpoint's result, which tells the next step if a person accepted a failure."""
     if failures := _failures(earlier):
-        return "\n".join([*failures, "The user approved going on all the same."])
-    return earlier[-1].result if earlier else "Approved."
+        return "\n".join([*failures, *["The user approved going on all the same."] * asked])
+    return earlier[-1].result if earlier else "Approved." * asked
 
 
 def _failures(earlier: list[Task]) -> list[str]:
@@ -155,17 +172,52 @@ def _items(source: str | list[Any], names: Mapping[str, Any]) -> list[Any]:
     return items
 
 
-def _checkpoint(task: Task, released: ev.TaskReleased, earlier: list[Task]) -> ev.RequestOpened:
+def _shown(
+    state: State, task: Task, graph: Graph, released: ev.TaskReleased, used: list[Task]
+) -> list[checkpoints.Part]:
+    """The data that a step is about to act on."""
+    if released.items is not None:
+        return [checkpoints.Part("items", checkpoints.ITEMS, released.items)]
+    if task.spec.tool or task.spec.flow:
+        given = graph.input if task.spec.flow and released.arguments is None else released.arguments
+        return [checkpoints.Part("input", checkpoints.ARGUMENTS, given)] if given else []
+    if task.item:
+        # What the other items share is not for one of them to edit.
+        return [checkpoints.Part("item", checkpoints.ITEM, task.item[1])]
+    results = {each.id: each for each in used if each.end == "completed"}.values()
+    parts = [checkpoints.Part(each.step, each.id, data_of(state, each)) for each in results]
+    parts = [part for part in parts if isinstance(part.value, dict | list)]
+    return parts or ([checkpoints.Part("input", checkpoints.INPUT, graph.input)] if graph.input else [])
+
+
+def _checkpoint(
+    state: State, task: Task, graph: Graph, released: ev.TaskReleased, earlier: list[Task], used: list[Task]
+) -> ev.RequestOpened:
     failures = _failures(earlier)
+    data, sources = checkpoints.combine(_shown(state, task, graph, released, used))
+    named = f" for {name}" if (name := checkpoints.item_name(state, task)) else ""
+    text = released.prompt
     if task.kind == "checkpoint":
         failed = ", ".join(f"'{each.step}'" for each in earlier if each.end == "failed")
-        title = f"Go on although {failed} failed?" if failed else f"Go on past '{task.step}'?"
-        body = released.prompt if task.spec.task or (earlier and not failures) else ""
+        title = f"Go on although {failed} failed{named}?" if failed else f"Go on past '{task.step}'{named}?"
+        said = earlier and not failures and earlier[-1].id not in sources.values()
+        text = text if task.spec.task or said else ""
     else:
-        title = f"Start step '{task.step}' ({task.doer})?"
-        given = released.arguments if released.items is None else released.items
-        body = released.prompt or ("" if given is None else json.dumps(given, indent=2, ensure_ascii=False))
-    why = "\n".join(failures) or "The step has a checkpoint."
+        title = f"Start step '{task.step}' ({task.doer}){named}?"
+    listing = "" if data is None else checkpoints.listing(data if released.items is None else released.items)
+    condition = task.spec.approve
+    reason = (
+        f"It asks when {condition}."
+        if isinstance(condition, str)
+        else "The step has a checkpoint." * condition
+    )
     return ev.RequestOpened(
-        id=request_id(task), kind="checkpoint", task=task.id, title=title, why=why, body=body
+        id=request_id(task),
+        kind="checkpoint",
+        task=task.id,
+        title=title,
+        why="\n".join(failures) or reason,
+        body="\n\n".join(filter(None, (text, listing))),
+        data=data,
+        sources=sources,
     )

@@ -5,38 +5,90 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from podium.core import events as ev
+from podium.core import schemas
 from podium.core.calls import SHELL
 from podium.core.state import Graph, State, Task
 from podium.core.templates import parse_data
+from podium.core.text import one_line
 
 
 def _source(state: State, task: Task) -> Task:
     """The task that a step's result comes from: for a sub-flow, its last step."""
+    graph = task.graph
+    if task.edited or not graph:
+        return task
     if task.chosen:
         return state.tasks[task.chosen.attempt]
-    while task.end == "completed" and task.graph and task.graph.kind == "flow" and task.graph.last:
-        task = state.tasks[task.graph.last]
-    return task
+    last = graph.last if _succeeded(task) and graph.kind == "flow" else None
+    # A snapshot of the state may have left it out.
+    return _source(state, state.tasks[last]) if last in state.tasks else task
+
+
+def _succeeded(task: Task) -> bool:
+    """Whether it completed, or has an answer that is still being verified."""
+    return task.end == "completed" if task.end else bool(task.outcome and task.outcome.ok)
 
 
 def _finish(state: State, task: Task) -> ev.CallFinished | None:
     """The end of the call that gave a step its result. A failed check gives a result of its own."""
-    finish = state.calls[task.calls[0]].finish if task.end and task.kind == "tool" and task.calls else None
-    return finish if finish and (finish.status == "done") == (task.end == "completed") else None
+    answered = (task.end or task.outcome) and not task.edited
+    finish = state.calls[task.calls[0]].finish if answered and task.kind == "tool" and task.calls else None
+    return finish if finish and (finish.status == "done") == _succeeded(task) else None
 
 
 def _texts(state: State, step: Task) -> tuple[str, str]:
     """Its result, and the part of that which is data."""
     task = _source(state, step)
     finish = _finish(state, task)
-    output = finish.output if finish and finish.output is not None else task.result
+    result = task.outcome.result if task.outcome and not task.end else task.result
+    output = finish.output if finish and finish.output is not None else result
     # As in a shell's $(…): with its line end, a command's output would never equal a word.
     ends = "\n" if task.spec.tool == SHELL else ""
-    return task.result.rstrip(ends), output.rstrip(ends)
+    return result.rstrip(ends), output.rstrip(ends)
+
+
+def output_of(state: State, task: Task) -> str:
+    """The part of a task's result that is data."""
+    return _texts(state, task)[1]
+
+
+def schema_of(state: State, task: Task) -> schemas.Schema | None:
+    """The schema that the task's result fits: its own, or that of the step which the result comes from."""
+    own = task.spec.result_schema
+    if own is not None and task.spec.for_each is not None:
+        return {"type": "array"}
+    return _source(state, task).spec.result_schema if own is None else own
+
+
+def data_of(state: State, task: Task) -> Any:
+    """A task's result as a JSON value, or None. Where its schema asks for a string, plain text is one."""
+    text, schema = output_of(state, task), schema_of(state, task)
+    if schema is None:
+        return parse_data(text)
+    if not _succeeded(task):
+        return None
+    data, parts = parse_data(text), schemas.alternatives(schema, [schema])
+    kinds = schemas.types(parts)
+    if kinds == {"string"} and not isinstance(data, str):
+        return text.strip()
+    textual = "string" in kinds or any("enum" in part for part in parts)
+    return text.strip() if textual and data is None and text.strip() != "null" else data
+
+
+def misfits(state: State, task: Task) -> list[str]:
+    """The ways in which a task's answer does not fit its own schema."""
+    if (schema := task.spec.result_schema) is None:
+        return []
+    data, text = data_of(state, task), output_of(state, task)
+    if data is None and text.strip() != "null":
+        return [f"It is not JSON: {one_line(text, 200)!r}"]
+    return schemas.errors(schema, data)
 
 
 def as_item(state: State, task: Task) -> Any:
     """A result in a fan-out's list. A number that would not read back the same, as 1.10, stays text."""
+    if schema_of(state, task) is not None:
+        return data_of(state, task)
     _, text = _texts(state, task)
     data = parse_data(text)
     rounded = isinstance(data, float) and json.dumps(data) != text.strip()
@@ -83,7 +135,8 @@ class Steps(Mapping[str, Any]):
     def __getitem__(self, step: str) -> dict[str, Any]:
         task = self._state.tasks[self._graph.results.get(str(step)) or self._graph.current[str(step)]]
         result, output = _texts(self._state, task)
-        fields = {"result": result, "output": output, "data": parse_data(output), "status": task.status}
+        data = data_of(self._state, task)
+        fields = {"result": result, "output": output, "data": data, "status": task.status}
         return _Fields(fields, self._read.setdefault(task.id, set()).add)
 
     def __iter__(self) -> Iterator[str]:
@@ -91,6 +144,10 @@ class Steps(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._graph.current)
+
+    def used(self) -> list[Task]:
+        """The tasks whose results were read."""
+        return [self._state.tasks[name] for name, fields in self._read.items() if fields != {"status"}]
 
     def forget(self) -> None:
         self._read.clear()

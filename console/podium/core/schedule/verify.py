@@ -3,6 +3,8 @@
 from podium.core import events as ev
 from podium.core import placement
 from podium.core.calls import SHELL, request_id
+from podium.core.limits import REPAIRS
+from podium.core.schedule.values import misfits
 from podium.core.state import State, Task
 from podium.core.steps import StepSpec
 from podium.core.text import as_data, clip, counted
@@ -18,12 +20,29 @@ def advance(state: State, task: Task) -> list[ev.Event]:
     if task.spec.fans_out:
         return []
     probe = state.tasks[task.probe] if task.probe else None
+    if not probe and (errors := misfits(state, task)):
+        return [_repair(task, errors)]
     if probe and probe.role == "merge":
         return [] if probe.end == "completed" else [_send_back(state, task, probe)]
     # A person may accept what fails its own check or review, but not what cannot be merged.
     if not (task.reply and task.reply.choice == "done") and (events := _examine(state, task, probe)):
         return events
     return [subtask(task, "merge", tool="merge")] if task.worktree and task.worktree.writes else []
+
+
+def _repair(task: Task, errors: list[str]) -> ev.Event:
+    """Send back an answer of the wrong shape, or fail the attempt once the repairs are used."""
+    listed = "\n".join(f"- {error}" for error in errors)
+    if task.kind == "agent" and task.repairs < REPAIRS:
+        text = (
+            f"Your answer does not fit its schema:\n{listed}\n"
+            "Give the whole answer again, corrected, as JSON only. Do not repeat any work that is done."
+        )
+        return ev.TaskReopened(task=task.id, why="repair", text=text)
+    after = f" after {counted(task.repairs, 'repair')}" if task.repairs else ""
+    return ev.TaskAnswered(
+        task=task.id, ok=False, result=f"The result does not fit its schema{after}:\n{listed}"
+    )
 
 
 def _examine(state: State, task: Task, probe: Task | None) -> list[ev.Event]:
@@ -49,6 +68,8 @@ def _examine(state: State, task: Task, probe: Task | None) -> list[ev.Event]:
 def note(state: State, task: Task) -> str:
     """The result with what verification adds to it; empty if that adds nothing."""
     assert task.outcome is not None
+    if task.spec.result_schema is not None:
+        return ""
     last = [state.tasks[name] for name in task.children[-4:]]
     fixes = [
         each for each in last if each.role == "debug" and each.outcome and each.outcome.seq > task.outcome.seq

@@ -107,8 +107,8 @@ class Offer:
 
 
 def editable(request: RequestOpened) -> bool:
-    """Whether the request has a call to edit. A remote agent's own approval has none."""
-    return request.kind == "approval" and bool(request.call)
+    """Whether the request has a call or data to edit. A remote agent's own approval has neither."""
+    return (request.kind == "approval" and bool(request.call)) or request.data is not None
 
 
 def offers(request: RequestOpened) -> list[Offer]:

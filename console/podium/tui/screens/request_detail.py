@@ -62,8 +62,10 @@ def _options(request: RequestOpened, *, saving: bool) -> list[Option[str]]:
     if "done" in choices(request):
         options.append(Option("done", "Accept the result as it is", "", "d"))
     if editable(request):
-        what = "plan" if request.view == "plan" else "arguments"
+        what = "plan" if request.view == "plan" else "arguments" if request.call else "data"
         options.append(Option("edit", f"Edit the {what}…", "then approve", "e"))
+    if request.kind == "checkpoint":
+        options.append(Option("note", "Approve with a note…", "for the record", "a"))
     if request.rules:
         options.append(Option("run", "Allow for this run", "by the rule above", "r"))
     if request.wide_rules:
@@ -133,11 +135,15 @@ async def _settle(
         dialog = TextDialog("Reject with feedback", about, lambda text: decide(request, "reject", text=text))
     elif picked == "answer":
         dialog = TextDialog(request.title, request.why, lambda text: decide(request, "answer", text=text))
+    elif picked == "note":
+        about = "The note goes in the audit trail. An agent that does the step is given it too."
+        dialog = TextDialog("Approve with a note", about, lambda text: decide(request, "approve", text=text))
     elif picked == "edit":
-        arguments = state.calls[request.call or ""].arguments
+        arguments = state.calls[request.call].arguments if request.call else request.data
+        what = "call" if request.call else "data"
         dialog = EditDialog(
             f"Edit · {request.title}",
-            "This is YAML. Accepting approves the call as you leave it; deny rules still apply.",
+            f"This is YAML. Accepting approves the {what} as you leave it; deny rules still apply.",
             lambda text: decide(request, "approve", arguments=_read(text)),
             yaml.dump(arguments, Dumper=_Blocks, allow_unicode=True, sort_keys=False, width=1_000_000),
             dict(env),
