@@ -1,0 +1,76 @@
+"""Turns a row's cells into a run's input: columns get the names that are used, and text its stated type."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from podium.batch.table import Table, loose
+from podium.core.errors import UsageError
+from podium.core.text import one_line, read_json
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_PLAIN = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?")
+
+
+class Cells:
+    """`wanted` are the names that the templates use, and `schema` is the input's JSON Schema, if any."""
+
+    def __init__(self, table: Table, wanted: Collection[str], schema: Mapping[str, Any] | None) -> None:
+        self._separator = table.separator
+        self._fields = (schema or {}).get("properties", {})
+        self._closed = (schema or {}).get("additionalProperties") is False
+        missing = {loose(name): name for name in wanted if name not in table.columns}
+        self._names = {column: missing.pop(loose(column), column) for column in table.columns}
+
+    def input(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Raises `UsageError` if a cell cannot be read as its type."""
+        given = {self._names[column]: value for column, value in row.items()}
+        if self._separator is None:
+            return given
+        for name, text in list(given.items()):
+            field = self._fields.get(name)
+            if field is None and self._closed:
+                del given[name]
+            elif isinstance(field, dict) and (types := _types(field)) and "string" not in types:
+                if text:
+                    given[name] = self._typed(name, text, types)
+                elif "null" in types:
+                    given[name] = None
+                else:
+                    del given[name]
+        return given
+
+    def _typed(self, name: str, text: str, types: set[str]) -> Any:
+        if types & {"number", "integer"}:
+            return _number(name, text, decimal_comma=self._separator == ";")
+        if "boolean" in types:
+            return _TRUTH.get(text.casefold(), text)
+        try:
+            return read_json(text)
+        except ValueError:
+            # The schema's own error says what was expected.
+            return text
+
+
+def _types(field: Mapping[str, Any]) -> set[str]:
+    stated = field.get("type", ())
+    options = (each for each in field.get("anyOf", ()) if isinstance(each, dict))
+    return set([stated] if isinstance(stated, str) else stated).union(*map(_types, options))
+
+
+def _number(name: str, text: str, *, decimal_comma: bool) -> int | float:
+    """`decimal_comma` says that the file comes from where 1.234 may be a thousand and more."""
+    digits = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", text.replace("−", "-"))
+    if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[,{'.' * decimal_comma}]\d{{3}}", digits):
+        raise UsageError(
+            f"{name} is '{text}', which may have a decimal mark or a thousands mark. "
+            "Write it without thousands marks, or with a fourth decimal."
+        )
+    for group, mark in (",.", ".,"):
+        if re.fullmatch(rf"[-+]?(\d+|\d{{1,3}}([{group}]\d{{3}})+)([{mark}]\d+)?", digits):
+            if group not in digits or digits.lstrip("-+")[0] != "0":
+                digits = digits.replace(group, "").replace(mark, ".")
+                break
+    if not _PLAIN.fullmatch(digits):
+        raise UsageError(f"{name} is '{one_line(text, 40)}', which is not a number. Write it like 1234.50.")
+    return int(digits) if digits.lstrip("-+").isdecimal() else float(digits)
