@@ -146,6 +146,8 @@ class Turn(Record):
     origin: Origin | None = None
     until: str | None = None
     """A command that must exit 0 before the answer stands."""
+    title: str | None = None
+    """The name of the run that it starts, in place of its text."""
     result_schema: dict[str, Any] | None = None
     """A JSON Schema that the answer must fit."""
 

@@ -100,7 +100,7 @@ def _turn_started(state: State, event: ev.TurnStarted) -> None:
         )
         task.prompt, task.check = turn.text, turn.until
     state.turns.append(task.id)
-    state.title = state.title or one_line(shown)
+    state.title = state.title or one_line(turn.title or shown)
     state.entries.append(Entry("user", event.seq, shown, task.id, attachments=turn.attachments))
 
 
