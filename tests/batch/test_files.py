@@ -73,7 +73,9 @@ def test_a_workbook_gives_what_its_cells_show(tmp_path):
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.lists(st.text('a,;|"\n 退', min_size=1).map(lambda s: f"x{s}x"), min_size=1), st.sampled_from(",;\t"))
+@given(
+    st.lists(st.text('a,;|"\n 退', min_size=1).map(lambda s: f"x{s}x"), min_size=1), st.sampled_from(",;\t")
+)
 def test_any_text_survives(tmp_path_factory, texts, separator):
     csv.writer(out := io.StringIO(), delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
     assert [row["text"] for row in read(tmp_path_factory.mktemp("t"), out.getvalue(), ["text"])] == texts

@@ -73,7 +73,9 @@ async def hand_over(session: Session, job: Job) -> None:
 class Batch:
     """A batch that this process has to itself. Get one from `open_batch`."""
 
-    def __init__(self, session: Session, job: Job, recipe: Recipe, ledger: Ledger, about: About, cells: Cells):
+    def __init__(
+        self, session: Session, job: Job, recipe: Recipe, ledger: Ledger, about: About, cells: Cells
+    ):
         self.session, self.job, self.recipe, self.ledger, self.about = session, job, recipe, ledger, about
         self._cells = cells
         self.shared_options = run_options(cast(Options, job.options | {"scope": None, "until": None}))
@@ -153,7 +155,9 @@ class Batch:
         elif row.status not in ENDED:
             await self.session.send(row.run, make_command("cancel"))
             row.status = "cancelled"
-        self.session.tell(f"Line {row.line} ({row.name}): {row.held or 'edited since it ran; it runs again.'}")
+        self.session.tell(
+            f"Line {row.line} ({row.name}): {row.held or 'edited since it ran; it runs again.'}"
+        )
         return not row.held
 
     async def _check(self, rows: list[Row], *, none_begun: bool) -> None:

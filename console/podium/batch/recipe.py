@@ -47,7 +47,9 @@ class Recipe:
     async def load(cls, session: Session, flow: str | None, prompt: str | None, agent: str | None) -> Self:
         """Check it against the team, once for all the inputs."""
         if bool(flow) == bool(prompt):
-            raise UsageError("Give either --flow FLOW, or --prompt TEMPLATE such as 'Sum up {{ input.text }}'.")
+            raise UsageError(
+                "Give either --flow FLOW, or --prompt TEMPLATE such as 'Sum up {{ input.text }}'."
+            )
         if flow and agent:
             raise UsageError("--agent goes with --prompt. A flow names its own agents.")
         if flow:

@@ -206,7 +206,9 @@ class Runner:
     async def _retry(self, row: Row, run: Run) -> None:
         steps = row_state.at_fault(run.state)
         if not steps:
-            self._session.tell(f"{row.name} is not retried: a person rejected it, or its flow handled the fault.")
+            self._session.tell(
+                f"{row.name} is not retried: a person rejected it, or its flow handled the fault."
+            )
         for step in steps:
             try:
                 await run.submit(commands.Retry(task=step.id))

@@ -59,7 +59,9 @@ class Rows(VirtualList[Row]):
         self._opener(item)
 
 
-def _line(width: int, line: Content, status: Content, name: Content, answer: Content, cost: Content) -> Content:
+def _line(
+    width: int, line: Content, status: Content, name: Content, answer: Content, cost: Content
+) -> Content:
     left = (styles.fit(line, 5, right=True), styles.fit(status, 13), styles.fit(name, width // 5), answer)
     return styles.spread(Content(" ").join(left), styles.fit(cost, 9, right=True), width)
 
