@@ -66,11 +66,10 @@ def _number(name: str, text: str, *, decimal_comma: bool) -> int | float:
             f"{name} is '{text}', which may have a decimal mark or a thousands mark. "
             "Write it without thousands marks, or with a fourth decimal."
         )
-    for group, mark in (",.", ".,"):
-        if re.fullmatch(rf"[-+]?(\d+|\d{{1,3}}([{group}]\d{{3}})+)([{mark}]\d+)?", digits):
-            if group not in digits or digits.lstrip("-+")[0] != "0":
-                digits = digits.replace(group, "").replace(mark, ".")
-                break
+    for group, mark in ((",", "."), (".", ",")):
+        if re.fullmatch(rf"[-+]?(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d+)?", digits):
+            digits = digits.replace(group, "").replace(mark, ".")
+            break
     if not _PLAIN.fullmatch(digits):
         raise UsageError(f"{name} is '{one_line(text, 40)}', which is not a number. Write it like 1234.50.")
     return int(digits) if digits.lstrip("-+").isdecimal() else float(digits)

@@ -75,7 +75,7 @@ class Batch:
 
     def __init__(
         self, session: Session, job: Job, recipe: Recipe, ledger: Ledger, about: About, cells: Cells
-    ):
+    ) -> None:
         self.session, self.job, self.recipe, self.ledger, self.about = session, job, recipe, ledger, about
         self._cells = cells
         self.shared_options = run_options(cast(Options, job.options | {"scope": None, "until": None}))
@@ -201,6 +201,8 @@ async def open_batch(session: Session, job: Job) -> AsyncIterator[Batch]:
     recipe = await Recipe.load(session, job.flow, job.prompt, job.agent)
     wanted = [*recipe.names, *used_names(" ".join(per_row.values()))]
     table = await asyncio.to_thread(read_table, source, wanted, job.sheet)
+    if table.titles:
+        session.tell(f"Passed over {counted(table.titles, 'row')} above the header of {source.name}.")
     place = digest(json.dumps([session.driver.scope, job.results, job.options.get("key")]))[:12]
     name = digest(place + recipe.label)[:12]
     about = About(name, str(paths.root), job.source, job.results, recipe.label, table.columns)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
 from pathlib import Path
+from statistics import multimode
 from typing import Any
 
 from podium.core.errors import UsageError
@@ -32,6 +33,8 @@ class Table:
     """Each with the number of its line in the file."""
     separator: str | None = None
     """None for JSON Lines, whose values have types of their own."""
+    titles: int = 0
+    """The number of rows above the header, which were passed over."""
 
 
 def loose(name: str) -> str:
@@ -141,14 +144,16 @@ def _matches(cells: list[str], wanted: set[str]) -> int:
 
 
 def _header(lines: list[Line], wanted: set[str]) -> int:
-    """The index of the header: the first row with the most wanted names, or else with the most cells."""
-    return max(
-        range(len(lines)),
-        key=lambda i: (found := _matches(lines[i][1], wanted), 0 if found else sum(map(bool, lines[i][1]))),
-    )
+    """The index of the header: the first row with the most wanted names, or else the first of full width."""
+    found = [_matches(cells, wanted) for _, cells in lines]
+    if any(found):
+        return found.index(max(found))
+    widths = [sum(map(bool, cells)) for _, cells in lines]
+    usual = max(*multimode(widths), min(2, max(widths)))
+    return next(index for index, width in enumerate(widths) if width >= usual)
 
 
-def _fit(text: str, separator: str, wanted: set[str]) -> tuple[int, bool, bool, int]:
+def _fit(text: str, separator: str, wanted: set[str]) -> tuple[int, ...]:
     """How well a separator divides the first rows. More is better."""
     lines: list[Line] = []
     readable = True
@@ -157,12 +162,12 @@ def _fit(text: str, separator: str, wanted: set[str]) -> tuple[int, bool, bool, 
     except csv.Error:
         readable = False
     if not lines:
-        return 0, False, False, 0
-    header, *rows = (cells for _, cells in lines[_header(lines, wanted) :])
-    # A wide row that holds a sentence is a row of a file with one column, and not a header.
-    plausible = len(header) > 1 and bool(rows) and not any(len(cell) > 60 for cell in header)
+        return (0,)
+    start = _header(lines, wanted)
+    header, *rows = (cells for _, cells in lines[start:])
+    alike = sum(len(row) == len(header) > 1 for row in rows)
     even = readable and all(len(row) <= len(header) for row in rows)
-    return _matches(header, wanted), plausible, even, len(header) * plausible
+    return _matches(header, wanted), len(header) > 1 and bool(rows), even, alike, -start, len(header)
 
 
 def _delimited(text: str, separator: str, path: Path, wanted: set[str]) -> Table:
@@ -194,4 +199,4 @@ def _delimited(text: str, separator: str, path: Path, wanted: set[str]) -> Table
             padded = cells + [""] * (len(header) - len(cells))
             rows.append((number, {name: padded[index] for index, name in names.items()}))
     _check_count(rows, path)
-    return Table(list(names.values()), rows, separator)
+    return Table(list(names.values()), rows, separator, start)

@@ -99,7 +99,7 @@ def _summarise(batch: Batch, progress: Progress, *, stopped: bool) -> None:
     output.note(f"{counted(counts.total(), 'row')}: {_tally(progress)}. Results: {batch.about.results}")
     advice = {
         f"Stopped, as several rows in a row were interrupted: {progress.fault}": progress.fault,
-        "The budget cannot finish another row. Repeat the command with a larger total.": progress.budget_spent,
+        "The budget cannot finish another row. Repeat the command with a larger one.": progress.budget_spent,
         "`podium inbox` lists what waits. Decide it, then repeat the command.": counts["waiting"],
         "To try the failed rows again, repeat the command with --retry-failed.": counts["failed"],
         "Repeat the command to carry on.": stopped or counts["interrupted"],
