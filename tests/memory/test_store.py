@@ -85,7 +85,7 @@ async def test_bad_input_is_named(plain):
     for attempt, message in [
         (plain.add(" \n"), "empty"),
         (plain.add("x" * 100_001), "at most"),
-        (plain.add("x", scope="world"), "not a scope"),
+        (plain.add("x", scope=" "), "name is one line"),
         (plain.add("x", replaces="nothing"), "No memory"),
         (plain.list("facts"), "not a kind"),
         (plain.get(""), "No memory"),
@@ -110,7 +110,7 @@ async def test_version_one_is_read_and_a_newer_one_refused(open_memory, home):
     with closing(sqlite3.connect(home / "memory" / "memory.db")) as db:
         db.executescript((GOLDEN / "memory-v1.sql").read_text())
         assert texts(await open_memory().recall("indentation")) == ["I indent with tabs"]
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     with pytest.raises(UsageError, match="newer Podium"):
         await open_memory().list()
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 
 from podium.agent import prompt
-from podium.agent.builtin_tools.memory import as_attachments, recallable
+from podium.agent.builtin_tools.memory import as_attachments, recall
 from podium.agent.builtin_tools.registry import BUILTIN_TOOLS
 from podium.agent.task_context import TaskContext
 from podium.core import events as ev
@@ -130,15 +130,8 @@ async def _recall(ctx: TaskContext, model: ModelInfo) -> list[Item]:
         return []
     budget = min(settings.budget, 150) if model.small else settings.budget
     # A fork has left behind what its source went on to do, and has the rest in its own history.
-    items = await ctx.memory.recall(
-        ctx.task.prompt,
-        budget_tokens=budget,
-        exclude_run=ctx.state.id,
-        exclude_tasks_of=ctx.state.ancestors,
-        allowed=lambda item: recallable(ctx, item),
-    )
     # A small model takes an old task's answer for this one's.
-    items = [item for item in items if not model.small or item.kind != "task"]
+    items = await recall(ctx, ctx.task.prompt, budget, tasks=not model.small, own=False)
     seen = {each.label for message in thread.messages[thread.cut :] for each in message.attachments}
     return [item for item in items if not any(label.endswith(item.id) for label in seen)]
 

@@ -8,11 +8,11 @@ import typer
 
 from podium.cli import bootstrap, output
 from podium.cli.options import Json
+from podium.core.errors import UsageError
 from podium.core.text import clean, counted
 
 if TYPE_CHECKING:
     from podium.client.memory import Item, Memory, Progress
-    from podium.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -21,14 +21,28 @@ group = typer.Typer(help="Add, search, edit and forget long-term memories.", no_
 app.add_typer(group, name="memory")
 
 Id = Annotated[str, typer.Argument(help="A memory's id, or a unique prefix.")]
+
+
+def _checked(scope: str | None) -> str | None:
+    from podium.core.memory_scope import scope_named
+
+    return None if scope is None else scope_named(scope)
+
+
+Scope = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", callback=_checked, help="Work in this scope, which also sees the workspace's."
+    ),
+]
 _SKIPS_SHOWN = 20
 
 
 @bootstrap.blocking
-async def _using(work: Callable[["Memory"], Awaitable[T]], workspace: "Workspace | None" = None) -> T:
+async def _using(work: Callable[["Memory"], Awaitable[T]]) -> T:
     from podium.client.memory import standalone
 
-    async with standalone(workspace or bootstrap.workspace(quiet=True), output.note) as memory:
+    async with standalone(bootstrap.workspace(quiet=True), output.note) as memory:
         return await work(memory)
 
 
@@ -55,13 +69,14 @@ def add(
     text: str,
     user: Annotated[bool, typer.Option("--user", help="For all your workspaces.")] = False,
     replaces: Annotated[str | None, typer.Option(metavar="ID", help="The memory that this outdates.")] = None,
+    scope: Scope = None,
     as_json: Json = False,
 ) -> None:
     """Remember a fact, and print its id. `-` reads it from stdin."""
+    if user and scope:
+        raise UsageError("--user is for all your workspaces, and --scope for one part of this. Drop one.")
     text = bootstrap.stdin_text() if text == "-" else text
-    item = _using(
-        lambda memory: memory.add(clean(text), scope="user" if user else "workspace", replaces=replaces)
-    )
+    item = _using(lambda memory: memory.add(clean(text), scope="user" if user else scope, replaces=replaces))
     if as_json:
         _show([item], True, "")
     else:
@@ -69,31 +84,41 @@ def add(
 
 
 @group.command()
-def search(text: str, limit: Annotated[int, typer.Option(min=1)] = 10, as_json: Json = False) -> None:
+def search(
+    text: str, limit: Annotated[int, typer.Option(min=1)] = 10, scope: Scope = None, as_json: Json = False
+) -> None:
     """Find memories by meaning and by keyword."""
-    _show(_using(lambda memory: memory.search(clean(text), limit=limit)), as_json, "Nothing matches.")
+    _show(
+        _using(lambda memory: memory.search(clean(text), limit=limit, scope=scope)),
+        as_json,
+        "Nothing matches.",
+    )
 
 
 @group.command("list")
-def list_(as_json: Json = False) -> None:
+def list_(scope: Scope = None, as_json: Json = False) -> None:
     """List memories, newest first."""
-    _show(_using(lambda memory: memory.list()), as_json, "Nothing is remembered. Try: podium memory add TEXT")
+    _show(
+        _using(lambda memory: memory.list(scope=scope)),
+        as_json,
+        "Nothing is remembered. Try: podium memory add TEXT",
+    )
 
 
 @group.command()
-def edit(id: Id, text: str) -> None:
+def edit(id: Id, text: str, scope: Scope = None) -> None:
     """Change a memory's text."""
-    output.result(_using(lambda memory: memory.edit(id, clean(text))).id)
+    output.result(_using(lambda memory: memory.edit(id, clean(text), scope=scope)).id)
 
 
 @group.command()
-def forget(id: Id) -> None:
+def forget(id: Id, scope: Scope = None) -> None:
     """Erase a memory, also from the runs that recalled it."""
     from podium.client.memory import forget as forget_memory
 
     async def erase(memory: "Memory") -> None:
         async with bootstrap.journal() as journal:
-            item = await forget_memory(memory, journal, id)
+            item = await forget_memory(memory, journal, id, scope)
         output.note(f"Forgot {item.id}.")
         if item.run:
             output.note(
@@ -103,12 +128,30 @@ def forget(id: Id) -> None:
     _using(erase)
 
 
+@group.command("erase")
+@bootstrap.blocking
+async def erase_(
+    scope: Annotated[str, typer.Option(metavar="NAME", help="The scope to erase.")],
+    runs: Annotated[bool, typer.Option("--runs", help="Delete the scope's runs too.")] = False,
+) -> None:
+    """Erase everything that a scope remembers."""
+    from podium.client.erase_scope import erase_scope
+
+    async with bootstrap.session() as session:
+        items, found = await erase_scope(session, scope, runs=runs)
+    output.result(
+        f"Erased {counted(items, 'item')}" + (f" and {counted(len(found), 'run')}." if runs else ".")
+    )
+    if found and not runs:
+        output.note(
+            f"The scope's {counted(len(found), 'run')} still hold what was said. Add --runs to delete them."
+        )
+
+
 @group.command()
-def index(path: str) -> None:
+def index(path: str, scope: Scope = None) -> None:
     """Index a file or folder of documents. Only what changed is read again."""
-    workspace = bootstrap.workspace(quiet=True)
-    deny = workspace.settings.permissions.deny
-    report = _using(lambda memory: memory.index(path, _progress(), deny), workspace)
+    report = _using(lambda memory: memory.index(path, _progress(), scope=scope))
     for name, why in list(report.reasons.items())[:_SKIPS_SHOWN]:
         output.note(f"Skipped {name}: {why}.")
     if report.skipped > _SKIPS_SHOWN:
@@ -120,8 +163,7 @@ def index(path: str) -> None:
 
 
 @group.command()
-def rebuild() -> None:
+def rebuild(scope: Scope = None) -> None:
     """Make the search index again from the stored text."""
-    output.result(
-        f"Rebuilt the index of {counted(_using(lambda memory: memory.rebuild(_progress())), 'item')}."
-    )
+    count = _using(lambda memory: memory.rebuild(_progress(), scope=scope))
+    output.result(f"Rebuilt the index of {counted(count, 'item')}.")

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
+from podium.core.memory_scope import SHARED
 from podium.memory.items import Item, Progress
 from podium.memory.postgres import open_memory
 from podium.memory.service import Memory
@@ -31,10 +32,12 @@ async def standalone(workspace: Workspace, report: Callable[[str], None]) -> Asy
         await memory.close()
 
 
-async def forget(memory: Memory, journal: "Journal", id: str) -> Item:
+async def forget(memory: Memory, journal: "Journal", id: str, scope: str | None = None) -> Item:
     """Erase a memory, and its text from the runs that recalled it."""
     # The journal goes first, so that after a crash in between the memory can be forgotten again.
-    await journal.erase_blobs((await memory.get(id)).hashes)
-    item = await memory.forget(id)
+    item = await memory.get(id, scope=scope)
+    if not (scope and item.scope in SHARED):
+        await journal.erase_blobs(item.hashes)
+    item = await memory.forget(id, scope=scope)
     await journal.erase_blobs(item.hashes)
     return item

@@ -4,13 +4,19 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from podium.core.errors import UsageError
 from podium.core.policy import Policy
 from podium.core.text import clean, redact
+from podium.memory.file_stamps import UNREAD, file_stamp
 from podium.memory.items import IndexReport, Progress
 from podium.memory.store import Store
+from podium_servers.errors import Refused
+from podium_servers.files.reading import as_document
+from podium_servers.shared import documents
 from podium_servers.shared.gitignore import SKIPPED_FOLDERS, inherited
 from podium_servers.shared.text_encoding import decode
 
@@ -27,55 +33,90 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,20
 _HEADING = re.compile(r"#{1,6} |(async def|def|class|func|function|fn) ")
 
 
-def index(
-    store: Store,
-    root: Path,
-    given: str | Path,
-    progress: Progress | None,
-    secrets: Collection[str] = (),
-    deny: Collection[str] = (),
-) -> IndexReport:
-    top = Path(os.path.realpath(root / os.path.expanduser(given)))
+class Skipped(Exception):
+    """A file is not indexed. The message says why."""
 
-    def name(path: Path) -> str:
-        return clean((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
 
-    stamps = {path: stamp for path, stamp in store.stamps().items() if (root / path).is_relative_to(top)}
-    if not os.path.exists(top) and not stamps:
-        raise UsageError(f"Cannot index {given}: there is no such file or folder.")
-    files = list(_walk(top, root)) if top.is_dir() else [top] * top.exists()
-    if not files and not stamps:
-        raise UsageError(
-            f"There is nothing to index in {given}: it is empty, or .gitignore leaves it all out."
+@dataclass(frozen=True)
+class FileIndexer:
+    store: Store
+    root: Path
+    secrets: Collection[str] = ()
+    deny: Collection[str] = ()
+    place: str = ""
+    """Names this copy of the files, where several machines share the store."""
+
+    def index(self, given: str | Path, progress: Progress | None) -> IndexReport:
+        """Read what is new or changed under a path, and drop what is gone."""
+        store, root = self.store, self.root
+        top = Path(os.path.realpath(root / os.path.expanduser(given)))
+        stamps = {path: stamp for path, stamp in store.stamps().items() if (root / path).is_relative_to(top)}
+        if not os.path.exists(top) and not stamps:
+            raise UsageError(f"Cannot index {given}: there is no such file or folder.")
+        files = list(_walk(top, root)) if top.is_dir() else [top] * top.exists()
+        if not files and not stamps:
+            raise UsageError(
+                f"There is nothing to index in {given}: it is empty, or .gitignore leaves it all out."
+            )
+        counts: Counter[str] = Counter()
+        reasons: dict[str, str] = {}
+        for done, path in enumerate(files, 1):
+            name = clean((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+            try:
+                self._check_rules(name)
+                if stamps.get(name) == (stamp := file_stamp(path, self.place)):
+                    counts["unchanged"] += 1
+                else:
+                    counts["chunks"] += store.put_file(name, stamp, self._read(path, name))
+                    counts["files"] += 1
+                stamps.pop(name, None)
+            except Skipped as why:
+                reasons[name] = str(why)
+            if progress:
+                progress(done, len(files), "read")
+        for gone in stamps:
+            store.put_file(gone, None, [])
+        if stamps:
+            store.scrub()
+        return IndexReport(
+            counts["files"], counts["unchanged"], len(stamps), len(reasons), counts["chunks"], reasons
         )
-    policy = Policy(deny=deny)
-    counts: Counter[str] = Counter()
-    reasons: dict[str, str] = {}
-    for done, path in enumerate(files, 1):
-        stamp = _stamp(path)
-        verdict = policy.judge("files__read", name(path), default="allow")
+
+    def read_again(self, name: str) -> None:
+        """Bring one indexed file up to date. One that cannot be read has no passages until it changes."""
+        path = self.root / name
+        stamp = file_stamp(path, self.place)
+        try:
+            self._check_rules(name)
+            found = self._read(path, name)
+        except Skipped:
+            # The mark keeps `index` from taking the file for unchanged.
+            found, stamp = [], UNREAD + stamp
+        self.store.put_file(name, stamp, found)
+
+    @cached_property
+    def _policy(self) -> Policy:
+        return Policy(deny=self.deny)
+
+    def _check_rules(self, name: str) -> None:
+        verdict = self._policy.judge("files__read", name, default="allow")
         if verdict.action == "deny":
-            reasons[name(path)] = f"the rule {verdict.rule} denies it to agents"
-        elif stamp and stamps.get(name(path)) == stamp:
-            counts["unchanged"] += 1
-            del stamps[name(path)]
-        elif not stamp or (text := _read(path)) is None:
-            reasons[name(path)] = _why_skipped(path)
-        elif _PRIVATE_KEY.search(text):
-            reasons[name(path)] = "it holds a private key"
+            raise Skipped(f"the rule {verdict.rule} denies it to agents")
+
+    def _read(self, path: Path, name: str) -> list[tuple[str, str]]:
+        """The file's passages, each with its source."""
+        data = _bytes(path)
+        if parts := _parts(data, path.name):
+            texts = [(", ".join(filter(None, (name, clean(part.label)))), part.text) for part in parts]
         else:
-            counts["files"] += 1
-            counts["chunks"] += store.put_file(name(path), stamp, passages(redact(text, secrets)))
-            stamps.pop(name(path), None)
-        if progress:
-            progress(done, len(files), "read")
-    for gone in stamps:
-        store.put_file(gone, None, [])
-    if stamps:
-        store.scrub()
-    return IndexReport(
-        counts["files"], counts["unchanged"], len(stamps), len(reasons), counts["chunks"], reasons
-    )
+            texts = [("", _text(data))]
+        if any(_PRIVATE_KEY.search(text) for _, text in texts):
+            raise Skipped("it holds a private key")
+        return [
+            (source or f"{name}:{line}", passage)
+            for source, text in texts
+            for line, passage in passages(redact(clean(text), self.secrets))
+        ]
 
 
 def passages(text: str) -> list[tuple[int, str]]:
@@ -111,38 +152,48 @@ def _pieces(text: str) -> Iterator[tuple[int, str]]:
         yield number, line[start:] + "\n"
 
 
-def _stamp(path: Path) -> str | None:
-    """None for a file that is never read."""
-    try:
-        if _SECRET.fullmatch(path.name) or path.is_symlink() or not path.is_file():
-            return None
-        stat = path.stat()
-    except OSError:
-        return None
-    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" if stat.st_size <= MAX_BYTES else None
-
-
-def _why_skipped(path: Path) -> str:
+def _bytes(path: Path) -> bytes:
     if _SECRET.fullmatch(path.name):
-        return "it may hold secrets"
+        raise Skipped("it may hold secrets")
     try:
-        if path.is_symlink() or not path.is_file():
-            return "it is a link, or not a regular file"
-        if path.stat().st_size > MAX_BYTES:
-            return f"it is over {MAX_BYTES // 1_000_000} MB"
+        if path.resolve() != path or not path.is_file():
+            raise Skipped("it is a link, or not a regular file")
+        if documents.kind_of(path.name) in (None, "image"):
+            _check_size(path.stat().st_size)
         with path.open("rb") as file:
-            binary = b"\0" in file.read()
-    except OSError as error:
-        return f"it cannot be read ({error.strerror})"
-    return "it is not text" if binary else "it is not UTF-8; if it is text, save it as UTF-8"
+            return file.read(documents.MAX_BYTES + 1)
+    except (OSError, RuntimeError) as error:
+        raise Skipped(f"it cannot be read ({getattr(error, 'strerror', error)})") from error
 
 
-def _read(path: Path) -> str | None:
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise Skipped(f"it is over {MAX_BYTES // 1_000_000} MB")
+
+
+def _parts(data: bytes, name: str) -> list[documents.Part]:
+    """A document's pages, sheets or sections. Empty for a plain file."""
+    kind = documents.kind_of(name, data)
+    if kind == "image":
+        raise Skipped("it is not text")
     try:
-        found = decode(path.read_bytes())
-    except OSError:
-        return None
-    return None if found.is_binary or found.is_garbled else found.text
+        document = documents.read_document(data, name, kind) if kind == "html" else as_document(data, name)
+    except Refused as error:
+        raise Skipped(str(error).rstrip(".")) from error
+    parts = [part for part in document.parts if part.text.strip()] if document else []
+    if document and not parts:
+        raise Skipped("it has no text; a scan needs text recognition first")
+    return parts
+
+
+def _text(data: bytes) -> str:
+    _check_size(len(data))
+    found = decode(data)
+    if found.is_binary:
+        raise Skipped("it is not text")
+    if found.is_garbled:
+        raise Skipped("it is not UTF-8; if it is text, save it as UTF-8")
+    return found.text
 
 
 def _walk(top: Path, root: Path) -> Iterator[Path]:

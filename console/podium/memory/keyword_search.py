@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from podium.memory.schema import USER
 from podium.memory.store import Store
 from podium.search.tokenizer import terms, weight
 
@@ -37,7 +36,7 @@ def match(store: Store, query: str, limit: int, skip: frozenset[int] = frozenset
 
     def within(expression: str) -> str:
         # Terms hold only letters and digits, so quoting them is enough.
-        return f"terms: ({expression}) AND space: ({store.space} OR {USER})"
+        return f"terms: ({expression}) AND space: ({' OR '.join(store.spaces)})"
 
     with store.db.read() as db:
         size = db.execute("SELECT coalesce(max(seq), 0) FROM items").fetchone()[0]

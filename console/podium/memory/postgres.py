@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import socket
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -32,7 +33,12 @@ _PULL = (
 
 def open_memory(workspace: Workspace, report: Callable[[str], None], secrets: Collection[str]) -> Memory:
     embedder = workspace.settings.memory.embedder
-    options: dict[str, Any] = {"embedder": embedder, "report": report, "secrets": secrets}
+    options: dict[str, Any] = {
+        "embedder": embedder,
+        "report": report,
+        "secrets": secrets,
+        "deny": workspace.settings.permissions.deny,
+    }
     if cluster := Cluster.find(workspace.root, workspace.env):
         return SharedMemory(cluster, workspace, options)
     return Memory(workspace.paths, workspace.env, **options)
@@ -58,6 +64,7 @@ class SharedMemory(Memory):
         self._replica = Replica(workspace.paths.data / f"memory-{name}" / "memory.db")
         super().__init__(workspace.paths, workspace.env, store=self._replica, **options)
         self._cluster = cluster
+        self.place = digest(f"{socket.gethostname()} {workspace.root}")[:16]
         self._database: Database | None = None
         self._turn = asyncio.Lock()
 
@@ -102,7 +109,9 @@ class SharedMemory(Memory):
             return []
         return await super().recall(query, **options)
 
-    search = _synced(Memory.search)
+    search = _synced(Memory.search, writes=True)
+    own = _synced(Memory.own)
+    erase = _synced(Memory.erase, writes=True)
     list = _synced(Memory.list)
     get = _synced(Memory.get)
     rebuild = _synced(Memory.rebuild)

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
-from podium.memory.schema import SCHEMA, VERSION
+from podium.memory.schema import SCHEMA, UPGRADES, VERSION
 from podium.memory.store import Store, index_words
 from podium.storage.sqlite import Database
 
@@ -13,7 +13,10 @@ Change = tuple[str, str, str | None]
 """A table, a row's key, and the row, or None if it is gone. Both are JSON."""
 
 _TABLES = {
-    "items": (("id",), ("text", "space", "kind", "source", "run", "time", "file", "likeness", "hashes")),
+    "items": (
+        ("id",),
+        ("text", "space", "kind", "source", "run", "time", "file", "likeness", "hashes", "basis"),
+    ),
     "origins": (("id", "run"), ("source",)),
     "keys": (("key",), ("id",)),
     "files": (("space", "path"), ("stamp",)),
@@ -41,8 +44,8 @@ _OUTBOX = (
 
 class Replica(Store):
     def __init__(self, path: Path) -> None:
-        self.db = Database(path, (*SCHEMA, *_OUTBOX), VERSION)
-        self.space = "project"
+        self.db = Database(path, (*SCHEMA, *_OUTBOX), VERSION, upgrades=UPGRADES)
+        self.space = self.shared = "project"
 
     def position(self, identity: str) -> int:
         """The last version that was read. The copy of a database that has been replaced is emptied."""

@@ -2,9 +2,10 @@
 
 from podium.search.tokenizer import TERMS_VERSION
 
-VERSION = 1
+VERSION = 2
 USER = "user"
-"""The space of items that every workspace sees. A workspace's own is a hash of its path."""
+"""The space of items that every workspace sees. A workspace's own is a hash of its path, and a
+named scope's adds a hash of the name."""
 
 MARK_TERMS = f"PRAGMA application_id = {TERMS_VERSION}"
 """Records which tokenizer filled `words`. That table is derived, so the file's version does not cover it."""
@@ -42,4 +43,12 @@ SCHEMA = (
         INSERT INTO removed SELECT n, shelf, seq FROM vectors WHERE seq = old.seq;
         DELETE FROM vectors WHERE seq = old.seq;
     END""",
+)
+
+UPGRADES = (
+    (
+        # The ids of the facts and passages that a task rested on. NULL if that was not recorded.
+        "ALTER TABLE items ADD COLUMN basis TEXT",
+        "CREATE INDEX items_by_basis ON items (basis, id) WHERE basis <> ''",
+    ),
 )

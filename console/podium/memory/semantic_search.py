@@ -12,7 +12,7 @@ from podium.memory.keyword_search import Matches
 from podium.memory.store import Store
 from podium.memory.vector_store import VectorStore
 from podium.search.embedder import BRIEF, PATIENT, Embedder, Model
-from podium.search.encoders import pooled
+from podium.search.encoders import Matrix, pooled
 
 GRACE = 2.0
 """Seconds that a search waits for the backlog to be embedded. Facts go first, and the newest."""
@@ -22,6 +22,11 @@ GRACE = 2.0
 class Neighbours:
     model: Model
     cosines: dict[int, float]
+
+
+def _shelves(store: Store, model: Model) -> list[VectorStore]:
+    """The workspace's vectors, and then the scope's if it has any items."""
+    return [VectorStore.find(each, model.key) for each in store.layers if not each.scope or each.has_own()]
 
 
 class SemanticSearch:
@@ -36,36 +41,47 @@ class SemanticSearch:
         self._threads: dict[str, tuple[threading.Thread, float]] = {}
         self._closed = False
 
-    def near(self, query: str, matches: Matches, limit: int, *, patient: bool) -> Neighbours | None:
+    def near(
+        self, store: Store, query: str, matches: Matches, limit: int, *, patient: bool
+    ) -> Neighbours | None:
         """The nearest items, and the keyword matches. Only a patient caller waits for Chroma to open."""
         model = self._embedder.load(BRIEF * 4 if patient else BRIEF)
         if not model or not (encoded := self._embedder.embed(model, [query])):
             return None
-        vector = encoded[0][0]
-        vector_store = VectorStore.find(self._store, model.key)
-        if not matches.skip.issuperset(vector_store.unembedded()[0]):
-            self._await_embedding(model, vector_store, GRACE * (5 if patient else 1))
-        if patient:
-            self._start("sync", lambda: self.index.sync(vector_store, keep=True))[0].join(GRACE * 5)
-        seqs = set(self.index.nearest(vector_store, vector, limit + len(matches.skip))) - matches.skip
-        if not patient and self.index.due(vector_store):
-            self._start("sync", lambda: self.index.sync(vector_store))
-        return Neighbours(model, vector_store.cosines(vector, {*seqs, *matches.seqs}))
+        vector, cosines = encoded[0][0], {}
+        for vector_store in _shelves(store, model):
+            if not matches.skip.issuperset(vector_store.unembedded()[0]):
+                self._await_embedding(model, vector_store, GRACE * (5 if patient else 1))
+            seqs = set(self._nearest(vector_store, vector, limit + len(matches.skip), patient)) - matches.skip
+            cosines |= vector_store.cosines(vector, {*seqs, *matches.seqs})
+        return Neighbours(model, cosines)
 
-    def catch_up(self, progress: Progress | None = None) -> None:
+    def _nearest(self, vector_store: VectorStore, vector: Matrix, limit: int, patient: bool) -> list[int]:
+        if vector_store.store.scope:
+            return vector_store.scan(vector, limit)
+        index, job = self.index, f"sync {vector_store.name}"
+        if patient:
+            self._start(job, lambda: index.sync(vector_store, keep=True))[0].join(GRACE * 5)
+        seqs = index.nearest(vector_store, vector, limit)
+        if not patient and index.due(vector_store):
+            self._start(job, lambda: index.sync(vector_store))
+        return seqs
+
+    def catch_up(self, store: Store, progress: Progress | None = None) -> None:
         if model := self._embedder.load(PATIENT):
-            vector_store = VectorStore.find(self._store, model.key)
-            self._embed(model, vector_store, progress)
-            if self.index.behind(vector_store) or self.index.due(vector_store):
-                self.index.sync(vector_store)
+            shelves = _shelves(store, model)
+            for vector_store in shelves:
+                self._embed(model, vector_store, progress)
+            if self.index.behind(shelves[0]) or self.index.due(shelves[0]):
+                self.index.sync(shelves[0])
 
     def check(self, model: Model) -> str:
         """Try to repair the index, and return what is still wrong, or an empty string."""
         self.index.sync(VectorStore.find(self._store, model.key))
         return self.index.problem
 
-    def drop(self) -> None:
-        self.index.sweep(VectorStore.drop_all(self._store))
+    def drop(self, store: Store) -> None:
+        self.index.sweep(VectorStore.drop_all(store))
 
     def close(self) -> None:
         self._closed = True
@@ -76,7 +92,7 @@ class SemanticSearch:
 
     def _await_embedding(self, model: Model, vector_store: VectorStore, grace: float) -> None:
         before = self._batches
-        thread, began = self._start("embed", lambda: self._embed(model, vector_store))
+        thread, began = self._start(f"embed {vector_store.name}", lambda: self._embed(model, vector_store))
         thread.join(max(0.0, began + grace - time.monotonic()))
         # However slow the machine, the newest facts are worth waiting for. One batch may predate them.
         deadline = time.monotonic() + BRIEF
@@ -90,7 +106,7 @@ class SemanticSearch:
             done = 0
             while waiting:
                 size = model.encoder.batch
-                items = self._store.numbered(waiting[-size:])
+                items = vector_store.store.numbered(waiting[-size:])
                 if items:
                     vectors = self._embedder.embed(model, [item.text for item in items.values()])
                     if vectors is None:

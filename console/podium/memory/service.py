@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
 
 from podium.core.errors import PodiumError, UsageError
+from podium.core.memory_scope import SHARED, scope_named
 from podium.core.text import clean, clip, one_line, redact
-from podium.memory import keyword_search
-from podium.memory.items import IndexReport, Item, Kind, Progress, Scope
+from podium.memory import file_stamps, keyword_search
+from podium.memory.items import IndexReport, Item, Kind, Progress
 from podium.memory.store import Store
 from podium.search.capability_search import CapabilitySearch
 from podium.search.embedder import BRIEF, DEFAULT, PATIENT, Embedder
@@ -22,6 +23,7 @@ from podium.search.vector_cache import VectorCache
 from podium.storage.paths import Paths
 
 if TYPE_CHECKING:
+    from podium.memory.file_indexer import FileIndexer
     from podium.memory.semantic_search import Neighbours, SemanticSearch
 
 __all__ = ["IndexReport", "Item", "Memory"]
@@ -33,13 +35,21 @@ FLOOR = 0.27
 SEARCH_FLOOR = 0.12
 CANDIDATES = 30
 RECALL_DEADLINE = 15.0
+REREAD = 2.0
+"""Seconds after which a search starts on no more changed files. The rest are left out meanwhile."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class Memory:
-    """Stores, searches and forgets items. The `report` and `progress` callbacks run on the event loop."""
+    """Stores, searches and forgets items. The `report` and `progress` callbacks run on the event loop.
+
+    A method that is given a `scope` sees that scope's items and the workspace's, and changes only the former.
+    """
+
+    place = ""
+    """See `FileIndexer.place`."""
 
     def __init__(
         self,
@@ -49,9 +59,10 @@ class Memory:
         embedder: str | None = None,
         report: Callable[[str], None] | None = None,
         secrets: Collection[str] = (),
+        deny: Collection[str] = (),
         store: Store | None = None,
     ) -> None:
-        self._secrets = secrets
+        self._secrets, self._deny = secrets, deny
         self.paths = paths
         self.store = store or Store(paths.data / "memory" / "memory.db", paths.root)
         self.embedder = Embedder(env.get("PODIUM_EMBEDDER") or embedder or DEFAULT, paths, env, self.report)
@@ -75,91 +86,123 @@ class Memory:
         *,
         kind: Kind = "fact",
         source: str = "user",
-        scope: Scope = "workspace",
+        scope: str | None = None,
         run: str | None = None,
         replaces: str | None = None,
         key: str | None = None,
+        used: Mapping[str, str | None] | None = None,
     ) -> Item:
+        """`scope` may also be `user`. For `used`, see `retirement.basis_of`."""
         _check("kind", kind, get_args(Kind))
-        _check("scope", scope, get_args(Scope))
+        store = self._within(None if scope in SHARED else scope)
+        scope = store.scope or scope or "workspace"
         item = Item("", _text(redact(text, self._secrets)), clean(source), kind, scope, run, time.time())
-        return await self._with_index_repair(self.store.add, item, replaces, key)
+        return await self._with_index_repair(store.add, item, replaces, key, used)
 
-    async def search(self, query: str, *, limit: int = 10) -> builtins.list[Item]:
-        found = await self._ranked(query, max(CANDIDATES, limit), patient=True)
+    async def search(self, query: str, *, limit: int = 10, scope: str | None = None) -> builtins.list[Item]:
+        found = await self._ranked(self._within(scope), query, max(CANDIDATES, limit), patient=True)
         return [item for item in found if item.score >= SEARCH_FLOOR][: max(limit, 0)]
 
     async def recall(
         self,
         query: str,
         *,
+        scope: str | None = None,
         budget_tokens: int = 600,
         exclude_run: str | None = None,
         exclude_tasks_of: Collection[str] = (),
+        tasks: bool = True,
         allowed: Callable[[Item], bool] = lambda _: True,
     ) -> builtins.list[Item]:
         """The relevant items that fit the budget whole, best first. Never raises."""
         try:
             if budget_tokens <= 0:
                 return []
-            found = await self._ranked(query, CANDIDATES * 2, exclude_run, exclude_tasks_of, patient=False)
+            store = self._within(scope)
+            found = await self._ranked(
+                store, query, CANDIDATES * 2, exclude_run, exclude_tasks_of, patient=False
+            )
+            found = [item for item in found if item.score >= FLOOR and (tasks or item.kind != "task")]
+            behind = (
+                await self.off_loop(lambda: [store.sources_of(i) if i.basis else [] for i in found])
+                if found
+                else []
+            )
         except Exception as error:
             self.report(f"Nothing was recalled. {one_line(str(error), 300)}")
             return []
-        found = [item for item in found if allowed(item)]
+        # A task memory may repeat a passage, so it is held to the same rules.
+        pairs = zip(found, behind, strict=True)
+        found = [
+            item for item, sources in pairs if sources is not None and all(map(allowed, [item, *sources]))
+        ]
         chosen: dict[str, Item] = {}
         for item in found:
-            relevant = item.score >= max(FLOOR, found[0].score / 2)
+            relevant = item.score >= found[0].score / 2
             if relevant and item.tokens <= budget_tokens and item.text not in chosen:
                 chosen[item.text] = item
                 budget_tokens -= item.tokens
         return list(chosen.values())
 
-    async def list(self, kind: Kind | None = None, limit: int | None = None) -> builtins.list[Item]:
+    async def list(
+        self, kind: Kind | None = None, limit: int | None = None, *, scope: str | None = None
+    ) -> builtins.list[Item]:
         """Newest first."""
         if kind is not None:
             _check("kind", kind, get_args(Kind))
-        return await self.off_loop(self.store.newest, kind, limit)
+        return await self.off_loop(self._within(scope).newest, kind, limit)
 
-    async def get(self, id: str) -> Item:
-        return await self.off_loop(self.store.get, id)
+    async def get(self, id: str, *, scope: str | None = None) -> Item:
+        return await self.off_loop(self._within(scope).get, id)
 
-    async def edit(self, id: str, text: str) -> Item:
-        return await self._with_index_repair(self.store.edit, id, _text(redact(text, self._secrets)))
+    async def edit(self, id: str, text: str, *, scope: str | None = None) -> Item:
+        return await self._with_index_repair(self._within(scope).edit, id, _text(redact(text, self._secrets)))
 
-    async def forget(self, id: str) -> Item:
-        return await self._with_index_repair(self.store.forget, id)
+    async def forget(self, id: str, *, scope: str | None = None) -> Item:
+        return await self._with_index_repair(self._within(scope).forget, id)
+
+    async def own(self, scope: str) -> builtins.list[Item]:
+        """A scope's items, without the workspace's."""
+        return await self.off_loop(self._within(scope).own)
+
+    async def erase(self, scope: str) -> builtins.list[Item]:
+        """Delete everything of a scope, and return its items."""
+        return await self._with_index_repair(self._within(scope).erase)
 
     async def forget_run(self, run: str) -> builtins.list[Item]:
         return await self._with_index_repair(self.store.forget_run, run)
 
     async def index(
-        self, path: str | Path, progress: Progress | None = None, deny: Collection[str] = ()
+        self,
+        path: str | Path,
+        progress: Progress | None = None,
+        deny: Collection[str] = (),
+        *,
+        scope: str | None = None,
     ) -> IndexReport:
         """Index a file or folder. Files that the `deny` rules hide from agents are left out."""
 
         def work() -> IndexReport:
-            from podium.memory import file_indexer
-
-            root = self.paths.root
-            report = file_indexer.index(self.store, root, path, self._relay(progress), self._secrets, deny)
-            self._catch_up(progress)
+            store = self._within(scope)
+            report = self._indexer(store, deny).index(path, self._relay(progress))
+            self._catch_up(progress, store)
             return report
 
         return await self._with_index_repair(work)
 
-    async def rebuild(self, progress: Progress | None = None) -> int:
+    async def rebuild(self, progress: Progress | None = None, *, scope: str | None = None) -> int:
         """Rebuild this workspace's indexes from the stored text. Return how many items it has."""
 
         def work() -> int:
+            store = self._within(scope)
             self.store.rebuild_words()
             if not (self.embedder.off or self.embedder.load(PATIENT)):
                 raise PodiumError(
                     "Only the keyword index was rebuilt. The vectors are kept until the embedder loads."
                 )
-            self._vectors().drop()
-            self._catch_up(progress)
-            return self.store.count()
+            self._vectors().drop(store)
+            self._catch_up(progress, store)
+            return store.count()
 
         return await self.off_loop(work)
 
@@ -169,7 +212,7 @@ class Memory:
     async def catch_up(self) -> None:
         """Embed what is new and store it in Chroma. A failure is reported, not raised."""
         try:
-            await self.off_loop(self._catch_up, None)
+            await self.off_loop(self._catch_up, None, self.store)
         except PodiumError as error:
             self.report(str(error))
 
@@ -213,8 +256,28 @@ class Memory:
         self.report("Memory's keyword index was damaged, and has been rebuilt.")
         return result
 
+    def _within(self, scope: str | None) -> Store:
+        return self.store if scope is None else self.store.within(scope_named(scope))
+
+    def _indexer(self, store: Store, deny: Collection[str] = ()) -> "FileIndexer":
+        from podium.memory.file_indexer import FileIndexer
+
+        return FileIndexer(store, self.paths.root, self._secrets, (*self._deny, *deny), self.place)
+
+    def _follow_files(self, store: Store) -> set[str]:
+        """Read the indexed files that have changed. Return those that there was no time for."""
+        left, deadline = set(), time.monotonic() + REREAD
+        for layer in store.layers if store.db.path.exists() else ():
+            for name in file_stamps.changed(layer.stamps(), self.paths.root, self.place):
+                if time.monotonic() < deadline:
+                    self._indexer(layer).read_again(name)
+                else:
+                    left.add(name)
+        return left
+
     async def _ranked(
         self,
+        store: Store,
         query: str,
         limit: int,
         but_run: str | None = None,
@@ -223,9 +286,10 @@ class Memory:
         patient: bool,
     ) -> builtins.list[Item]:
         query = clean(clip(query, MAX_QUERY)).strip()
-        matches = (
-            await self._with_index_repair(self._match, query, limit, but_run, but_tasks) if query else None
-        )
+        if not query:
+            return []
+        stale = await self._with_index_repair(self._follow_files, store)
+        matches = await self._with_index_repair(self._match, store, query, limit, but_run, but_tasks)
         if matches is None:
             return []
         near = None
@@ -233,28 +297,29 @@ class Memory:
             try:
                 async with asyncio.timeout(RECALL_DEADLINE * (4 if patient else 1)):
                     near = await self.off_loop(
-                        lambda: self._vectors().near(query, matches, limit, patient=patient)
+                        lambda: self._vectors().near(store, query, matches, limit, patient=patient)
                     )
             except Exception as error:
                 cause = one_line(str(error), 200) or "it took too long"
                 self.report(f"Search by meaning failed ({cause}), so this search was by keyword.")
-        return await self.off_loop(self._score, query, matches, near)
+        found = await self.off_loop(self._score, store, query, matches, near)
+        return [item for item in found if item.file not in stale]
 
     def _match(
-        self, query: str, limit: int, but_run: str | None, but_tasks: Collection[str]
+        self, store: Store, query: str, limit: int, but_run: str | None, but_tasks: Collection[str]
     ) -> keyword_search.Matches | None:
-        if self.store.is_empty(but_run):
+        if store.is_empty(but_run):
             return None
         self.store.upgrade_words()
         skip = self.store.of_run(but_run).union(*(self.store.of_run(run, "task") for run in but_tasks))
-        return keyword_search.match(self.store, query, limit, skip)
+        return keyword_search.match(store, query, limit, skip)
 
     def _score(
-        self, query: str, matches: keyword_search.Matches, near: "Neighbours | None"
+        self, store: Store, query: str, matches: keyword_search.Matches, near: "Neighbours | None"
     ) -> builtins.list[Item]:
         scored = []
         readable = near.model.reads(query) if near else 0.0
-        for seq, item in self.store.numbered({*matches.seqs, *(near.cosines if near else ())}).items():
+        for seq, item in store.numbered({*matches.seqs, *(near.cosines if near else ())}).items():
             coverage = matches.coverage(item.text)
             score = 0.8 * coverage
             if near and seq in near.cosines:
@@ -275,9 +340,9 @@ class Memory:
             )
             return self._semantic
 
-    def _catch_up(self, progress: Progress | None) -> None:
-        if not self.embedder.off and not self.store.is_empty():
-            self._vectors().catch_up(self._relay(progress))
+    def _catch_up(self, progress: Progress | None, store: Store) -> None:
+        if not self.embedder.off and not store.is_empty():
+            self._vectors().catch_up(store, self._relay(progress))
 
     def _status(self) -> tuple[bool, str]:
         count = 0 if self.store.is_empty() else self.store.count()

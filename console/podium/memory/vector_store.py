@@ -1,7 +1,8 @@
 """One workspace's vectors from one embedder, as SQLite holds them.
 
 Chroma indexes a copy. A process that cannot open Chroma scans these instead, and a damaged index is
-refilled from them. The tables call each store a shelf.
+refilled from them. The tables call each store a shelf. A named scope has a shelf for its own items alone,
+which is always scanned.
 """
 
 import heapq
@@ -52,11 +53,16 @@ class VectorStore:
         """Items that lack a vector, the most wanted last; and the newest item that was considered."""
         with self.store.db.read() as db:
             rows = db.execute(
-                f"""SELECT seq FROM items WHERE space IN (:space, '{USER}')
+                """SELECT seq FROM items WHERE space IN (:space, :user)
                 AND seq > max(:after, (SELECT embedded FROM shelves WHERE shelf = :shelf))
                 AND NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.seq = items.seq AND shelf = :shelf)
                 ORDER BY kind = 'fact', kind = 'task', seq""",
-                {"space": self.store.space, "after": after, "shelf": self.number},
+                {
+                    "space": self.store.space,
+                    "user": None if self.store.scope else USER,
+                    "after": after,
+                    "shelf": self.number,
+                },
             ).fetchall()
             newest = db.execute("SELECT coalesce(max(seq), 0) FROM items").fetchone()[0]
         return [seq for (seq,) in rows], newest

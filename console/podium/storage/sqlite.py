@@ -52,11 +52,23 @@ def migrate(db: sqlite3.Connection, steps: Sequence[Sequence[str]], wait: float 
 
 
 class Database:
-    """A file that threads share. Reads use a second connection, so a blocked write never delays them."""
+    """A file that threads share. Reads use a second connection, so a blocked write never delays them.
 
-    def __init__(self, path: Path, schema: Sequence[str], version: int, *, wait: float = WAIT) -> None:
+    `schema` makes version 1, and each of `upgrades` the next version.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        schema: Sequence[str],
+        version: int,
+        *,
+        upgrades: Sequence[Sequence[str]] = (),
+        wait: float = WAIT,
+    ) -> None:
         self.path = path
-        self._schema, self._version, self._wait = schema, version, wait
+        self._steps = [schema, *upgrades, *[()] * (version - 1 - len(upgrades))]
+        self._version, self._wait = version, wait
         self._locks = {"read": threading.Lock(), "write": threading.Lock()}
         self._connections: dict[str, sqlite3.Connection] = {}
 
@@ -112,8 +124,8 @@ class Database:
         private_folder(private_folder(self.path.parent.parent) / self.path.parent.name)
         db = connect(self.path, self._wait)
         try:
-            if not check_version(db, self.path, self._version):
-                migrate(db, [self._schema, *[()] * (self._version - 1)], self._wait)
+            if check_version(db, self.path, self._version) < self._version:
+                migrate(db, self._steps, self._wait)
         except BaseException:
             db.close()
             raise
