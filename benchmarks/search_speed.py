@@ -114,7 +114,7 @@ async def memories(memory: Memory, model: Model, count: int, folder: Path) -> No
     for start in range(0, count, 5000):
         numbers = range(start, min(count, start + 5000))
         notes = [(n, f"Note {n}: {request(rng, 2)} was done on day {n % 365}") for n in numbers]
-        memory.store.put_file(f"notes-{start}.md", "generated", notes)
+        memory.store.put_file(f"notes-{start}.md", None, [(f"notes:{line}", text) for line, text in notes])
     shelf, noise, blocks = VectorStore.find(memory.store, model.key), np.random.default_rng(0), []
     waiting, newest = shelf.unembedded()
     for start in range(0, count, 5000):

@@ -38,6 +38,8 @@ async def route(ctx: TaskContext, model: ModelInfo) -> list[ev.Event]:
         core = _core_tools(ctx, model, usable)
 
         def allowed(entry: Entry) -> bool:
+            if entry.kind == "prompt":
+                return ctx.has_prompt(entry.name)
             if entry.kind != "tool":
                 return entry.kind != "agent" or entry.name != ctx.agent.name
             return entry.name in usable and entry.name not in core and _suits(model, entry.name)

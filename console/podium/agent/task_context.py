@@ -13,6 +13,7 @@ from podium.search.capability_search import CapabilitySearch
 from podium.team.inventory import Inventory
 from podium.team.registry import Registry
 from podium.tools.environment import ToolEnvironment
+from podium.tools.grants import reaches
 from podium.tools.mcp.manager import McpManager
 from podium.workspace.specs import AgentSpec
 from podium.workspace.workspace import Workspace
@@ -99,6 +100,11 @@ class TaskContext:
     @property
     def grants(self) -> tuple[Grant, ...]:
         return (*self.task.grants, self.grant)
+
+    def has_prompt(self, name: str) -> bool:
+        """Whether an MCP prompt exists, on a server that the run may use."""
+        prompt, grant = self.mcp.prompts.get(name), self.state.began and self.state.began.grant
+        return prompt is not None and (not grant or reaches([grant], prompt.server))
 
     @property
     def model(self) -> str:

@@ -33,6 +33,10 @@ async def serve(
         list[str] | None,
         typer.Option(metavar="CALLER", help="May approve; `local` when there are no tokens."),
     ] = None,
+    tools: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CALLER=NAME,…", help="The only servers and tools that this caller may use."),
+    ] = None,
     allow_push: Annotated[
         list[str] | None, typer.Option(metavar="HOST", help="A private host that may be sent notifications.")
     ] = None,
@@ -46,14 +50,18 @@ async def serve(
     import asyncio
 
     from podium.client.model_check import NO_MODEL
+    from podium.client.servers import Servers
     from podium.core.events import Turn
-    from podium.serve.a2a.config import ServeConfig, read_tokens
+    from podium.serve.a2a.config import ServeConfig, read_tokens, read_tools
 
     stopped = asyncio.Event()
     for number in interrupts.stop_signals():
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with bootstrap.session() as session:
         workspace = session.workspace
+        # A cluster's workers may have servers that this machine lacks.
+        known = tools and session.driver.runs_here
+        servers = [each.name for each in Servers(session).statuses()] if known else None
         config = ServeConfig(
             name=name if name is not None else agent or workspace.root.name or "podium",
             agent=agent,
@@ -65,6 +73,7 @@ async def serve(
             assume_yes=yes,
             tokens=read_tokens(workspace, tokens),
             approvers=frozenset(each.lower() for each in approver or ()),
+            tools=read_tools(tools or (), servers),
             push_hosts=frozenset(each.lower().strip("[]") for each in allow_push or ()),
             per_minute=rate,
             max_bytes=max_body << 20,

@@ -18,6 +18,7 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.apply import apply
 from podium.core.errors import UsageError
+from podium.core.memory_scope import check_same_scope
 from podium.core.modes import Mode
 from podium.core.state import State
 from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
@@ -308,6 +309,7 @@ class Session:
         if options.model and here:
             await model_check.check_model(self.runtime, options.model)
         state = await summary.load(self.journal, run)
+        check_same_scope(state, options.scope, options.task_memory)
         if options.assume_yes:
             # Attaching approves what waits, so first make sure that the commands will not be refused.
             apply(state, commands.Configure(limits=dict(options.limits)))

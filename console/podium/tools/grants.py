@@ -1,6 +1,7 @@
 """Which tools an agent may call: those on its own list, and on that of each agent that delegated to it."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from podium.core.events import Grant
 from podium.core.policy import Policy, permits
@@ -18,6 +19,14 @@ def granted(grants: Sequence[Grant], tool: ToolInfo, subject: str | None = None)
             or (follows_jobs and _runs_commands(grant))
         )
         and not any(_withheld(grant.denied, name, subject) for name in names)
+        for grant in grants
+    )
+
+
+def reaches(grants: Sequence[Grant], server: str) -> bool:
+    """Whether every grant lists something of the server, which opens its resources and prompts."""
+    return all(
+        grant.tools is None or any(fnmatchcase(server, rule.partition("__")[0]) for rule in grant.tools)
         for grant in grants
     )
 

@@ -1,7 +1,6 @@
 """Tools that load more on demand: other tools, MCP resources, and the rest of a long result."""
 
 import re
-from fnmatch import fnmatchcase
 
 from podium.agent.builtin_tools.base import STRING, BuiltinTool, spec
 from podium.core.limits import INLINE_RESULT_CHARS
@@ -11,6 +10,7 @@ from podium.core.state import Call
 from podium.core.text import as_data, one_line, suggest
 from podium.tools import results
 from podium.tools.base import Inspection, Refusal, Result
+from podium.tools.grants import reaches
 from podium.tools.mcp.content import link
 from podium.tools.mcp.types import ToolOutput
 
@@ -36,7 +36,9 @@ class FindTools(BuiltinTool):
             call.arguments["query"],
             {"tool": 10, "agent": 3, "skill": 3, "prompt": 3},
             allowed=lambda entry: (
-                entry.kind != "tool" or (entry.name in usable and entry.name not in offered)
+                entry.name in usable and entry.name not in offered
+                if entry.kind == "tool"
+                else entry.kind != "prompt" or self.ctx.has_prompt(entry.name)
             ),
         )
         entries = [hit.entry for hits in found.values() for hit in hits]
@@ -60,10 +62,7 @@ class ReadResource(BuiltinTool):
         return [uri for uri, each in self.runtime.mcp.resources.items() if self._may_use(each.server, uri)]
 
     def _may_use(self, server: str, uri: str) -> bool:
-        listed = all(
-            grant.tools is None or any(fnmatchcase(server, rule.partition("__")[0]) for rule in grant.tools)
-            for grant in self.ctx.grants
-        )
+        listed = reaches(self.ctx.grants, server)
         return listed and self.ctx.environment.may_fetch(server, uri, self.ctx.grants).action != "deny"
 
     def _holders(self, uri: str) -> list[str]:

@@ -21,7 +21,7 @@ def recallable(ctx: TaskContext, item: Item) -> bool:
 async def recall(
     ctx: TaskContext, query: str, budget: int, *, tasks: bool = True, own: bool = True
 ) -> list[Item]:
-    """What the task may see of memory. Without `own`, the run's items and its ancestors' tasks are left out."""
+    """What the task may see of memory. `own` includes the run's items and its ancestors' tasks."""
     state = ctx.state
     return await ctx.memory.recall(
         query,

@@ -44,13 +44,12 @@ class LoadSkill(BuiltinTool):
                 if file
                 else await asyncio.to_thread(skill_text, skill)
             )
-        elif name in mcp.prompts:
+        elif self.ctx.has_prompt(name):
             text = await mcp.get_prompt(name, call.arguments.get("arguments"))
         else:
             usable = [key for key, each in skills.items() if not each.disable_model_invocation]
-            raise Refusal(
-                f"There is no skill or prompt '{name}' for you.{suggest(name, [*usable, *mcp.prompts])}"
-            )
+            usable += filter(self.ctx.has_prompt, mcp.prompts)
+            raise Refusal(f"There is no skill or prompt '{name}' for you.{suggest(name, usable)}")
         return text
 
 

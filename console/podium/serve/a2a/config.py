@@ -1,13 +1,15 @@
 """What the operator decides about a server: its address, its callers and what they may do."""
 
+import fnmatch
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from podium.core.errors import UsageError
+from podium.core.events import Grant
 from podium.core.text import suggest
 from podium.workspace.file_reader import read_text
 from podium.workspace.problems import Unreadable
@@ -34,6 +36,8 @@ class ServeConfig:
     tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
     """By caller."""
     approvers: frozenset[str] = frozenset()
+    tools: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The only tools that a caller's tasks may use. A caller that is not named has them all."""
     push_hosts: frozenset[str] = frozenset()
     """Hosts that may be pushed to though their addresses are private."""
     per_minute: int = 1200
@@ -54,11 +58,15 @@ class ServeConfig:
             if not self.tokens and not is_loopback(self.public_host):
                 raise UsageError(f"A server that is reached at {self.public_url} needs a token. {_HOW}")
         callers = list(self.tokens) or [LOCAL]
-        for name in sorted(self.approvers.difference(callers)):
-            raise UsageError(
-                f"--approver names '{name}', which is not a caller.{suggest(name, callers)} "
-                f"The callers: {', '.join(callers)}."
-            )
+        for option, names in (("--approver", self.approvers), ("--tools", frozenset(self.tools))):
+            for name in sorted(names.difference(callers)):
+                raise UsageError(
+                    f"{option} names '{name}', which is not a caller.{suggest(name, callers)} "
+                    f"The callers: {', '.join(callers)}."
+                )
+
+    def grant(self, caller: str) -> Grant | None:
+        return Grant(tools=self.tools[caller]) if caller in self.tools else None
 
     @property
     def public_host(self) -> str:
@@ -96,6 +104,28 @@ def read_tokens(workspace: Workspace, file: Path | None) -> dict[str, str]:
             raise UsageError(f"{source}: that name or token is taken. Give each caller its own.")
         tokens[name] = token
     return tokens
+
+
+def read_tools(given: Sequence[str], servers: Collection[str] | None) -> dict[str, tuple[str, ...]]:
+    """Each caller's tools, from `CALLER=NAME,NAME` options. A server's name stands for all its tools."""
+    tools: dict[str, tuple[str, ...]] = {}
+    for each in given:
+        caller, equals, listed = each.partition("=")
+        if not equals:
+            raise UsageError(
+                f"Write --tools as CALLER=NAME,NAME, such as sales=crm,files__read, not '{each}'."
+            )
+        names = re.findall(r"[^\s,;(]+(?:\([^)]*\))?", listed)
+        for server in (name.partition("__")[0] for name in names):
+            if servers is not None and not fnmatch.filter(servers, server):
+                raise UsageError(
+                    f"--tools names '{server}', which is not a server.{suggest(server, servers)} "
+                    f"The servers: {', '.join(sorted(servers))}."
+                )
+        caller = caller.strip().lower()
+        rules = (name if "__" in name else f"{name}__*" for name in names)
+        tools[caller] = tuple(sorted({*tools.get(caller, ()), *rules}))
+    return tools
 
 
 def _from_file(workspace: Workspace, file: Path) -> list[tuple[str, str, str]]:

@@ -177,6 +177,10 @@ class Tasks:
 
     async def _begin(self, caller: str, message: Inbound, context: str, earlier: State | None) -> str:
         config, run = self.config, self._run_id(caller, context)
+        if earlier and earlier.began and earlier.began.grant != config.grant(caller):
+            raise UnsupportedOperationError(
+                "Your tools have changed since this context began. Use a new one."
+            )
         held = (opened.state for opened in self.open_runs.runs.values() if opened.id != run)
         callers = [s.began.caller for s in held if s.began and s.root and not s.root.end]
         if [*callers, *self._starting].count(caller) >= config.max_open:
@@ -190,7 +194,16 @@ class Tasks:
             source = ev.Origin(context=context, message=message.id, span=message.span, chain=chain)
             turn = given.turn.model_copy(update={"trace": message.trace, "origin": source})
             if earlier is None:
-                options = RunOptions(config.model, {}, config.assume_yes, caller, chain, run, message.key)
+                options = RunOptions(
+                    config.model,
+                    {},
+                    config.assume_yes,
+                    caller,
+                    chain,
+                    run,
+                    message.key,
+                    grant=config.grant(caller),
+                )
                 opened = await self.session.begin(replace(given, turn=turn), options, check=False)
                 self.open_runs.add(opened)
             else:
