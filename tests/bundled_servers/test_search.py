@@ -86,6 +86,12 @@ async def test_context_is_printed_as_grep_prints_it(config, root):
     assert "from 0 to" in await refused(config, "files.search", pattern="x", context=-1)
 
 
+async def test_too_much_context_is_cut_rather_than_refused(config, root):
+    make(root, {"a": "x\n" + "y\n" * 80})
+    *shown, note = (await ok(config, "files.search", pattern="x", context=75)).splitlines()
+    assert shown[-1] == "a-51-y" and "stops at 50 lines" in note
+
+
 async def test_a_models_matches_fit_in_one_result(config, root):
     make(root, {"a": ("x" * 250 + "\n") * 150})
     text = await ok(config, "files.search", {"podium/room": 24_000}, pattern="x")

@@ -19,7 +19,7 @@ import regex
 from podium_servers.files.disk import MAX_FILE_BYTES
 
 _OPTIONS = (
-    *("--no-config", "--count", "--include-zero", "--max-count=1", "--null", "--text", "--hidden"),
+    *("--no-config", "--files-without-match", "--max-count=1", "--null", "--text", "--hidden"),
     *("--no-ignore-dot", "--no-require-git", "--glob=!.git", f"--max-filesize={MAX_FILE_BYTES}"),
 )
 _TOKEN = re.compile(
@@ -53,7 +53,7 @@ def widened(pattern: str) -> str | None:
         else:
             pieces.append(_literal(token[kind]))
     # Only we take the Turkish letters for i. Naming them apart keeps ripgrep's fast search for literals.
-    return flags + "".join(pieces) + "|(?-i:İ|ı)" * bool(flags)
+    return flags + "".join(pieces) + "|(?-i:İ|ı)" * bool(flags and "i" in pattern[len(flags) :].lower())
 
 
 def _literal(character: str) -> str:
@@ -76,7 +76,7 @@ def _any_of(token: str, flags: str) -> str:
 @contextmanager
 def ruling_out(pattern: str, folder: Path, deadline: float) -> Iterator[Callable[[list[str]], list[str]]]:
     """Start ripgrep. The function given waits for it, and drops the paths in which it found no match."""
-    with tempfile.TemporaryFile() as counts:
+    with tempfile.TemporaryFile() as unmatched:
         process = None
         with suppress(OSError, regex.error):
             if (program := shutil.which("rg")) and (wide := widened(pattern)):
@@ -84,7 +84,7 @@ def ruling_out(pattern: str, folder: Path, deadline: float) -> Iterator[Callable
                     [program, *_OPTIONS, *["--multiline"] * (r"\n" in wide), "--regexp", wide, "./"],
                     cwd=folder,
                     stdin=subprocess.DEVNULL,
-                    stdout=counts,
+                    stdout=unmatched,
                     stderr=subprocess.PIPE,
                 )
 
@@ -97,11 +97,9 @@ def ruling_out(pattern: str, folder: Path, deadline: float) -> Iterator[Callable
                 process.communicate(timeout=max(deadline - time.monotonic(), 0))
             except subprocess.TimeoutExpired:
                 raise TimeoutError from None
-            counts.seek(0)
-            # Each record is "./PATH\0COUNT\n". A piece that holds records with matches ends with one without.
-            pieces = os.fsdecode(counts.read() + b"./")[2:].split("\x000\n./")[:-1]
-            without = {piece.rpartition("\0")[2].partition("\n./")[2] for piece in pieces if "\0" in piece}
-            return list(left.difference(pieces, without))
+            unmatched.seek(0)
+            # Each record is "./PATH\0". One that lacks its end was cut short.
+            return list(left.difference(os.fsdecode(unmatched.read() + b"./")[2:].split("\0./")[:-1]))
 
         try:
             yield remaining

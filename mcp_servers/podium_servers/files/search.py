@@ -39,9 +39,12 @@ def search(
     """`closed` are globs for the files that must not be read. `room` limits the characters for a model."""
     if not pattern:
         raise Refused("`pattern` is empty. Give the text or regular expression to find.")
-    if not 0 <= context <= MAX_CONTEXT:
-        raise Refused(f"`context` must be from 0 to {MAX_CONTEXT} lines. Read the file for more.")
+    if context < 0:
+        raise Refused(f"`context` must be from 0 to {MAX_CONTEXT} lines.")
     notes, deadline = list[str](), time.monotonic() + SECONDS
+    if context > MAX_CONTEXT:
+        context = MAX_CONTEXT
+        notes.append(f"[Context stops at {MAX_CONTEXT} lines. Read the file for more.]")
     compiled = _compile(pattern, notes)
     if os.path.isdir(start.real):
         texts = _texts(bounds, start, compiled.pattern, glob, closed, deadline, notes)
