@@ -7,17 +7,17 @@ from podium_servers.shell import sandbox
 from podium_servers.shell.layout import Layout, Permit
 
 _READ_ONLY = re.compile(
-    r"(?i)read-only file ?system|EROFS|Operation not permitted|Device or resource busy"
+    r"(?i)read-only file ?system|\bEROFS\b|Operation not permitted|Device or resource busy"
     r"|could not (?:lock|write) config"
 )
 _OFFLINE = re.compile(
     r"(?i)could not resolve|failure in name resolution|name or service not known|network is unreachable"
-    r"|EAI_AGAIN|ENOTFOUND|ENETUNREACH|dns error|failed to lookup address|no such host|dial (?:tcp|udp)"
-    r"|nodename nor servname|tunnel (?:connection )?failed|blocked by network allowlist"
+    r"|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b|dns error|failed to lookup address|no such host"
+    r"|dial (?:tcp|udp)|nodename nor servname|tunnel (?:connection )?failed|blocked by network allowlist"
 )
 _REFUSED = re.compile(r"(?i)connection refused|ECONNREFUSED|couldn't connect|failed to connect")
 _UNREADABLE = re.compile(
-    r"(?i)permission denied|EACCES|not permitted|no such file|unsupported file type|regular files"
+    r"(?i)permission denied|\bEACCES\b|not permitted|no such file|unsupported file type|regular files"
 )
 _NEEDS_HOST = re.compile(
     r"(?i)docker\.sock|docker daemon|no new privileges|gpg failed to sign|\(publickey|host key verification"
