@@ -209,7 +209,8 @@ class TaskGraph(Widget, can_focus=True):
             else:
                 body = styles.fit(labels.paint(line, said.__getitem__, self._column), width)
                 shown.append((key, Content.assemble(" ", body, (bar, styles.FAINT))))
-        extra = [] if self._lines[1:] else styles.wrap(Content.styled(f"\n{_EMPTY}", styles.MUTED), width)
+        in_use = self._lines[1:] or self._state.checklists
+        extra = [] if in_use else styles.wrap(Content.styled(f"\n{_EMPTY}", styles.MUTED), width)
         fits = len(shown) + len(extra) <= room or not lines
         extra = [*extra[not lines :] * fits, *[styles.BLANK] * room][: room - len(shown)]
         if self.selected and room < self.size.height:

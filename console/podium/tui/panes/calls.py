@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from podium.core.state import Call, State
     from podium.journal.run_log import Preview
 
-_MAIN = ("path", "command", "url", "query", "sql", "question", "agent", "name", "message", "job")
+_MAIN = ("pattern", "path", "command", "url", "query", "sql", "question", "agent", "name", "message", "job")
 _COLUMNS = 66
 """From this width there is room for a table."""
 
