@@ -117,6 +117,21 @@ async def test_network_and_host_access_are_for_one_command(place, model):
     assert (place.root.parent / "outside").exists() and "[Sandbox: only the workspace" in results[3]
 
 
+async def test_the_sandbox_is_not_blamed_for_words_that_contain_an_error_code(place, model):
+    names = "ModuleNotFoundError FileNotFoundError numberOfSteps"
+    model([sh(f"echo {names}; false"), sh("echo getaddrinfo ENOTFOUND; false"), say("Done.")])
+    results, _ = await work(place)
+    assert names in results[0] and "[Sandbox" not in results[0] and "no network" in results[1]
+
+
+@pytest.mark.parametrize("made", [True, False])
+async def test_the_model_is_told_of_the_projects_python_environment(place, model, made):
+    place.write(".venv/pyvenv.cfg" if made else ".venv/other", "")
+    endpoint = model([say("Done.")])
+    await work(place)
+    assert ("run .venv/bin/python" in str(endpoint.requests[0].body)) == made
+
+
 async def test_only_a_rule_that_names_access_grants_it(place, model):
     model([sh("true", access=["host"]), sh("true", access=["git"])])
     place.configure('[permissions]\nallow = ["*"]\ndeny = ["access(network)"]')

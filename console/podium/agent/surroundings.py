@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import os
 import platform
 import shutil
 from functools import cache
@@ -43,6 +44,7 @@ async def contents(ctx: TaskContext) -> dict[str, str]:
     def look() -> dict[str, str]:
         return {
             "programs": _programs(ctx.workspace.child_env.get("PATH")) if SHELL in usable else "",
+            "python environment": _python_environment(environment.root) if SHELL in usable else "",
             "files": f"Top level at the start: {', '.join(top_level(environment.root, 40)) or '(empty)'}",
             "git": git_status(environment.root, ctx.workspace.child_env),
         }
@@ -54,6 +56,12 @@ async def contents(ctx: TaskContext) -> dict[str, str]:
 def _programs(path: str | None) -> str:
     found = [name for name in _PROGRAMS.split() if shutil.which(name, path=path)]
     return f"Programs on PATH include: {', '.join(found)}" if found else ""
+
+
+def _python_environment(root: Path) -> str:
+    """The list of files leaves out `.venv`, so a model would run the tests with the wrong Python."""
+    name = next((each for each in (".venv", "venv") if os.path.isfile(root / each / "pyvenv.cfg")), None)
+    return f"The project has a Python environment: run {name}/bin/python." if name else ""
 
 
 def top_level(root: Path, most: int) -> list[str]:

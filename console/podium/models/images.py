@@ -13,6 +13,10 @@ MAX_BYTES = 3_750_000
 """5 MB in base64, the lowest limit among Claude's hosts."""
 MAX_IMAGES = 100
 _DROPPED_TOGETHER = 50
+_NO_VISION = (
+    "this model cannot see them. Tell the user that, if it has vision, they can set `vision = true` for it "
+    "under [model_options] in podium.toml"
+)
 _FORMATS = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _REMEMBERED = 128
 _fitted: dict[bytes, Image | bool] = {}
@@ -32,7 +36,7 @@ def fit(messages: Sequence[Message], *, vision: bool) -> list[Message]:
             old = max(old - len(message.images), 0)
             content = message.content
             if hidden := len(message.images) - len(recent):
-                why = "there are too many" if vision else "this model cannot see them"
+                why = "there are too many" if vision else _NO_VISION
                 content += f"\n[{hidden} image(s) left out: {why}.]"
             if unreadable := len(recent) - len(shown):
                 content += (

@@ -9,6 +9,7 @@ _MODES: dict[Mode, str] = {
     "edit": "Mode: edit. File changes and sandboxed commands run without asking.",
     "plan": "Mode: plan. Nothing may be changed: investigate, then answer with what you would do.",
 }
+_LOCALHOST = " but a localhost that your commands share (the user can open only a server that has `network`)"
 
 
 def describe_limits(environment: ToolEnvironment, mode: Mode, *, shell: bool = True) -> str:
@@ -29,7 +30,7 @@ def describe_limits(environment: ToolEnvironment, mode: Mode, *, shell: bool = T
         limits = f"Commands run in a sandbox with the workspace read-only and no network. {time}"
     else:
         online, shared = sandbox.has_network(config), sandbox.shares_loopback()
-        offline = "There is no network" + " but a localhost that your commands share" * shared
+        offline = "There is no network" + _LOCALHOST * shared
         limits = (
             "Commands run in a sandbox. They can write only to the workspace, $TMPDIR and package caches, "
             "which last between commands. .env files are hidden. "
