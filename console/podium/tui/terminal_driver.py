@@ -6,7 +6,6 @@ Textual's writer thread dies at the first failed write, and the app then blocks 
 import os
 import signal
 import threading
-import time
 from typing import IO, Any, cast
 
 from textual.drivers.linux_driver import LinuxDriver
@@ -42,11 +41,18 @@ class TerminalDriver(LinuxDriver):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._file = cast(Any, _Output(cast(IO[str], self._file)))
+        self._closed = threading.Event()
         if self.input_tty:
             threading.Thread(target=self._watch, name="terminal-watch", daemon=True).start()
 
     def _watch(self) -> None:
         """Raise SIGHUP when the terminal closes, since the system sends it only to some processes."""
-        while os.isatty(self.fileno):
-            time.sleep(_CHECK_SECONDS)
-        os.kill(os.getpid(), signal.SIGHUP)
+        while not self._closed.wait(_CHECK_SECONDS):
+            if not os.isatty(self.fileno):
+                os.kill(os.getpid(), signal.SIGHUP)
+                return
+
+    def close(self) -> None:
+        # A signal that came while the process exits would replace its exit code.
+        self._closed.set()
+        super().close()
