@@ -11,6 +11,7 @@ from podium.drivers.background import BackgroundProcess
 from podium.journal.base import OwnedJournal
 from podium.runtime.runtime import Runtime
 from podium.workspace.workspace import Workspace
+from podium_servers.shared.process_ledger import reap
 
 _POLL_SECONDS = 0.1
 _PARTING_SECONDS = 1.0
@@ -70,6 +71,8 @@ async def send_all(journal: OwnedJournal, workspace: Workspace, begun: Callable[
             continue
         try:
             begun()
+            # A notifier that was killed may have left its command running.
+            await asyncio.to_thread(reap, workspace.paths.folder("children"))
             while workspace.root.is_dir() and await sender.step(workspace):
                 await asyncio.sleep(_POLL_SECONDS if sender.busy else 5 * _POLL_SECONDS)
                 with suppress(PodiumError):
