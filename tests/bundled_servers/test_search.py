@@ -92,6 +92,11 @@ async def test_too_much_context_is_cut_rather_than_refused(config, root):
     assert shown[-1] == "a-51-y" and "stops at 50 lines" in note
 
 
+async def test_ignoring_case_finds_the_turkish_i(config, root):
+    make(root, {"a": "İzmir"})
+    assert await ok(config, "files.search", pattern="(?i)izmir") == "a:1:İzmir"
+
+
 async def test_a_models_matches_fit_in_one_result(config, root):
     make(root, {"a": ("x" * 250 + "\n") * 150})
     text = await ok(config, "files.search", {"podium/room": 24_000}, pattern="x")

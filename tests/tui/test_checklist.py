@@ -21,6 +21,7 @@ async def test_the_tasks_pane_follows_the_checklist_live_and_in_replay(place, si
         await c.send("Do it all")
         await c.request("Go on?")
         await c.sees("9/14 done", "● [b]Stage 9.")
+        await c.until(lambda: "A plan appears here" not in c.text)
         await c.picture("checklist")
         await c.send("yes")
         await c.sees("14/14 done", "✓ [b]Stage 13.")
