@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import signal
@@ -154,3 +155,27 @@ def test_a_kill_at_any_point_pays_exactly_once(place, after):
     kill(process)
     finish(place)
     assert rows(place, "payments") == [(1002, 89900)] and len(rows(place, "messages")) == 1
+
+
+async def test_each_row_of_the_tickets_takes_its_branch(place, model, open_team):
+    def triage(seen):
+        action = "reply" if "arrive" in seen.first_user else "refund" if seen.texts("assistant") else "Refund"
+        return json.dumps({"action": action, "reason": "It is broken."})
+
+    model(triage)
+    team = await open_team()
+    small, large, risky, late, question = csv.DictReader(place.read("tickets.csv").splitlines())
+
+    assert waiting(await run_saved(team, "refund-ticket", small)) == PAYMENT
+    assert (await team.decide("approve"))["answer"] == "Told Customer A: We have refunded $44.00."
+
+    (review,) = (await run_saved(team, "refund-ticket", large))["waiting"]
+    assert review["data"]["cents"] == 89900 and "It is broken." in review["body"]
+    assert waiting(await team.decide("approve", arguments=review["data"] | {"cents": 45000})) == PAYMENT
+    assert "$450.00" in (await team.decide("approve"))["answer"]
+
+    assert "chargebacks" in (await run_saved(team, "refund-ticket", risky))["waiting"][0]["why"]
+    assert (await team.decide("reject"))["status"] == "failed"
+    assert "75 days ago" in (await run_saved(team, "refund-ticket", late))["answer"]
+    assert "A colleague will answer" in (await run_saved(team, "refund-ticket", question))["answer"]
+    assert rows(place, "payments") == [(1001, 4400), (1002, 45000)]

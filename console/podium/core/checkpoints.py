@@ -97,14 +97,15 @@ def _result_errors(state: State, step: Task, value: Any) -> list[str]:
     return schemas.errors(schema, value) if schema else []
 
 
-def edit(state: State, request: ev.RequestOpened, edited: dict[str, Any]) -> None:
-    """Put the edited data where it came from, so that every step which starts later gets it."""
+def accept(state: State, request: ev.RequestOpened, edited: dict[str, Any]) -> None:
+    """Put the approved data where it came from, so that every step which starts later gets it."""
     task, before = state.tasks[request.task], dict(_parts(request, request.data or {}))
     for source, value in _parts(request, edited):
-        if value == before[source]:
-            continue
         if source in (ARGUMENTS, ITEMS):
+            # Kept even if unchanged: an edit at another checkpoint must not alter what was approved here.
             task.edits[source] = value
+        elif value == before[source]:
+            continue
         elif source == INPUT:
             _graph(state, task).input = value
         elif source == ITEM and task.item:

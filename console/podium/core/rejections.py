@@ -10,6 +10,7 @@ from typing import Any
 
 from podium.core import events as ev
 from podium.core.calls import SHELL, digest
+from podium.core.record import once_each
 from podium.core.state import Call, State, Task
 from podium.core.text import one_line
 
@@ -19,6 +20,11 @@ _GENERAL = ("files__", "shell__", "web__", "database__")
 """Tools that do too many different things for one rejection to speak for their other calls."""
 
 
+@once_each
+def _asked(turn: ev.Turn) -> str:
+    return digest(turn.flow.main, turn.input) if turn.flow else digest(turn.text)
+
+
 def _place(state: State, task: Task) -> list[Any]:
     """Where a task is in its flow or plan, whichever attempt or pass this is."""
     place: list[Any] = []
@@ -26,8 +32,7 @@ def _place(state: State, task: Task) -> list[Any]:
         if each.role == "flow" and each.call in state.calls:
             return [*place, each.step, state.calls[each.call].arguments.get("input")]
         if each.began:
-            turn = each.began.turn
-            return [*place, each.step, turn.input] if turn.flow else [*place, turn.text]
+            return [*place, _asked(each.began.turn)]
         # An item is known by its value, as a list that is made again may have another order.
         place.append(["item", each.item[1]] if each.item else each.agent if each.call else each.step)
     return place
@@ -118,11 +123,10 @@ def flagged(state: State, request: ev.RequestOpened) -> ev.RequestOpened:
     return request if marked == request else marked
 
 
-def add(state: State, rejections: Mapping[str, str]) -> None:
-    """Make rejections stand, also against what is waiting already."""
+def add(state: State, rejections: Mapping[str, str], waiting: Iterable[ev.RequestOpened]) -> None:
+    """Make rejections stand, and show them on those of the waiting requests that they concern."""
     state.rejections |= rejections
-    for name, request in state.requests.items() if rejections else ():
-        state.requests[name] = flagged(state, request)
+    state.requests |= {request.id: flagged(state, request) for request in waiting}
 
 
 def record(state: State, request: ev.RequestOpened, answer: ev.RequestAnswered) -> None:
@@ -131,7 +135,11 @@ def record(state: State, request: ev.RequestOpened, answer: ev.RequestAnswered) 
     if answer.choice == "reject" and (keys := _keys(state, request)):
         reason = f": {one_line(answer.text, 500).rstrip('.')}" if answer.text.strip() else ""
         task.rejection = f"{answer.by} rejected this before{reason}."
-        add(state, dict.fromkeys(keys, task.rejection))
+        # Working out the keys of every waiting request would make `reject --all` slow.
+        alike = (
+            each for each in state.requests.values() if each.task == task.id or each.body == request.body
+        )
+        add(state, dict.fromkeys(keys, task.rejection), alike)
     elif answer.choice == "approve" and _by_person(answer) and state.rejections:
         for key in _keys(state, request):
             if state.rejections.pop(key, None) == task.rejection:

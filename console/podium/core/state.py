@@ -142,7 +142,7 @@ class Task:
     approved: bool = False
     """Its checkpoint was passed."""
     edits: dict[str, Any] = field(default_factory=dict)
-    """The `arguments` or `items` that a person put in place of its own, at its checkpoint."""
+    """The `arguments` or `items` that were approved at its checkpoint, with any edits."""
     edited: bool = False
     """A person replaced its result, at a later step's checkpoint."""
     rejection: str = ""

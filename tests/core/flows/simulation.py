@@ -42,7 +42,7 @@ class Simulation:
         if isinstance(event, ev.TaskReleased):
             assert not task.released, "released twice in one visit"
             graph = state.graph_of(task)
-            assert task.approved or not task.spec.approve
+            assert task.approved or task.spec.approve is not True
             sources = {e: state.tasks[graph.current[e.source]] for e in graph.shape.incoming[task.step]}
             handles = any(e.kind == "on_fail" and source.end == "failed" for e, source in sources.items())
             for edge, source in sources.items():

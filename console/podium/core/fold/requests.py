@@ -87,8 +87,7 @@ def _about_task(state: State, task: Task, request: ev.RequestOpened, event: ev.R
         return
     if request.kind == "checkpoint" or request.topic == "hops":
         task.approved = True
-        if event.arguments is not None:
-            checkpoints.edit(state, request, event.arguments)
+        checkpoints.accept(state, request, event.arguments or request.data or {})
     elif request.topic == "turns" and not event.rule:
         task.extra_turns = task.turns
     elif request.topic in ("task_tokens", "task_cost"):

@@ -60,7 +60,7 @@ def _forked(state: State, event: ev.RunForked) -> None:
     state.forked, state.discarded = event, None
     state.detached = False
     state.ancestors.append(event.source)
-    rejections.add(state, event.rejections)
+    rejections.add(state, event.rejections, state.requests.values())
     state.entries.append(Entry("info", event.seq, f"Forked from run {event.source} at event {event.at}."))
 
 

@@ -16,13 +16,15 @@ from podium.agent.task_context import Pause
 from podium.core import events as ev
 from podium.core import remote
 from podium.core.calls import doubt
+from podium.core.data_parts import fits_data_part
 from podium.core.messages import Attachment
 from podium.core.state import Call
+from podium.core.templates import as_text
 from podium.core.tracing import traceparent
 from podium.executors.a2a import input_requests, task_stream
 from podium.executors.a2a.client import Declined, NotDelivered, PeerError, open_peer
 from podium.executors.a2a.push_receiver import PushReceiver
-from podium.executors.a2a.task_state import TaskProgress
+from podium.executors.a2a.task_state import TaskProgress, data_part
 from podium.executors.a2a.task_stream import Follower, is_gone
 from podium.journal.segment import Segment
 from podium.runtime.runtime import Runtime
@@ -84,6 +86,8 @@ class Delegation(Tool):
                 f"{name} is draining and takes no new work. `podium agents drain {name} --undo` ends that."
             )
         files = "".join(f"\n\n[attached whole: {each.label}]" for each in self._attachments(call))
+        if data := call.arguments.get("data"):
+            files += f"\n\n[as data: {as_text(data)}]"
         return Inspection(
             "ask",
             "effect",
@@ -100,6 +104,8 @@ class Delegation(Tool):
         )
         chain = remote.chain(self._state, self._task)
         message.metadata.update({"traceparent": traceparent(self._state, call.id), "podium.chain": chain})
+        if (schema := self._task.spec.result_schema) is not None and fits_data_part(schema):
+            message.metadata["podium.schema"] = schema
         return message
 
     @asynccontextmanager
@@ -109,6 +115,8 @@ class Delegation(Tool):
             self._attempt = _Attempt(call.id, list(self._replicas()), time.monotonic() + RESTART_SECONDS)
         attempt, runtime = self._attempt, self._runtime
         self._parts = [a2a.Part(text=call.arguments["message"])]
+        if (data := call.arguments.get("data")) and fits_data_part(data):
+            self._parts.append(data_part(data))
         for each in self._attachments(call):
             if (content := await self._segment.log.blob(each.blob)) is not None:
                 self._parts.append(a2a.Part(raw=content, filename=each.label, media_type=each.media_type))
@@ -245,6 +253,8 @@ class Delegation(Tool):
             return None
         if progress.completed:
             text = await asyncio.to_thread(progress.answer, self._store)
+            if self._task.spec.result_schema is not None:
+                text = progress.value() or text
             return _result(call, ToolOutput(text, images=tuple(progress.images())))
         how = _ENDINGS.get(progress.status.state, "failed")
         why = progress.message() or progress.answer() or "It gave no reason."

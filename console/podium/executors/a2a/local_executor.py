@@ -19,9 +19,11 @@ from a2a.utils.errors import A2AError
 from podium import __version__
 from podium.agent.task_context import local_agent
 from podium.core import events as ev
+from podium.core.data_parts import fits_data_part
+from podium.core.templates import parse_data
 from podium.core.tracing import traceparent
 from podium.executors.a2a.in_process_transport import BINDING, InProcessTransport
-from podium.executors.a2a.task_state import TaskProgress
+from podium.executors.a2a.task_state import TaskProgress, data_part
 from podium.executors.base import Executor
 from podium.executors.direct import DirectExecutor
 from podium.journal.segment import Segment
@@ -89,7 +91,11 @@ async def _report(updater: TaskUpdater, segment: Segment, outcome: ev.TaskAnswer
         return updater.new_agent_message([a2a.Part(text=text)])
 
     if outcome and outcome.ok:
-        await updater.add_artifact([a2a.Part(text=outcome.result)], name="result")
+        value = None if segment.task.spec.result_schema is None else parse_data(outcome.result)
+        typed = isinstance(value, dict | list) and fits_data_part(value)
+        await updater.add_artifact(
+            [data_part(value) if typed else a2a.Part(text=outcome.result)], name="result"
+        )
         await updater.complete()
     elif outcome:
         message = saying(outcome.result)

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import suppress
+from typing import Any
 
 from a2a.types import a2a_pb2 as a2a
 
@@ -10,6 +11,7 @@ from podium.core import events as ev
 from podium.core import remote
 from podium.core.calls import doubt, movable, next_call_id
 from podium.core.limits import MAX_STEP_RESULT_CHARS
+from podium.core.schedule.values import data_of, schema_of
 from podium.core.state import Call, State, Task
 from podium.core.templates import parse_data
 from podium.core.text import clip
@@ -96,12 +98,26 @@ def _request(state: State, task: Task, runtime: Runtime) -> list[ev.Event]:
     messages = remote.said(state, task, since)
     texts = [message.content for message in messages] + [_VERDICT] * (task.role == "review")
     labels = [each.label for message in messages for each in message.attachments if each.kind != "memory"]
-    arguments = {"message": "\n\n".join(texts)} | ({"attachments": labels} if labels else {})
+    extras = {"attachments": labels, "data": _typed_needs(state, task) if since == task.opening else {}}
+    arguments = {"message": "\n\n".join(texts)} | {key: value for key, value in extras.items() if value}
     call, upto = next_call_id(state), len(state.threads[task.thread].messages)
     return [
         ev.CallRequested(call=call, task=task.id, tool=tool_name(task.doer), arguments=arguments),
         ev.RemoteUpdated(task=task.id, facts={"call": call, "since": since, "upto": upto}),
     ]
+
+
+def _typed_needs(state: State, task: Task) -> dict[str, Any]:
+    """The results of the steps that the task needs, by step, for those that have a schema."""
+    step = state.tasks[task.parent] if task.item and task.parent else task
+    graph = state.graph_of(step)
+    names = (graph.results.get(need) for need in step.spec.needs) if graph else ()
+    needed = (state.tasks[name] for name in names if name)
+    return {
+        each.step: data_of(state, each)
+        for each in needed
+        if each.end == "completed" and schema_of(state, each) is not None
+    }
 
 
 async def _outcome(segment: Segment, call: Call) -> ev.TaskAnswered:

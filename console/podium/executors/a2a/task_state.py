@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from a2a.types import a2a_pb2 as a2a
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict
 
 from podium.core.text import one_line
 
@@ -84,6 +84,12 @@ class TaskProgress:
             texts.insert(0, self.message(store))
         return "\n\n".join(filter(None, texts))
 
+    def value(self) -> str | None:
+        """The last data part of the answer, as JSON. The text beside it is a remark."""
+        parts = [part for each in (self.status.message.parts, *self._artifacts.values()) for part in each]
+        found = next((part for part in reversed(parts) if part.HasField("data")), None)
+        return None if found is None else readable([found], "")
+
     def images(self) -> list[tuple[str, bytes]]:
         parts = (part for each in (*self._artifacts.values(), self.status.message.parts) for part in each)
         pictures = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -108,6 +114,12 @@ def readable(parts: Iterable[a2a.Part], between: str, store: Store | None = None
             else:
                 pieces.append(part.text if textual else _file(part, store))
     return "".join(pieces)
+
+
+def data_part(value: Any) -> a2a.Part:
+    part = a2a.Part(media_type="application/json")
+    ParseDict(value, part.data)
+    return part
 
 
 def data(part: a2a.Part) -> Any:

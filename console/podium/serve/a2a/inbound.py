@@ -15,7 +15,8 @@ from google.protobuf.json_format import MessageToDict
 from podium.client import team, turn_input
 from podium.client.options import TurnInput
 from podium.client.session import Session
-from podium.core.errors import MissingInput, UsageError
+from podium.core import schemas
+from podium.core.errors import MissingInput, UsageError, WrongInput
 from podium.core.text import as_data, one_line, suggest
 from podium.serve.a2a.config import ServeConfig
 from podium_servers.shared.text_encoding import decode
@@ -53,6 +54,7 @@ class Inbound:
     files: list[tuple[str, str | bytes, str]] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
     flow: tuple[str, Any] | None = None
+    schema: dict[str, Any] | None = None
 
     @property
     def text(self) -> str:
@@ -88,9 +90,20 @@ def read(message: a2a.Message, header: str) -> Inbound:
     if not isinstance(chain, list) or len(chain) > _MAX_CHAIN or not all(isinstance(n, str) for n in chain):
         raise InvalidParamsError(f"podium.chain must be a list of at most {_MAX_CHAIN} names.")
     inbound.chain = tuple(one_line(name, _MAX_ID_CHARS) for name in chain)
+    inbound.schema = _schema(metadata.get("podium.schema"))
     for part in message.parts:
         _take(inbound, part)
     return inbound
+
+
+def _schema(given: Any) -> dict[str, Any] | None:
+    if given is None:
+        return None
+    if flaw := schemas.flaw(given):
+        raise InvalidParamsError(f"podium.schema cannot be used. {flaw}")
+    # A caller's regular expression could hang the server. The caller can still check the answer itself.
+    risky = any("pattern" in part or "patternProperties" in part for part in schemas.walk(given))
+    return None if risky else dict(given)
 
 
 def message_id(key: str) -> str:
@@ -169,7 +182,10 @@ async def first_turn(inbound: Inbound, config: ServeConfig, session: Session) ->
             )
         # These errors quote the operator's files, so the caller gets other words.
         try:
-            return await session.flow(name, given)
+            found = await session.flow(name, given)
+            return replace(found, turn=found.turn.model_copy(update={"result_schema": inbound.schema}))
+        except WrongInput as error:
+            raise InvalidParamsError(str(error)) from error
         except MissingInput as error:
             missing = ", ".join(error.names)
             raise InvalidParamsError(f"The flow '{name}' uses {missing}. Add that to `input`.") from error
@@ -186,4 +202,6 @@ async def first_turn(inbound: Inbound, config: ServeConfig, session: Session) ->
         text = "See the attached files."
     found = await session.verbatim(text, inbound.files)
     # The agent is not checked here: if it is unavailable, the caller gets a task that says so.
-    return replace(found, turn=found.turn.model_copy(update={"agent": agent}))
+    return replace(
+        found, turn=found.turn.model_copy(update={"result_schema": inbound.schema, "agent": agent})
+    )

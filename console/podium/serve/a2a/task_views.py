@@ -8,7 +8,9 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from podium.core import events as ev
+from podium.core.data_parts import fits_data_part
 from podium.core.schedule import run_status
+from podium.core.schedule.values import data_of, schema_of
 from podium.core.state import State, Task
 from podium.core.text import clip, visible
 from podium.serve.a2a.inbound import message_id
@@ -61,8 +63,13 @@ def phase(state: State, turn: Task, requests: list[ev.RequestOpened]) -> a2a.Tas
     return AUTH_REQUIRED if requests else WORKING
 
 
-def answer_parts(text: str) -> list[a2a.Part]:
-    return [a2a.Part(text=text)]
+def answer_parts(state: State, turn: Task) -> list[a2a.Part]:
+    """A data part if the answer has a schema, and otherwise text."""
+    if schema_of(state, turn) is None or not fits_data_part(value := data_of(state, turn)):
+        return [a2a.Part(text=turn.result)]
+    part = a2a.Part(media_type="application/json")
+    ParseDict(value, part.data)
+    return [part]
 
 
 def bare(state: State, turn: Task, requests: list[ev.RequestOpened]) -> a2a.Task:
@@ -85,7 +92,7 @@ def render(state: State, turn: Task, requests: list[ev.RequestOpened], *, approv
 
     said: list[a2a.Part] = []
     if turn.end == "completed":
-        task.artifacts.add(artifact_id=ANSWER, name=ANSWER, parts=answer_parts(turn.result))
+        task.artifacts.add(artifact_id=ANSWER, name=ANSWER, parts=answer_parts(state, turn))
     elif turn.end == "failed":
         said = [a2a.Part(text=_relative(state, turn.result) or "The task failed.")]
     elif requests:

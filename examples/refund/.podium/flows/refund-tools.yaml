@@ -1,5 +1,9 @@
 flow: refund-tools
 description: 'Refund an order with no model. Input: {"order": NUMBER}.'
+input_schema:
+  type: object
+  properties: {order: {type: integer}}
+  required: [order]
 steps:
   - step: verify
     tool: orders__verify
