@@ -65,7 +65,7 @@ class Recipe:
     @property
     def schema(self) -> dict[str, Any] | None:
         """The JSON Schema of the input, if the flow has one."""
-        return getattr(self.bundle.flows[self.bundle.main], "input", None) if self.bundle else None
+        return self.bundle.flows[self.bundle.main].input_schema if self.bundle else None
 
     @property
     def names(self) -> list[str]:
@@ -76,7 +76,7 @@ class Recipe:
     def turn(self, given: Any, title: str) -> TurnInput:
         """Raises `UsageError` if the input does not fit. The input is data: `@` and `/` mean nothing."""
         if self.bundle:
-            require_input(self.bundle, given)
+            given = require_input(self.bundle, given)
             return TurnInput(Turn(flow=self.bundle, input=given, title=title))
         if not (text := render("--prompt", self.prompt, given)).strip():
             raise UsageError("The prompt comes out empty. Fill in what its template uses.")

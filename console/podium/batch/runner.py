@@ -170,10 +170,13 @@ class Runner:
             self._move(row, row.status, held=str(refusal))
             return False
         finally:
-            if run:
-                await uninterrupted(run.close(self.reason))
-                self._move(row, run.status, state=run.state)
-            self._budget.record(row, before)
+            await uninterrupted(self._put_down(row, run, before))
+
+    async def _put_down(self, row: Row, run: Run | None, before: dict[str, float]) -> None:
+        if run:
+            await run.close(self.reason)
+            self._move(row, run.status, state=run.state)
+        self._budget.record(row, before)
 
     def _limits(self, row: Row, granted: dict[str, float]) -> dict[str, float]:
         """The run's limits: its shares, within the workspace's limits for one run."""
