@@ -10,6 +10,7 @@ from podium.core.text import suggest
 
 MODULES = {
     "runs": ("console", "run", "resume"),
+    "batch": ("batch",),
     "demo": ("demo",),
     "follow": ("wait", "attach"),
     "decisions": ("approve", "reject", "answer", "resolve", "cancel", "steer", "retry"),

@@ -53,6 +53,17 @@ async def _drive(starter: Starter) -> None:
             await run.detach()
 
 
+async def _batch(starter: Starter) -> None:
+    from podium.batch.job import Job, open_batch
+    from podium.batch.runner import Runner
+    from podium.cli import batch_run, bootstrap, headless
+
+    stopped = headless.stop_on_signal()
+    async with bootstrap.session(quiet=True) as session, open_batch(session, Job(**starter.ready())) as batch:
+        starter.leave()
+        await batch_run.until_stopped(Runner(batch), stopped)
+
+
 async def _notify(starter: Starter) -> None:
     from podium.cli import bootstrap
     from podium.client import detached
@@ -75,7 +86,7 @@ def main() -> None:
     os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
     starter = Starter()
     try:
-        asyncio.run({"run": _drive, "notify": _notify}[sys.argv[1]](starter))
+        asyncio.run({"run": _drive, "batch": _batch, "notify": _notify}[sys.argv[1]](starter))
     except Exception as error:
         logging.getLogger("podium").exception("A background process stopped")
         starter.leave(str(error) if isinstance(error, PodiumError) else f"It hit an error: {error!r}")

@@ -1,4 +1,4 @@
-"""Starts the processes that outlive a terminal: one drives a detached run, another sends notifications.
+"""Starts the processes that outlive a terminal: they drive a detached run or batch, or notify.
 
 A process writes a line when it has loaded, reads its job as a line of JSON, and writes another line when it
 has taken the job. An empty line means success; any other is an error's text, as JSON. Keys reach it through
@@ -23,7 +23,7 @@ class BackgroundProcess:
         self._process, self._root = process, root
 
     @classmethod
-    async def start(cls, role: Literal["run", "notify"], root: str, here: Workspace) -> Self:
+    async def start(cls, role: Literal["run", "batch", "notify"], root: str, here: Workspace) -> Self:
         """Start it in the workspace `root`, with the variables and the home that `here` was loaded with."""
         env = dict(here.process_env)
         if env.get("PODIUM_HOME"):

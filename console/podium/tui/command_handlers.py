@@ -299,6 +299,15 @@ class CommandHandlers:
 
         self.app.push_screen(OverviewScreen(self.session))
 
+    @handles("batch")
+    async def _batch(self, _: str) -> None:
+        from podium.batch.ledger import batches
+        from podium.tui.screens.batches import BatchScreen
+
+        if not (found := batches(self.session.workspace.paths)):
+            raise UsageError("This workspace has no batches yet. Start one with: podium batch FILE")
+        await self._open(await self.app.push_screen_wait(BatchScreen(self.session, found)))
+
     @handles("stats")
     async def _stats(self, _: str) -> None:
         from podium.tui.screens.stats import StatsScreen

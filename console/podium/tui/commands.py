@@ -29,6 +29,7 @@ COMMANDS = {
         Command("new", "Start a new run"),
         Command("runs", "Search earlier runs; open, replay or compare them"),
         Command("inbox", "Every live run, in any workspace, and what waits"),
+        Command("batch", "A batch's rows, each of which opens into its run"),
         Command("stats", "Cost, failures and latency over time"),
         Command("model", "Switch the model", "[NAME]"),
         Command("mode", "Switch the mode: ask, edit or plan", "[NAME]"),
