@@ -152,13 +152,14 @@ def test_scene(snap_compare, monkeypatch, tmp_path, scene, size):
     app.state.conversation = space(
         current=run if state.seq else None,
         model=MODEL,
-        options=space(assume_yes=False),
+        mode="ask",
+        options=space(assume_yes=False, worktree=False),
         workspace=workspace,
     )
 
     async def drawn(pilot):
         panes = app.main.panes
-        while MODEL[7:] not in app.main.status.render().plain or (
+        while "[ask]" not in app.main.status.render().plain or (
             state.seq and not (panes.graph and panes.graph.text)
         ):
             await pilot.pause(0.02)
