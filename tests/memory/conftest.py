@@ -3,17 +3,20 @@ import os
 import pytest
 
 from podium.memory.service import Memory
+from podium.search import embedder_download
 from podium.search.embedder import DEFAULT, Embedder
 from podium.storage.paths import Paths
 
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
-    """The real embedder, downloaded if need be."""
+    """The real embedder. It and its multilingual companion are downloaded if need be."""
     home = tmp_path_factory.mktemp("embedder")
     embedder = Embedder(DEFAULT, Paths(home, home, home, home), os.environ, print)
     loaded = embedder.load(170)
     assert loaded, embedder.problem
+    if embedder.companion.awaits_download:
+        embedder_download.download(embedder.companion.name, os.environ)
     return loaded
 
 

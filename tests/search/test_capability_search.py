@@ -52,13 +52,13 @@ async def test_meaning_identifiers_and_chinese_are_matched(catalogue):
     assert len(await names(catalogue, "", 3)) == 3
 
 
-@pytest.mark.parametrize("embedder", [None, "none"])
-async def test_chinese_and_english_find_each_other(open_memory, embedder):
-    catalogue = open_memory(embedder=embedder).capability_search()
+@pytest.mark.slow
+async def test_any_language_finds_a_tool_described_in_another(catalogue):
     assert await names(catalogue, "where is my parcel?") == ["cn__kuaidi"]
     assert set(await names(catalogue, "兑换货币，然后发邮件", 2)) == {"bank__convert", "mail__send"}
+    assert await names(catalogue, "Какая завтра будет температура?") == ["sky__forecast"]
     (hit,) = (await catalogue.search(ENTRIES, "气温", {"tool": 1}))["tool"]
-    assert "words: temperature" in hit.why
+    assert (hit.entry.name, hit.why) == ("sky__forecast", "meaning")
 
 
 async def test_every_step_of_a_request_gets_its_share(catalogue):

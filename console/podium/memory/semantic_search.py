@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from podium.core.errors import PodiumError
 from podium.memory.chroma_index import ChromaIndex
@@ -16,12 +15,8 @@ from podium.search.encoders import Matrix, pooled
 
 GRACE = 2.0
 """Seconds that a search waits for the backlog to be embedded. Facts go first, and the newest."""
-
-
-@dataclass(frozen=True)
-class Neighbours:
-    model: Model
-    cosines: dict[int, float]
+SCANNED = 2000
+"""How many items in other languages, the newest, are always compared with a query in English."""
 
 
 def _shelves(store: Store, model: Model) -> list[VectorStore]:
@@ -42,19 +37,39 @@ class SemanticSearch:
         self._closed = False
 
     def near(
-        self, store: Store, query: str, matches: Matches, limit: int, *, patient: bool
-    ) -> Neighbours | None:
-        """The nearest items, and the keyword matches. Only a patient caller waits for Chroma to open."""
+        self,
+        store: Store,
+        query: str,
+        matches: Matches,
+        limit: int,
+        *,
+        patient: bool,
+        only: frozenset[int] | None = None,
+    ) -> dict[int, float] | None:
+        """The closeness of the nearest items and the keyword matches, among `only` if that is given.
+
+        None if the model is not at hand. Only a patient caller waits for Chroma to open.
+        """
         model = self._embedder.load(BRIEF * 4 if patient else BRIEF)
         if not model or not (encoded := self._embedder.embed(model, [query])):
             return None
         vector, cosines = encoded[0][0], {}
         for vector_store in _shelves(store, model):
-            if not matches.skip.issuperset(vector_store.unembedded()[0]):
-                self._await_embedding(model, vector_store, GRACE * (5 if patient else 1))
-            seqs = set(self._nearest(vector_store, vector, limit + len(matches.skip), patient)) - matches.skip
-            cosines |= vector_store.cosines(vector, {*seqs, *matches.seqs})
-        return Neighbours(model, cosines)
+            waiting = set(vector_store.unembedded()[0]) - matches.skip
+            if waiting if only is None else waiting & only:
+                self._await_embedding(model, vector_store, GRACE * (5 if patient else 1), only)
+            if only is None or len(only) > SCANNED:
+                seqs = {
+                    *self._nearest(vector_store, vector, limit + len(matches.skip), patient),
+                    *matches.seqs,
+                }
+            else:
+                seqs = set()
+            if only is not None:
+                seqs = (seqs & only).union(sorted(only)[-SCANNED:])
+            cosines |= vector_store.cosines(vector, seqs - matches.skip)
+        kept = {*sorted(cosines, key=cosines.__getitem__)[-limit:], *matches.seqs}
+        return {seq: max(0.0, model.closeness(cosine)) for seq, cosine in cosines.items() if seq in kept}
 
     def _nearest(self, vector_store: VectorStore, vector: Matrix, limit: int, patient: bool) -> list[int]:
         if vector_store.store.scope:
@@ -90,9 +105,13 @@ class SemanticSearch:
             thread.join(3)
         self.index.close()
 
-    def _await_embedding(self, model: Model, vector_store: VectorStore, grace: float) -> None:
+    def _await_embedding(
+        self, model: Model, vector_store: VectorStore, grace: float, only: frozenset[int] | None
+    ) -> None:
         before = self._batches
-        thread, began = self._start(f"embed {vector_store.name}", lambda: self._embed(model, vector_store))
+        thread, began = self._start(
+            f"embed {vector_store.name} {only is None}", lambda: self._embed(model, vector_store, None, only)
+        )
         thread.join(max(0.0, began + grace - time.monotonic()))
         # However slow the machine, the newest facts are worth waiting for. One batch may predate them.
         deadline = time.monotonic() + BRIEF
@@ -100,10 +119,16 @@ class SemanticSearch:
             while thread.is_alive() and self._batches < before + 2 and time.monotonic() < deadline:
                 self._advanced.wait(0.02)
 
-    def _embed(self, model: Model, vector_store: VectorStore, progress: Progress | None = None) -> None:
+    def _embed(
+        self,
+        model: Model,
+        vector_store: VectorStore,
+        progress: Progress | None,
+        only: frozenset[int] | None = None,
+    ) -> None:
         with self._embedding:
             waiting, newest = vector_store.unembedded()
-            done = 0
+            waiting, done = [seq for seq in waiting if only is None or seq in only], 0
             while waiting:
                 size = model.encoder.batch
                 items = vector_store.store.numbered(waiting[-size:])
@@ -114,8 +139,9 @@ class SemanticSearch:
                     vector_store.put(list(items), pooled(vectors))
                 done += len(waiting[-size:])
                 del waiting[-size:]
-                later, newest = vector_store.unembedded(newest)
-                waiting += later
+                if only is None:
+                    later, newest = vector_store.unembedded(newest)
+                    waiting += later
                 with self._advanced:
                     self._batches += 1
                     self._advanced.notify_all()
@@ -123,7 +149,7 @@ class SemanticSearch:
                     progress(done, done + len(waiting), "embedded")
                 if self._closed:
                     return
-            if done:
+            if done and only is None:
                 vector_store.mark_embedded(newest)
 
     def _start(self, job: str, work: Callable[[], object]) -> tuple[threading.Thread, float]:

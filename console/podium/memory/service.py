@@ -19,12 +19,13 @@ from podium.memory.items import IndexReport, Item, Kind, Progress
 from podium.memory.store import Store
 from podium.search.capability_search import CapabilitySearch
 from podium.search.embedder import BRIEF, DEFAULT, PATIENT, Embedder
+from podium.search.language import is_foreign
 from podium.search.vector_cache import VectorCache
 from podium.storage.paths import Paths
 
 if TYPE_CHECKING:
     from podium.memory.file_indexer import FileIndexer
-    from podium.memory.semantic_search import Neighbours, SemanticSearch
+    from podium.memory.semantic_search import SemanticSearch
 
 __all__ = ["IndexReport", "Item", "Memory"]
 
@@ -71,7 +72,7 @@ class Memory:
         self._env, self._report = env, report
         self._reported: set[str] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._semantic: SemanticSearch | None = None
+        self._semantic: dict[Embedder, SemanticSearch] = {}
         self._lock = threading.Lock()
 
     def capability_search(self) -> CapabilitySearch:
@@ -200,8 +201,12 @@ class Memory:
                 raise PodiumError(
                     "Only the keyword index was rebuilt. The vectors are kept until the embedder loads."
                 )
-            self._vectors().drop(store)
+            companion = self._companion_for(store)
+            for embedder in filter(None, (companion, self.embedder)):
+                self._vectors(embedder).drop(store)
             self._catch_up(progress, store)
+            if companion:
+                self._vectors(companion).catch_up(store, self._relay(progress))
             return store.count()
 
         return await self.off_loop(work)
@@ -225,8 +230,8 @@ class Memory:
 
     async def close(self) -> None:
         def work() -> None:
-            if self._semantic:
-                self._semantic.close()
+            for semantic in list(self._semantic.values()):
+                semantic.close()
             for database in self._databases:
                 database.close()
 
@@ -266,7 +271,7 @@ class Memory:
 
     def _follow_files(self, store: Store) -> set[str]:
         """Read the indexed files that have changed. Return those that there was no time for."""
-        left, deadline = set(), time.monotonic() + REREAD
+        left, deadline = set[str](), time.monotonic() + REREAD
         for layer in store.layers if store.db.path.exists() else ():
             for name in file_stamps.changed(layer.stamps(), self.paths.root, self.place):
                 if time.monotonic() < deadline:
@@ -292,18 +297,22 @@ class Memory:
         matches = await self._with_index_repair(self._match, store, query, limit, but_run, but_tasks)
         if matches is None:
             return []
-        near = None
+        near: dict[int, float] = {}
         if not self.embedder.off:
             try:
                 async with asyncio.timeout(RECALL_DEADLINE * (4 if patient else 1)):
-                    near = await self.off_loop(
-                        lambda: self._vectors().near(store, query, matches, limit, patient=patient)
-                    )
+                    near = await self.off_loop(self._near, store, query, matches, limit, patient)
             except Exception as error:
                 cause = one_line(str(error), 200) or "it took too long"
                 self.report(f"Search by meaning failed ({cause}), so this search was by keyword.")
-        found = await self.off_loop(self._score, store, query, matches, near)
-        return [item for item in found if item.file not in stale]
+        found = await self.off_loop(self._score, store, matches, near)
+        if not stale:
+            return found
+
+        def current(item: Item) -> bool:
+            return all(each.file not in stale for each in (item, *(store.sources_of(item) or ())))
+
+        return await self.off_loop(lambda: [item for item in found if current(item)])
 
     def _match(
         self, store: Store, query: str, limit: int, but_run: str | None, but_tasks: Collection[str]
@@ -314,35 +323,57 @@ class Memory:
         skip = self.store.of_run(but_run).union(*(self.store.of_run(run, "task") for run in but_tasks))
         return keyword_search.match(store, query, limit, skip)
 
+    def _near(
+        self, store: Store, query: str, matches: keyword_search.Matches, limit: int, patient: bool
+    ) -> dict[int, float]:
+        """Closeness by `seq`. The main model compares English with English, a multilingual one the rest."""
+        near: dict[int, float] = {}
+        only = None
+        if not is_foreign(query):
+            near = self._vectors().near(store, query, matches, limit, patient=patient) or {}
+            only = store.foreign() - matches.skip
+            near = {seq: closeness for seq, closeness in near.items() if seq not in only}
+            if not only:
+                return near
+        if reader := self.embedder.load_foreign(BRIEF * 4 if patient else BRIEF):
+            near |= (
+                self._vectors(reader[0]).near(store, query, matches, limit, patient=patient, only=only) or {}
+            )
+        return near
+
     def _score(
-        self, store: Store, query: str, matches: keyword_search.Matches, near: "Neighbours | None"
+        self, store: Store, matches: keyword_search.Matches, near: Mapping[int, float]
     ) -> builtins.list[Item]:
         scored = []
-        readable = near.model.reads(query) if near else 0.0
-        for seq, item in store.numbered({*matches.seqs, *(near.cosines if near else ())}).items():
+        for seq, item in store.numbered({*matches.seqs, *near}).items():
             coverage = matches.coverage(item.text)
-            score = 0.8 * coverage
-            if near and seq in near.cosines:
-                closeness = max(0.0, near.model.closeness(near.cosines[seq]))
-                trust = min(readable, near.model.reads(item.text))
-                score += trust * (closeness + 0.35 * coverage * (1 - closeness) - score)
+            score = near[seq] + 0.35 * coverage * (1 - near[seq]) if seq in near else 0.8 * coverage
             scored.append(replace(item, score=round(score, 3)))
         return sorted(scored, key=lambda item: (-item.score, -item.time))
 
-    def _vectors(self) -> "SemanticSearch":
+    def _vectors(self, embedder: Embedder | None = None) -> "SemanticSearch":
         from podium.memory.semantic_search import SemanticSearch
 
+        embedder = embedder or self.embedder
         with self._lock:
             if self.closed:
                 raise PodiumError("Memory is closed.")
-            self._semantic = self._semantic or SemanticSearch(
-                self.store, self.embedder, self._env, self.report
-            )
-            return self._semantic
+            if embedder not in self._semantic:
+                self._semantic[embedder] = SemanticSearch(self.store, embedder, self._env, self.report)
+            return self._semantic[embedder]
 
     def _catch_up(self, progress: Progress | None, store: Store) -> None:
-        if not self.embedder.off and not store.is_empty():
-            self._vectors().catch_up(store, self._relay(progress))
+        if self.embedder.off or store.is_empty():
+            return
+        self._vectors().catch_up(store, self._relay(progress))
+        if companion := self._companion_for(store):
+            self._vectors(companion).catch_up(store, self._relay(progress))
+
+    def _companion_for(self, store: Store) -> Embedder | None:
+        """The multilingual embedder, if an item or an earlier query has needed it."""
+        store.upgrade_words()
+        companion = self.embedder.companion
+        return companion if companion and (store.foreign() or store.has_vectors_of(companion.name)) else None
 
     def _status(self) -> tuple[bool, str]:
         count = 0 if self.store.is_empty() else self.store.count()
@@ -355,6 +386,9 @@ class Memory:
             return False, self.embedder.problem or f"{self.embedder.name} has not finished downloading."
         if problem := count and self._vectors().check(model):
             return False, problem
+        companion = self._companion_for(self.store) if count else None
+        if companion and not companion.load(BRIEF * 4):
+            return False, companion.problem or f"Run `podium memory rebuild` to download {companion.name}."
         where = "a Chroma server" if self._env.get("PODIUM_CHROMA_URL") else "Chroma"
         return True, f"{held}; {self.embedder.name} and {where}"
 

@@ -15,10 +15,13 @@ from podium.core.text import digest, one_line
 from podium.memory.items import Item, Kind
 from podium.memory.retirement import basis_of, retire, retire_with
 from podium.memory.schema import MARK_TERMS, SCHEMA, UPGRADES, USER, VERSION
+from podium.search.language import is_foreign
 from podium.search.tokenizer import TERMS_VERSION, terms
 from podium.storage.sqlite import Database
 
 _COLUMNS = "id, text, source, kind, space, run, time, hashes, file, basis"
+_FOREIGN = "foreign"
+"""Stands beside the space, in the keyword index, for an item that is not in English."""
 
 
 class Store:
@@ -63,6 +66,19 @@ class Store:
             sql = "SELECT seq FROM origins CROSS JOIN items USING (id, run) WHERE origins.run = ?"
             rows = db.execute(f"{sql} AND kind = coalesce(?, kind)", (run, kind))
             return frozenset(seq for (seq,) in rows)
+
+    def foreign(self) -> frozenset[int]:
+        """The `seq` of each item that is not in English."""
+        tags = f"space: ({_FOREIGN} AND ({' OR '.join(self.spaces)}))"
+        with self.db.read() as db:
+            return frozenset(
+                seq for (seq,) in db.execute("SELECT rowid FROM words WHERE words MATCH ?", (tags,))
+            )
+
+    def has_vectors_of(self, embedder: str) -> bool:
+        with self.db.read() as db:
+            sql = "SELECT 1 FROM shelves WHERE space = ? AND instr(model, ?) = 1"
+            return bool(db.execute(sql, (self.shared, f"{embedder} ")).fetchone())
 
     def count(self) -> int:
         with self.db.read() as db:
@@ -317,6 +333,5 @@ def _retokenize(db: sqlite3.Connection) -> None:
 
 
 def index_words(db: sqlite3.Connection, seq: int | None, text: str, space: str) -> None:
-    db.execute(
-        "INSERT INTO words (rowid, terms, space) VALUES (?, ?, ?)", (seq, " ".join(terms(text)), space)
-    )
+    tags = f"{space} {_FOREIGN}" if is_foreign(text) else space
+    db.execute("INSERT INTO words (rowid, terms, space) VALUES (?, ?, ?)", (seq, " ".join(terms(text)), tags))

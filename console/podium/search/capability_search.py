@@ -86,21 +86,13 @@ class CapabilitySearch:
         # The first to import numpy must go through `importing`.
         importlib.import_module("podium.search.encoders")
         from podium.search.ranking import Ranker
-        from podium.search.scorers import VectorScorer
 
-        embedder = self._embedder
-        model = embedder.load(BRIEF * 4 if patient else BRIEF)
         with self._lock:
             ranker = self._ranker
             if not ranker or (ranker.entries is not entries and ranker.entries != entries):
                 ranker = self._ranker = Ranker(entries, self._cache)
             ranker.entries = entries
-            if not model:
-                ranker.vectors = None
-            elif not ranker.vectors or ranker.vectors.model is not model:
-                ranker.vectors = VectorScorer(entries, model)
-            if ranker.vectors:
-                seconds = math.inf if patient else self._patience
-                left = ranker.vectors.fill(embedder, self._cache, seconds)
-                self._patience = LATER_FILL if left else FIRST_FILL
-            return ranker.rank(query, wanted, embedder)
+            scorers = ranker.scorers(query, self._embedder, BRIEF * 4 if patient else BRIEF)
+            left = [each.fill(self._cache, math.inf if patient else self._patience) for each in scorers]
+            self._patience = LATER_FILL if any(left) else FIRST_FILL
+            return ranker.rank(query, wanted, scorers)

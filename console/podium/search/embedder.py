@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from podium.core.text import digest, one_line
 from podium.search import embedder_download
-from podium.search.glossary import in_english, legible_share
+from podium.search.embedder_download import MULTILINGUAL
 from podium.storage.paths import Paths
 
 if TYPE_CHECKING:
@@ -56,16 +56,10 @@ class Model:
         """0 for unrelated texts and 1 for equal ones: some models put everything above 0.7."""
         return (cosine - self.unrelated) / (1 - self.unrelated)
 
-    def reads(self, text: str) -> float:
-        """The share of the text, from 0 to 1, that this model can read."""
-        return 1.0 if self.multilingual else legible_share(text)
-
-    def readable(self, text: str) -> str:
-        """The text as this model should get it. To an English model, all Chinese looks alike."""
-        return text if self.multilingual else in_english(text)
-
 
 class Embedder:
+    """The default reads only English, and has a `companion` that is loaded once other languages appear."""
+
     def __init__(
         self, name: str, paths: Paths, env: Mapping[str, str], report: Callable[[str], None]
     ) -> None:
@@ -78,6 +72,13 @@ class Embedder:
         self._download: threading.Thread | None = None
         self._asked = self._retry = 0.0
         self.closed = False
+        self.companion = Embedder(MULTILINGUAL, paths, env, report) if self.name == DEFAULT else None
+
+    def load_foreign(self, patience: float = BRIEF) -> "tuple[Embedder, Model] | None":
+        """The embedder and model for text that is not English. None if no model at hand can read that."""
+        embedder = self.companion or self
+        model = embedder.load(patience)
+        return (embedder, model) if model and model.multilingual else None
 
     def load(self, patience: float = BRIEF) -> Model | None:
         """Load the model, blocking. Wait for a download until `patience` seconds after it began."""
@@ -95,7 +96,7 @@ class Embedder:
 
     def embed(self, model: Model, texts: Sequence[str]) -> "list[Matrix] | None":
         try:
-            return model.encoder.encode([model.readable(text) for text in texts])
+            return model.encoder.encode(texts)
         except Exception as error:
             self._model = None
             self._fail(error)
@@ -103,6 +104,8 @@ class Embedder:
 
     def close(self) -> None:
         self.closed = True
+        if self.companion:
+            self.companion.close()
 
     @property
     def awaits_download(self) -> bool:
@@ -122,14 +125,16 @@ class Embedder:
         return None if remote or self.folder else self.name
 
     def _open(self) -> Model:
-        from podium.search.encoders import LitellmEncoder, OnnxEncoder
+        from podium.search.encoders import LitellmEncoder, OnnxEncoder, RobertaEncoder
 
         folder = embedder_download.cached(self.repo, self._env) if self.repo else self.folder
         if not folder:
             return Model(LitellmEncoder(self.name.removeprefix("litellm:"), self._env), self.name)
-        if not (file := embedder_download.model_file(folder)):
+        if not (file := embedder_download.model_file(folder, self.repo)):
             raise FileNotFoundError(f"{folder} does not hold tokenizer.json and model.onnx")
-        return Model(OnnxEncoder(folder, file, self._paths.cache), f"{self.name} {file.stat().st_size}")
+        roberta = self.repo == MULTILINGUAL
+        encoder = RobertaEncoder(folder, file) if roberta else OnnxEncoder(folder, file, self._paths.cache)
+        return Model(encoder, f"{self.name} {file.stat().st_size}")
 
     def _downloaded(self, repo: str, patience: float) -> bool:
         if embedder_download.cached(repo, self._env):

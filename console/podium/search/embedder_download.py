@@ -1,4 +1,4 @@
-"""Finding an ONNX embedder in a folder or the Hugging Face cache, and downloading it there."""
+"""Finding an embedder in a folder or the Hugging Face cache, and downloading it there."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,6 +6,9 @@ from pathlib import Path
 from podium.workspace.library_imports import importing
 
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+MULTILINGUAL = "ibm-granite/granite-embedding-107m-multilingual"
+"""The one model that is run from safetensors, which is half the download of its ONNX export."""
+WEIGHTS = "model.safetensors"
 
 
 def cache_folder(env: Mapping[str, str]) -> Path:
@@ -15,17 +18,21 @@ def cache_folder(env: Mapping[str, str]) -> Path:
     return Path(home).expanduser() / "hub"
 
 
-def model_file(folder: Path) -> Path | None:
+def model_file(folder: Path, repo: str | None = None) -> Path | None:
     """The model in a folder that also has its tokenizer."""
     if not (folder / "tokenizer.json").is_file():
         return None
+    if repo == MULTILINGUAL:
+        return (
+            folder / WEIGHTS if all((folder / name).is_file() for name in (WEIGHTS, "config.json")) else None
+        )
     return next((folder / name for name in MODEL_FILES if (folder / name).is_file()), None)
 
 
 def cached(repo: str, env: Mapping[str, str]) -> Path | None:
     """Find a cached snapshot without the hub's client, whose import costs more than loading the model."""
     snapshots = cache_folder(env) / f"models--{repo.replace('/', '--')}" / "snapshots"
-    return next((folder for folder in sorted(snapshots.glob("*")) if model_file(folder)), None)
+    return next((folder for folder in sorted(snapshots.glob("*")) if model_file(folder, repo)), None)
 
 
 def download(repo: str, env: Mapping[str, str]) -> None:
@@ -60,6 +67,10 @@ def download(repo: str, env: Mapping[str, str]) -> None:
 
     if not fetch("tokenizer.json"):
         raise FileNotFoundError("the repository has no tokenizer.json")
+    if repo == MULTILINGUAL:
+        if not (fetch("config.json") and fetch(WEIGHTS)):
+            raise FileNotFoundError(f"the repository has no {WEIGHTS}")
+        return
     # Before the model, whose arrival tells other processes that the download is whole.
     if not repo.startswith("Xenova/"):
         fetch("1_Pooling/config.json")

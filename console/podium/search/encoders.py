@@ -1,6 +1,7 @@
-"""The models that turn text into unit vectors: ONNX on this machine, or any that litellm reaches."""
+"""The models that turn text into unit vectors: one on this machine, or any that litellm reaches."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
@@ -32,21 +33,23 @@ class Encoder(Protocol):
         """The ids of those tokens."""
 
 
-class OnnxEncoder:
+class LocalEncoder(ABC):
+    """A model on this machine, with the tokenizer in its folder."""
+
     batch = 16
+    first_token = False
+    """The first token's vector stands for the text, and not the mean of all."""
 
-    def __init__(self, folder: Path, model: Path, cache: Path) -> None:
+    def __init__(self, folder: Path) -> None:
         from tokenizers import Tokenizer
-
-        from podium.search.onnx_session import open_session
 
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
-        self._session = open_session(model, cache)
-        self._inputs = [given.name for given in self._session.get_inputs()]
-        pooling = folder / "1_Pooling" / "config.json"
-        self._first = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
+
+    @abstractmethod
+    def _states(self, ids: list[int]) -> Matrix:
+        """A vector for each token, or one for the whole text."""
 
     def encode(self, texts: Sequence[str]) -> list[Matrix]:
         # One at a time: a quantised model scales by the batch, so other texts would change a text's vector.
@@ -63,12 +66,40 @@ class OnnxEncoder:
 
     def _encode(self, text: str) -> Matrix:
         encoded, content = self._split(text)
-        ids = np.array([encoded.ids], dtype=np.int64)
-        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
+        states = self._states(encoded.ids)
         if states.ndim == 1:  # The export pools by itself.
             return unit(states[None])
-        return unit(np.vstack([states[0] if self._first else states.mean(axis=0), states[content]]))
+        return unit(np.vstack([states[0] if self.first_token else states.mean(axis=0), states[content]]))
+
+
+class OnnxEncoder(LocalEncoder):
+    def __init__(self, folder: Path, model: Path, cache: Path) -> None:
+        from podium.search.onnx_session import open_session
+
+        super().__init__(folder)
+        self._session = open_session(model, cache)
+        self._inputs = [given.name for given in self._session.get_inputs()]
+        pooling = folder / "1_Pooling" / "config.json"
+        self.first_token = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
+
+    def _states(self, ids: list[int]) -> Matrix:
+        row = np.array([ids], dtype=np.int64)
+        feed = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.zeros_like(row)}
+        states: Matrix = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
+        return states
+
+
+class RobertaEncoder(LocalEncoder):
+    first_token = True
+
+    def __init__(self, folder: Path, model: Path) -> None:
+        from podium.search.roberta import Roberta
+
+        super().__init__(folder)
+        self._model = Roberta(model)
+
+    def _states(self, ids: list[int]) -> Matrix:
+        return self._model.states(ids)
 
 
 @lru_cache(maxsize=8192)

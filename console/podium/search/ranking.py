@@ -4,15 +4,14 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from podium.core.text import one_line
-from podium.search.embedder import Embedder
+from podium.search.embedder import Embedder, Model
 from podium.search.encoders import Matrix
-from podium.search.glossary import glosses
-from podium.search.scorers import KeywordScorer, Rows, VectorScorer
+from podium.search.language import is_foreign
+from podium.search.scorers import DESCRIPTION, KeywordScorer, Rows, VectorScorer
 from podium.search.tokenizer import clauses, terms
 from podium.search.types import NO_MATCH, Entry, EntryKind, Hit
 from podium.search.vector_cache import VectorCache
@@ -35,20 +34,11 @@ STRONG = 0.5
 LINKED, GROUPED, USED = 0.5, 0.15, 0.8
 
 
-@dataclass(frozen=True)
-class QueryPart:
-    """The request, or one clause of it."""
-
-    text: str
-    vectors: Matrix | None
-    trust: float
-    """The weight of the vectors, from 0 to 1: low if the embedder cannot read the text's script."""
-
-
 class Ranker:
     def __init__(self, entries: Sequence[Entry], cache: VectorCache) -> None:
         self.entries = entries
-        self.vectors: VectorScorer | None = None
+        self._scorers: dict[tuple[str, int, int], VectorScorer] = {}
+        self._foreign = {row for row, entry in enumerate(entries) if is_foreign(entry.text[:DESCRIPTION])}
         self._cache = cache
         self._words = KeywordScorer(entries)
         self._rows = {entry.key: row for row, entry in enumerate(entries)}
@@ -57,61 +47,68 @@ class Ranker:
             for key in entry.links:
                 self._linking[key].append(row)
 
+    def scorers(self, query: str, embedder: Embedder, patience: float) -> list[VectorScorer]:
+        """The scorers for a request, loading their models. No entry is in two of them.
+
+        English is compared with English by the main model, and any other pair by a multilingual one.
+        """
+        english = [row for row in range(len(self.entries)) if row not in self._foreign]
+        foreign = sorted(self._foreign)
+        if is_foreign(query):
+            english, foreign = [], list(range(len(self.entries)))
+        found = []
+        if english and (model := embedder.load(patience)):
+            found.append(self._scorer(embedder, model, english))
+        if foreign and (reader := embedder.load_foreign(patience)):
+            found.append(self._scorer(*reader, foreign))
+        return found
+
+    def _scorer(self, embedder: Embedder, model: Model, rows: list[int]) -> VectorScorer:
+        key = (embedder.name, rows[0], len(rows))
+        if key not in self._scorers or self._scorers[key].model is not model:
+            self._scorers[key] = VectorScorer(self.entries, embedder, model, rows)
+        return self._scorers[key]
+
     def rank(
-        self, query: str, wanted: Mapping[EntryKind, tuple[list[int], int]], embedder: Embedder
+        self, query: str, wanted: Mapping[EntryKind, tuple[list[int], int]], scorers: Sequence[VectorScorer]
     ) -> dict[EntryKind, list[Hit]]:
         """For each kind, the best `limit` of its `rows`."""
         pools = {kind: (np.array(rows, dtype=np.intp), limit) for kind, (rows, limit) in wanted.items()}
-        parts = self._parts(query, embedder)
-        scores = np.stack([self._coarse(part) for part in parts])
-        read = {at: part.vectors for at, part in enumerate(parts) if part.vectors is not None}
-        if self.vectors and read:
+        steps = clauses(query, CLAUSES)
+        parts = [query, *steps] if len(steps) > 1 else [query]
+        encoded = ((each, each.embedder.embed(each.model, parts)) for each in scorers if query.strip())
+        read = [(scorer, vectors) for scorer, vectors in encoded if vectors]
+        scores = np.stack([np.sqrt(self._words.score(part)) for part in parts])
+        # Words count for more in an entry that no model has read.
+        scores *= WORDS_ALONE - (WORDS_ALONE - WORDS) * sum(scorer.ready for scorer, _ in read)
+        for scorer, vectors in read:
+            scores += np.stack([scorer.coarse(each) for each in vectors])
+        if read:
             rough = _combine(scores)[0]
             lists = [_best(rough, rows, limit * SHORTLIST + 8) for rows, limit in pools.values()]
             shortlist = np.unique(np.concatenate([*lists, _best(rough, np.arange(len(rough)), SEEDS)]))
-            for at, fine in zip(read, self.vectors.fine(list(read.values()), shortlist), strict=True):
-                scores[at, shortlist] += FINE * parts[at].trust * np.maximum(fine, 0)
+            for scorer, vectors in read:
+                scores[:, shortlist] += FINE * np.maximum(np.stack(scorer.fine(vectors, shortlist)), 0)
         final, leading = _combine(scores)
-        lifted = self._lift(final)
+        lifted = self._lift(final, STRONG if read else 0.01)
         query_words = _query_words(query)
 
         def hit(row: int) -> Hit:
             shared = [word for term, word in query_words.items() if term in self._words.terms[row]][:4]
             reasons = ["meaning"] if read and final[row] >= STRONG / 2 else []
             reasons += [f"words: {', '.join(shared)}"] if shared else []
-            reasons += [f"for “{one_line(parts[leading[row]].text, 40)}”"] if leading[row] and reasons else []
+            reasons += [f"for “{one_line(parts[leading[row]], 40)}”"] if leading[row] and reasons else []
             reasons += [lifted[row]] if row in lifted else []
             return Hit(self.entries[row], round(float(final[row]), 3), "; ".join(reasons) or NO_MATCH)
 
         return {kind: [hit(row) for row in _best(final, *pool).tolist()] for kind, pool in pools.items()}
 
-    def _parts(self, query: str, embedder: Embedder) -> list[QueryPart]:
-        steps = clauses(query, CLAUSES)
-        texts = [query, *steps] if len(steps) > 1 else [query]
-        if not self.vectors:
-            return [QueryPart(text, None, 0) for text in texts]
-        model = self.vectors.model
-        trusts = {text: min(1.0, 2 * model.reads(text)) for text in texts}
-        legible = [text for text in trusts if trusts[text] and text.strip()]
-        encoded = embedder.embed(model, legible) if legible else None
-        vectors = dict(zip(legible, encoded or (), strict=False))
-        return [QueryPart(text, vectors.get(text), trusts[text] * (text in vectors)) for text in texts]
-
-    def _coarse(self, part: QueryPart) -> Matrix:
-        words: Matrix = np.sqrt(self._words.score(part.text))
-        if not self.vectors or part.vectors is None:
-            return WORDS_ALONE * words
-        unread = 1 - self.vectors.model.reads(part.text)
-        return (WORDS + (WORDS_ALONE - WORDS) * unread) * words + part.trust * self.vectors.coarse(
-            part.vectors
-        )
-
-    def _lift(self, scores: Matrix) -> dict[int, str]:
+    def _lift(self, scores: Matrix, strong: float) -> dict[int, str]:
         """Raise the entries linked to the best matches, never above them. Return the reasons."""
         before = scores.copy()
         reasons: dict[int, str] = {}
         for seed in _best(before, np.arange(len(before)), SEEDS).tolist():
-            if before[seed] < max(STRONG if self.vectors else 0.01, before.max() * 0.7):
+            if before[seed] < max(strong, before.max() * 0.7):
                 break
             for rows, pull, reason in self._neighbours(self.entries[seed]):
                 raised = before[rows] + pull * (before[seed] - before[rows])
@@ -156,5 +153,5 @@ def _best(scores: Matrix, rows: Rows, count: int) -> Rows:
 
 def _query_words(query: str) -> dict[str, str]:
     """Each term of the query, with the word as the user wrote it."""
-    words = re.findall(r"\w+", f"{query} {glosses(query)}")
+    words = re.findall(r"\w+", query)
     return {t: word.lower() if word.isascii() else t for word in words for t in terms(word) if len(t) > 1}

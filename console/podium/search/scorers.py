@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from podium.core.text import clean, digest
 from podium.search.embedder import Embedder, Model
 from podium.search.encoders import Matrix, pack, unit
-from podium.search.glossary import glosses
 from podium.search.tokenizer import spaced, terms, weight
 from podium.search.types import Entry
 from podium.search.vector_cache import VectorCache
@@ -27,15 +26,11 @@ _LAYOUT = 2
 """The version of `_packed`'s format. It is part of the cache key, so another format is never read."""
 
 
-def bilingual(text: str) -> list[str]:
-    return terms(f"{text} {glosses(text)}")
-
-
 class KeywordScorer:
     """BM25."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.terms = [Counter(bilingual(f"{entry.name} {entry.text[:4000]}")) for entry in entries]
+        self.terms = [Counter(terms(f"{entry.name} {entry.text[:4000]}")) for entry in entries]
         lengths = [counts.total() for counts in self.terms]
         self._damping = K1 * (
             1 - B + B * np.array(lengths, dtype=np.float32) / max(1.0, sum(lengths) / len(lengths))
@@ -48,7 +43,7 @@ class KeywordScorer:
 
     def score(self, text: str) -> Matrix:
         scores = np.zeros(len(self.terms), dtype=np.float32)
-        for term in self._rows.keys() & bilingual(text):
+        for term in self._rows.keys() & terms(text):
             if term not in self._postings:
                 rows = np.array(self._rows[term])
                 counts = np.array([self.terms[row][term] for row in self._rows[term]], dtype=np.float32)
@@ -60,13 +55,15 @@ class KeywordScorer:
 
 
 class VectorScorer:
-    """Cosine scores, from each entry's pooled vector and its token vectors."""
+    """Cosine scores, from each entry's pooled vector and its token vectors. Only the `rows` are embedded."""
 
-    def __init__(self, entries: Sequence[Entry], model: Model) -> None:
-        self.model = model
-        self._texts = [model.readable(f"{spaced(e.name)}: {clean(e.text[:DESCRIPTION])}") for e in entries]
+    def __init__(self, entries: Sequence[Entry], embedder: Embedder, model: Model, rows: list[int]) -> None:
+        self.embedder, self.model = embedder, model
+        self._texts = [f"{spaced(e.name)}: {clean(e.text[:DESCRIPTION])}" for e in entries]
         self._keys = [digest(f"{_LAYOUT} {model.key} {text}")[:32] for text in self._texts]
-        self._missing = list(range(len(entries)))
+        self._missing = list(rows)
+        self.ready = np.zeros(len(entries), dtype=np.float32)
+        """1 for each entry that has its vectors."""
         self._pooled = np.zeros((len(entries), model.size), dtype=np.float32)
         depth = TOKENS if model.shows_tokens else 0
         self._tokens = np.zeros((len(entries), depth, model.size), dtype=np.int8)
@@ -76,11 +73,11 @@ class VectorScorer:
         self._shares = np.zeros((len(entries), depth), dtype=np.float32)
         self._breadth = np.zeros(len(entries), dtype=np.float32)
 
-    def fill(self, embedder: Embedder, cache: VectorCache, seconds: float) -> int:
+    def fill(self, cache: VectorCache, seconds: float) -> int:
         """Load cached vectors and embed the rest for up to `seconds`. Return how many are left."""
         if not self._missing:
             return 0
-        deadline = time.monotonic() + seconds
+        embedder, deadline = self.embedder, time.monotonic() + seconds
         known = cache.load(self._keys[row] for row in self._missing)
         self._missing = [row for row in self._missing if not self._take(row, known.get(self._keys[row], b""))]
         while self._missing and time.monotonic() < deadline and not embedder.closed:
@@ -101,9 +98,7 @@ class VectorScorer:
 
     def coarse(self, query: Matrix) -> Matrix:
         """Score every entry by its pooled vector."""
-        closeness = self._close(self._pooled @ query[0])
-        closeness[self._missing] = 0
-        return closeness
+        return self._close(self._pooled @ query[0]) * self.ready
 
     def fine(self, queries: Sequence[Matrix], rows: Rows) -> list[Matrix]:
         """Score `rows` for each query by late interaction: each entry token's best query token."""
@@ -132,7 +127,7 @@ class VectorScorer:
             return False
         packed = np.frombuffer(data, dtype=np.int8, offset=count * 4).reshape(count, -1)
         vectors = packed.astype(np.float32)
-        self._pooled[row] = unit(vectors[0])
+        self._pooled[row], self.ready[row] = unit(vectors[0]), 1
         if count > 1:
             scales = 1 / np.maximum(np.linalg.norm(vectors[1:], axis=1), 1e-9)
             typical = np.maximum(vectors[1:] @ self._pooled[row] * scales, 0.01)

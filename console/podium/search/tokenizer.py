@@ -7,19 +7,19 @@ from functools import lru_cache
 
 from Stemmer import Stemmer
 
-TERMS_VERSION = 1
-"""Raise this whenever `terms` changes its output, so that stored keyword indexes are rebuilt."""
+TERMS_VERSION = 2
+"""Raise this when `terms` or `is_foreign` changes its output, so that keyword indexes are rebuilt."""
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: no spaces, or particles written onto the word.
-_UNSPACED = (
+UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
     "\uac00-\ud7af\U00020000-\U0002fa1f"
 )
 # Indic vowel signs belong to a word although they are not alphanumeric.
-_RUN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
+_RUN = re.compile(f"([{UNSPACED}]+)|((?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
-PARTICLE = re.compile(
+_PARTICLE = re.compile(
     "我们|你们|他们|什么|怎么样?|如何|哪[个些里]|一[个下些]|这个|那个|帮我|可以|[的了是吗呢吧啊把我你和与のはをがにで]"
 )
 _BREAK = re.compile(
@@ -27,7 +27,7 @@ _BREAK = re.compile(
     r"|\b(?:and|then|after that|afterwards|finally|also|plus)\b",
     re.IGNORECASE,
 )
-_COMMON = frozenset(
+COMMON_WORDS = frozenset(
     re.findall(
         r"\w+",
         """a about after again all also am an and any are as at be been before being both but by can could d
@@ -71,7 +71,7 @@ def clauses(text: str, most: int) -> list[str]:
 def _terms(text: str) -> Iterator[str]:
     for unspaced, word in _RUN.findall(text):
         if unspaced:
-            for run in PARTICLE.split(unspaced):
+            for run in _PARTICLE.split(unspaced):
                 yield from run
                 yield from (run[at : at + 2] for at in range(len(run) - 1))
         elif len(word) <= 80:
@@ -82,7 +82,7 @@ def _terms(text: str) -> Iterator[str]:
 def _word(word: str) -> tuple[str, ...]:
     parts = _HUMP.split(word)
     folded = (part.casefold() for part in ([word, *parts] if len(parts) > 1 else parts))
-    return tuple(stem for part in folded if part not in _COMMON and (stem := _stem(part)))
+    return tuple(stem for part in folded if part not in COMMON_WORDS and (stem := _stem(part)))
 
 
 def _stem(word: str) -> str:
