@@ -12,7 +12,7 @@ async def test_requests_of_another_workspace_are_decided_in_place(place, quick):
     async with console(place) as user:
         await user.send("/inbox")
         await user.opened("OverviewScreen")
-        await user.sees("restock", "shop", "3 waiting for you")
+        await user.sees("restock", "shop", "3 waiting for you", "Go down to a request")
         await user.press("down")
         await user.sees("+plum")
         await user.press("space", "down", "space")

@@ -31,6 +31,7 @@ async def conditions(ctx: TaskContext) -> dict[str, str]:
         "worktree": _worktree(ctx),
         "date": f"Date: {datetime.date.today():%A %Y-%m-%d}",
         "time limits": _time_limits(ctx),
+        "until": _until(ctx),
     }
 
 
@@ -87,6 +88,11 @@ async def standing_instructions(ctx: TaskContext) -> str:
     root = ctx.environment.root
     own = await asyncio.to_thread(instructions.standing, Reader(root)) if ctx.state.branch else ""
     return own or ctx.workspace.instructions
+
+
+def _until(ctx: TaskContext) -> str:
+    until = ctx.task.began and ctx.task.began.turn.until
+    return f"The work is done only when `{until}` passes. Podium runs it when you answer." if until else ""
 
 
 def _time_limits(ctx: TaskContext) -> str:

@@ -7,6 +7,7 @@ import typer
 
 from podium.cli import bootstrap
 from podium.cli.options import Run
+from podium.core.errors import UsageError
 
 app = typer.Typer()
 
@@ -34,4 +35,6 @@ async def _locate(run: str) -> tuple[str, Path]:
 def attach(run: Run) -> None:
     """Open a run in the console as it stands, from any folder. Quitting leaves a detached run going."""
     name, root = _locate(run)
+    if not bootstrap.has_terminal():
+        raise UsageError(f"Attaching needs a terminal. In a script or a pipe, use: podium wait {name}")
     bootstrap.open_console(root, run=name, resume=False)

@@ -6,6 +6,7 @@ import time
 from dataclasses import astuple
 
 from podium.core import events as ev
+from podium.core.fold.runs import NEXT_TRY
 from podium.core.state import State, Task
 from podium.journal.segment import Segment
 from podium.models.outages import Outage
@@ -28,7 +29,7 @@ def wait_out(state: State, task: Task, error: Outage) -> list[ev.Event]:
     # Jitter keeps parallel agents from coming back all at once.
     pause = max(min(error.wait or 0.0, _LONGEST_ASKED), backoff * random.uniform(1, 1.2))
     when = time.strftime("%H:%M:%S %Z" if pause < 12 * 3600 else "%a %H:%M %Z", time.localtime(now + pause))
-    text = f"{_ADVICE.sub('', str(error))} Waiting: the next try is at {when}."
+    text = f"{_ADVICE.sub('', str(error))} {NEXT_TRY} {when}."
     events: list[ev.Event] = [ev.TaskPaused(task=task.id, retry_at=now + pause)]
     if not task.idle and lasted + pause >= state.limits.stall:
         return [*events, ev.TaskStalled(task=task.id, reason=text)]

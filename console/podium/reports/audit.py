@@ -105,7 +105,8 @@ def _decision(state: State, event: ev.Event, request: ev.RequestOpened | None) -
         case ev.CallCleared():
             action = "allowed" if by == "policy" else "approved"
             call = state.calls[event.call]
-            return _about_call(state, call, event, action=action, by=by, user=user, why=event.rule)
+            why = "" if by == "--until" else event.rule
+            return _about_call(state, call, event, action=action, by=by, user=user, why=why)
         case ev.RequestAnswered() if request:
             edited = event.choice == "approve" and event.arguments is not None
             action, what = "edited and approved" if edited else _CHOICES[event.choice], request.title

@@ -6,8 +6,11 @@ import pytest
 
 from podium.client.options import RunOptions, run_options
 from podium.core import commands
+from podium.core import events as ev
 from podium.core.errors import UsageError
+from podium.core.state import State
 from podium.executors import patience
+from podium.journal.run_log import replay
 from podium.models.outages import Outage
 from podium.reports import summary
 from tests.support.endpoint import Endpoint, call, refuse, say
@@ -48,7 +51,10 @@ async def test_a_patient_run_waits_out_trouble_that_interrupts_another(model, be
     model([trouble, trouble, "Back.", trouble])
     team = await begin("Hello", PATIENT)
     assert (await team.settled())["answer"] == "Back."
-    assert sum("the next try is at" in entry.text for entry in team.run.state.entries) == 2
+    events = replay(await team.session.journal.read(team.run.id), State(id=team.run.id))
+    assert sum(isinstance(each, ev.Notice) and "the next try is at" in each.text for each in events) == 2
+    # The second try's notice takes the place of the first in the conversation.
+    assert sum("the next try is at" in entry.text for entry in team.run.state.entries) == 1
     assert (await (await begin("Hello", RunOptions())).settled())["status"] == "interrupted"
 
 
@@ -110,6 +116,7 @@ async def test_until_sends_work_back_past_the_rework_limit_and_is_not_asked_abou
     until = "echo x >> tries; echo not yet; [ $(wc -l < tries) = 6 ]"
     shown = await (await begin("Fix it", run_options({"until": until}))).settled()
     assert shown["status"] == "completed" and len(endpoint.requests) == 6
+    assert f"only when `{until}` passes" in endpoint.requests[0].system
     assert "not yet" in endpoint.requests[1].user
     assert {each["decision"]["by"] for each in shown["tool_calls"]} == {"--until"}
 

@@ -10,6 +10,9 @@ from podium.core.steps import ORCHESTRATOR, StepSpec
 from podium.core.text import clip, counted, one_line
 
 _RECENT_TURNS = 4
+_STALLED = "is stalled:"
+NEXT_TRY = "Waiting: the next try is at"
+"""Marks the notice of a task that waits out an outage."""
 
 
 def _started(state: State, event: ev.RunStarted) -> None:
@@ -126,13 +129,25 @@ def _stalled(state: State, event: ev.TaskStalled) -> None:
     task = state.tasks[event.task]
     task.idle = event.reason
     if event.reason:
-        text = f"'{task.step}' is stalled: {event.reason}"
+        text = f"'{task.step}' {_STALLED} {event.reason}"
         state.entries.append(Entry("warning", event.seq, text, task.id, task.doer))
 
 
 def _notice(state: State, event: ev.Notice) -> None:
-    agent = state.tasks[event.task].doer if event.task else None
-    state.entries.append(Entry(event.level, event.seq, event.text, event.task, agent))
+    task = state.tasks[event.task] if event.task else None
+    if task and task.outages > 1 and NEXT_TRY in event.text:
+        _forget_last_try(state.entries, task.id)
+    state.entries.append(Entry(event.level, event.seq, event.text, event.task, task.doer if task else None))
+
+
+def _forget_last_try(entries: list[Entry], task: str) -> None:
+    """An outage takes one block of the conversation for each task, however many tries it lasts."""
+    for index in reversed(range(len(entries))):
+        entry = entries[index]
+        ours = entry.task == task and entry.kind == "warning"
+        if ours and NEXT_TRY in entry.text and _STALLED not in entry.text:
+            del entries[index]
+            return
 
 
 HANDLERS: Handlers = {

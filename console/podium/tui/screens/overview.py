@@ -185,5 +185,6 @@ def _details(row: Row) -> list[text_viewer.Part]:
         ("Stalled", stalled),
         ("Interrupted", state.interrupted or ""),
         ("Open it", f"podium attach {info.id}, in its workspace"),
+        ("Decide", "Go down to a request, or select them all with space" if row.covers else ""),
     ]
     return [text_viewer.fields(facts)]
