@@ -47,7 +47,8 @@ def git_status(folder: Path, env: Mapping[str, str]) -> str:
     if status is None or status.returncode or not status.stdout:
         return "Git: a repository, whose status could not be read"
     branch, *changed = status.stdout.splitlines()
-    head = f"Git: branch {one_line(branch.removeprefix('## '), 120)}"
+    branch = one_line(branch.removeprefix("## "), 120)
+    head = "Git: a detached HEAD" if branch == "HEAD (no branch)" else f"Git: branch {branch}"
     if not changed:
         return f"{head}, no uncommitted changes"
     lines = [line[:3] + one_line(line[3:], 120) for line in changed[:_MOST_FILES]]

@@ -175,7 +175,7 @@ def _report(run: Run, *, as_json: bool) -> int:
     stands = status == "interrupted" or (status == "waiting" and not state.detached)
     onward = f" To go on: podium resume {state.id}" if stands else ""
     verb = "is " if status in ("waiting", "running") else ""
-    if state.branch and state.branch.head != state.branch.base:
+    if state.unapplied:
         note(f"The work is on {state.branch_name}. Next: podium diff {state.id}, then apply or discard.")
     note(f"Run {state.id} {verb}{status}: {summary.spend_line(state)}.{onward}")
     return {"completed": 0, "waiting": 3}.get(status, 1)

@@ -261,7 +261,8 @@ def find_task(state: State, name: str) -> Task:
     steps = {task.step: task for task in state.subtree(state.root)} if state.root else {}
     task = state.tasks.get(name) or steps.get(name)
     if task is None:
-        raise Refused(f"Run {state.id} has no step '{name}'.{suggest(name, steps)}")
+        hint = suggest(name, steps) or f" `podium show {state.id}` lists them."
+        raise Refused(f"Run {state.id} has no step '{name}'.{hint}")
     return task
 
 

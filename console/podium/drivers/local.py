@@ -336,7 +336,15 @@ class LocalDriver(Driver):
         log = own.log if own else self._log(run)
         claimed = None if own else await self.claim(log)
         if not own and not claimed:
-            raise await self._taken(run)
+            await log.catch_up()
+            if log.state.working:
+                raise UsageError(
+                    f"Run {run} is working. `podium wait {run}` waits for it, and `cancel` stops it."
+                )
+            raise UsageError(
+                f"Run {run} is open in process {await self.store.holder(run) or 'unknown'}. Close it there, "
+                "with /new or /quit in a console, and try again. Or use that console's /diff or /rewind."
+            )
         try:
             if log.state.working:
                 raise UsageError(f"Run {run} is working. Interrupt it first.")

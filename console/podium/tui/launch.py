@@ -117,10 +117,9 @@ def exit_message(app: "ConsoleApp") -> list[str]:
         onward = f"  {verb}:  {go}{_program()} resume {run.id} --console"
         if run.state.detached and run.status in ("running", "waiting"):
             onward = f"  It goes on in the background. Come back to it:  {_program()} attach {run.id}"
-        lines += [
-            onward,
-            f"  Replay it:  {_program()} replay {run.id}",
-        ]
+        lines += [onward, f"  Replay it:  {_program()} replay {run.id}"]
+        if run.state.unapplied:
+            lines.append(f"  Read its work, then apply or discard it:  {go}{_program()} diff {run.id}")
     return lines
 
 

@@ -124,6 +124,6 @@ def _send_back(state: State, task: Task, probe: Task) -> ev.Event:
             *_work(state, task),
         ]
         return subtask(task, "debug", agent=DEBUGGER, task="\n\n".join([*prompt, evidence]))
-    return ev.TaskReopened(
-        task=task.id, why="rework", text=f"{evidence}\nFix it, then give your result again."
-    )
+    # The new result replaces the old, for later steps and as the commit's message.
+    ask = "Fix it, then give your result again, for the whole task and not only this fix."
+    return ev.TaskReopened(task=task.id, why="rework", text=f"{evidence}\n{ask}")

@@ -134,6 +134,12 @@ def _narrow_row(label: Label, width: int, spare: int) -> Content:
     if not cost.strip():
         cost = cost[: max(0, width - (name + doer).cell_length - 1)]
     room = width - len(cost)
+    # Signs are spelled out, first to last, for as long as that costs nothing else its place.
+    for spelled in range(len(label.notes), 0, -1):
+        longer = _name(label, width) + _signs(label, spelled)
+        if longer.cell_length + doer.cell_length + 1 < room:
+            name = longer
+            break
     if name.cell_length > room:
         name = _name(label, max(room - _signs(label).cell_length, 6)) + _signs(label)
     rest = room - name.cell_length
@@ -159,8 +165,15 @@ def _name(label: Label, most: int) -> Content:
     return styles.fit(name, min(name.cell_length, max(most - folded.cell_length, 2))) + folded
 
 
-def _signs(label: Label) -> Content:
-    return Content.assemble(*((f" {note.short}", _NOTES[note.level]) for note in label.notes if note.short))
+def _signs(label: Label, spelled: int = 0) -> Content:
+    """The first `spelled` notes are given in words."""
+    return Content.assemble(
+        *(
+            (f" {styles.line(note.text).plain if index < spelled else note.short}", _NOTES[note.level])
+            for index, note in enumerate(label.notes)
+            if note.short
+        )
+    )
 
 
 def _frame(text: str, label: Label) -> Content:

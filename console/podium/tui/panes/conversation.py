@@ -121,6 +121,9 @@ class ConversationPane(VirtualList["Entry | LocalEntry"]):
                 local.append(LocalEntry("output", preview.output, f"{task.id} output"))
         if len(state.working) > _AT_WORK:
             local.append(LocalEntry("info", f"and {len(state.working) - _AT_WORK} more at work", "more"))
+        if self.live and state.root and state.root.end and state.unapplied:
+            text = f"The work is on {state.branch_name}. /diff shows it, and applies it to your files."
+            local.append(LocalEntry("info", text, "unapplied"))
         return local
 
     def identify(self, item: Entry | LocalEntry) -> Hashable:
@@ -231,7 +234,7 @@ def _result(text: str, task: Task | None, width: int) -> list[Content]:
     # A step that was tried again has another result by now.
     status = task.end if task.end and task.result == text else "skipped"
     name = Content.assemble(styles.glyph(status), " ", styles.line(task.step, "bold"), " ")
-    doer = styles.line(task.doer if task.doer != task.step else "", styles.AGENT)
+    doer = styles.line("" if task.step.rpartition(":")[2] == task.doer else task.doer, styles.AGENT)
     took = styles.duration(task.clock.total) if status != "skipped" else "earlier attempt"
     head = styles.spread(name + doer, Content.styled(took, styles.MUTED), width)
     return [head, body] if text.strip() else [head]
