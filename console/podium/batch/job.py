@@ -85,6 +85,9 @@ class Batch:
         given, options = self._cells.input(row.cells), dict(self.job.options, key=None)
         if options.get("scope"):
             options["scope"] = render("--scope", options["scope"], given)
+        else:
+            # Otherwise a fact that one row's agent remembers would be recalled for the others.
+            options["scope"] = f"row-{self.run_id(row)}"
         if options.get("until"):
             try:
                 options["until"] = templates.render_command(options["until"], {"input": given})

@@ -246,6 +246,19 @@ async def test_memories_are_shared_and_forgotten_everywhere(place, model, hire, 
     assert "rhubarb" in kept and "zanzibar" not in kept and "timbuktu" not in kept
 
 
+async def test_a_scope_is_kept_apart_and_erased_everywhere(place, model, hire, open_team):
+    endpoint = model(lambda seen: "Noted.")
+    await hire(place)
+    session = (await open_team()).session
+    async with cluster.elsewhere(place, "laptop").driver() as laptop:
+        await laptop.runtime.memory.add("The vault code is zanzibar", scope="ann")
+        for scope in ("ann", "bob", None):
+            await (await session.start("What is the vault code?", scope=scope)).result()
+        assert ["zanzibar" in seen.user for seen in endpoint.requests] == [True, False, False]
+        assert await session.runtime.memory.erase("ann")
+        assert await laptop.runtime.memory.own("ann") == []
+
+
 async def test_the_memory_index_is_on_the_chroma_server(place, trial):
     import chromadb
 
