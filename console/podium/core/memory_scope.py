@@ -27,7 +27,9 @@ def caller_scope(caller: str) -> str:
 
 def scope_of(began: ev.RunStarted | None) -> str | None:
     """The run's scope, or None for the workspace's."""
-    return began and (began.scope or (caller_scope(began.caller) if began.caller else None))
+    if began is None:
+        return None
+    return began.scope or (caller_scope(began.caller) if began.caller else None)
 
 
 def check_same_scope(state: State, scope: str | None, task_memory: bool | None) -> None:

@@ -15,7 +15,6 @@ from podium.memory.file_stamps import UNREAD, file_stamp
 from podium.memory.items import IndexReport, Progress
 from podium.memory.store import Store
 from podium_servers.errors import Refused
-from podium_servers.files.reading import as_document
 from podium_servers.shared import documents
 from podium_servers.shared.gitignore import SKIPPED_FOLDERS, inherited
 from podium_servers.shared.text_encoding import decode
@@ -176,12 +175,16 @@ def _parts(data: bytes, name: str) -> list[documents.Part]:
     kind = documents.kind_of(name, data)
     if kind == "image":
         raise Skipped("it is not text")
+    if kind is None:
+        return []
     try:
-        document = documents.read_document(data, name, kind) if kind == "html" else as_document(data, name)
+        parts = [part for part in documents.read_document(data, name, kind).parts if part.text.strip()]
     except Refused as error:
+        # Text under a document's name, such as an export called .xls.
+        if kind in ("notebook", "word", "excel") and b"\0" not in data:
+            return []
         raise Skipped(str(error).rstrip(".")) from error
-    parts = [part for part in document.parts if part.text.strip()] if document else []
-    if document and not parts:
+    if not parts:
         raise Skipped("it has no text; a scan needs text recognition first")
     return parts
 
