@@ -53,7 +53,7 @@ class SemanticSearch:
         model = self._embedder.load(BRIEF * 4 if patient else BRIEF)
         if not model or not (encoded := self._embedder.embed(model, [query])):
             return None
-        vector, cosines = encoded[0][0], {}
+        vector, cosines = encoded[0][0], dict[int, float]()
         for vector_store in _shelves(store, model):
             waiting = set(vector_store.unembedded()[0]) - matches.skip
             if waiting if only is None else waiting & only:
