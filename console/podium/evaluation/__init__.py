@@ -1,0 +1,1 @@
+"""Evaluations: cases that run in scratch copies of the workspace, and are judged and compared."""
