@@ -31,7 +31,7 @@ def write_cases(place, *cases):
 
 async def run(place, *cases, **setup):
     path = write_cases(place, *cases) if cases else place.root / "cases.jsonl"
-    setup = Setup(run_options({"yes": True}), **setup)
+    setup = Setup(run_options({"yes": True}), cases_file=path, **setup)
     return await evaluate(Workspace.load(place.root, place.env), read_cases(path), setup, lambda *_: None)
 
 
@@ -43,7 +43,9 @@ async def test_cases_work_in_copies_and_repeat_from_the_cache(place, model):
 
     folders, endpoint = [], model(script)
     place.write("old.txt", "old")
-    hidden = {"t.sh": "grep -q plum new.txt && test -f old.txt && test -f given.txt && grep -q Done"}
+    hidden = {
+        "t.sh": "grep -q plum new.txt && test -f old.txt -a ! -e cases.jsonl && test -f given.txt && grep -q Done"
+    }
     case = {"check": "sh t.sh", "hidden_files": hidden, "files": {"given.txt": ""}}
     cases = (case | {"input": "plum", "expect": "calls[0].tool == 'files__write'"}, case | {"input": "pear"})
     for cached in (0, 2):

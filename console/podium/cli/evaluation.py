@@ -53,7 +53,7 @@ def evaluate(
             "max_turns": max_turns,
         }
     )
-    setup = Setup(options, flow, prompt, agent, repeat, fresh, parallel)
+    setup = Setup(options, flow, prompt, agent, repeat, fresh, parallel, Path(cases).resolve())
     raise typer.Exit(bootstrap.wait(evaluation_run.drive(cases, setup, baseline, as_json=as_json)))
 
 

@@ -36,10 +36,16 @@ class ScratchWorkspace(Workspace):
         return False
 
 
-def make_copy(original: Workspace, root: Path, files: Mapping[str, str]) -> ScratchWorkspace:
-    """Copy the workspace to `root`, and add `files`. It is trusted as far as the original is."""
+def make_copy(
+    original: Workspace, root: Path, files: Mapping[str, str], omit: Path | None
+) -> ScratchWorkspace:
+    """Copy the workspace to `root`, but for `omit`, and add `files`. It is trusted as far as the original is."""
     try:
         _copy(original.root, root, original.root, root)
+        if omit and omit.is_relative_to(original.root):
+            copied = root / omit.relative_to(original.root)
+            if copied.parent.resolve().is_relative_to(root):
+                copied.unlink(missing_ok=True)
     except OSError as error:
         raise PodiumError(f"Cannot copy {error.filename} for a case: {error.strerror}.") from error
     paths = replace(original.paths, root=root)

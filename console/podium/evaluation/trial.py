@@ -39,6 +39,8 @@ class Setup:
     repeat: int = 1
     fresh: bool = False
     parallel: int = 4
+    cases_file: Path | None = None
+    """It is left out of the copies, as it says what is expected."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ async def evaluate(
         async def one(case: Case, turn: TurnInput, sample: int) -> Trial:
             cache = Cache(workspace.paths.folder("evaluation-cache"), sample, setup.fresh)
             async with slots:
-                trial = await _try(session.runtime, case, turn, setup.options, cache)
+                trial = await _try(session.runtime, case, turn, setup, cache)
             report(case, trial)
             return trial
 
@@ -106,15 +108,16 @@ async def _turns(session: Session, cases: Sequence[Case], setup: Setup) -> list[
     return turns
 
 
-async def _try(real: Runtime, case: Case, turn: TurnInput, options: RunOptions, cache: Cache) -> Trial:
+async def _try(real: Runtime, case: Case, turn: TurnInput, setup: Setup, cache: Cache) -> Trial:
     folder = tempfile.TemporaryDirectory(prefix="podium-case-", ignore_cleanup_errors=True)
     root = Path(folder.name).resolve() / (real.workspace.root.name or "work")
     try:
-        workspace = await uninterrupted(asyncio.to_thread(make_copy, real.workspace, root, case.files))
+        copying = asyncio.to_thread(make_copy, real.workspace, root, case.files, setup.cases_file)
+        workspace = await uninterrupted(copying)
         runtime = ContainedRuntime(workspace, case.recording)
         runtime.models = models = CachedModels(real.models, model_config(workspace), cache, root)
         async with await _session(runtime) as session:
-            run = await session.begin(turn, options, check=False)
+            run = await session.begin(turn, setup.options, check=False)
             try:
                 await run.settled()
                 shown, seconds = summary.as_data(run.state), run.state.clock.total
