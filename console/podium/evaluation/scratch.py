@@ -39,7 +39,7 @@ class ScratchWorkspace(Workspace):
 def make_copy(
     original: Workspace, root: Path, files: Mapping[str, str], omit: Path | None
 ) -> ScratchWorkspace:
-    """Copy the workspace to `root`, but for `omit`, and add `files`. It is trusted as far as the original is."""
+    """Copy the workspace to `root`, without `omit` and with `files`. It is trusted if the original is."""
     try:
         _copy(original.root, root, original.root, root)
         if omit and omit.is_relative_to(original.root):
