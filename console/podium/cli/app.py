@@ -11,6 +11,7 @@ from podium.core.text import suggest
 MODULES = {
     "runs": ("console", "run", "resume"),
     "batch": ("batch",),
+    "evaluation": ("eval", "save-case"),
     "demo": ("demo",),
     "follow": ("wait", "attach"),
     "decisions": ("approve", "reject", "answer", "resolve", "cancel", "steer", "retry"),
