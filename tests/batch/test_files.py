@@ -28,6 +28,7 @@ def read(tmp_path, content, wanted=(), name="rows.csv", **options):
         "\ufeffid;text\r\n007;José, hi\r\n;\r\n\r\n008;b\r\n",
         "Tickets, March;\n\nid;text;;\n007;José, hi;;\n008;b;;\n".encode("cp1252"),
         "id\ttext\r007\tJosé, hi\r008\tb\r".encode("utf-16"),
+        'id,text\n007,"José, hi"\n008,b\nTotal,2\n',
         "sep=|\nid|text\n007|José, hi\nid|text\n008|b\n",
         ',id, text\n,007, "José, hi"\n,008, b\n',
         '\ufeff{"id": "007", "text": "José, hi"}\r\n\r\n{"id": "008", "text": "b"}',

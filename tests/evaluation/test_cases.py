@@ -43,9 +43,7 @@ async def test_cases_work_in_copies_and_repeat_from_the_cache(place, model):
 
     folders, endpoint = [], model(script)
     place.write("old.txt", "old")
-    hidden = {
-        "t.sh": "grep -q plum new.txt && ls old.txt given.txt && ! ls cases.jsonl && grep -q Done"
-    }
+    hidden = {"t.sh": "grep -q plum new.txt && ls old.txt given.txt && ! ls cases.jsonl && grep -q Done"}
     case = {"check": "sh t.sh", "hidden_files": hidden, "files": {"given.txt": ""}}
     cases = (case | {"input": "plum", "expect": "calls[0].tool == 'files__write'"}, case | {"input": "pear"})
     for cached in (0, 2):

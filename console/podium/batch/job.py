@@ -82,7 +82,8 @@ class Batch:
 
     def opening(self, row: Row) -> tuple[TurnInput, RunOptions]:
         """The turn and the options that start a row's run. Raises `UsageError` if the row does not fit."""
-        given, options = self._cells.input(row.cells), dict(self.job.options, key=None)
+        given, options = self._cells.input(row.cells), self.job.options.copy()
+        options["key"] = None
         if options.get("scope"):
             options["scope"] = render("--scope", options["scope"], given)
         else:
@@ -204,8 +205,8 @@ async def open_batch(session: Session, job: Job) -> AsyncIterator[Batch]:
     recipe = await Recipe.load(session, job.flow, job.prompt, job.agent)
     wanted = [*recipe.names, *used_names(" ".join(per_row.values()))]
     table = await asyncio.to_thread(read_table, source, wanted, job.sheet)
-    if table.titles:
-        session.tell(f"Passed over {counted(table.titles, 'row')} above the header of {source.name}.")
+    if lines := ", ".join(map(str, table.passed_over)):
+        session.tell(f"Passed over as titles or totals in {source.name}: line {lines}.")
     place = digest(json.dumps([session.driver.scope, job.results, job.options.get("key")]))[:12]
     name = digest(place + recipe.label)[:12]
     about = About(name, str(paths.root), job.source, job.results, recipe.label, table.columns)

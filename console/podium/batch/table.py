@@ -20,6 +20,7 @@ MAX_BYTES = 50 << 20
 MAX_ROWS = 100_000
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 _SEPARATORS = ",;\t|"
+_TOTAL = re.compile(r"((grand )?totals?|summe|gesamt|合计|总计)[:：]?|```", re.I)
 _SAMPLE = 30
 """The header is looked for in this many rows."""
 
@@ -33,8 +34,8 @@ class Table:
     """Each with the number of its line in the file."""
     separator: str | None = None
     """None for JSON Lines, whose values have types of their own."""
-    titles: int = 0
-    """The number of rows above the header, which were passed over."""
+    passed_over: tuple[int, ...] = ()
+    """The lines of the titles above the header, and of a row of totals at the end."""
 
 
 def loose(name: str) -> str:
@@ -180,6 +181,9 @@ def _delimited(text: str, separator: str, path: Path, wanted: set[str]) -> Table
         return Table([], [])
     start = _header(lines[:_SAMPLE], wanted)
     (top, header), body = lines[start], lines[start + 1 :]
+    passed_over = lines[:start]
+    if len(body) > 1 and _TOTAL.fullmatch(next(filter(None, body[-1][1]))):
+        passed_over.append(body.pop())
     if twice := [name for index, name in enumerate(header) if name and name in header[:index]]:
         raise UsageError(f"{path.name}, line {top}: two columns are named '{twice[0]}'. Rename one.")
     names = {
@@ -199,4 +203,4 @@ def _delimited(text: str, separator: str, path: Path, wanted: set[str]) -> Table
             padded = cells + [""] * (len(header) - len(cells))
             rows.append((number, {name: padded[index] for index, name in names.items()}))
     _check_count(rows, path)
-    return Table(list(names.values()), rows, separator, start)
+    return Table(list(names.values()), rows, separator, tuple(number for number, _ in passed_over))
