@@ -302,7 +302,7 @@ class CommandHandlers:
     @handles("batch")
     async def _batch(self, _: str) -> None:
         from podium.batch.ledger import batches
-        from podium.tui.screens.batches import BatchScreen
+        from podium.tui.history.batches import BatchScreen
 
         if not (found := batches(self.session.workspace.paths)):
             raise UsageError("This workspace has no batches yet. Start one with: podium batch FILE")
