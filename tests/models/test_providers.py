@@ -92,7 +92,9 @@ async def test_an_error_gives_the_servers_own_cause(rig, via, reply, where, word
 @both_adapters
 async def test_moderation_is_blamed_on_neither_the_key_nor_the_length(rig, via):
     error = {"message": "Your input was flagged.", "code": 403, "metadata": {"flagged_input": "Hi"}}
-    with pytest.raises(ModelError, match=r"refused the request \(Your input was flagged\)") as caught:
+    with pytest.raises(
+        ModelError, match=r"refused the request for its content \(Your input was flagged\)"
+    ) as caught:
         await rig([failure(403, error)], via, **OPENROUTER).ask()
     assert not isinstance(caught.value, Unexplained)
 

@@ -54,7 +54,12 @@ def build(effects: list) -> MCPServer:
 
     @server.tool(structured_output=False)
     def big():
-        return ["x" * 5_000_000, Image(data=bytes(1_000_000), format="png")]
+        import io
+
+        import PIL.Image
+
+        PIL.Image.new("1", (8, 8)).save(picture := io.BytesIO(), "PNG")
+        return ["x" * 5_000_000, Image(data=picture.getvalue().ljust(1_000_000, b"\0"), format="png")]
 
     @server.tool()
     def trace(ctx: Context) -> str:

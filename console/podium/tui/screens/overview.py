@@ -178,11 +178,14 @@ def _details(row: Row) -> list[text_viewer.Part]:
     if row.request:
         return approvals.parts_of(state, row.request)
     stalled = "; ".join(f"{task.step}: {task.idle}" for task in state.tasks.values() if task.idle)
+    notes = (entry for entry in reversed(state.entries) if entry.kind == "warning" and entry.task)
+    outage = next((entry.text for entry in notes if state.tasks[entry.task or ""].outages), "")
     facts = [
         ("Run", info.id),
         ("Workspace", info.workspace),
         ("Working on", ", ".join(state.tasks[name].step for name in state.working)),
         ("Stalled", stalled),
+        ("Outage", "" if stalled else outage),
         ("Interrupted", state.interrupted or ""),
         ("Open it", f"podium attach {info.id}, in its workspace"),
         ("Decide", "Go down to a request, or select them all with space" if row.covers else ""),
