@@ -1,14 +1,14 @@
-"""Turns a row's cells into a run's input: columns get the names that are used, and text its stated type."""
+"""Turns a row's cells into a run's input: columns get the names that are used, and numbers are read."""
 
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from podium.batch.table import Table, loose
+from podium.core import schemas
 from podium.core.errors import UsageError
-from podium.core.text import one_line, read_json
+from podium.core.text import one_line
 
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PLAIN = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?")
 
 
@@ -17,45 +17,23 @@ class Cells:
 
     def __init__(self, table: Table, wanted: Collection[str], schema: Mapping[str, Any] | None) -> None:
         self._separator = table.separator
-        self._fields = (schema or {}).get("properties", {})
-        self._closed = (schema or {}).get("additionalProperties") is False
+        self._schema = dict(schema or {})
         missing = {loose(name): name for name in wanted if name not in table.columns}
         self._names = {column: missing.pop(loose(column), column) for column in table.columns}
 
     def input(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        """Raises `UsageError` if a cell cannot be read as its type."""
+        """Raises `UsageError` if a number is unreadable. The flow's schema gives the other types later."""
         given = {self._names[column]: value for column, value in row.items()}
         if self._separator is None:
             return given
         for name, text in list(given.items()):
-            field = self._fields.get(name)
-            if field is None and self._closed:
+            field = self._schema.get("properties", {}).get(name)
+            kinds = schemas.types(schemas.alternatives(self._schema, [field]))
+            if field is None and self._schema.get("additionalProperties") is False:
                 del given[name]
-            elif isinstance(field, dict) and (types := _types(field)) and "string" not in types:
-                if text:
-                    given[name] = self._typed(name, text, types)
-                elif "null" in types:
-                    given[name] = None
-                else:
-                    del given[name]
+            elif text and kinds & {"number", "integer"} and "string" not in kinds:
+                given[name] = _number(name, text, decimal_comma=self._separator == ";")
         return given
-
-    def _typed(self, name: str, text: str, types: set[str]) -> Any:
-        if types & {"number", "integer"}:
-            return _number(name, text, decimal_comma=self._separator == ";")
-        if "boolean" in types:
-            return _TRUTH.get(text.casefold(), text)
-        try:
-            return read_json(text)
-        except ValueError:
-            # The schema's own error says what was expected.
-            return text
-
-
-def _types(field: Mapping[str, Any]) -> set[str]:
-    stated = field.get("type", ())
-    options = (each for each in field.get("anyOf", ()) if isinstance(each, dict))
-    return set([stated] if isinstance(stated, str) else stated).union(*map(_types, options))
 
 
 def _number(name: str, text: str, *, decimal_comma: bool) -> int | float:
