@@ -11,6 +11,7 @@ _NAMES = """
     add-memory approve back cancel-step compare copy copy-or-quit critical-path down earlier-turn
     edit-memory editor filter-runs fold forget graph-view help help-anywhere interrupt last-approval
     last-error last-model-call last-turn later-turn message-agent model-call newline next-approval
+    next-batch
     next-error next-mode next-model-call next-request next-turn open palette queue quit reassign redo reject
     replay-back replay-end replay-faster replay-go replay-leap replay-leap-back replay-on replay-play
     replay-run replay-slower replay-start restart-server resume retry-step review runs schemas search-runs
