@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podium.memory import keyword_search, service
+from podium.memory import keyword_search, semantic_search, service
 from podium.memory.vector_store import VectorStore
 from podium.search.tokenizer import clauses, terms
 
@@ -50,7 +50,10 @@ async def in_process(memory, *lines, name=""):
     return json.loads(output)
 
 
-async def test_paraphrases_and_other_languages_are_found_and_nothing_else(memory):
+async def test_paraphrases_and_other_languages_are_found_and_nothing_else(memory, monkeypatch):
+    # However busy the machine, wait for the vectors and do not fall back on keywords.
+    monkeypatch.setattr(semantic_search, "GRACE", 120)
+    monkeypatch.setattr(service, "RECALL_DEADLINE", 120)
     for fact in FACTS.values():
         await memory.add(fact)
     for query, fact in FACTS.items():
