@@ -54,7 +54,9 @@ async def test_everything_works_on_each_transport(listed, kind, revision):
         assert (await hub.call("s__trace", {}, meta=META)).text == " ".join(META.values())
         big = await hub.call("s__big", {})
         assert big.text == "x" * 5_000_000 + "\n[image/png, 1,000,000 bytes]"
-        assert big.images == (("image/png", bytes(1_000_000)),)
+        assert [(kind, data[:4], len(data)) for kind, data in big.images] == [
+            ("image/png", b"\x89PNG", 1_000_000)
+        ]
 
         assert (await hub.read_resource("notes://index")).text == "All notes"
         assert (await hub.read_resource("notes://page/7")).text == "Note 7"
