@@ -68,7 +68,7 @@ class About:
 
 
 class Ledger:
-    """One SQLite file for each batch. Rows are read a page at a time, so memory does not grow with them."""
+    """One SQLite file for each batch. Rows are read a page at a time."""
 
     def __init__(self, path: Path) -> None:
         self._db = Database(path, _SCHEMA, 1)
