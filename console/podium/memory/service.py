@@ -5,7 +5,7 @@ import builtins
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -301,7 +301,9 @@ class Memory:
         if not self.embedder.off:
             try:
                 async with asyncio.timeout(RECALL_DEADLINE * (4 if patient else 1)):
-                    near = await self.off_loop(self._near, store, query, matches, limit, patient)
+                    models = self._near(store, query, matches, limit, patient)
+                    while (more := await self.off_loop(lambda: next(models, None))) is not None:
+                        near |= more
             except Exception as error:
                 cause = one_line(str(error), 200) or "it took too long"
                 self.report(f"Search by meaning failed ({cause}), so this search was by keyword.")
@@ -325,21 +327,22 @@ class Memory:
 
     def _near(
         self, store: Store, query: str, matches: keyword_search.Matches, limit: int, patient: bool
-    ) -> dict[int, float]:
-        """Closeness by `seq`. The main model compares English with English, a multilingual one the rest."""
-        near: dict[int, float] = {}
+    ) -> Iterator[dict[int, float]]:
+        """Closeness by `seq`, from each model in turn, so that a slow second one loses nothing of the first.
+
+        The main model compares English with English, and a multilingual one the rest.
+        """
         only = None
         if not is_foreign(query):
             near = self._vectors().near(store, query, matches, limit, patient=patient) or {}
             only = store.foreign() - matches.skip
-            near = {seq: closeness for seq, closeness in near.items() if seq not in only}
+            yield {seq: closeness for seq, closeness in near.items() if seq not in only}
             if not only:
-                return near
+                return
         if reader := self.embedder.load_foreign(BRIEF * 4 if patient else BRIEF):
-            near |= (
+            yield (
                 self._vectors(reader[0]).near(store, query, matches, limit, patient=patient, only=only) or {}
             )
-        return near
 
     def _score(
         self, store: Store, matches: keyword_search.Matches, near: Mapping[int, float]
