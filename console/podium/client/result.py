@@ -24,6 +24,10 @@ class Request:
     """The JSON Schema of the answer, if a form asks for it."""
     rules: list[str]
     """The rules that approving with `allow="run"` or `"always"` would add."""
+    wide_rules: list[str]
+    """The same for the whole program or folder, which `podium approve --wide` would add."""
+    access: list[str]
+    """What a command asks for beyond its sandbox: `git`, `network` or `host`."""
     data: dict[str, Any] | None = None
     """What a checkpoint approves. To edit it, pass a changed copy to `Run.approve` as `arguments`."""
 
