@@ -149,7 +149,7 @@ def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
     arguments = command.arguments
     if command.choice == "answer" and request.form is not None:
         arguments = _filled_form(request.form, command)
-    elif arguments is not None and request.data is not None and command.choice == "approve":
+    elif arguments is not None and request.kind == "checkpoint" and command.choice == "approve":
         if flaw := checkpoints.flaw(state, request, arguments):
             raise Refused(f"Nothing was approved. {flaw}")
         arguments = None if arguments == request.data else arguments

@@ -64,7 +64,9 @@ def _graph(state: State, task: Task) -> Graph:
 
 def flaw(state: State, request: ev.RequestOpened, edited: dict[str, Any]) -> str | None:
     """Why the edited data cannot replace the checkpoint's own, or None if it can."""
-    if missing := [key for key in request.data or () if key not in edited]:
+    if request.data is None:
+        return "This checkpoint has no data that can be edited. Approve it as it is, or reject it."
+    if missing := [key for key in request.data if key not in edited]:
         return f"The edited data lacks '{missing[0]}'. Give all of it, with your changes."
     if "" not in request.sources and (extra := [key for key in edited if key not in request.sources]):
         return f"The data has no '{extra[0]}'. It has {', '.join(request.sources)}."

@@ -12,6 +12,7 @@ from podium.core import events as ev
 from podium.core.calls import SHELL, digest
 from podium.core.record import once_each
 from podium.core.state import Call, State, Task
+from podium.core.templates import as_text
 from podium.core.text import one_line
 
 ASSUMED = "--yes"
@@ -39,7 +40,9 @@ def _place(state: State, task: Task) -> list[Any]:
 
 
 def _effect(tool: str, arguments: Mapping[str, Any]) -> str:
-    return digest("call", tool, arguments.get("command") if tool == SHELL else arguments)
+    # As text, since a step's arguments take the tool's types only after its checkpoint.
+    texts = {key: value if isinstance(value, dict) else as_text(value) for key, value in arguments.items()}
+    return digest("call", tool, texts.get("command") if tool == SHELL else texts)
 
 
 def _step_keys(state: State, task: Task) -> list[str]:

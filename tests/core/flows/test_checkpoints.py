@@ -113,7 +113,7 @@ async def test_a_fork_from_any_point_keeps_the_rejection(place, open_team, gate)
 
 
 async def test_manual_review_and_another_step_do_not_get_round_a_rejection(place, team):
-    pay = write("pay", "900", "paid/T-2")
+    pay = write("pay", 900, "paid/T-2")
     await team.flow(read("risk", approve=True, on_fail="manual_review", next="pay"), pay)
     await team.decide("reject", text="Fraud")
     assert waiting(await with_yes(team)) == [("manual_review", "checkpoint")]
