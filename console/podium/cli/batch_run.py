@@ -1,6 +1,7 @@
 """Drives a batch without the console: a progress bar, a line for each row that needs a look, a summary."""
 
 import asyncio
+import gc
 import shutil
 import sys
 import time
@@ -17,6 +18,8 @@ _BAR = 20
 _LOG_SECONDS = 10.0
 """The time between lines of progress, where there is no terminal to redraw one in."""
 _LISTED = 20
+_COLLECT_SECONDS = 5.0
+"""A finished run is a cycle of objects, and `process_tuning` makes full collections rare."""
 
 
 def _tally(progress: Progress) -> str:
@@ -68,7 +71,9 @@ class ProgressBar:
 async def until_stopped(runner: Runner, stopped: "asyncio.Future[Any]") -> Progress:
     """Run the batch, unless a signal interrupts it."""
     work: asyncio.Future[Any] = asyncio.ensure_future(runner.run())
-    await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+    while not (work.done() or stopped.done()):
+        await asyncio.wait([work, stopped], timeout=_COLLECT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        gc.collect()
     if not work.done():
         runner.reason = stopped.result()
         work.cancel()
