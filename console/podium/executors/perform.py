@@ -80,9 +80,10 @@ async def perform(
     except Superseded:
         pass
     except Filtered as error:
-        # Unlike other model errors it is about this task alone, and a resume would only meet it again.
+        # It is about this task alone, so a step fails. A person's own turn can resume on another model.
         filtered, review = True, segment.task.role == "review"
-        ending = ev.TaskAnswered(task=work.task, ok=False, result=str(error), final=review)
+        failed = ev.TaskAnswered(task=work.task, ok=False, result=str(error), final=review)
+        ending = failed if segment.task.parent else ev.TaskPaused(task=work.task, error=str(error))
     except Exception as error:
         if not isinstance(error, PodiumError):
             _log.exception("Task %s of run %s broke", work.task, log.run)
