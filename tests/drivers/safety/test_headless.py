@@ -18,7 +18,7 @@ async def test_a_call_with_an_effect_is_not_run_without_an_argument_that_it_was_
     place.write("log.txt", "old")
     append = ("files__write", {"path": "log.txt", "content": "new", "append": True})
     elsewhere = ("shell__run", {"command": "rm log.txt", "cwd": "build"})
-    model([calls(append, elsewhere, ("files__read", {"path": "log.txt", "encoding": "utf-8"})), "ok"])
+    model([*map(calls, (append, elsewhere, ("files__read", {"path": "log.txt", "encoding": "utf-8"}))), "ok"])
     shown = await (await open_team()).ask("go", yes=True)
     assert ends(shown) == ["failed", "failed", "done"] and place.read("log.txt") == "old"
     assert "no argument 'append'" in shown["tool_calls"][0]["result"]

@@ -130,7 +130,7 @@ async def test_an_executor_is_told_of_the_colleagues_that_fit_its_task(place, mo
     place.agent("zoologist", description="Knows about penguins.")
     await (await open_team()).flow(step("a", "writer", "Write reports on a penguin"))
     system = endpoint.requests[0].system
-    assert "- zoologist:" in system and "- writer:" not in system and system.count("- filler") < 8
+    assert "- zoologist [" in system and "- writer [" not in system and system.count("- filler") < 8
 
 
 def test_a_stored_card_is_read_and_one_of_another_version_is_not(place):
