@@ -33,8 +33,8 @@ async def test_a_retry_does_not_go_on_from_the_attempt_before(model, open_team):
     assert shown["answer"] == "Short."
 
 
-async def test_an_answer_that_a_filter_stopped_fails_its_task(model, open_team):
+async def test_an_answer_that_a_filter_stopped_interrupts_the_run(model, open_team):
     endpoint = model([say("Half of", finish="content_filter")])
     team = await open_team()
-    assert (await team.ask("Tell."))["status"] == "failed" and len(endpoint.requests) == 1
-    assert "content filter" in team.run.state.answer
+    assert (await team.ask("Tell."))["status"] == "interrupted" and len(endpoint.requests) == 1
+    assert "content filter" in team.run.state.interrupted
