@@ -13,6 +13,7 @@ from podium.core import events as ev
 from podium.journal.base import Fenced, WriteFailed
 from podium.journal.run_log import RunLog
 from podium.journal.sqlite.journal import SqliteJournal
+from podium.journal.sqlite.schema import VERSION
 from podium.storage.paths import Paths
 from tests.journal.test_golden import restore
 
@@ -74,12 +75,16 @@ FAULTS = {
     "a newer event": (event(v=99), "newer Podium"),
     "an unknown event": (event(type="task.teleported"), "newer Podium"),
 }
+BEFORE_UPGRADE = ("not a database", "pages overwritten", "cut short", "another program's")
+"""Faults of the file itself. An older journal with sound pages is upgraded before its events are read."""
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", FAULTS)
-def test_commands_refuse_it_and_change_no_byte(place, launcher, fault):
-    run = next(iter(restore(place, 1)))
+@pytest.mark.parametrize(
+    "fault, version", [*((fault, VERSION) for fault in FAULTS), *((fault, 1) for fault in BEFORE_UPGRADE)]
+)
+def test_commands_refuse_it_and_change_no_byte(place, launcher, fault, version):
+    run = next(iter(restore(place, version)))
     change, words = FAULTS[fault]
     change(place.home / "journal.db")
 

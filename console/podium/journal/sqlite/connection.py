@@ -19,9 +19,11 @@ _CHECKED_BYTES = 4 << 20
 
 
 class Database:
+    _opened: sqlite3.Connection
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._connection = aiosqlite.Connection(self._connect, iter_chunk_size=64)
+        self._connection = aiosqlite.Connection(lambda: self._opened, iter_chunk_size=64)
         self._lock = asyncio.Lock()
         self._durable: bool | None = None
         self._refused = False
@@ -29,11 +31,13 @@ class Database:
     @classmethod
     async def open(cls, path: Path) -> "Database":
         database = cls(path)
+        # If opening failed in aiosqlite's own thread, that thread could outlive the event loop and raise.
+        database._opened = await asyncio.to_thread(database._connect)
         await database._connection
         return database
 
     def _connect(self) -> sqlite3.Connection:
-        """Open the file and upgrade it. Runs in aiosqlite's thread."""
+        """Open the file and upgrade it."""
         try:
             db = connect(self.path)
         except (OSError, sqlite3.Error) as error:
@@ -65,6 +69,9 @@ class Database:
         if tables and application != APPLICATION_ID:
             raise self.damaged("it is some other program's database")
         if version < VERSION:
+            # An upgrade writes, which could make a damaged file harder to recover.
+            if tables and db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise self.damaged("its pages fail SQLite's check")
             db.execute("PRAGMA synchronous = NORMAL")
             migrate(db, MIGRATIONS)
 
