@@ -48,7 +48,7 @@ async def test_completion_of_commands_agents_and_files(place):
 @pytest.mark.slow
 async def test_what_cannot_be_sent_is_explained_and_given_back(place):
     async with console(place, echo) as c:
-        for text, cause in (("/modle", "Did you mean 'model'"), ("@codr hi", "coder"), ("/limit", "WHICH")):
+        for text, cause in (("/modell", "Did you mean 'model'"), ("@codr hi", "coder"), ("/limit", "WHICH")):
             await c.send(text)
             await c.told(cause)
             await c.until(lambda text=text: c.composer.text == text)
