@@ -185,11 +185,15 @@ asyncio.run(main(json.loads(sys.argv[1])))
 """
 
 
-@pytest.mark.parametrize("format", ["openai", pytest.param("anthropic", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "format", ["openai", *(pytest.param(each, marks=pytest.mark.slow) for each in ("anthropic", "litellm"))]
+)
 def test_a_fresh_process_loads_only_what_it_needs_and_is_left_unchanged(format, index_cache, tmp_path):
     (tmp_path / ".env").write_text("OTHER_API_KEY=sk-untrusted\n")
     with Endpoint(["Hello"]) as endpoint:
-        command = [sys.executable, "-c", PROGRAM, json.dumps(endpoint.env(format)), str(index_cache)]
+        forced = endpoint.env("anthropic") | {"PODIUM_FORCE_LITELLM": "1"}
+        env = forced if format == "litellm" else endpoint.env(format)
+        command = [sys.executable, "-c", PROGRAM, json.dumps(env), str(index_cache)]
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env={"PATH": os.defpath})
-    assert (done.stdout, done.stderr) == (f"Hello {format != 'openai'} False\n", "")
+    assert (done.stdout, done.stderr) == (f"Hello {format == 'litellm'} False\n", "")
     assert len(endpoint.requests) == 1
