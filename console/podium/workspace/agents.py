@@ -2,12 +2,15 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from podium.core.reasoning import reasoning_level
+from podium.core.steps import ORCHESTRATOR
 from podium.core.text import inert, one_line, suggest
 from podium.storage.paths import Paths
 from podium.workspace import frontmatter, tool_aliases
@@ -18,7 +21,7 @@ from podium.workspace.frontmatter import Entry
 from podium.workspace.problems import Unreadable
 from podium.workspace.settings import check_body, check_headers
 from podium.workspace.settings_loader import Table, request_claims
-from podium.workspace.specs import BUNDLED, AgentSpec
+from podium.workspace.specs import BUNDLED, AcpSpec, AgentSpec
 
 ANTHROPIC_MODELS = {
     "sonnet": "anthropic/claude-sonnet-5-5",
@@ -30,6 +33,7 @@ _SETTINGS = (
     "capabilities", "temperature", "max_turns", "max_tokens", "max_cost",
     "fallback", "permissionMode",
     "reasoning", "headers", "extra_body",
+    "acp", "acp_env", "acp_folders",
 )  # fmt: skip
 _KEYS = {frontmatter.fold(name): name for name in _SETTINGS} | {
     "allowedtools": "tools",
@@ -84,21 +88,30 @@ def load_agents(
 
 
 def split_agents(agents: dict[str, AgentSpec]) -> tuple[dict[str, AgentSpec], list[tuple[str, str]]]:
-    """Return the agents as used without trust, and the model settings that need trust."""
+    """Return the agents as used without trust, and the settings that need trust."""
     safe, claims = dict(agents), []
     for name, agent in agents.items():
         if agent.source != BUNDLED and not Path(agent.source).is_absolute():
             loaded = [model for model in (agent.model, *agent.fallback) if model and loads_weights(model)]
             claims += [(f"load the model {model}", model) for model in loaded]
             claims += request_claims(f"the agent {name}", agent.headers, agent.extra_body)
+            claims += _program_claims(name, agent.acp) if agent.acp else []
             safe[name] = replace(
                 agent,
+                acp=agent.acp and replace(agent.acp, trusted=False),
                 headers={},
                 extra_body={},
                 model=None if agent.model in loaded else agent.model,
                 fallback=tuple(model for model in agent.fallback if model not in loaded),
             )
     return safe, claims
+
+
+def _program_claims(name: str, acp: AcpSpec) -> list[tuple[str, str]]:
+    labels = [f"run `{shlex.join(acp.command)}` as the agent {name}"]
+    labels += [f"give the agent {name} the variable {variable}" for variable in acp.variables]
+    labels += [f"let the agent {name} read and write {folder}" for folder in acp.folders]
+    return [(label, label) for label in labels]
 
 
 def _is_agent_file(reader: Reader, path: Path) -> bool:
@@ -153,6 +166,45 @@ def _agent(
         reasoning=_reasoning(get("reasoning"), report),
         headers=_table(get("headers"), get("headers").value, check_headers, report),
         extra_body=_table(get("extra_body"), get("extra_body").typed(), check_body, report),
+        acp=_program(name, entries),
+    )
+
+
+def _program(name: str, entries: Mapping[str, Entry]) -> AcpSpec | None:
+    """A mistake is fatal, as the agent would otherwise run on Podium's own model."""
+    if (entry := entries.get("acp")) is None:
+        if stray := entries.get("acp_env") or entries.get("acp_folders"):
+            raise Unreadable(f"{stray.key} needs `acp: [program, arguments…]` beside it.", stray.line)
+        return None
+    if name == ORCHESTRATOR:
+        raise Unreadable("The orchestrator cannot be an outside agent. Use another name.", entry.line)
+    command = _words(entry, "[qwen, --acp]")
+    if not command:
+        raise Unreadable(f"{entry.key} names no program. Write it as [qwen, --acp].", entry.line)
+    variables = entries["acp_env"].items() if "acp_env" in entries else []
+    if wrong := [each for each in variables if not re.fullmatch(r"\$?[A-Za-z_]\w*", each)]:
+        shown = re.split("[=:]", wrong[0])[0]
+        raise Unreadable(
+            f"acp_env takes only names, as in [{shown}]. Set the values in your shell or .env.",
+            entries["acp_env"].line,
+        )
+    folders = _words(entries["acp_folders"], "[~/.my-agent]") if "acp_folders" in entries else ()
+    return AcpSpec(command, tuple(each.lstrip("$") for each in variables), folders)
+
+
+def _words(entry: Entry, example: str) -> tuple[str, ...]:
+    """A list of text, or one line that is split as a shell would."""
+    value = entry.value
+    # YAML refuses an unquoted word that starts with @, as an npm package does.
+    if isinstance(value, str) and (listed := re.fullmatch(r"""\[([^"'\[\]]*)\]\s*(#.*)?""", value)):
+        value = [word.strip() for word in listed[1].split(",") if word.strip()]
+    with suppress(ValueError):
+        if isinstance(value, str) and not value.lstrip().startswith(("[", "{")):
+            return tuple(shlex.split(value, comments=True))
+        if isinstance(value, list) and all(isinstance(word, str) for word in value):
+            return tuple(value)
+    raise Unreadable(
+        f"{entry.key} cannot be read. Write a list such as {example}, and close each quote.", entry.line
     )
 
 

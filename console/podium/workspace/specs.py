@@ -12,6 +12,18 @@ Transport = Literal["stdio", "http", "sse", "auto"]
 
 
 @dataclass(frozen=True)
+class AcpSpec:
+    """The program behind an outside agent, which speaks the Agent Client Protocol."""
+
+    command: tuple[str, ...]
+    variables: tuple[str, ...] = ()
+    """Key variables that it is given, beside those that a known agent has."""
+    folders: tuple[str, ...] = ()
+    """The same for the folders that hold its settings and credentials."""
+    trusted: bool = True
+
+
+@dataclass(frozen=True)
 class AgentSpec:
     name: str
     description: str = ""
@@ -33,6 +45,8 @@ class AgentSpec:
     reasoning: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     extra_body: Mapping[str, Any] = field(default_factory=dict)
+    acp: AcpSpec | None = None
+    """Set for an outside agent: this program does its tasks, in place of Podium's loop."""
 
     @property
     def short_prompt(self) -> str:

@@ -1,0 +1,74 @@
+"""Outside agents that Podium knows: how each starts, where it keeps its credentials, and how to log in."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class KnownAgent:
+    name: str
+    title: str
+    command: tuple[str, ...]
+    package: str
+    """The npm package that installs the command."""
+    folders: tuple[str, ...]
+    """Its settings, credentials and conversations. `$NAME` is a folder that a variable names."""
+    variables: tuple[str, ...]
+    """The keys that it reads."""
+    login: str
+    aliases: tuple[str, ...] = ()
+    """Other names of the program or its package."""
+
+
+KNOWN_AGENTS = (
+    KnownAgent(
+        "codex",
+        "Codex",
+        ("codex-acp",),
+        "@zed-industries/codex-acp",
+        ("~/.codex", "$CODEX_HOME"),
+        ("OPENAI_API_KEY", "CODEX_API_KEY"),
+        "Run `codex login`, or set OPENAI_API_KEY.",
+    ),
+    KnownAgent(
+        "claude",
+        "Claude Code",
+        ("claude-agent-acp",),
+        "@agentclientprotocol/claude-agent-acp",
+        ("~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"),
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+        "Run `claude` and log in, or set ANTHROPIC_API_KEY.",
+        ("claude-code-acp",),
+    ),
+    KnownAgent(
+        "gemini",
+        "Gemini CLI",
+        ("gemini", "--acp"),
+        "@google/gemini-cli",
+        ("~/.gemini",),
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "Run `gemini` and log in, or set GEMINI_API_KEY.",
+        ("gemini-cli",),
+    ),
+    KnownAgent(
+        "qwen",
+        "Qwen Code",
+        ("qwen", "--acp"),
+        "@qwen-code/qwen-code",
+        ("~/.qwen",),
+        ("OPENAI_API_KEY", "DASHSCOPE_API_KEY", "BAILIAN_CODING_PLAN_API_KEY"),
+        "Run `qwen` and log in, or set OPENAI_API_KEY.",
+        ("qwen-code",),
+    ),
+)
+_LAUNCHERS = ("npx", "bunx", "pnpx", "node")
+
+
+def recognise(command: Sequence[str]) -> KnownAgent | None:
+    """The known agent that a command starts, by itself or through a launcher such as npx."""
+    names = [
+        re.sub(r"@[^@]*$|\.[cm]?js$", "", word.rpartition("/")[2]) for word in command if word[:1] != "-"
+    ]
+    program = names[1:2] if names and names[0] in _LAUNCHERS else names[:1]
+    return next((each for each in KNOWN_AGENTS if {each.command[0], *each.aliases} & {*program}), None)
