@@ -15,6 +15,8 @@ WRITES = ("files__write", "files__edit")
 ACCESS = "access"
 """Not a tool: `access(git)` is a rule about opening the sandbox."""
 ACCESS_KINDS = ("git", "network", "host")
+IN_ONE_NAME = "[!/]*"
+"""In an allow rule's path, any text that holds no slash."""
 
 _EXAMPLE = "Write a tool name or glob with an optional pattern, such as github__* or shell__run(git log*)."
 _TOOL = re.compile(r"[\w.*?\[\]!-]+")
@@ -141,7 +143,12 @@ def caught_paths(pattern: str) -> list[str]:
 
 
 def _matches_path(pattern: str, path: str) -> bool:
-    return any(matches(glob, path) for glob in _path_globs(pattern))
+    return any(_compiled_path(glob)(path) for glob in _path_globs(pattern))
+
+
+@lru_cache(maxsize=4096)
+def _compiled_path(glob: str) -> Callable[[str], re.Match[str] | None]:
+    return re.compile(translate(glob.replace(IN_ONE_NAME, "\0")).replace("\0", "[^/]*")).match
 
 
 def _path_globs(pattern: str) -> tuple[str, ...]:

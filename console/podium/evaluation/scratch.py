@@ -49,8 +49,8 @@ def make_copy(
     except OSError as error:
         raise PodiumError(f"Cannot copy {error.filename} for a case: {error.strerror}.") from error
     paths = replace(original.paths, root=root)
-    if original.trusted and original.grants:
-        trusted = Workspace(paths, original.process_env).fingerprint
+    if original.grants != original.withheld:
+        trusted = original.claims.carried_to(Workspace(paths, original.process_env).claims)
         update_decisions(paths, lambda _: Decisions(trusted))
     try:
         write_files(root, files)

@@ -173,5 +173,7 @@ class ToolEnvironment:
         added = self.config.extra_roots
         if folder != "/" and any(real.is_relative_to(each) or real in each.parents for each in added):
             return rules.escape(f"{real}/") + rest
+        if folder.startswith("//"):
+            return pattern[1:]
         # Tools cannot reach that folder, so a leading slash stands for the workspace, as in .gitignore.
         return pattern.lstrip("/") or "*"

@@ -294,10 +294,10 @@ def _check_name(name: str, kind: str) -> None:
 @contextmanager
 def _keeping_trust(workspace: Workspace) -> Iterator[None]:
     """Keep a trusted workspace trusted across the user's own edit. An untrusted one stays so."""
-    trusted = workspace.reload().trusted
+    before = workspace.reload().claims
     yield
-    if trusted and not (after := workspace.reload()).trusted:
-        trust(after.paths, after.fingerprint)
+    if not (after := workspace.reload()).trusted:
+        trust(after.paths, before.carried_to(after.claims))
 
 
 def _existing(path: Path) -> str:

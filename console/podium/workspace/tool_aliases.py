@@ -2,7 +2,7 @@
 
 import re
 
-from podium.core.rules import ACCESS, ACCESS_KINDS
+from podium.core.rules import ACCESS, ACCESS_KINDS, matches
 from podium.core.text import suggest
 
 OWN_TOOLS = (
@@ -72,6 +72,13 @@ def translate(text: str, *, restrict: bool = False) -> list[str] | None:
     elif "__" not in name and "*" not in name:
         return None
     return [name if pattern is None else f"{name}({pattern})"]
+
+
+def tools_named(name: str, *, restrict: bool) -> list[str] | None:
+    """The tools that a name or a glob in Claude Code's settings stands for, or None if it names none."""
+    if "*" in name and name != "*" and "__" not in name:
+        return [tool for each, tool in _CLAUDE.items() if matches(name, each)] or None
+    return translate(name, restrict=restrict)
 
 
 def _patterns(tool: str, pattern: str) -> list[str]:

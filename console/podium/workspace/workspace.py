@@ -10,14 +10,22 @@ from podium.core.errors import UsageError
 from podium.core.steps import ORCHESTRATOR, Flow, FlowBundle
 from podium.core.text import visible
 from podium.storage.paths import Paths
-from podium.workspace import environment, instructions, mcp_config, saved_keys, settings_loader
+from podium.workspace import (
+    claude_rules,
+    claude_settings,
+    environment,
+    instructions,
+    mcp_config,
+    saved_keys,
+    settings_loader,
+)
 from podium.workspace.agents import load_agents, split_agents
 from podium.workspace.file_reader import Reader
 from podium.workspace.problems import Problem, Unreadable
 from podium.workspace.settings import Settings
 from podium.workspace.skills import load_skills
 from podium.workspace.specs import RemoteSpec, ServerSpec
-from podium.workspace.trust import fingerprint, read_decisions, record_path
+from podium.workspace.trust import Claims, own_record_path, read_decisions, record_path
 
 if TYPE_CHECKING:
     from podium.workspace.flows import FlowLibrary
@@ -43,7 +51,11 @@ class Workspace:
         self._reader = reader = Reader(self.root)
 
         reader.exists(record_path(paths))
+        reader.exists(own_record_path(paths))
         decisions = read_decisions(paths)
+        self.claims = Claims(decisions, read_decisions(paths, own=True))
+        self.claude_folder = claude_settings.claude_folder(self._home, env)
+        self.claude_settings = claude_settings.load_settings(reader, self.claude_folder)
         users = settings_loader.load_config(reader, paths.config / "podium.toml", self._home)
         local = settings_loader.load_config(reader, self.root / "podium.toml", self._home)
         if local.pop("mcp", None):
@@ -64,29 +76,27 @@ class Workspace:
         agents = load_agents(reader, paths, self._home, aliases, full_env | saved_env, self.skills)
         safe_agents, agent_claims = split_agents(agents)
         claims += _dotenv_claims(dotenv) + _server_claims(local_servers, dotenv) + agent_claims
-        self.fingerprint = fingerprint(claims)
-        self.trusted = not claims or decisions.trusted == self.fingerprint
-        """Also true when nothing here needs trust."""
+        trusted = self.claims.granted_together(claims)
 
-        table = settings_loader.merge(users, local if self.trusted else safe)
+        table = settings_loader.merge(users, local if trusted else safe)
+        imported = claude_rules.load_permissions(reader, self.claude_settings, self._home, self.claims)
+        table = settings_loader.merge(table, {"permissions": imported})
         saved = {"permissions": {"allow": list(decisions.allow)}}
         self.settings = Settings.model_validate(settings_loader.merge(table, saved))
-        self.agents = agents if self.trusted else safe_agents
+        agents = agents if trusted else safe_agents
+        off = claude_rules.denied_agents(imported["deny"], agents) - {ORCHESTRATOR}
+        self.agents = {name: agent for name, agent in agents.items() if name not in off}
         headers = [each.headers or {} for each in self.settings.model_options.values()]
         header_tables = [*headers, *(agent.headers for agent in self.agents.values())]
         named = _named_variables(self.settings) | environment.header_variables(header_tables)
-        self.env: Mapping[str, str] = (
-            full_env if self.trusted else _without_redirects(dotenv, env)
-        ) | saved_env
+        self.env: Mapping[str, str] = (full_env if trusted else _without_redirects(dotenv, env)) | saved_env
         self.child_env: Mapping[str, str] = {
             name: value for name, value in env.items() if not environment.key_like(name) and name not in named
         }
         self.model = self.env.get("PODIUM_MODEL", "").strip() or self.settings.model or None
 
         own_servers = self._own_servers()
-        self.servers: dict[str, ServerSpec] = self._offer(
-            own_servers + (local_servers if self.trusted else [])
-        )
+        self.servers: dict[str, ServerSpec] = self._offer(own_servers + (local_servers if trusted else []))
         self.secrets = frozenset[str]().union(
             environment.secrets_in(env, named),
             environment.secrets_in(environment.expand(dotenv, env), named),
@@ -94,8 +104,6 @@ class Workspace:
             *map(environment.secrets_in, header_tables),
             *(mcp_config.credentials(found.spec) for _, found in own_servers + local_servers),
         )
-        self.grants = list(dict.fromkeys(_shown(label) for label, _ in claims))
-        self.withheld = [] if self.trusted else list(self.grants)
         self.remotes = _remotes(self.settings)
 
         if ORCHESTRATOR not in self.agents:
@@ -105,6 +113,25 @@ class Workspace:
         for path in self._flow_files:
             reader.exists(path)
         self.protected = self._protect([found.env_file for _, found in local_servers if found.env_file])
+
+    @property
+    def fingerprint(self) -> str:
+        return self.claims.fingerprint
+
+    @property
+    def grants(self) -> list[str]:
+        """What `podium trust` gives here."""
+        return list(dict.fromkeys(map(_shown, self.claims.labels())))
+
+    @property
+    def withheld(self) -> list[str]:
+        """Those of `grants` that are not trusted yet."""
+        return list(dict.fromkeys(map(_shown, self.claims.labels(withheld=True))))
+
+    @property
+    def trusted(self) -> bool:
+        """Also true when nothing here needs trust."""
+        return not self.claims.labels(withheld=True)
 
     def reload(self) -> "Workspace":
         return Workspace(self.paths, self.process_env)
