@@ -173,7 +173,8 @@ class ToolEnvironment:
         added = self.config.extra_roots
         if folder != "/" and any(real.is_relative_to(each) or real in each.parents for each in added):
             return rules.escape(f"{real}/") + rest
-        if folder.startswith("//"):
-            return pattern[1:]
+        if pattern.startswith(("//", "~/")):
+            # Only commands can reach that folder. Two slashes tell the sandbox to look outside for it.
+            return rules.escape(f"/{real}/") + rest if real.name else pattern
         # Tools cannot reach that folder, so a leading slash stands for the workspace, as in .gitignore.
         return pattern.lstrip("/") or "*"

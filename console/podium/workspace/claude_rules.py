@@ -64,9 +64,7 @@ def _entries(reader: Reader, file: SettingsFile) -> Iterator[tuple[str, str, int
             numbered = enumerate(map(str.strip, texts))
             yield from ((key, text, line("permissions", name, at)) for at, text in numbered if text)
         elif (name, value) != ("defaultMode", "default"):
-            fix = (
-                "Choose a mode with --mode." if name == "defaultMode" else "Podium reads allow, ask and deny."
-            )
+            fix = "Choose a mode with --mode." if name == "defaultMode" else "Use allow, ask or deny."
             reader.report(file.path, f"permissions.{name} is not applied. {fix}", line("permissions", name))
 
 
@@ -84,10 +82,9 @@ class Anchors:
         """Podium's patterns for one in .gitignore's syntax."""
         if pattern.startswith("!"):
             raise Unreadable("Podium has no negated paths. List the paths that the rule is about.")
-        for prefix, start in (("//", Path("/")), ("~/", self.home), ("/", self.base)):
-            if pattern.startswith(prefix):
-                names = _names(pattern.removeprefix(prefix))
-                break
+        starts = {"//": Path("/"), "~/": self.home, "/": self.base}
+        if prefix := next(filter(pattern.startswith, starts), None):
+            start, names = starts[prefix], _names(pattern.removeprefix(prefix))
         else:
             start, names = self.root, _names(pattern)
             one_name = len(names) == 1 or (restrict and names[1:] == ["**"])

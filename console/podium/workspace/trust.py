@@ -56,7 +56,7 @@ class Claims:
         return self._together in self._stored
 
     def granted(self, label: str, value: Any = None, *, own: bool = False) -> bool:
-        """Whether this is trusted. `label` ends "It may…", and `value` is whatever else the trust rests on."""
+        """Whether this is trusted. `label` ends "It may…", and `value` is what else the trust covers."""
         digest = _OWN * own + fingerprint([(label, value)])
         self._labels[digest] = [label]
         return digest in self._stored

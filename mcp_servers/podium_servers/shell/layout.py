@@ -125,6 +125,7 @@ def _ruled(bounds: Bounds, globs: Sequence[str]) -> set[Path]:
         ):
             with suppress(OSError), os.scandir(path) as entries:
                 pending += [Path(entry.path) for entry in entries if not entry.is_symlink()]
+    found.update(_ruled_outside(bounds, [glob[1:] for glob in globs if glob.startswith("//")]))
     if len(found) > MAX_RULED_PATHS:
         raise OSError(
             f"the permission rules cover {len(found):,} separate paths, and the sandbox can guard "
@@ -133,12 +134,30 @@ def _ruled(bounds: Bounds, globs: Sequence[str]) -> set[Path]:
     return {path for path in found if not bounds.hides(path)}
 
 
+def _ruled_outside(bounds: Bounds, globs: Sequence[str]) -> Iterator[Path]:
+    """The same outside the roots. Only folders that a glob spells out are searched, not the whole disk."""
+    stems = [re.split(r"[*?\[]", glob)[0] for glob in globs]
+    pending = [Path("/")] if globs else []
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                name, path = entry.path.lower(), Path(entry.path)
+                if entry.is_symlink() or bounds.contains(path):
+                    continue
+                matched = any(fnmatchcase(name + end, glob) for glob in globs for end in ("", "/"))
+                if matched and not any(root.is_relative_to(path) for root in bounds.roots):
+                    yield path
+                elif any(stem.startswith(f"{name}/") for stem in stems):
+                    pending.append(path)
+
+
 def plan(config: ServerConfig, permit: Permit) -> Layout:
     """Protected paths that do not exist yet are left to `config_guard`."""
     bounds = Bounds(config)
     for folder in filter(bounds.contains, bounds.hidden):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    closed, read_only = _ruled(bounds, permit.hidden), _ruled(bounds, permit.read_only)
+    closed = _ruled(bounds, permit.hidden)
+    read_only = _ruled(bounds, [glob for glob in permit.read_only if not glob.startswith("//")])
     masked = _credentials(config, bounds) | closed
     exposed = _exposed(config, bounds, masked)
     gits, env_files = set[Path](), set[Path]()
