@@ -54,7 +54,7 @@ def _check_options(body: dict) -> None:
         require(endpoint_openai.NAME.fullmatch(tool["name"]), f"Invalid tool name {tool['name']!r}.")
         endpoint_openai.check_parameters(tool)
     require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens: expected a value >= 16.")
-    effort = body.get("reasoning", {}).get("effort")
+    effort = (body.get("reasoning") or {}).get("effort")
     # litellm's model data: supports_none_reasoning_effort and supports_minimal_reasoning_effort.
     if re.match(r"gpt-6\.\d-sol", body["model"]):
         require(effort not in ("none", "minimal"), f"Unsupported value: {effort!r} with this model.")
