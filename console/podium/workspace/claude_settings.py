@@ -9,7 +9,7 @@ from podium.workspace.file_reader import Reader
 from podium.workspace.problems import Unreadable
 from podium.workspace.yaml_json import Document, parse_json
 
-USED_KEYS = ("$schema", "permissions", "hooks", "disableAllHooks", "enabledPlugins")
+USED_KEYS = ("$schema", "permissions", "hooks", "disableAllHooks", "enabledPlugins", "pluginConfigs")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from podium.workspace import (
 )
 from podium.workspace.agents import load_agents, split_agents
 from podium.workspace.file_reader import Reader
+from podium.workspace.plugins.finding import load_plugins
 from podium.workspace.problems import Problem, Unreadable
 from podium.workspace.settings import Settings
 from podium.workspace.skills import load_skills
@@ -56,6 +57,7 @@ class Workspace:
         self.claims = Claims(decisions, read_decisions(paths, own=True))
         self.claude_folder = claude_settings.claude_folder(self._home, env)
         self.claude_settings = claude_settings.load_settings(reader, self.claude_folder)
+        self.plugins = load_plugins(reader, paths, self.claude_folder, self.claude_settings, env)
         users = settings_loader.load_config(reader, paths.config / "podium.toml", self._home)
         local = settings_loader.load_config(reader, self.root / "podium.toml", self._home)
         if local.pop("mcp", None):

@@ -1,0 +1,18 @@
+"""The names of a plugin's items: `PLUGIN:NAME`, and plain `NAME` where that is unique."""
+
+from collections.abc import Collection
+
+
+def qualified(plugin: str, name: str) -> str:
+    return f"{plugin}:{name}"
+
+
+def meanings(name: str, known: Collection[str]) -> list[str]:
+    """The known names that `name` may stand for. An item with exactly that name hides the plugins' own."""
+    return [name] if name in known else [each for each in known if each.partition(":")[2] == name != ""]
+
+
+def full_name(name: str, known: Collection[str]) -> str:
+    """The one known name that `name` stands for. If there is none, or several, it is returned as it is."""
+    found = meanings(name, known)
+    return found[0] if len(found) == 1 else name
