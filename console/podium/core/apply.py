@@ -61,7 +61,7 @@ def orphaned(state: State, task: Task, cause: str) -> list[ev.Event]:
     """End a segment whose process died, and ask a person about each effect that it left unfinished."""
     events: list[ev.Event] = [ev.TaskPaused(task=task.id, died=state.time)]
     for call in (state.calls[name] for name in task.calls):
-        begun = call.phase == "started" and not call.child and not is_open(task)
+        begun = call.phase == "started" and not (call.child or call.returned or is_open(task))
         if begun and call.start and call.start.safety == "effect":
             events.append(doubt(call, cause))
     return events

@@ -425,6 +425,55 @@ class CallWithdrawn(Event):
     call: str
 
 
+class CallReturned(Event):
+    """A call's effect is over, and hooks have yet to see its output. Recorded only if some will."""
+
+    type: str = "call.returned"
+    call: str
+    status: CallEnd
+    blob: str
+    """The tool's own output. It is erased once the call has finished, if a hook replaced it."""
+    attachments: tuple[Attachment, ...] = ()
+    loaded: tuple[str, ...] = ()
+
+
+class HookRan(Event):
+    """One hook's verdict. No hook runs again for an occasion on which it has one."""
+
+    type: str = "hook.ran"
+    task: str
+    point: str
+    """Where it ran, by Claude Code's name for the event, such as PreToolUse."""
+    occasion: str
+    hook: str
+    """A digest of the hook's definition."""
+    name: str
+    source: str
+    call: str | None = None
+    at: int | None = None
+    """For a prompt, its index in the task's thread."""
+    piece: int | None = None
+    """The index of the prompt's attachment that it was about."""
+    opening: bool = False
+    """The prompt is the one that the task began with."""
+    seconds: float = 0.0
+    decision: Literal["allow", "ask", "block"] | None = None
+    reason: str = ""
+    error: str = ""
+    """Why it gave no verdict of its own."""
+    message: str = ""
+    """For the person."""
+    context: Attachment | None = None
+    """For the model."""
+    stop: str | None = None
+    """Why the whole turn must end."""
+    arguments: dict[str, Any] | None = None
+    text: str | None = None
+    """What replaces a prompt or an answer."""
+    blob: str | None = None
+    """What replaces a call's output or an attachment."""
+
+
 class CallFinished(Event):
     type: str = "call.finished"
     call: str

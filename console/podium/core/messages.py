@@ -53,6 +53,8 @@ class Message(Record):
     attachments: tuple[Attachment, ...] = ()
     """Expanded into `content` and `images` before the message is sent to a model."""
     images: tuple[Image, ...] = ()
+    typed: bool = False
+    """A person or a caller wrote it, so prompt hooks see it before a model does."""
 
 
 class ChecklistItem(Record):

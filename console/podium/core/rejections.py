@@ -54,6 +54,8 @@ def _step_keys(state: State, task: Task) -> list[str]:
 
 def _call_keys(state: State, call: Call) -> list[str]:
     keys, task = [_effect(call.tool, call.arguments)], state.tasks[call.task]
+    if call.proposed is not None and not call.edits:
+        keys.append(_effect(call.tool, call.proposed))
     # A step that is tried again may word the same call differently.
     if task.kind == "tool" or task.remote or (task.parent and not call.tool.startswith(_GENERAL)):
         keys.append(digest("tool", _place(state, task), call.tool))

@@ -14,6 +14,7 @@ from podium.core.steps import FlowBundle, StepSpec
 
 MAIN_THREAD = "main"
 MAIN_WORKTREE = "main"
+BLOCKED_PROMPT = "[A hook blocked this message.]"
 
 TaskStatus = Literal["pending", "running", "waiting", "completed", "failed", "skipped", "cancelled"]
 CallStatus = Literal["waiting", "running", "done", "failed", "rejected", "denied", "cancelled", "unknown"]
@@ -275,6 +276,12 @@ class Call:
     start: ev.CallStarted | None = None
     finish: ev.CallFinished | None = None
     child: str | None = None
+    returned: ev.CallReturned | None = None
+    hooks: list[ev.HookRan] = field(default_factory=list)
+    proposed: dict[str, Any] | None = None
+    """The arguments before a hook changed them."""
+    edits: int = 0
+    """How often a person has changed the arguments."""
 
     @property
     def status(self) -> CallStatus:
@@ -376,6 +383,8 @@ class State:
     """The approval queue, oldest first."""
     jobs: dict[str, ev.JobStarted] = field(default_factory=dict)
     """The background jobs that are running."""
+    hooks: dict[str, list[ev.HookRan]] = field(default_factory=dict)
+    """The verdicts on each occasion."""
     rules: list[str] = field(default_factory=list)
     rejections: dict[str, str] = field(default_factory=dict)
     """See `core.rejections`."""

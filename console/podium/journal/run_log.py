@@ -272,7 +272,7 @@ class RunLog:
         return rows
 
     def _is_durable(self, event: ev.Event) -> bool:
-        if isinstance(event, ev.CallStarted | ev.CallFinished):
+        if isinstance(event, ev.CallStarted | ev.CallReturned | ev.CallFinished):
             start = self.state.calls[event.call].start
             return start is not None and start.safety != "repeatable"
         if isinstance(event, ev.RemoteUpdated):
@@ -288,7 +288,9 @@ _INERT = (
     ev.ModelReplied,
     ev.CallCleared,
     ev.CallStarted,
+    ev.CallReturned,
     ev.CallFinished,
+    ev.HookRan,
     ev.Notice,
 )
 """Events that the scheduler need not react to until their segment ends."""

@@ -63,6 +63,7 @@ def trim(state: State, lasting: Iterable[str] = ()) -> State:
         entries=state.entries[-_ENTRIES:],
         commands=set(),
         decisions=[],
+        hooks={},
         writers={
             path: task.id for task in tasks.values() for path in task.changed if _wrote(state, task, path)
         },

@@ -12,8 +12,8 @@ from podium.journal.waiting import uninterrupted
 from podium.tools import results
 from podium.tools.base import Inspection, NotStarted, Refusal, Result, Tool
 from podium.tools.clearance import Clearance
+from podium.tools.companions import COMPANIONS
 from podium.tools.environment import ToolEnvironment
-from podium.tools.hooks import HOOKS
 
 
 class Gate:
@@ -21,7 +21,7 @@ class Gate:
 
     def __init__(self, segment: Segment, environment: ToolEnvironment, *, assume_yes: bool) -> None:
         self._segment, self._environment, self._assume_yes = segment, environment, assume_yes
-        self._hooks = [hook(segment, environment) for hook in HOOKS]
+        self._companions = [each(segment, environment) for each in COMPANIONS]
 
     async def advance(self, call: Call, tool: Tool) -> None:
         """Take a call as far as it can go without a person. Every check is repeated each time."""
@@ -46,7 +46,7 @@ class Gate:
             )
 
     async def finish(self, call: Call, result: Result | None) -> None:
-        """Run the hooks and record the call's end, even if cancelled meanwhile. None leaves the call open."""
+        """Record the call's end, even if cancelled meanwhile. None leaves the call open."""
         if result:
             await uninterrupted(self._finish(call, result))
 
@@ -80,15 +80,15 @@ class Gate:
     async def _with_cautions(self, event: ev.Event, call: Call, inspection: Inspection) -> ev.Event:
         if not isinstance(event, ev.RequestOpened):
             return event
-        cautions = [await hook.caution(call, inspection) for hook in self._hooks]
+        cautions = [await each.caution(call, inspection) for each in self._companions]
         return event.model_copy(update={"why": " ".join(filter(None, (*cautions, event.why)))})
 
     async def _start(self, call: Call, inspection: Inspection) -> None:
         change = inspection.change
         diff = inspection.body if change and not call.request else ""
         start = ev.CallStarted(call=call.id, safety=inspection.safety, change=change, diff=diff)
-        for hook in self._hooks:
-            start = await hook.before(call, inspection, start)
+        for each in self._companions:
+            start = await each.before(call, inspection, start)
         try:
             await self._segment.append(start)
         except asyncio.CancelledError:
@@ -113,8 +113,8 @@ class Gate:
         segment = self._segment
         if call.change and not result.output.is_error:
             result.changed = (call.change.path,)
-        for hook in self._hooks:
-            await hook.after(call, result)
+        for each in self._companions:
+            await each.after(call, result)
         end = results.finished(
             segment.log,
             call.id,

@@ -221,7 +221,7 @@ async def test_a_rule_that_arrives_while_a_tool_step_waits_still_wins(place, ope
 
 
 async def test_a_slow_snapshot_says_what_the_call_waits_for(place, open_team, monkeypatch):
-    monkeypatch.setattr("podium.tools.hooks._QUIET_SECONDS", 0)
+    monkeypatch.setattr("podium.tools.companions._QUIET_SECONDS", 0)
     team, step = await open_team(), {"step": "s", "tool": "shell__run", "arguments": {"command": "true"}}
     await team.flow(step, yes=True)
     (store,) = (place.home / "snapshots").glob("*.db")

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from podium.core.events import Event, RequestAnswered
-from podium.core.fold import calls, jobs, merges, requests, review, runs, steering, tasks, threads
+from podium.core.fold import calls, hooks, jobs, merges, requests, review, runs, steering, tasks, threads
 from podium.core.state import State
 
 _HANDLERS = (
     runs.HANDLERS | tasks.HANDLERS | threads.HANDLERS | calls.HANDLERS | jobs.HANDLERS | requests.HANDLERS
 )
-_HANDLERS |= merges.HANDLERS | review.HANDLERS | steering.HANDLERS
+_HANDLERS |= merges.HANDLERS | review.HANDLERS | steering.HANDLERS | hooks.HANDLERS
 
 
 def fold(state: State, event: Event) -> State:

@@ -86,6 +86,9 @@ def abandon_calls(state: State, task: Task, cause: ev.Event) -> None:
             continue
         if call.child:
             settle(state, call, "cancelled", _progress(state, state.tasks[call.child]), cause)
+        elif call.returned:
+            text = "The call ended, but was stopped before hooks had seen its output, so that is left out."
+            settle(state, call, call.returned.status, text, cause)
         elif call.phase in ("started", "doubted") and call.start and call.start.safety != "repeatable":
             settle(
                 state, call, "unknown", "Stopped after it began: it may or may not have taken effect.", cause
@@ -130,7 +133,11 @@ def _result(state: State, call: Call) -> Message:
         text = f"Error: {text}"
     if call.decision and call.decision.action == "edited":
         text = f"The user changed the arguments to {json.dumps(call.arguments, ensure_ascii=False)}\n{text}"
-    return Message(role="tool", call=call.id, content=text, attachments=call.finish.attachments)
+    if any(each.arguments is not None for each in call.hooks):
+        text = f"A hook changed the arguments to {json.dumps(call.arguments, ensure_ascii=False)}\n{text}"
+    attachments = (*call.finish.attachments, *(each.context for each in call.hooks if each.context))
+    typed = bool(call.reply and call.reply.text and call.reply.seq == call.finish.seq)
+    return Message(role="tool", call=call.id, content=text, attachments=attachments, typed=typed)
 
 
 HANDLERS: Handlers = {

@@ -73,6 +73,7 @@ def _about_call(state: State, call: Call, request: ev.RequestOpened, event: ev.R
         settle(state, call, "rejected", f"The user rejected this; it was not carried out.{feedback}", event)
     else:
         edited = event.arguments is not None and event.arguments != call.arguments
+        call.edits += edited
         call.arguments = call.arguments if event.arguments is None else event.arguments
         rule = event.rule or ", ".join(event.allow) or request.rule
         call.phase, call.decision = (

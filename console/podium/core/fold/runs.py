@@ -5,7 +5,7 @@ from podium.core import rejections
 from podium.core.fold.base import Handlers
 from podium.core.fold.tasks import add_task, open_graph, release
 from podium.core.modes import MODES
-from podium.core.state import MAIN_THREAD, Branch, Entry, State
+from podium.core.state import BLOCKED_PROMPT, MAIN_THREAD, Branch, Entry, State
 from podium.core.steps import ORCHESTRATOR, StepSpec
 from podium.core.text import clip, counted, one_line
 
@@ -114,7 +114,7 @@ def _missed(state: State, thread: str) -> str:
         task = state.tasks[name]
         if task.thread == thread:
             break
-        if task.role == "turn":
+        if task.role == "turn" and task.prompt != BLOCKED_PROMPT:
             lines[:0] = [f"User: {clip(task.prompt, 2000)}", f"{task.doer}: {clip(task.result, 6000)}"]
     return "<earlier_conversation>\n" + "\n".join(lines) + "\n</earlier_conversation>\n\n" if lines else ""
 

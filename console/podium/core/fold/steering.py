@@ -13,8 +13,10 @@ _NAMED = 8
 
 def _steered(state: State, event: ev.TaskSteered) -> None:
     task = state.tasks[event.task]
-    task.inbox.append(Message(role="user", content=event.text, attachments=event.attachments))
-    relayed = Message(role="user", content=_PREFACE + event.text, attachments=event.attachments)
+    task.inbox.append(
+        Message(role="user", content=event.text, attachments=event.attachments, typed=bool(event.by))
+    )
+    relayed = Message(role="user", content=_PREFACE + event.text, attachments=event.attachments, typed=True)
     task.relayed += [relayed] * event.relay
     deliver(state, task)
     if event.by:

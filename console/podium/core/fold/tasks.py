@@ -44,7 +44,10 @@ def release(state: State, task: Task, prompt: str, attachments: tuple[Attachment
         task.opening = len(thread.messages)
         if task.role != "compact":
             content = with_instruction(prompt, task.spec.result_schema)
-            thread.messages.append(Message(role="user", content=content, attachments=attachments))
+            typed = task.role in ("turn", "step") and not any(each.call for each in state.lineage(task))
+            thread.messages.append(
+                Message(role="user", content=content, attachments=attachments, typed=typed)
+            )
         steering.inherit(state, task)
         deliver(state, task)
     if task.spec.exclusive:
@@ -252,7 +255,7 @@ def _reopened(state: State, event: ev.TaskReopened) -> None:
                 text = f"The last attempt ended with: {child.result}\nTry again." if child.result else ""
                 _reopened(state, event.model_copy(update={"task": child.id, "text": text, "agent": None}))
     elif event.text and task.thread:
-        task.inbox.append(Message(role="user", content=event.text))
+        task.inbox.append(Message(role="user", content=event.text, typed=event.why == "person"))
         deliver(state, task)
 
 

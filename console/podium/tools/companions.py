@@ -1,4 +1,4 @@
-"""Hooks that the gate runs before a call starts and after it has a result."""
+"""What the gate does alongside a call: snapshots for undo, and a folder's instructions."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _QUIET_SECONDS = 1.0
 _MAX_CHANGED = 200
 
 
-class Hook:
+class Companion:
     def __init__(self, segment: Segment, environment: ToolEnvironment) -> None:
         self.segment, self.environment = segment, environment
 
@@ -34,7 +34,7 @@ class Hook:
         """May add to the result before it is recorded. A cancellation waits for it."""
 
 
-class UndoSnapshots(Hook):
+class UndoSnapshots(Companion):
     """Snapshots the files around a call that may write."""
 
     def _covers(self, inspection: Inspection) -> bool:
@@ -110,7 +110,7 @@ class UndoSnapshots(Hook):
             segment.log.previews.pop(segment.task_id, None)
 
 
-class FolderInstructions(Hook):
+class FolderInstructions(Companion):
     """Attaches a folder's AGENTS.md the first time that an agent touches a file under it."""
 
     async def after(self, call: Call, result: Result) -> None:
@@ -130,4 +130,4 @@ class FolderInstructions(Hook):
                 result.attachments += (note,)
 
 
-HOOKS = (UndoSnapshots, FolderInstructions)
+COMPANIONS = (UndoSnapshots, FolderInstructions)
