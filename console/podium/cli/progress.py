@@ -1,6 +1,5 @@
 """A run's progress as lines on stderr."""
 
-import json
 import re
 import sys
 import time
@@ -11,7 +10,7 @@ from podium.cli.output import note, write
 from podium.client.run import Run
 from podium.core import events as ev
 from podium.core.text import one_line
-from podium.reports import summary
+from podium.reports.progress import progress_line
 
 _STATUS_SECONDS = 2.0
 _LAST_NUMBER = re.compile(r"(\d{1,9})\D*$")
@@ -35,7 +34,7 @@ class Progress:
         self._drawn = False
 
     def __call__(self, events: Sequence[ev.Event]) -> None:
-        for line in filter(None, map(self._line, events)):
+        for line in filter(None, (progress_line(self._run.state, event) for event in events)):
             self._erase()
             note(line)
         for task, preview in self._run.previews.items():
@@ -61,51 +60,3 @@ class Progress:
         if self._drawn:
             self._drawn = False
             _draw("")
-
-    def _line(self, event: ev.Event) -> str | None:
-        state = self._run.state
-        match event:
-            case ev.TaskStarted() if state.tasks[event.task].role == "merge":
-                return None
-            case ev.TaskStarted() if (task := state.tasks[event.task]).parent and task.started == event.time:
-                return f"▸ {task.step} ({task.doer}{', remote' if event.remote else ''})"
-            case ev.TaskFinished() if (task := state.tasks[event.task]).role in (
-                "step",
-                "delegate",
-                "check",
-                "review",
-            ):
-                graph = state.graph_of(task)
-                if graph and task.step in graph.implied and not task.asked:
-                    return None
-                reason = f": {one_line(task.result, 160)}" if event.status == "failed" else ""
-                mark = {"completed": "✓", "failed": "✗"}.get(event.status, "-")
-                return f"{mark} {task.step} {event.status}{reason}"
-            case ev.MergeFinished() if event.outcome in ("merged", "conflicted", "failed"):
-                said = {
-                    "merged": f"merged into {state.branch_name} as {(event.commit or '')[:10]}",
-                    "conflicted": f"conflicted in {one_line(', '.join(event.conflicts), 160)}",
-                    "failed": "failed the check once merged",
-                }
-                return f"⎇ {state.tasks[event.task].step} {said[event.outcome]}"
-            case ev.AttemptChosen():
-                return f"  chose {state.tasks[event.attempt].step}. {one_line(event.why, 160)}"
-            case ev.TaskReopened():
-                why = "rework" if event.why == "rework" else "another attempt"
-                return f"↻ {state.tasks[event.task].step}: {why}"
-            case ev.TaskRouted() if event.recalled:
-                return f"  recalled from memory: {'; '.join(each.label for each in event.recalled)}"
-            case ev.CallFinished() if not (call := state.calls[event.call]).child:
-                arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
-                reason = "" if event.status == "done" else f": {one_line(event.result, 160)}"
-                return f"  {call.agent}: {one_line(call.tool)} {arguments} → {event.status}{reason}"
-            case ev.RequestOpened() if event.held:
-                hint = "The call is held open, so answer from another terminal."
-                return f"{summary.request_text(state, event)}\n  {hint}"
-            case ev.TaskStalled() if event.reason:
-                return f"'{state.tasks[event.task].step}' is stalled: {event.reason}"
-            case ev.HistoryCompacted():
-                return "  summarised the earlier conversation"
-            case ev.Notice():
-                return event.text
-        return None

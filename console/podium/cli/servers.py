@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
-from podium.cli import bootstrap, output
+from podium.cli import bootstrap, output, serve_mcp
 from podium.cli.options import Json
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import counted
 
 app = typer.Typer()
-group = typer.Typer(help="Add, list and remove MCP servers.", no_args_is_help=True)
+group = typer.Typer(help="Add, list and remove MCP servers, or be one.", no_args_is_help=True)
+group.command()(serve_mcp.serve)
 app.add_typer(group, name="mcp")
 
 User = Annotated[bool, typer.Option("--user", help="For all your workspaces.")]

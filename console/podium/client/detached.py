@@ -15,6 +15,9 @@ from podium.journal.factory import open_journal
 from podium.reports import summary
 from podium.workspace.workspace import Workspace
 
+MCP_CALLER = "mcp client"
+"""The `caller` of the runs that `podium mcp serve` starts. No A2A caller can have this name."""
+
 
 async def start(session: Session, turn: TurnInput, options: RunOptions) -> str:
     """Start a detached run, and return its id. If its key names an earlier run, return that one's.
@@ -58,7 +61,7 @@ async def orphans(session: Session) -> AsyncIterator[str]:
     session.driver.send_notifications()
     for info in reversed(await session.journal.runs(str(session.workspace.root), status="interrupted")):
         # `podium serve` carries on its callers' runs itself.
-        if not info.imported and not info.caller and await died(session, info.id):
+        if not info.imported and info.caller in (None, MCP_CALLER) and await died(session, info.id):
             yield info.id
 
 

@@ -193,9 +193,9 @@ class Session:
         """Keep these values out of the journal and the log from now on."""
         self.runtime.secrets.update(secrets)
 
-    async def refresh(self) -> bool:
+    async def refresh(self, force: bool = False) -> bool:
         """Apply changed configuration files, and return whether there were any."""
-        return await self.runtime.refresh()
+        return await self.runtime.refresh(force)
 
     async def parse(
         self, text: str, *, agent: str | None = None, typed: str | None = None, run: State | None = None

@@ -115,10 +115,10 @@ class OpenRuns:
         for changed in self._watchers:
             changed.set()
 
-    async def close(self) -> None:
+    async def close(self, reason: str = STOPPED) -> None:
         self.stop_watching()
         for job in self._jobs:
             job.cancel()
         await asyncio.gather(*self._jobs, return_exceptions=True)
-        await asyncio.gather(*(opened.close(STOPPED) for opened in self.runs.values()))
+        await asyncio.gather(*(opened.close(reason) for opened in self.runs.values()))
         self.runs.clear()

@@ -1,0 +1,1 @@
+"""Podium as an MCP server: another agent starts runs and follows them."""
