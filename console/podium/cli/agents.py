@@ -29,7 +29,8 @@ async def listing(
             output.note(f"Warning: {warning}")
         members = team.members(session)
     health = ["health"] if any(member.remote for member in members) else []
-    columns = ("name", "model", *health, "source", "description")
+    kind = ["kind"] if any(member.kind != "local" for member in members) else []
+    columns = ("name", *kind, "model", *health, "source", "description")
     output.listing([asdict(member) for member in members], columns, as_json=as_json, empty="No agents.")
 
 
@@ -64,11 +65,14 @@ def add(
 @app.command()
 def remove(name: Name) -> None:
     """Remove a remote agent."""
+    from podium.client import joining
     from podium.workspace import config_writer
 
-    output.result(
-        f"Removed {name} from {config_writer.remove_remote(bootstrap.workspace(quiet=True), name)}."
-    )
+    workspace = bootstrap.workspace(quiet=True)
+    if joining.forget(workspace, name):
+        output.result(f"Removed {name}, and freed its name. It can join again while its token is valid.")
+    else:
+        output.result(f"Removed {name} from {config_writer.remove_remote(workspace, name)}.")
 
 
 @app.command()
@@ -76,7 +80,10 @@ def drain(
     name: Name, undo: Annotated[bool, typer.Option("--undo", help="Give it work again.")] = False
 ) -> None:
     """Let a remote agent finish its tasks, and give it no new ones."""
+    from podium.client import joining
     from podium.workspace import config_writer
 
-    config_writer.set_draining(bootstrap.workspace(quiet=True), name, not undo)
+    workspace = bootstrap.workspace(quiet=True)
+    if not joining.set_draining(workspace, name, not undo):
+        config_writer.set_draining(workspace, name, not undo)
     output.result(f"{name} takes work again." if undo else f"{name} is draining: it gets no new tasks.")

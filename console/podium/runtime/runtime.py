@@ -124,6 +124,7 @@ class Runtime:
 
     async def refresh(self, force: bool = False) -> bool:
         """Apply changed configuration files, and return whether there were any. Broken ones are reported."""
+        self.registry.follow_leases()
         self.registry.monitor.watch()
         if (new := await self._reloader.poll(self.workspace, force)) is None:
             return False

@@ -100,7 +100,7 @@ class Card:
         """Whether the card demands some, and `spec` names none. An empty requirement admits anyone."""
         ways = _objects(self.data.get("securityRequirements") or self.data.get("security"))
         demanded = bool(ways) and all(way.get("schemes", way) for way in ways)
-        return demanded and not (spec.token_env or spec.api_key_env)
+        return demanded and not (spec.token_env or spec.api_key_env or spec.token)
 
     def key_place(self) -> tuple[str, str] | None:
         """Where an API key goes: `header`, `query` or `cookie`, and under which name."""
@@ -181,20 +181,28 @@ async def connect(
     headers, query = {"User-Agent": f"podium/{__version__}"}, {}
     if spec and spec.token_env:
         headers["Authorization"] = f"Bearer {_secret(env, spec.token_env)}"
+    elif spec and spec.token:
+        headers["Authorization"] = f"Bearer {spec.token}"
     if spec and spec.api_key_env:
         key, (where, name) = _secret(env, spec.api_key_env), (card and card.key_place()) or ("", "X-API-Key")
         if where == "query":
             query[name] = key
         else:
             headers |= {"Cookie": f"{name}={key}"} if where == "cookie" else {name: key}
+    # A kept connection that the peer has closed fails after the write, when nobody can say if it landed.
+    limits, transport = httpx.Limits(max_keepalive_connections=0), None
+    if spec and spec.address:
+        from podium.team.pinned_transport import PinnedTransport
+
+        transport = PinnedTransport(spec.address, verify=certificates, limits=limits)
     return httpx.AsyncClient(
         headers=headers,
         params=query or None,
         verify=certificates,
         trust_env=not is_loopback(urlsplit(url).hostname),
         timeout=httpx.Timeout(None, connect=SECONDS / 2),
-        # A kept connection that the peer has closed fails after the write, when nobody can say if it landed.
-        limits=httpx.Limits(max_keepalive_connections=0),
+        limits=limits,
+        transport=transport,
     )
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakSet
 
 from podium.core.state import State, Task
@@ -12,6 +12,7 @@ from podium.core.steps import ORCHESTRATOR
 from podium.core.text import suggest
 from podium.journal.run_log import RunLog
 from podium.team.health import Monitor, Replica
+from podium.team.leases import Leases
 from podium.workspace.specs import RemoteSpec
 from podium.workspace.workspace import Workspace
 
@@ -39,6 +40,8 @@ class Member:
     failure_rate: float | None = None
     latency: float | None = None
     """Seconds."""
+    kind: str = "local"
+    """Or outside, remote, or joined: a remote agent that registered itself."""
 
 
 class Registry:
@@ -53,26 +56,43 @@ class Registry:
         self._load: Counter[str] = Counter()
         self._attempts: dict[str, deque[tuple[bool, float]]] = {}
         self._runs: WeakSet[RunLog] = WeakSet()
+        self.leases = Leases(workspace.paths)
         self.update(workspace)
 
     def update(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self.remotes = {
-            name: spec for name, spec in workspace.remotes.items() if name not in workspace.agents
-        }
+        self._workspace, self._joined = workspace, self._live_leases()
+        remotes = self._joined | workspace.remotes
+        self.remotes = {name: spec for name, spec in remotes.items() if name not in workspace.agents}
         self.monitor.update(workspace, self.remotes.values())
         self._rebuild()
         # Skills and flows are catalogued by this version too.
         self.version += 1
 
+    def _live_leases(self) -> dict[str, RemoteSpec]:
+        return {name: lease.spec(name) for name, lease in self.leases.read().items() if lease.live}
+
+    def follow_leases(self) -> None:
+        """Take in the agents that have joined, and drop those whose leases have ended."""
+        if self._live_leases() != self._joined:
+            self.update(self._workspace)
+            self._changed()
+
     def _rebuild(self) -> None:
         self._stale = False
+        names = {name.casefold() for name in (*self._workspace.agents, *self.remotes, *self.leases.read())}
         self._members = {
-            name: _remote(spec, self.monitor.replicas[name]) for name, spec in self.remotes.items()
+            name: _remote(spec, self.monitor.replicas[name], names) for name, spec in self.remotes.items()
         }
         self._members |= {
             name: Member(
-                name, spec.description, spec.capabilities, spec.model, spec.tools, spec.skills, spec.source
+                name,
+                spec.description,
+                spec.capabilities,
+                spec.model,
+                spec.tools,
+                spec.skills,
+                spec.source,
+                kind="outside" if spec.acp else "local",
             )
             for name, spec in self._workspace.agents.items()
         }
@@ -146,6 +166,12 @@ class Registry:
         group = self.monitor.replicas.get(name, [])
         return sorted(group, key=lambda each: (each.health == "down", each.shown != home, each.load))
 
+    def former(self, name: str, url: str) -> RemoteSpec | None:
+        """How to reach a joined agent at a URL that it has left: only at an address that was checked."""
+        if name in self._workspace.remotes or not (lease := self.leases.read().get(name)):
+            return None
+        return replace(lease.spec(name), token=lease.token if lease.url == url else "")
+
     @contextmanager
     def working(self, name: str, log: RunLog) -> Iterator[None]:
         self._runs.add(log)
@@ -174,6 +200,8 @@ class Registry:
 
     def unknown(self, wanted: str) -> str:
         """The error message for a name or capability that no agent has."""
+        if wanted in self.leases.read() and wanted not in self._current():
+            return f"The agent '{wanted}' had joined this team, but has left or gone silent."
         names = [name for name in self._current() if name != ORCHESTRATOR]
         listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
         hint = suggest(wanted, self._capable)
@@ -185,15 +213,22 @@ class Registry:
             self._telling.cancel()
 
 
-def _remote(spec: RemoteSpec, replicas: list[Replica]) -> Member:
+def _remote(spec: RemoteSpec, replicas: list[Replica], names: Collection[str]) -> Member:
     card = next((replica.seen.card for replica in replicas if replica.seen.card), None)
     states = {replica.health for replica in replicas}
     health = next(state for state in ("healthy", "unknown", "down") if state in states)
+    # A joined agent that listed another's name as a capability would get its work while that one is away.
+    offered = [
+        word
+        for word in (card.capabilities if card else ())
+        if not (spec.address and word.casefold() in names)
+    ]
     return Member(
         spec.name,
         (card and card.description) or "A remote agent that has not described itself.",
-        tuple(dict.fromkeys((*spec.capabilities, *(card.capabilities if card else ())))),
+        tuple(dict.fromkeys((*spec.capabilities, *offered))),
         source=", ".join(replica.shown for replica in replicas),
         remote=True,
         health="draining" if spec.draining else health,
+        kind="joined" if spec.address else "remote",
     )

@@ -96,3 +96,6 @@ class RemoteSpec:
     capabilities: tuple[str, ...] = ()
     draining: bool = False
     push_url: str | None = None
+    token: str = field(default="", repr=False)
+    address: str = ""
+    """Only a joined agent has these two: see `Lease`."""

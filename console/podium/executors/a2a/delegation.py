@@ -42,7 +42,8 @@ def possible_replicas(runtime: Runtime, name: str, url: str) -> list[Replica]:
     """The replicas that may hold a task: the one that accepted it first, then the agent's others."""
     replicas = sorted(runtime.registry.replicas(name), key=lambda replica: replica.shown != url)
     if not replicas or replicas[0].shown != url:
-        replicas.insert(0, Replica(url, None, agent_cards.load_cached(runtime.workspace.paths, url)))
+        former = runtime.registry.former(name, url)
+        replicas.insert(0, Replica(url, former, agent_cards.load_cached(runtime.workspace.paths, url)))
     return replicas
 
 
@@ -205,7 +206,8 @@ class Delegation(Tool):
             except PeerError as error:
                 faults.append((replica, error))
         home, fault = faults[0]
-        replaced = home.spec is None and any(is_gone(error) for _, error in faults)
+        listed = home in runtime.registry.replicas(call.agent)
+        replaced = not listed and any(is_gone(error) for _, error in faults[1:])
         if is_gone(fault) or replaced:
             await self._mark_unknown(call, f"{call.agent} took the task, but no longer knows it ({fault}).")
             return None

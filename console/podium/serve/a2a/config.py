@@ -2,11 +2,14 @@
 
 import fnmatch
 import re
+import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import httpx
 
 from podium.core.errors import UsageError
 from podium.core.events import Grant
@@ -17,10 +20,32 @@ from podium.workspace.settings import check_url
 from podium.workspace.workspace import Workspace
 
 TOKEN_VARIABLE = "PODIUM_SERVE_TOKEN"
+JOIN_VARIABLE = "PODIUM_JOIN_TOKEN"
+TEAM_CALLER = "team"
+"""The caller that stands for the team which this server has joined."""
 LOCAL = "local"
 """The one caller of a server that has no tokens."""
 _TOKEN = re.compile(r"[!-~]{16,}")
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Join:
+    """The team that this server joins."""
+
+    url: str
+    token: str = field(repr=False)
+    seconds: int
+    """The lease."""
+
+    def __post_init__(self) -> None:
+        try:
+            check_url(self.url)
+            httpx.URL(self.url)
+        except (ValueError, httpx.InvalidURL) as error:
+            raise UsageError(f"--join cannot be used. {error}") from error
+        if not self.token:
+            raise UsageError(f"--join needs one of that team's join tokens. Set {JOIN_VARIABLE} to it.")
 
 
 @dataclass(frozen=True)
@@ -44,8 +69,16 @@ class ServeConfig:
     max_bytes: int = 10 << 20
     max_open: int = 100
     """Unfinished tasks for each caller."""
+    join_tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By name. They permit joining this team, and nothing else."""
+    join_hosts: frozenset[str] = frozenset()
+    """The private hosts and networks that a joining agent may name, besides its own address."""
 
     def __post_init__(self) -> None:
+        if set(self.tokens.values()) & set(self.join_tokens.values()):
+            raise UsageError("A join token is also a caller's token. Give each its own.")
+        if self.join_hosts and not self.join_tokens:
+            raise UsageError(f"--allow-join needs a join token. Set {JOIN_VARIABLE} to a long random secret.")
         if not self.name.strip():
             raise UsageError("The card's name is empty. Give one with --name.")
         if not self.tokens and not is_loopback(self.host):
@@ -83,12 +116,12 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def read_tokens(workspace: Workspace, file: Path | None) -> dict[str, str]:
-    """The tokens by caller. Errors never quote a line, which may hold a token."""
+def read_tokens(workspace: Workspace, file: Path | None, prefix: str = TOKEN_VARIABLE) -> dict[str, str]:
+    """The tokens by name. Errors never quote a line, which may hold a token."""
     given = [
-        (variable, variable[len(TOKEN_VARIABLE) + 1 :] or "default", token)
+        (variable, variable[len(prefix) + 1 :] or "default", token)
         for variable, token in workspace.env.items()
-        if variable == TOKEN_VARIABLE or variable.startswith(f"{TOKEN_VARIABLE}_")
+        if variable == prefix or variable.startswith(f"{prefix}_")
     ]
     tokens: dict[str, str] = {}
     for source, caller, written in given + (_from_file(workspace, file) if file else []):
@@ -104,6 +137,12 @@ def read_tokens(workspace: Workspace, file: Path | None) -> dict[str, str]:
             raise UsageError(f"{source}: that name or token is taken. Give each caller its own.")
         tokens[name] = token
     return tokens
+
+
+def with_team_caller(tokens: Mapping[str, str], host: str, public_url: str | None) -> dict[str, str]:
+    """The callers of a server that joins a team. If it needs tokens at all, the team gets a new one."""
+    local = is_loopback(host) and (not public_url or is_loopback(urlsplit(public_url).hostname or ""))
+    return {} if local and not tokens else {TEAM_CALLER: secrets.token_hex(24), **tokens}
 
 
 def read_tools(given: Sequence[str], servers: Collection[str] | None) -> dict[str, tuple[str, ...]]:

@@ -1,7 +1,6 @@
 """The HTTP application: the card, both bindings, and the checks in front of them."""
 
 import hashlib
-import hmac
 import json
 import socket
 from email.utils import formatdate
@@ -19,10 +18,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from podium.client.joining import Roster
 from podium.client.session import Session
 from podium.serve.a2a.card import build_card
 from podium.serve.a2a.config import LOCAL, ServeConfig
 from podium.serve.a2a.handler import Handler
+from podium.serve.a2a.join_routes import JoinRoutes, token_holder
 from podium.serve.a2a.v03_compat import FinalPauses
 from podium_servers.shared.http_middleware import (
     LOOPBACK,
@@ -77,17 +78,12 @@ class _Callers:
     """Names the caller. The rate is then counted by that name, as callers behind a proxy share an address."""
 
     def __init__(self, app: App, config: ServeConfig) -> None:
-        self._app, self._tokens = app, {name: token.encode() for name, token in config.tokens.items()}
-
-    def _identify(self, headers: Headers) -> str | None:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        given = (token if scheme.lower() == "bearer" else headers.get("x-api-key", "")).strip().encode()
-        known = [name for name, each in self._tokens.items() if hmac.compare_digest(given, each)]
-        return known[0] if known else None if self._tokens else LOCAL
+        self._app, self._tokens = app, config.tokens
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] not in CARD_PATHS or scope["method"] not in ("GET", "HEAD"):
-            if (caller := self._identify(Headers(scope=scope))) is None:
+            caller = token_holder(Headers(scope=scope), self._tokens) if self._tokens else LOCAL
+            if caller is None:
                 why = "Send your token as `Authorization: Bearer TOKEN` or `X-API-Key: TOKEN`."
                 return await JSONResponse({"error": why}, 401, {"WWW-Authenticate": "Bearer"})(
                     scope, receive, send
@@ -152,7 +148,7 @@ def _hosts(config: ServeConfig) -> list[str]:
     return list(filter(None, hosts))
 
 
-def build_app(config: ServeConfig, session: Session, handler: Handler) -> App:
+def build_app(config: ServeConfig, session: Session, handler: Handler, roster: Roster | None) -> App:
     card = _Card(config, session)
     routes = [
         *(Route(path, card.get) for path in CARD_PATHS),
@@ -161,4 +157,4 @@ def build_app(config: ServeConfig, session: Session, handler: Handler) -> App:
     ]
     app = _JsonOnly(_VersionParameter(FinalPauses(Starlette(routes=routes))))
     limited = RateLimit(BodyLimit(app, config.max_bytes), config.per_minute)
-    return HostCheck(_Callers(limited, config), _hosts(config))
+    return HostCheck(JoinRoutes(_Callers(limited, config), config, roster), _hosts(config))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import uvicorn
 
 from podium.client import team
+from podium.client.joining import Roster
 from podium.client.session import Session
 from podium.core.errors import UsageError
 from podium.serve.a2a.config import ServeConfig
@@ -59,7 +60,8 @@ def _listen(config: ServeConfig) -> socket.socket:
 @asynccontextmanager
 async def serving(session: Session, config: ServeConfig) -> AsyncIterator[RunningServer]:
     """Serve until the block ends. Unfinished runs are then interrupted, and resumed at the next start."""
-    session.redact(config.tokens.values())
+    session.redact([*config.tokens.values(), *config.join_tokens.values()])
+    roster = Roster(session, config.join_hosts) if config.join_tokens else None
     if config.agent:
         team.require_member(session, config.agent)
     tasks = Tasks(session, config)
@@ -67,10 +69,13 @@ async def serving(session: Session, config: ServeConfig) -> AsyncIterator[Runnin
     with _listen(config) as listener:
         try:
             await asyncio.to_thread(tasks.metadata.load)
+            if roster:
+                await roster.restore(config.join_tokens)
+                tasks.open_runs.spawn(roster.watch())
             recovered = await tasks.recover()
             await push_sender.recover()
             options = uvicorn.Config(
-                build_app(config, session, Handler(tasks, push_sender)),
+                build_app(config, session, Handler(tasks, push_sender), roster),
                 lifespan="off",
                 ws="none",
                 log_config=None,
