@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 REDACTED = "[redacted]"
@@ -38,6 +38,14 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, REDACTED).replace(json.dumps(secret, ensure_ascii=False)[1:-1], REDACTED)
     return text
+
+
+def redact_unfinished(text: str, secrets: Collection[str]) -> str:
+    """For text that is still growing: an ending that may be the start of a secret is held back too."""
+    if not (text := text and redact(text, secrets)):
+        return ""
+    starts = (size for each in secrets for size in range(1, len(each)) if text.endswith(each[:size]))
+    return text[: len(text) - max(starts, default=0)]
 
 
 def inert(text: str) -> str:

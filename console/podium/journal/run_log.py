@@ -35,6 +35,8 @@ class Preview:
     """A retry countdown, a download, or a tool's progress."""
     output: str = ""
     """The latest output of the command that is running."""
+    thought: str = ""
+    """The model's reasoning so far."""
 
 
 @dataclass(slots=True)

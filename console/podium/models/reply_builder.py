@@ -29,12 +29,14 @@ CUT_OFF = (
 
 
 class ReplyBuilder:
-    def __init__(self, preview: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self, preview: Callable[[str], None] | None = None, reasoning: Callable[[str], None] | None = None
+    ) -> None:
         self.size = 0
         """Characters so far, of text, reasoning and calls."""
         self.stop: str | None = None
         self.text: list[str] = []
-        self._preview = preview
+        self._preview, self._reasoning = preview, reasoning
         self._thought = ThoughtFilter()
         self._detail = ""
         self._calls: dict[int, list[ToolCallDelta]] = defaultdict(list)
@@ -50,6 +52,8 @@ class ReplyBuilder:
                     self._preview(clean(shown))
             case ReasoningDelta():
                 self.size += len(delta.text)
+                if self._reasoning:
+                    self._reasoning(clean(delta.text))
             case ToolCallDelta():
                 self._calls[delta.index].append(delta)
                 self.size += len(delta.name) + len(delta.arguments)

@@ -26,13 +26,13 @@ async def send(
     attempts = itertools.count(1)
     sent = await outgoing.prepare(request, endpoint)
     while True:
-        attempt, reply = next(attempts), ReplyBuilder(watcher.text)
+        attempt, reply = next(attempts), ReplyBuilder(watcher.text, watcher.thought)
         try:
             await _receive(adapter.stream(sent.request, endpoint), endpoint, reply)
             return sent.stamp(reply.build(request, endpoint.info))
         except Fault as fault:
             allowed = min(retries, fault.retries)
-            if reply.text and watcher.text and watcher.restart:
+            if reply.size and watcher.text and watcher.restart:
                 watcher.restart()
             if sent.reasoning_refused(fault):
                 sent = await outgoing.prepare(request, endpoint, afresh=True)

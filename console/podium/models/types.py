@@ -67,6 +67,8 @@ class Watcher:
     """Discard the text so far: the attempt failed."""
     status: Callable[[str], None] | None = None
     """A line for a person: a retry countdown, a fallback, download progress."""
+    thought: Callable[[str], None] | None = None
+    """More of the model's reasoning."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from contextlib import aclosing
 
 from a2a import types as a2a
 
+from podium.core.text import redact_unfinished
 from podium.journal.run_log import RunLog
 from podium.serve.a2a import task_views
 from podium.serve.a2a.tasks import Tasks
@@ -15,10 +16,7 @@ _CHUNK_SECONDS = 0.1
 
 
 def _preview(log: RunLog, task: str) -> str:
-    """The reply so far, redacted. An ending that may be the start of a secret is held back."""
-    text = log.redact(log.previews[task].text) if task in log.previews else ""
-    starts = (size for each in log.secrets for size in range(1, len(each)) if text.endswith(each[:size]))
-    return text[: len(text) - max(starts, default=0)]
+    return redact_unfinished(log.previews[task].text, log.secrets) if task in log.previews else ""
 
 
 async def updates(tasks: Tasks, name: str, until: Collection[int], *, fresh: bool) -> AsyncGenerator[Update]:
