@@ -1,4 +1,4 @@
-"""`podium agents`: listing the team, and adding, draining and removing remote agents."""
+"""`podium agents`: listing the team, and adding, draining and removing its outside and remote agents."""
 
 from typing import Annotated
 
@@ -6,9 +6,14 @@ import typer
 
 from podium.cli import bootstrap, output
 from podium.cli.options import Json
+from podium.core.errors import UsageError
 
-app = typer.Typer(help="List the agents; add, drain or remove remote ones.", invoke_without_command=True)
+app = typer.Typer(
+    help="List the agents; add outside or remote ones, and drain or remove those.",
+    invoke_without_command=True,
+)
 Name = Annotated[str, typer.Argument(metavar="NAME")]
+_UNTRUSTED = "It is left out until `podium trust`, as other settings here are not trusted yet."
 
 
 @app.callback()
@@ -36,7 +41,12 @@ async def listing(
 
 @app.command()
 def add(
-    url: Annotated[str, typer.Argument(metavar="URL", help="The agent's address, or its card's.")],
+    url: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[URL|NAME]", help="An A2A agent's address or card; or a known agent, such as codex."
+        ),
+    ] = None,
     name: Annotated[
         str | None, typer.Option(help="By default, from the card. A name in use gains a replica.")
     ] = None,
@@ -45,7 +55,19 @@ def add(
     replace: Annotated[bool, typer.Option("--replace", help="Drop the agent's other addresses.")] = False,
     user: Annotated[bool, typer.Option("--user", help="For every workspace.")] = False,
 ) -> None:
-    """Read an A2A agent's card, and add the agent to podium.toml."""
+    """Add an A2A agent to podium.toml, or write an outside agent's file. Alone, offer those installed."""
+    if url is None or "://" not in url:
+        if token_env or api_key_env or replace:
+            raise UsageError(
+                "--token-env, --api-key-env and --replace need a URL, starting http:// or https://."
+            )
+        if url is None and name is not None:
+            raise UsageError(
+                "--name needs a URL or a known agent, as in: podium agents add codex --name NAME"
+            )
+        for wanted in _offer() if url is None else [url]:
+            _add_outside(wanted, name, user=user)
+        return
     from podium.client.remote_agents import add_remote
 
     workspace = bootstrap.workspace(quiet=True)
@@ -59,12 +81,37 @@ def add(
     if added.warning:
         output.note(f"Warning: {added.warning}")
     if added.name not in workspace.reload().remotes:
-        output.note("It is left out until `podium trust`, as other settings here are not trusted yet.")
+        output.note(_UNTRUSTED)
+
+
+def _offer() -> list[str]:
+    """List the known agents. At a terminal, return the installed ones that the user chooses."""
+    from dataclasses import asdict
+
+    from podium.client.outside_agents import offers
+
+    found = offers(bootstrap.workspace(quiet=True))
+    output.listing(
+        [asdict(each) for each in found], ("name", "title", "state", "next"), as_json=False, empty=""
+    )
+    output.note("For an A2A agent: podium agents add URL")
+    ready = [each for each in found if each.state == "installed" and bootstrap.has_terminal()]
+    return [each.name for each in ready if typer.confirm(f"Add {each.title} to the team?")]
+
+
+def _add_outside(wanted: str, name: str | None, *, user: bool) -> None:
+    from podium.client.outside_agents import add_outside
+
+    workspace = bootstrap.workspace(quiet=True)
+    name, path = add_outside(workspace, wanted, name, user=user)
+    output.result(f"Added {name} in {path}. Address it as @{name}; `podium doctor` tries it.")
+    if not user and not workspace.reload().trusted:
+        output.note(_UNTRUSTED)
 
 
 @app.command()
 def remove(name: Name) -> None:
-    """Remove a remote agent."""
+    """Remove a remote or joined agent."""
     from podium.client import joining
     from podium.workspace import config_writer
 

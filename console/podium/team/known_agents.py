@@ -11,7 +11,7 @@ class KnownAgent:
     title: str
     command: tuple[str, ...]
     package: str
-    """The npm package that installs the command."""
+    """The package that has the command."""
     folders: tuple[str, ...]
     """Its settings, credentials and conversations. `$NAME` is a folder that a variable names."""
     variables: tuple[str, ...]
@@ -19,6 +19,11 @@ class KnownAgent:
     login: str
     aliases: tuple[str, ...] = ()
     """Other names of the program or its package."""
+    installer: str = "npm install -g"
+
+    @property
+    def install(self) -> str:
+        return f"{self.installer} {self.package}"
 
 
 KNOWN_AGENTS = (
@@ -60,6 +65,35 @@ KNOWN_AGENTS = (
         ("OPENAI_API_KEY", "DASHSCOPE_API_KEY", "BAILIAN_CODING_PLAN_API_KEY"),
         "Run `qwen` and log in, or set OPENAI_API_KEY.",
         ("qwen-code",),
+    ),
+    KnownAgent(
+        "copilot",
+        "GitHub Copilot",
+        ("copilot", "--acp"),
+        "@github/copilot",
+        ("~/.copilot",),
+        ("COPILOT_GITHUB_TOKEN",),
+        "Run `copilot login`, or set COPILOT_GITHUB_TOKEN.",
+    ),
+    KnownAgent(
+        "opencode",
+        "OpenCode",
+        ("opencode", "acp"),
+        "opencode-ai",
+        ("~/.config/opencode", "~/.local/share/opencode", "~/.local/state/opencode", "~/.cache/opencode"),
+        (),
+        "Run `opencode auth login`.",
+        ("opencode-ai",),
+    ),
+    KnownAgent(
+        "vibe",
+        "Mistral Vibe",
+        ("vibe-acp",),
+        "mistral-vibe",
+        ("~/.vibe",),
+        ("MISTRAL_API_KEY",),
+        "Run `vibe` and log in, or set MISTRAL_API_KEY.",
+        installer="uv tool install",
     ),
 )
 _LAUNCHERS = ("npx", "bunx", "pnpx", "node")

@@ -17,6 +17,7 @@ from podium.workspace import frontmatter, mcp_config, settings_loader
 from podium.workspace.file_reader import Reader, normalise, read_text
 from podium.workspace.problems import Unreadable
 from podium.workspace.skills import parse_skill
+from podium.workspace.specs import BUNDLED
 from podium.workspace.tool_aliases import BUNDLED_TOOLS
 from podium.workspace.trust import trust, update_decisions
 from podium.workspace.workspace import Workspace
@@ -119,6 +120,25 @@ def add_remote(
         return _edit_toml(workspace, path, change)
 
 
+def add_outside(
+    workspace: Workspace, name: str, description: str, command: Sequence[str], *, user: bool
+) -> Path:
+    """Writes the file of an agent that is another program."""
+    _check_name(name, "an agent")
+    path = (workspace.paths.config if user else workspace.root / ".podium") / "agents" / f"{name}.md"
+    if name in workspace.agents or name in workspace.remotes or os.path.lexists(path):
+        source = workspace.agents[name].source if name in workspace.agents else "remote"
+        where = path if os.path.lexists(path) else source
+        raise UsageError(f"There is an agent '{name}' already ({where}). Choose another --name.")
+    with _keeping_trust(workspace):
+        _write(
+            workspace,
+            path,
+            f"---\ndescription: {_yaml_value(description)}\nacp: [{', '.join(command)}]\n---\n",
+        )
+    return path
+
+
 def set_draining(workspace: Workspace, name: str, draining: bool) -> Path:
     """A draining agent finishes its tasks and gets no new ones."""
     path = _remote_file(workspace, name)
@@ -139,6 +159,8 @@ def _remote_file(workspace: Workspace, name: str) -> Path:
         known += settings_loader.check_config(_existing(path), str(path)).get("remote_agents", {})
         if name in known:
             return path
+    if name in workspace.agents and (source := workspace.agents[name].source) != BUNDLED:
+        raise UsageError(f"'{name}' is not a remote agent. To take it off the team, delete {source}.")
     raise UsageError(f"There is no remote agent '{name}'.{suggest(name, known) or ' See `podium agents`.'}")
 
 
