@@ -70,7 +70,7 @@ class SharedMemory(Memory):
 
     async def refresh(self) -> None:
         await self._sync()
-        if self._semantic:
+        if self.vectors.in_use:
             await self.catch_up()
 
     async def _sync(self) -> None:

@@ -3,37 +3,31 @@
 import asyncio
 import builtins
 import sqlite3
-import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, TypeVar, get_args
 
 from podium.core.errors import PodiumError, UsageError
 from podium.core.memory_scope import SHARED, scope_named
 from podium.core.text import clean, clip, one_line, redact
-from podium.memory import file_stamps, keyword_search
+from podium.memory import file_stamps, keyword_search, ranking
 from podium.memory.items import IndexReport, Item, Kind, Progress
 from podium.memory.store import Store
+from podium.memory.vector_indexes import VectorIndexes
 from podium.search.capability_search import CapabilitySearch
-from podium.search.embedder import BRIEF, DEFAULT, PATIENT, Embedder
-from podium.search.language import is_foreign
+from podium.search.embedder import DEFAULT, Embedder
 from podium.search.vector_cache import VectorCache
 from podium.storage.paths import Paths
 
 if TYPE_CHECKING:
     from podium.memory.file_indexer import FileIndexer
-    from podium.memory.semantic_search import SemanticSearch
 
 __all__ = ["IndexReport", "Item", "Memory"]
 
 MAX_TEXT = 100_000
 MAX_QUERY = 2000
-FLOOR = 0.27
-"""The least score that is recalled."""
-SEARCH_FLOOR = 0.12
 CANDIDATES = 30
 RECALL_DEADLINE = 15.0
 REREAD = 2.0
@@ -67,13 +61,12 @@ class Memory:
         self.paths = paths
         self.store = store or Store(paths.data / "memory" / "memory.db", paths.root)
         self.embedder = Embedder(env.get("PODIUM_EMBEDDER") or embedder or DEFAULT, paths, env, self.report)
+        self.vectors = VectorIndexes(self.store, self.embedder, env, self.report)
         self._databases = [self.store.db]
         self.closed = False
-        self._env, self._report = env, report
+        self._report = report
         self._reported: set[str] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._semantic: dict[Embedder, SemanticSearch] = {}
-        self._lock = threading.Lock()
 
     def capability_search(self) -> CapabilitySearch:
         """A search over tools, agents and skills that shares this memory's embedder and is closed with it."""
@@ -102,7 +95,7 @@ class Memory:
 
     async def search(self, query: str, *, limit: int = 10, scope: str | None = None) -> builtins.list[Item]:
         found = await self._ranked(self._within(scope), query, max(CANDIDATES, limit), patient=True)
-        return [item for item in found if item.score >= SEARCH_FLOOR][: max(limit, 0)]
+        return [item for item in found if item.score >= ranking.SEARCH_FLOOR][: max(limit, 0)]
 
     async def recall(
         self,
@@ -123,7 +116,7 @@ class Memory:
             found = await self._ranked(
                 store, query, CANDIDATES * 2, exclude_run, exclude_tasks_of, patient=False
             )
-            found = [item for item in found if item.score >= FLOOR and (tasks or item.kind != "task")]
+            found = [i for i in found if i.score >= ranking.FLOOR and (tasks or i.kind != "task")]
             behind = (
                 await self.off_loop(lambda: [store.sources_of(i) if i.basis else [] for i in found])
                 if found
@@ -137,13 +130,7 @@ class Memory:
         found = [
             item for item, sources in pairs if sources is not None and all(map(allowed, [item, *sources]))
         ]
-        chosen: dict[str, Item] = {}
-        for item in found:
-            relevant = item.score >= found[0].score / 2
-            if relevant and item.tokens <= budget_tokens and item.text not in chosen:
-                chosen[item.text] = item
-                budget_tokens -= item.tokens
-        return list(chosen.values())
+        return ranking.within_budget(found, budget_tokens)
 
     async def list(
         self, kind: Kind | None = None, limit: int | None = None, *, scope: str | None = None
@@ -186,7 +173,7 @@ class Memory:
         def work() -> IndexReport:
             store = self._within(scope)
             report = self._indexer(store, deny).index(path, self._relay(progress))
-            self._catch_up(progress, store)
+            self.vectors.catch_up(store, self._relay(progress))
             return report
 
         return await self._with_index_repair(work)
@@ -197,16 +184,7 @@ class Memory:
         def work() -> int:
             store = self._within(scope)
             self.store.rebuild_words()
-            if not (self.embedder.off or self.embedder.load(PATIENT)):
-                raise PodiumError(
-                    "Only the keyword index was rebuilt. The vectors are kept until the embedder loads."
-                )
-            companion = self._companion_for(store)
-            for embedder in filter(None, (companion, self.embedder)):
-                self._vectors(embedder).drop(store)
-            self._catch_up(progress, store)
-            if companion:
-                self._vectors(companion).catch_up(store, self._relay(progress))
+            self.vectors.rebuild(store, self._relay(progress))
             return store.count()
 
         return await self.off_loop(work)
@@ -217,21 +195,20 @@ class Memory:
     async def catch_up(self) -> None:
         """Embed what is new and store it in Chroma. A failure is reported, not raised."""
         try:
-            await self.off_loop(self._catch_up, None, self.store)
+            await self.off_loop(self.vectors.catch_up, self.store, self._relay(None))
         except PodiumError as error:
             self.report(str(error))
 
     async def status(self) -> tuple[bool, str]:
         """Whether memory works as configured, and a line that says how. Repairs the index if it must."""
         try:
-            return await self.off_loop(self._status)
+            return await self.off_loop(self.vectors.status)
         except PodiumError as error:
             return False, str(error)
 
     async def close(self) -> None:
         def work() -> None:
-            for semantic in list(self._semantic.values()):
-                semantic.close()
+            self.vectors.close()
             for database in self._databases:
                 database.close()
 
@@ -301,13 +278,13 @@ class Memory:
         if not self.embedder.off:
             try:
                 async with asyncio.timeout(RECALL_DEADLINE * (4 if patient else 1)):
-                    models = self._near(store, query, matches, limit, patient)
+                    models = self.vectors.near(store, query, matches, limit, patient)
                     while (more := await self.off_loop(lambda: next(models, None))) is not None:
                         near |= more
             except Exception as error:
                 cause = one_line(str(error), 200) or "it took too long"
                 self.report(f"Search by meaning failed ({cause}), so this search was by keyword.")
-        found = await self.off_loop(self._score, store, matches, near)
+        found = await self.off_loop(ranking.scored, store, matches, near)
         if not stale:
             return found
 
@@ -324,76 +301,6 @@ class Memory:
         self.store.upgrade_words()
         skip = self.store.of_run(but_run).union(*(self.store.of_run(run, "task") for run in but_tasks))
         return keyword_search.match(store, query, limit, skip)
-
-    def _near(
-        self, store: Store, query: str, matches: keyword_search.Matches, limit: int, patient: bool
-    ) -> Iterator[dict[int, float]]:
-        """Closeness by `seq`, from each model in turn, so that a slow second one loses nothing of the first.
-
-        The main model compares English with English, and a multilingual one the rest.
-        """
-        only = None
-        if not is_foreign(query):
-            near = self._vectors().near(store, query, matches, limit, patient=patient) or {}
-            only = store.foreign() - matches.skip
-            yield {seq: closeness for seq, closeness in near.items() if seq not in only}
-            if not only:
-                return
-        if reader := self.embedder.load_foreign(BRIEF * 4 if patient else BRIEF):
-            yield (
-                self._vectors(reader[0]).near(store, query, matches, limit, patient=patient, only=only) or {}
-            )
-
-    def _score(
-        self, store: Store, matches: keyword_search.Matches, near: Mapping[int, float]
-    ) -> builtins.list[Item]:
-        scored = []
-        for seq, item in store.numbered({*matches.seqs, *near}).items():
-            coverage = matches.coverage(item.text)
-            score = near[seq] + 0.35 * coverage * (1 - near[seq]) if seq in near else 0.8 * coverage
-            scored.append(replace(item, score=round(score, 3)))
-        return sorted(scored, key=lambda item: (-item.score, -item.time))
-
-    def _vectors(self, embedder: Embedder | None = None) -> "SemanticSearch":
-        from podium.memory.semantic_search import SemanticSearch
-
-        embedder = embedder or self.embedder
-        with self._lock:
-            if self.closed:
-                raise PodiumError("Memory is closed.")
-            if embedder not in self._semantic:
-                self._semantic[embedder] = SemanticSearch(self.store, embedder, self._env, self.report)
-            return self._semantic[embedder]
-
-    def _catch_up(self, progress: Progress | None, store: Store) -> None:
-        if self.embedder.off or store.is_empty():
-            return
-        self._vectors().catch_up(store, self._relay(progress))
-        if companion := self._companion_for(store):
-            self._vectors(companion).catch_up(store, self._relay(progress))
-
-    def _companion_for(self, store: Store) -> Embedder | None:
-        """The multilingual embedder, if an item or an earlier query has needed it."""
-        store.upgrade_words()
-        companion = self.embedder.companion
-        return companion if companion and (store.foreign() or store.has_vectors_of(companion.name)) else None
-
-    def _status(self) -> tuple[bool, str]:
-        count = 0 if self.store.is_empty() else self.store.count()
-        held = f"{count:,} {'memory' if count == 1 else 'memories'}"
-        if self.embedder.off:
-            return True, f"{held}; keyword search only, as the embedder is none"
-        if not count and self.embedder.awaits_download:
-            return True, f"{held}; {self.embedder.name} will be downloaded when it is first needed"
-        if not (model := self.embedder.load(BRIEF * 4)):
-            return False, self.embedder.problem or f"{self.embedder.name} has not finished downloading."
-        if problem := count and self._vectors().check(model):
-            return False, problem
-        companion = self._companion_for(self.store) if count else None
-        if companion and not companion.load(BRIEF * 4):
-            return False, companion.problem or f"Run `podium memory rebuild` to download {companion.name}."
-        where = "a Chroma server" if self._env.get("PODIUM_CHROMA_URL") else "Chroma"
-        return True, f"{held}; {self.embedder.name} and {where}"
 
     def _relay(self, progress: Progress | None) -> Progress:
         def relay(done: int, total: int, what: str) -> None:
