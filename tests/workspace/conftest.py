@@ -41,6 +41,7 @@ SAVED = {
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
     "no-break-spaces": lambda text: text.replace('= "', '=\xa0"').replace("n: ", "n:\xa0").encode(),
     "stray-spaces": lambda text: ("\n" + text.replace("\n", " \t\n")).rstrip().encode(),
 }

@@ -28,6 +28,16 @@ def test_saving_a_model_keeps_comments_and_line_endings(site):
     assert b"# Mine\r\n" in path.read_bytes() and b"turns = 3 # few\r\n" in path.read_bytes()
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("comment", ["# Mine", "# José, 中文"])
+def test_settings_with_no_byte_order_mark_open_and_keep_their_encoding(site, encoding, comment):
+    path = site.write(site.config / "podium.toml", f"{comment}\r\n[limits]\r\nturns = 3\r\n".encode(encoding))
+    config_writer.save_model(site.load(), "openai/gpt-4.1", None)
+    workspace = site.load()
+    assert (workspace.model, workspace.settings.limits.turns, workspace.problems) == ("openai/gpt-4.1", 3, [])
+    assert f"{comment}\r\n" in path.read_bytes().decode(encoding)
+
+
 def test_a_refused_change_leaves_no_file(site):
     with pytest.raises(UsageError, match="not a URL"):
         config_writer.save_model(site.load(), "m", "localhost")

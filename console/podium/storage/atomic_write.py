@@ -11,7 +11,7 @@ from pathlib import Path
 from podium.core.errors import UsageError
 from podium.core.text import clean
 from podium.storage.paths import Paths
-from podium_servers.shared.text_encoding import Decoded, decode
+from podium_servers.shared.text_encoding import Decoded, decode_settings
 
 LOCK_SECONDS = 10
 
@@ -42,7 +42,7 @@ def write_text(path: Path, text: str, *, private: bool) -> None:
         target.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
         if target.exists():
             mode = stat.S_IMODE(target.stat().st_mode)
-            stored = decode(target.read_bytes())
+            stored = decode_settings(target.read_bytes())
             if "\r\n" in stored.text:
                 text = text.replace("\n", "\r\n")
         handle, draft = tempfile.mkstemp(dir=target.parent, prefix=".podium-")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from podium.workspace.problems import Problem, Unreadable
 from podium_servers.shared.gitignore import SKIPPED_FOLDERS
-from podium_servers.shared.text_encoding import Decoded, decode
+from podium_servers.shared.text_encoding import Decoded, decode_settings
 
 MAX_FILE_BYTES = 4_000_000
 MAX_FOLDERS = 5_000
@@ -32,7 +32,7 @@ def _load(path: Path, limit: int = MAX_FILE_BYTES) -> Decoded:
         raise Unreadable(f"Cannot read it: {error.strerror}. Check its path and permissions.") from error
     if len(data) > limit:
         raise Unreadable(f"The file is over {limit // 1_000_000} MB. Shorten or split it.")
-    found = decode(data)
+    found = decode_settings(data)
     if found.is_binary:
         raise Unreadable("This is binary data, not text. Save the file as UTF-8 text.")
     if found.is_garbled:

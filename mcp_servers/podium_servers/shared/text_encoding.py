@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import json
 import math
 from dataclasses import dataclass
 
@@ -50,6 +51,15 @@ def decode(data: bytes) -> Decoded:
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
     byte_order = ("_le" if data[0] == 0xFF else "_be") if match.encoding in _ENCODINGS[:2] else ""
     return Decoded(str(match), match.encoding + byte_order, match.bom, match.chaos)
+
+
+def decode_settings(data: bytes) -> Decoded:
+    """Like `decode`, for a file that is meant to be text: UTF-16 and UTF-32 need no byte order mark."""
+    if (found := decode(data)).is_binary:
+        with contextlib.suppress(UnicodeDecodeError):
+            encoding = json.detect_encoding(data)
+            return Decoded(data.decode(encoding), encoding)
+    return found
 
 
 def decode_markup(data: bytes, charset: str | None = None) -> str:
