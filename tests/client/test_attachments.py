@@ -26,6 +26,17 @@ async def test_documents_are_attached_as_their_text_and_pictures(place, model, o
     assert (first.count("data:image/png"), second.count("data:image/png")) == (2, 3)
 
 
+@pytest.mark.parametrize("vision", [True, False])
+@pytest.mark.parametrize("text", ["What is in @shot.png", "Read the screenshot"])
+async def test_the_user_is_told_once_that_the_model_saw_no_image(place, model, open_team, text, vision):
+    (place.root / "shot.png").write_bytes(documents.image())
+    place.configure(f'[model_options."openai/mock"]\nvision = {str(vision).lower()}\n')
+    endpoint = model([call("files__read", path="shot.png"), "ok"])
+    await (team := await open_team()).ask(text)
+    warnings = [entry.text for entry in team.run.state.entries if "`vision = true`" in entry.text]
+    assert (len(warnings), bool(endpoint.requests[1].images)) == (not vision, vision)
+
+
 async def test_a_document_that_cannot_or_may_not_be_read_stops_the_message(place, open_team):
     (place.root / "locked.pdf").write_bytes(documents.pdf("x", locked=True))
     (place.root / "pay’s.pdf").write_bytes(documents.pdf("x"))

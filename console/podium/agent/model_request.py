@@ -67,6 +67,8 @@ async def send(
         headers=ctx.agent.headers,
         extra_body=ctx.agent.extra_body,
     )
+    if not info.vision and any(message.images for message in sent.messages):
+        await _warn_of_unseen_images(ctx, request.model)
     try:
         reply = await ctx.models.complete(sent, _watcher(ctx, summarising is None))
     except ModelError as error:
@@ -131,6 +133,14 @@ async def warn_once(ctx: TaskContext, text: str) -> None:
     """Add a warning to the run, unless the same one was shown recently."""
     if not any(entry.text == text for entry in ctx.state.entries[-50:]):
         await ctx.segment.append(ev.Notice(text=text, level="warning", task=ctx.task.id))
+
+
+async def _warn_of_unseen_images(ctx: TaskContext, model: str) -> None:
+    await warn_once(
+        ctx,
+        f"Images are left out, because {model} is not known to have vision. "
+        "If it has, set `vision = true` for it under [model_options]. Otherwise use another model.",
+    )
 
 
 async def model_info(ctx: TaskContext, model: str) -> ModelInfo:
