@@ -10,6 +10,7 @@ import re
 from tests.support.endpoint_rules import conform, object_at_top, picture_size, subschemas
 from tests.support.endpoint_script import Reply, Seen, require
 
+# No source was found for this pattern.
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 SIGNATURE = "c2lnbmVkLWJ5LWFudGhyb3BpYw=="
 """How every signature starts. Alone, it is one from before blocks were bound to their prefix."""
@@ -37,6 +38,7 @@ def read(seen: Seen, reasoned: set[str]) -> None:
     body = seen.body
     seen.model, seen.stream = body.get("model", ""), bool(body.get("stream"))
     _check_options(seen)
+    # No source was found for the first. The second is quoted in github.com/lobehub/lobehub/issues/1601.
     require(body.get("messages"), "messages: at least one message is required")
     require(body["messages"][0]["role"] == "user", "messages: the first message must use the user role")
     # litellm's model data: supports_assistant_prefill is false from Claude 4.6 on.
@@ -45,8 +47,10 @@ def read(seen: Seen, reasoned: set[str]) -> None:
     waiting, used, opening = set(), set(), None
     for message in body["messages"]:
         blocks = _blocks(message["content"])
+        # The error is quoted in github.com/writingmate/chatlabs/pull/35.
         require(blocks, "messages: all messages must have non-empty content")
         results = [block for block in blocks if block["type"] == "tool_result"]
+        # /agents-and-tools/tool-use/handle-tool-calls, "Important formatting requirements", for these two.
         require(blocks[: len(results)] == results, "tool_result blocks must come first")
         answered = sorted(block["tool_use_id"] for block in results)
         require(answered == sorted(waiting), f"tool_use ids {waiting} have tool_result blocks {answered}")
@@ -55,7 +59,9 @@ def read(seen: Seen, reasoned: set[str]) -> None:
         made = [(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"]
         for id_, name, given in made:
             require(NAME.fullmatch(id_) and NAME.fullmatch(name), f"tool_use: invalid {id_!r} or {name!r}")
+            # The SDK's ToolUseBlockParam.
             require(isinstance(given, dict), "tool_use.input: Input should be a valid dictionary")
+            # The error is quoted in github.com/trycua/cua/issues/524.
             require(id_ not in used, "tool_use ids must be unique")
             used.add(id_)
         waiting = {id_ for id_, _, _ in made}
@@ -77,6 +83,7 @@ def _check_options(seen: Seen) -> None:
     # The error is quoted in github.com/tghamm/Anthropic.SDK/issues/50.
     require(json.dumps(body).count('"cache_control": {') <= 4, "At most 4 blocks may have cache_control.")
     seen.tools = [tool["name"] for tool in body.get("tools") or ()]
+    # The error is quoted in github.com/anthropics/claude-code/issues/10687.
     require(len(set(seen.tools)) == len(seen.tools), "tools: Tool names must be unique.")
     for tool in body.get("tools") or ():
         require(NAME.fullmatch(tool["name"]), f"tools: invalid name {tool['name']!r}")
@@ -162,6 +169,7 @@ def _blocks(content) -> list[dict]:
 
 def _text(seen: Seen, blocks: list[dict]) -> str:
     texts = [block["text"] for block in blocks if block["type"] == "text"]
+    # The error is quoted in github.com/anthropics/claude-code/issues/23369.
     require(all(text.strip() for text in texts), "text content blocks must contain non-whitespace text")
     seen.images += sum(block["type"] == "image" for block in blocks)
     return "\n".join(texts)

@@ -50,12 +50,14 @@ def _check_options(seen: Seen, declared: list[dict]) -> None:
     config = _get(seen.body, "generation_config") or {}
     thinking = _get(config, "thinking_config") or {}
     level = _get(thinking, "thinking_level")
+    # ai.google.dev/gemini-api/docs/gemini-3, as others quote it.
     require(not (level and _get(thinking, "thinking_budget")), "Set a thinking level or a budget, not both.")
     # litellm's model data: supports_minimal_reasoning_effort.
     lacks_minimal = re.search(r"gemini-3\.([7-9]|1-pro)", seen.model)
     require(
         not (lacks_minimal and str(level).upper() == "MINIMAL"), "Thinking level MINIMAL is not supported."
     )
+    # No source was found for these two.
     if "gemini-2" in seen.model:
         require(not level, "Thinking level is not supported for this model.")
         require(
@@ -76,6 +78,7 @@ def read(seen: Seen, reasoned: set[str]) -> None:
     body = seen.body
     seen.model = seen.path.partition("models/")[2].partition(":")[0]
     seen.stream = "streamGenerateContent" in seen.path
+    # No source was found for this.
     require(body.get("contents"), "contents is not specified")
     seen.system = _text((_get(body, "system_instruction") or {}).get("parts", ()))
     declared = [item for tool in body.get("tools") or () for item in _get(tool, "function_declarations")]
@@ -84,8 +87,11 @@ def read(seen: Seen, reasoned: set[str]) -> None:
     waiting, previous = [], ""
     for content in body["contents"]:
         parts, role = content.get("parts"), content.get("role", "user")
+        # No source was found from Google, though many clients' code quotes this error.
         require(parts, "contents.parts must not be empty.")
+        # The SDK's Content.role.
         require(role in ("user", "model"), "Please use a valid role: user, model.")
+        # No source was found for this.
         require(all(part != {"text": ""} for part in parts), "A text part must not be empty.")
         results = [found for part in parts if (found := _get(part, "function_response"))]
         # Signatures, FAQ: all of a turn's calls, then all of their responses. The SDK's FunctionResponse.id.
@@ -103,9 +109,11 @@ def read(seen: Seen, reasoned: set[str]) -> None:
                 picture_size(_get(image, "mime_type"), image["data"])
                 seen.images += 1
         for part in parts:
+            # The error is quoted in github.com/anomalyco/opencode/issues/4832.
             require(_get(part, "thought_signature") in {None, *ACCEPTED}, "Corrupted thought signature.")
         calling = [part for part in parts if _get(part, "function_call")]
         if calling:
+            # The error is quoted in github.com/google-gemini/gemini-cli/issues/26486.
             require(previous == "user", "A function call turn must follow a user turn or a response.")
             # Signatures: the first call of each step. Gemini checks only the current turn; this, all.
             signed = "gemini-2" in seen.model or _get(calling[0], "thought_signature")
@@ -117,6 +125,7 @@ def read(seen: Seen, reasoned: set[str]) -> None:
         waiting, previous = [(id_, name) for id_, name, _ in made], role
         if len(parts) > len(results):
             seen.add("assistant" if role == "model" else "user", _text(parts), made)
+    # The error is quoted in github.com/google-gemini/gemini-cli/issues/3814.
     require(not waiting, "Each function call needs one response, right after.")
 
 

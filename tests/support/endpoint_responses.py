@@ -1,4 +1,7 @@
-"""OpenAI's Responses API: which requests are valid, and how a reply is written."""
+"""OpenAI's Responses API: which requests are valid, and how a reply is written.
+
+"The spec" is github.com/openai/openai-openapi.
+"""
 
 import itertools
 import json
@@ -31,12 +34,15 @@ def read(seen: Seen, reasoned: set[str]) -> None:
     for item in body["input"]:
         kind, id_ = item.get("type", "message"), item.get("call_id", "")
         if kind == "function_call":
+            # The spec's FunctionCallOutputItemParam has the length.
+            # A repeat's error is quoted in github.com/NousResearch/hermes-agent/pull/111443.
             require(0 < len(id_) <= 64 and id_ not in used, f"Invalid or repeated call_id {id_!r}.")
             require(endpoint_openai.NAME.fullmatch(item["name"]), f"Invalid name {item['name']!r}.")
             used.add(id_)
             waiting.add(id_)
             seen.add("assistant", "", [(id_, item["name"], json.loads(item["arguments"]))])
         elif kind == "function_call_output":
+            # The error is quoted in github.com/agentscope-ai/AgentTeams/issues/299.
             require(id_ in waiting, f"No tool call found for the output with call_id {id_}.")
             waiting.remove(id_)
             seen.add("tool", _text(seen, item["output"]), answers=id_)
@@ -46,6 +52,7 @@ def read(seen: Seen, reasoned: set[str]) -> None:
             seen.system += _text(seen, item["content"])
         else:
             seen.add(item["role"], _text(seen, item["content"]))
+    # The error is quoted in github.com/lace-ai/gai/pull/49, at second hand.
     require(not waiting, f"No tool output found for {waiting}.")
 
 
@@ -53,6 +60,7 @@ def _check_options(body: dict) -> None:
     for tool in body.get("tools") or ():
         require(endpoint_openai.NAME.fullmatch(tool["name"]), f"Invalid tool name {tool['name']!r}.")
         endpoint_openai.check_parameters(tool)
+    # The spec's max_output_tokens.
     require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens: expected a value >= 16.")
     effort = (body.get("reasoning") or {}).get("effort")
     # litellm's model data: supports_none_reasoning_effort and supports_minimal_reasoning_effort.
@@ -66,6 +74,7 @@ def _check_options(body: dict) -> None:
 def _check_reasoning(body: dict, reasoned: set[str]) -> None:
     items = body["input"]
     ids = [item["id"] for item in items if "id" in item]
+    # The error is quoted in github.com/vercel/ai/issues/7883.
     require(len(set(ids)) == len(ids), "Duplicate item found. Remove duplicate items from your input.")
     thought = False
     for item, following in zip(items, [*items[1:], {}], strict=True):
@@ -75,6 +84,7 @@ def _check_reasoning(body: dict, reasoned: set[str]) -> None:
             require(
                 content or body.get("store") is not False, "Items are not persisted when `store` is false."
             )
+            # The error is quoted in github.com/openai/codex/issues/8145.
             require(content in (None, SIGNATURE), "The encrypted content could not be verified.")
             # The error is quoted in github.com/coder/mux/pull/59.
             led = (
@@ -82,6 +92,7 @@ def _check_reasoning(body: dict, reasoned: set[str]) -> None:
                 or following.get("role") == "assistant"
             )
             require(led, "Item of type 'reasoning' was provided without its required following item.")
+        # No source was found for this.
         elif item.get("type") == "function_call" and "id" in item and item["call_id"] in reasoned:
             require(
                 thought, "Item of type 'function_call' was provided without its required 'reasoning' item."

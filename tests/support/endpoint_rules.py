@@ -91,6 +91,8 @@ def subschemas(schema):
 
 
 def object_at_top(schema: dict, where: str) -> None:
+    # OpenAI's and Anthropic's errors are quoted in github.com/nspady/google-calendar-mcp/issues/39.
+    # No source was found for Gemini.
     require(schema.get("type") == "object", f"{where}: type should be 'object'")
     unions = schema.keys() & {"oneOf", "allOf", "anyOf"}
     require(not unions, f"{where} does not support oneOf, allOf, or anyOf at the top level")
