@@ -67,7 +67,9 @@ def main() -> None:
     parser.add_argument("pairs", nargs="*", default=PAIRS)
     parser.add_argument("--questions", type=int, default=300)
     parser.add_argument("--tools", action="store_true", help="Measure tool search too.")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
+    # As in the command. Spinning BLAS threads make this many times slower on a busy machine.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     print(
         f"In the top three, of {options.questions} questions\n{'':8}{'search':>10}{'recall':>10}{'tools':>10}"
     )
