@@ -3,9 +3,9 @@ import threading
 import pytest
 
 from podium.core.events import RequestOpened
+from podium.core.slash_commands import COMMANDS
 from podium.tui import dialogs
 from podium.tui.command_handlers import HANDLERS
-from podium.tui.commands import COMMANDS
 from podium.tui.panes import approvals
 from tests.support.endpoint import KEY, call, say
 from tests.tui.kit import DIAMOND, console, diamond

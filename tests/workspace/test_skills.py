@@ -2,9 +2,7 @@ import re
 
 import pytest
 
-from podium.agent.builtin_tools.skills import skill_text
 from podium.core.errors import UsageError
-from podium.workspace import instructions
 from podium.workspace.skills import read_skill_file, skill_body, skill_files
 
 
@@ -79,6 +77,9 @@ def test_hundreds_of_agents_and_skills_all_load(site):
         ".env",
         ".mcp.json",
         "AGENTS.md",
+        "CLAUDE.local.md",
+        ".cursor/rules/new.mdc",
+        ".claude/commands/git/new.md",
         ".claude/agents/new.md",
         ".claude/skills/old/SKILL.md",
         ".claude/skills/a/b/SKILL.md",
@@ -93,47 +94,3 @@ def test_a_change_is_noticed(site, name):
     assert not workspace.changed()
     site.write(name, "\n")
     assert workspace.changed()
-
-
-def test_the_nearest_instructions_come_last_and_whole(site):
-    (site.root / ".git").mkdir()
-    site.write("../AGENTS.md", "Outside the repository")
-    site.write("AGENTS.md", "A general rule.\n" * 2500)
-    site.write("app/AGENTS.md", "Use tabs here.")
-    site.root /= "app"
-    workspace = site.load()
-    text = workspace.instructions
-    assert text.endswith("Use tabs here.") and "Outside" not in text
-    assert "characters were cut" in text and len(text) < instructions.BUDGET_CHARS + 300
-    assert "characters were cut" in str(*workspace.problems)
-
-
-def test_long_instructions_are_kept_when_they_are_the_nearest(site):
-    site.write("agents.md", "A general rule.\n" * 2500)
-    assert site.load().instructions.count("A general rule.") == 2500
-
-
-def test_a_skills_placeholders_are_filled_once(site):
-    site.write(
-        ".claude/skills/s/SKILL.md", "${CLAUDE_SKILL_DIR}/r $ARGUMENTS[1] <$ARGUMENTS[5]> $1: $ARGUMENTS"
-    )
-    skill = site.load().skills["s"]
-    assert skill_text(skill, '$ARGUMENTS "b c"') == f'{skill.folder}/r b c <> $1: $ARGUMENTS "b c"'
-
-
-def test_a_folder_without_agents_md_is_governed_by_its_claude_md(site):
-    for name in (".claude/CLAUDE.md", "a/CLAUDE.md", "a/b/CLAUDE.md", "a/b/AGENTS.md"):
-        site.write(name, f"<{name}>")
-    workspace = site.load()
-    assert re.findall("<(.*)>", workspace.instructions) == [".claude/CLAUDE.md"]
-    assert re.findall("<(.*)>", workspace.nested_instructions("a/b/x.py")) == ["a/CLAUDE.md", "a/b/AGENTS.md"]
-    site.write("CLAUDE.md", "<CLAUDE.md>")
-    assert workspace.changed() and re.findall("<(.*)>", site.load().instructions) == ["CLAUDE.md"]
-
-
-def test_nested_instructions_govern_their_own_folders(site):
-    for folder in (".", "a", "a/b", "c"):
-        site.write(f"{folder}/AGENTS.md", f"<{folder}>")
-    workspace = site.load()
-    assert re.findall("<(.*)>", workspace.nested_instructions("a/b/new.py")) == ["a", "a/b"]
-    assert workspace.nested_instructions("top.py") == workspace.nested_instructions("../home/x") == ""

@@ -14,6 +14,7 @@ from podium.core import events as ev
 from podium.core.messages import Attachment
 from podium.core.text import as_data, clip, digest, one_line
 from podium.models.types import ModelInfo
+from podium.workspace.instructions import LABEL, Selection, origin
 
 Sections = dict[str, str]
 """Text by name. Names of the form `kind:name` are the lines of a list."""
@@ -27,6 +28,8 @@ _HEADINGS = {
     "server": "What MCP servers say about their tools",
     "tool": "Tools that may fit (to load one, give its name to find_tools)",
 }
+_INSTRUCTIONS = "AGENTS.md"
+_SHORT_CHARS = 600
 _SERVER_CHARS = 2_000
 _DELEGATION = "An agent that you delegate to may use only the tools that you have too."
 _DATA = (
@@ -36,15 +39,15 @@ _DATA = (
 
 
 async def sections(
-    ctx: TaskContext, model: ModelInfo, listed: Sequence[str], tools: Iterable[str]
+    ctx: TaskContext, model: ModelInfo, standing: Selection, listed: Sequence[str], tools: Iterable[str]
 ) -> Sections:
     """All the sections, the most stable first, so that threads share a cached prefix."""
     if model.small:
-        return await _short_sections(ctx)
+        return await _short_sections(ctx, standing)
     resources = [ctx.mcp.resources[uri] for uri in ReadResource(ctx).readable()[:8]]
     return {
         "prompt": f"{ctx.agent.prompt}\n\n{_DATA}".strip(),
-        "AGENTS.md": await surroundings.standing_instructions(ctx),
+        _INSTRUCTIONS: standing.text,
         **list_lines(ctx, listed),
         "delegation": _DELEGATION if ctx.agent.tools is not None and not ctx.leads else "",
         **{
@@ -75,6 +78,14 @@ def parts(found: Mapping[str, str]) -> dict[str, str]:
     return joined
 
 
+def sizes(found: Mapping[str, str], model: ModelInfo, standing: Selection) -> dict[str, int]:
+    """The characters in each part, with a part for each instruction file."""
+    measured = {name: len(text) for name, text in parts(found).items()}
+    whole = measured.pop(_INSTRUCTIONS, 0)
+    sources = standing.nearest_first[:1] if model.small else standing.sources
+    return measured | {LABEL + origin(each): min(len(each.text), whole) for each in sources}
+
+
 def render(found: Mapping[str, str]) -> str:
     return "\n\n".join(parts(found).values())
 
@@ -103,7 +114,8 @@ async def refresh(ctx: TaskContext, model: ModelInfo) -> None:
     """Before a request: write the system prompt again if a summary swallowed its updates, or append news."""
     thread = ctx.thread
     if not thread.system:
-        found = await sections(ctx, model, thread.listed, thread.tools)
+        standing = await surroundings.standing_instructions(ctx)
+        found = await sections(ctx, model, standing, thread.listed, thread.tools)
         system = ctx.segment.log.put_blob(render(found))
         await ctx.segment.append(ev.ContextUpdated(task=ctx.task.id, told=digests(found), system=system))
     # A small model's prompt, like one that an earlier release wrote, has none of these sections.
@@ -146,10 +158,10 @@ def _agent_tools(ctx: TaskContext, name: str) -> str:
     return f" [{one_line(allowed + denied, 200)}]"
 
 
-async def _short_sections(ctx: TaskContext) -> Sections:
+async def _short_sections(ctx: TaskContext, standing: Selection) -> Sections:
     names = await asyncio.to_thread(surroundings.top_level, ctx.environment.root, 20)
     return {
-        "prompt": clip(ctx.agent.short_prompt, 600),
-        "AGENTS.md": clip(await surroundings.standing_instructions(ctx), 600),
+        "prompt": clip(ctx.agent.short_prompt, _SHORT_CHARS),
+        _INSTRUCTIONS: clip(Selection(standing.nearest_first[:1]).text, _SHORT_CHARS),
         "files": f"Files in the workspace: {', '.join(names)}" if names else "",
     }

@@ -1,13 +1,15 @@
 """Picks a task's tools, agents, skills and memories by search, without a model call."""
 
 import asyncio
+import os
 from collections.abc import Mapping, Sequence
 
-from podium.agent import prompt
+from podium.agent import prompt, surroundings
 from podium.agent.builtin_tools.memory import as_attachments, recall
 from podium.agent.builtin_tools.registry import BUILTIN_TOOLS
 from podium.agent.task_context import TaskContext
 from podium.core import events as ev
+from podium.core import invocation
 from podium.core.calls import SHELL
 from podium.core.messages import ToolSpec
 from podium.core.text import clip
@@ -15,6 +17,7 @@ from podium.memory.items import Item
 from podium.models.types import ModelInfo
 from podium.search.tokenizer import terms
 from podium.search.types import NO_MATCH, Entry, EntryKind, Hit
+from podium.tools.path_instructions import instructions_for
 
 _SHORTLIST: Mapping[EntryKind, int] = {"tool": 10, "agent": 8, "skill": 6, "prompt": 4, "flow": 6}
 _SMALL_SHORTLIST: Mapping[EntryKind, int] = {"tool": 3}
@@ -51,7 +54,7 @@ async def route(ctx: TaskContext, model: ModelInfo) -> list[ev.Event]:
         colleagues = (
             [] if ctx.leads else inventory.colleagues(ctx.agent.name, task.prompt, limits.pop("agent", 0))
         )
-        found = await ctx.search.search(inventory.entries, task.prompt, limits, allowed=allowed)
+        found = await ctx.search.search(inventory.entries, await _request(ctx), limits, allowed=allowed)
         recalled = await recalling
     finally:
         recalling.cancel()
@@ -65,9 +68,11 @@ async def route(ctx: TaskContext, model: ModelInfo) -> list[ev.Event]:
     others = (hit.entry.key for hit in hits if hit.entry.kind != "tool")
     wanted = dict.fromkeys([*thread.listed, *named, *colleagues, *others])
     listed = [key for key in wanted if key in inventory.about][-_MOST_LISTED:]
-    tools = (*core, *_own_tools(ctx, model, listed, partial), *picked)
+    allowed_by_name = [name for name in invocation.allowed(ctx.state, task, "") if name in usable]
+    tools = (*core, *_own_tools(ctx, model, listed, partial), *picked, *allowed_by_name)
 
-    sections = await prompt.sections(ctx, model, listed, (*thread.tools, *tools))
+    standing = await surroundings.standing_instructions(ctx)
+    sections = await prompt.sections(ctx, model, standing, listed, (*thread.tools, *tools))
     told = prompt.digests(sections)
     # A small model would take an update for part of the request, so its short prompt is written again.
     kept = not model.small and thread.told.get("prompt") == told["prompt"]
@@ -79,9 +84,25 @@ async def route(ctx: TaskContext, model: ModelInfo) -> list[ev.Event]:
         listed=tuple(listed),
         why={hit.entry.key: hit.why for hit in hits if hit.why and hit.why != NO_MATCH},
         recalled=as_attachments(ctx.segment.log, recalled),
-        sizes={name: len(text) for name, text in prompt.parts(sections).items()},
+        sizes=prompt.sizes(sections, model, standing),
     )
-    return [routed, *prompt.update(ctx, (sections if kept else {}) | prompt.list_lines(ctx, suggested))]
+    news = prompt.update(ctx, (sections if kept else {}) | prompt.list_lines(ctx, suggested))
+    return [routed, *news, *await _for_attached_files(ctx)]
+
+
+async def _for_attached_files(ctx: TaskContext) -> list[ev.Event]:
+    """A file that a message attaches brings the instructions that apply to it, as reading it would."""
+    labels = [each.label for each in ctx.thread.messages[ctx.task.opening].attachments if each.kind == "text"]
+    paths = [each for each in labels if os.path.isfile(ctx.environment.root / each)]
+    notes, notices = await instructions_for(ctx.segment, ctx.environment, paths, ctx.grants)
+    return [*notices, *(ev.ContextUpdated(task=ctx.task.id, told={}, note=note) for note in notes)]
+
+
+async def _request(ctx: TaskContext) -> str:
+    """What the task was asked to do. For `/NAME`, the command's text says that."""
+    task = ctx.task
+    text = task.expansion and await ctx.segment.log.blob(task.expansion.text.blob)
+    return f"{task.prompt}\n{text.decode()[:_MESSAGE_CHARS]}" if text else task.prompt
 
 
 def _for_follow_up(ctx: TaskContext, found: Mapping[EntryKind, Sequence[Hit]]) -> tuple[list[Hit], list[str]]:

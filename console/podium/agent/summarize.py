@@ -92,6 +92,9 @@ async def _kept(ctx: TaskContext, upto: int, room: int) -> str:
     task, kept = ctx.task, []
     if task.prompt and task.opening < upto:
         kept.append(clip(task.prompt, room // 2))
+    if task.expansion and task.opening < upto and not _INVOKED.fullmatch(task.expansion.text.label):
+        text = await ctx.segment.log.blob(task.expansion.text.blob) or b""
+        kept.append(as_data("command", clip(text.decode(), room // 2)))
     if (latest := ctx.state.checklists.get(task.thread)) and any(i.status != "done" for i in latest.items):
         kept.append(f"Your checklist:\n{checklist.as_text(latest.items)}")
     left = room // 10

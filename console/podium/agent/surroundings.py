@@ -5,7 +5,7 @@ import datetime
 import os
 import platform
 import shutil
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from podium.agent.git_status import git_status
@@ -13,8 +13,7 @@ from podium.agent.task_context import TaskContext
 from podium.core.calls import SHELL
 from podium.core.text import one_line
 from podium.tools.limits_prompt import describe_limits
-from podium.workspace import instructions
-from podium.workspace.file_reader import Reader
+from podium.workspace.instructions import Selection
 
 _LIST = "files__list"
 _PROGRAMS = "git python python3 uv pytest node npm pnpm go cargo java make gcc rg jq curl"
@@ -83,11 +82,13 @@ def _worktree(ctx: TaskContext) -> str:
     )
 
 
-async def standing_instructions(ctx: TaskContext) -> str:
-    """AGENTS.md as the working folder has it. One that was never committed is the checkout's."""
-    root = ctx.environment.root
-    own = await asyncio.to_thread(instructions.standing, Reader(root)) if ctx.state.branch else ""
-    return own or ctx.workspace.instructions
+async def standing_instructions(ctx: TaskContext) -> Selection:
+    """The instruction files as the working folder has them, less those that this agent may not read."""
+    environment = ctx.environment
+    may = partial(environment.may, "read", grants=ctx.grants)
+    choose = partial(ctx.workspace.instructions.standing, environment.root, may)
+    # Only a worktree's files are read now.
+    return await asyncio.to_thread(choose) if ctx.state.branch else choose()
 
 
 def _until(ctx: TaskContext) -> str:

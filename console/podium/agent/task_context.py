@@ -1,6 +1,6 @@
 """What the agent loop may use while one local agent works on one task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from podium.core.events import Grant
 from podium.core.state import State, Task, Thread
@@ -29,6 +29,9 @@ class Pause(Exception):
 def local_agent(runtime: Runtime, task: Task) -> AgentSpec:
     """The agent that the task was given to. Pauses the task if that agent has been removed."""
     if agent := runtime.workspace.agents.get(task.doer):
+        if task.expansion and task.began and (invocation := task.began.turn.invocation):
+            model, reasoning = task.expansion.model or agent.model, invocation.reasoning or agent.reasoning
+            return replace(agent, model=model, reasoning=reasoning)
         return agent
     raise Pause(error=f"{runtime.registry.unknown(task.doer)} Add it, then resume.")
 

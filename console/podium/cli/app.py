@@ -19,7 +19,7 @@ MODULES = {
     "review": ("diff", "apply", "discard"),
     "oversight": ("inbox", "stats", "audit", "prune"),
     "history": ("replay", "export", "import", "fork", "undo", "delete"),
-    "team": ("skills", "flows", "tools", "agents"),
+    "team": ("commands", "skills", "flows", "tools", "agents"),
     "memory": ("memory",),
     "serve": ("serve",),
     "servers": ("mcp",),

@@ -15,6 +15,17 @@ _DISCOVERY_SECONDS = 20.0
 
 
 @app.command()
+@bootstrap.blocking
+async def commands(as_json: Json = False) -> None:
+    """List what /NAME starts: your commands, skills and MCP prompts."""
+    from dataclasses import asdict
+
+    async with bootstrap.session(runs=False) as session:
+        items = [asdict(each) for each in session.list_commands()]
+    output.listing(items, ("name", "hint", "source", "description"), as_json=as_json, empty="No commands.")
+
+
+@app.command()
 def skills(as_json: Json = False) -> None:
     """List the skills."""
     found = bootstrap.workspace().skills.values()

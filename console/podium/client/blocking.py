@@ -19,6 +19,7 @@ def run(
     prompt: str | None = None,
     *,
     workspace: str | os.PathLike[str] = ".",
+    command: str | None = None,
     flow: str | os.PathLike[str] | None = None,
     input: Any = None,
     agent: str | None = None,
@@ -26,7 +27,7 @@ def run(
     env: Mapping[str, str] | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Run a prompt or a flow, and block until the run ends or needs a person.
+    """Run a prompt, a command or a flow, and block until the run ends or needs a person.
 
     The arguments are those of `Session` and `Session.start`. The run works on a thread of its own, so this
     may be called where an event loop is running, as in a notebook. Ctrl+C interrupts the run, resumably.
@@ -38,7 +39,7 @@ def run(
 
     async def work() -> Result:
         async with Session(workspace, tools=tools, env=env, **options) as session:
-            started = await session.start(prompt, flow=flow, input=input, agent=agent)
+            started = await session.start(prompt, command=command, flow=flow, input=input, agent=agent)
             return await started.outcome()
 
     return _on_own_thread(work())

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from podium.client import slash_commands
 from podium.client.fork import fork
 from podium.client.options import RunOptions
 from podium.client.run import Run
@@ -179,10 +180,9 @@ class Conversation:
             await asyncio.sleep(_RELOAD_SECONDS)
             await self._runtime.refresh()
 
-    def invocable(self) -> dict[str, str]:
-        """The skills and MCP prompts that `/NAME` starts, with their descriptions."""
-        skills = {name: s.description for name, s in self.workspace.skills.items() if s.user_invocable}
-        return {name: prompt.description for name, prompt in self._runtime.mcp.prompts.items()} | skills
+    def invocable(self) -> list[slash_commands.Offered]:
+        """The commands, skills and MCP prompts that `/NAME` starts."""
+        return slash_commands.listed(self._runtime)
 
     async def history(self) -> list[str]:
         """The prompts of this workspace's latest runs, oldest first."""

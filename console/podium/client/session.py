@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 from weakref import WeakSet
 
-from podium.client import model_check, turn_input
+from podium.client import model_check, slash_commands, turn_input
 from podium.client.options import Options, run_options
 from podium.client.run import Run, current_user
 from podium.core import commands
@@ -85,6 +85,7 @@ class Session:
         self,
         prompt: str | None = None,
         *,
+        command: str | None = None,
         flow: str | os.PathLike[str] | None = None,
         input: Any = None,
         agent: str | None = None,
@@ -94,6 +95,7 @@ class Session:
 
         Args:
             prompt: What to do. It is sent as it is: `@` and `/` have no special meaning.
+            command: In place of a prompt, a command or a skill with its arguments, as in "/review 12".
             flow: In place of a prompt, a saved flow's name or a flow file's path.
             input: The flow's input, a JSON value.
             agent: The agent that gets the prompt. The default is the orchestrator.
@@ -103,6 +105,10 @@ class Session:
             UsageError: The arguments, the flow or the model are wrong. Nothing ran.
         """
         chosen = run_options(self._defaults | options)
+        if command is not None:
+            if (prompt, flow, input) != (None, None, None) or not isinstance(command, str):
+                raise UsageError('A command goes alone, with its arguments: start(command="/review 12").')
+            return await self.begin(await turn_input.named(self.runtime, command, agent), chosen)
         if (prompt is None) == (flow is None) or not isinstance(prompt, str | None):
             raise UsageError('Give either a prompt as text, or a flow: start("PROMPT") or start(flow=NAME).')
         if (flow is not None and agent) or (flow is None and input is not None):
@@ -128,6 +134,10 @@ class Session:
         opened = await self.attach(run, yes=chosen.assume_yes, mode=chosen.mode)
         await self.configure(opened, chosen)
         return opened
+
+    def list_commands(self) -> list[slash_commands.Offered]:
+        """What `start(command=…)` accepts, each with `name`, `description`, `hint`, `kind` and `source`."""
+        return slash_commands.listed(self.runtime)
 
     async def close(self) -> None:
         """Interrupt the unfinished runs, and stop every server and model that the session started."""
@@ -198,14 +208,20 @@ class Session:
         return await self.runtime.refresh(force)
 
     async def parse(
-        self, text: str, *, agent: str | None = None, typed: str | None = None, run: State | None = None
+        self,
+        text: str,
+        *,
+        agent: str | None = None,
+        typed: str | None = None,
+        run: State | None = None,
+        console: bool = False,
     ) -> TurnInput:
-        """The turn for a person's message, which may use `/SKILL`, `@agent` and `@file`.
+        """The turn for a person's message, which may use `/NAME`, `@agent` and `@file`.
 
         `typed` is the part that the person wrote, if the rest was piped in. Only that part attaches files.
         `run` is the state of the run that it continues, whose worktree then supplies them.
         """
-        return await turn_input.parse(self.runtime, text, agent=agent, typed=typed, run=run)
+        return await turn_input.parse(self.runtime, text, agent=agent, typed=typed, run=run, console=console)
 
     async def verbatim(
         self, text: str, contents: Sequence[turn_input.Content] = (), *, agent: str | None = None

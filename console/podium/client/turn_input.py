@@ -5,21 +5,25 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from podium.agent.builtin_tools.skills import skill_text
+from podium.agent.builtin_tools.skills import files_note
+from podium.client import slash_commands
+from podium.core import invocation as invoked
+from podium.core import markdown
 from podium.core.errors import UsageError
-from podium.core.events import Turn
+from podium.core.events import Invocation, Turn
 from podium.core.messages import Attachment
+from podium.core.policy import Verdict
 from podium.core.state import State
 from podium.core.steps import ORCHESTRATOR, Flow
-from podium.core.text import clean, clean_data, suggest
+from podium.core.text import clean, clean_data
 from podium.drivers.base import TurnInput
 from podium.runtime.flow_validation import load_flow, require_input
 from podium.runtime.runtime import Runtime
 from podium.tools.environment import ToolEnvironment
+from podium.workspace.commands import CommandSpec
 from podium.workspace.file_reader import MAX_FILE_BYTES, read_text
 from podium.workspace.problems import Unreadable
 from podium_servers.errors import Refused
@@ -30,6 +34,8 @@ MAX_SCANNED_PAGES = 10
 _SLASH = re.compile(r"/([^\s/]*)(?:\s+(.*))?", re.DOTALL)
 _ADDRESS = re.compile(r"\s*@(\S+?)[:,]?(?:\s+|$)")
 _MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]{1,500})"|(\S{1,500}))')
+_TRAILING = ".,;:!?)'\"。，"
+_CLAUDE_AGENTS = {"general-purpose": ORCHESTRATOR, "explore": "researcher", "plan": "researcher"}
 
 Content = tuple[str, str | bytes, str]
 """A label, the content and its media type."""
@@ -48,20 +54,41 @@ async def parse(
     agent: str | None = None,
     typed: str | None = None,
     run: State | None = None,
+    console: bool = False,
 ) -> TurnInput:
-    """`/compact`, `/SKILL` and `/SERVER__PROMPT` start those. Anything else is a message."""
-    name, rest = split_slash(text) or ("", "")
-    skills, servers = runtime.workspace.skills, tuple(f"{each.name}__" for each in runtime.mcp.statuses())
+    """`/compact`, `/COMMAND`, `/SKILL` and `/SERVER__PROMPT` start those. Anything else is a message.
+
+    An unknown name is refused, unless it is a path or was piped in. `console` says where to look for others.
+    """
+    if (parsed := split_slash(clean(text))) is None:
+        return await message(runtime, text, agent=agent, typed=typed, run=run)
+    name, rest = parsed
     if name == "compact" and not rest:
         return TurnInput(Turn(compact=True))
-    if name not in skills and (name in runtime.mcp.prompts or name.startswith(servers)):
-        found = await prompt(runtime, name, rest)
-    # A near miss is refused by name. Any other word may be a path, as in "/tmp is full".
-    elif name in skills or get_close_matches(name, skills, cutoff=0.75):
-        found = await skill(runtime, name, rest, typed=typed, run=run)
-    else:
-        return await message(runtime, text, agent=agent, typed=typed, run=run)
-    return TurnInput(found.turn.model_copy(update={"agent": await _member(runtime, agent)}), found.blobs)
+    await runtime.refresh(force=True)
+    if spec := slash_commands.find(runtime.workspace, name):
+        return await command(runtime, spec, name, rest, agent=agent, typed=typed, run=run)
+    if name in runtime.mcp.prompts or name.startswith(
+        tuple(f"{each.name}__" for each in runtime.mcp.statuses())
+    ):
+        said = clean(await runtime.mcp.prompt_from(name, rest))
+        return TurnInput(Turn(text=said, agent=await _member(runtime, agent)))
+    if _was_typed(name, typed):
+        slash_commands.refuse_unknown(runtime, name, console=console)
+    return await message(runtime, text, agent=agent, typed=typed, run=run)
+
+
+async def named(runtime: Runtime, text: str, agent: str | None) -> TurnInput:
+    """The turn for a program's `/NAME ARGUMENTS`. The arguments are data, so they attach nothing."""
+    text = "/" + text.strip().removeprefix("/")
+    turn = await parse(runtime, text, agent=agent, typed=text.split()[0])
+    if not turn.turn.invocation and turn.turn.text == clean(text):
+        raise UsageError(f"There is no command {text.split()[0]}. `Session.list_commands` lists them.")
+    return turn
+
+
+def _was_typed(name: str, typed: str | None) -> bool:
+    return typed is None or clean(typed).lstrip().startswith(f"/{name}")
 
 
 async def message(
@@ -137,22 +164,24 @@ def _is_file(environment: ToolEnvironment, name: str) -> bool:
     return os.path.isfile(environment.root / name) and not (environment.worktree and os.path.isabs(name))
 
 
-async def _mentioned(runtime: Runtime, name: str, places: Sequence[ToolEnvironment]) -> list[Content]:
+async def _mentioned(
+    runtime: Runtime, name: str, places: Sequence[ToolEnvironment], *, unasked: bool = False
+) -> list[Content]:
     """The content that `@name` attaches. It is empty if the name is not a file or a resource."""
-    bare = name.rstrip(".,;:!?)'\"。，")
+    bare = name.rstrip(_TRAILING)
     for place in places:
         if path := next((each for each in (name, bare) if each and _is_file(place, each)), None):
-            return await asyncio.to_thread(_file, place, path)
+            return await asyncio.to_thread(_file, place, path, unasked)
         # A bare word is more often a person's name or a decorator than a file in another letter case.
         alike = lookalike(place.root, bare) if "." in bare and "\0" not in bare else None
         if alike and _is_file(place, alike):
-            return await asyncio.to_thread(_file, place, alike)
+            return await asyncio.to_thread(_file, place, alike, unasked)
     server, _, uri = bare.partition(":")
     if bare in runtime.mcp.resources:
         server, uri = runtime.mcp.resources[bare].server, bare
     elif ":" not in uri or server not in {status.name for status in runtime.mcp.statuses()}:
         return []
-    if (verdict := runtime.environment.may_fetch(server, uri)).action == "deny":
+    if _refuses(verdict := runtime.environment.may_fetch(server, uri), unasked):
         raise UsageError(f"Cannot attach @{bare}. {verdict.why}")
     output = await runtime.mcp.read_resource(uri, server)
     if output.is_error:
@@ -161,14 +190,19 @@ async def _mentioned(runtime: Runtime, name: str, places: Sequence[ToolEnvironme
     return [(uri, output.text, "text/plain"), *images]
 
 
-def _file(environment: ToolEnvironment, name: str) -> list[Content]:
+def _refuses(verdict: Verdict, unasked: bool) -> bool:
+    """A person who types a name has answered an ask rule."""
+    return verdict.action == "deny" or (unasked and verdict.action == "ask")
+
+
+def _file(environment: ToolEnvironment, name: str, unasked: bool) -> list[Content]:
     from podium_servers.preview import load, locate
     from podium_servers.views import as_document
 
     try:
         place = locate(environment.config, name, write=False)
         verdict = environment.may("read", place.shown, secret=place.secret)
-        if verdict.action == "deny":
+        if _refuses(verdict, unasked):
             raise Refused(verdict.why)
         if not (document := as_document(load(place.real, place.shown) or b"", place.shown)):
             if (size := place.real.stat().st_size) > MAX_FILE_BYTES:
@@ -197,24 +231,88 @@ async def flow(runtime: Runtime, name: str | Path, given: Any = None) -> TurnInp
     return TurnInput(Turn(flow=bundle, input=require_input(bundle, given)))
 
 
-async def skill(
-    runtime: Runtime, name: str, text: str = "", *, typed: str | None = None, run: State | None = None
+async def command(
+    runtime: Runtime,
+    spec: CommandSpec,
+    name: str,
+    text: str,
+    *,
+    agent: str | None = None,
+    typed: str | None = None,
+    run: State | None = None,
 ) -> TurnInput:
-    await runtime.refresh()
-    skills = {key: each for key, each in runtime.workspace.skills.items() if each.user_invocable}
-    if name not in skills:
-        raise UsageError(
-            f"There is no skill '{name}' to invoke.{suggest(name, skills)} `podium skills` lists them."
-        )
-    body = await asyncio.to_thread(skill_text, skills[name], text)
-    asked = await message(runtime, f"/{name} {text}".strip(), typed=typed, run=run)
-    own = _turn_input("", [(f"the skill {name}: follow it", body, "text/plain")])
-    turn = asked.turn.model_copy(update={"attachments": own.turn.attachments + asked.turn.attachments})
-    return TurnInput(turn, [*own.blobs, *asked.blobs])
+    """The turn for `/name text`, where `name` stands for `spec`. Its shell lines run once it has begun."""
+    workspace = runtime.workspace
+    file = await asyncio.to_thread(workspace.read_command, spec)
+    skill = workspace.skills.get(spec.skill or "")
+    template = clean(file.body + (await asyncio.to_thread(files_note, skill) if skill else ""))
+    invocation = Invocation(
+        name=spec.name,
+        kind=spec.kind,
+        template=hashlib.sha256(template.encode()).hexdigest(),
+        arguments=text,
+        names=file.names,
+        first=int(bool(file.hint) and invoked.counts_from_one(file.body)),
+        variables=dict(spec.variables),
+        # Piped text is data, and must not grant itself anything.
+        allow=spec.allow if _was_typed(name, typed) else (),
+        denied=file.denied,
+        model=file.model,
+        reasoning=file.reasoning,
+    )
+    # This refuses now what could not be filled in later.
+    invoked.Filler(invocation, {}).parts(template)
+    if spec.withheld:
+        runtime.tell(f"The allowed-tools of /{spec.name} wait for `podium trust`, so its calls ask as usual.")
+    agent = agent or _agent_named(runtime, file.agent)
+    asked = await message(runtime, f"/{name} {text}".strip(), agent=agent, typed=typed, run=run)
+    attached = {each.label for each in asked.turn.attachments}
+    contents = await _referenced(runtime, spec, invocation, file.body, _places(runtime, run))
+    more = _turn_input("", [each for each in contents if each[0] not in attached])
+    attachments = asked.turn.attachments + more.turn.attachments
+    turn = asked.turn.model_copy(update={"attachments": attachments, "invocation": invocation})
+    return TurnInput(turn, [template, *asked.blobs, *more.blobs])
 
 
-async def prompt(runtime: Runtime, name: str, text: str = "") -> TurnInput:
-    return TurnInput(Turn(text=clean(await runtime.mcp.prompt_from(name, text))))
+def _agent_named(runtime: Runtime, name: str | None) -> str | None:
+    known = runtime.workspace.agents
+    return name and (name if name in known else _CLAUDE_AGENTS.get(name.lower(), name))
+
+
+async def _referenced(
+    runtime: Runtime, spec: CommandSpec, invocation: Invocation, body: str, places: Sequence[ToolEnvironment]
+) -> list[Content]:
+    """What the command's text mentions. Nobody typed these, so whatever a rule restricts is left out."""
+    filler = invoked.Filler(invocation, {invoked.PROJECT_DIR: "."})
+    names = dict.fromkeys(map(filler.text, markdown.mentions(body)))
+    contents: dict[str, Content] = {}
+    for name in list(names)[:200]:
+        try:
+            found = await asyncio.to_thread(_packaged, runtime, spec, name)
+            found = found or await _mentioned(runtime, name, places, unasked=True)
+        except UsageError as error:
+            runtime.tell(f"/{spec.name} goes on without a file. {error}")
+            found = [(f"{name} (not attached)", str(error), "text/plain")]
+        contents |= {each[0]: each for each in found}
+    return list(contents.values())
+
+
+def _packaged(runtime: Runtime, spec: CommandSpec, name: str) -> list[Content]:
+    """A file of the skill or plugin, outside the workspace, such as `@${CLAUDE_PLUGIN_ROOT}/x`."""
+    home = spec.variables.get("CLAUDE_PLUGIN_ROOT") or (spec.skill and spec.path.parent)
+    name = name.rstrip(_TRAILING)
+    if not home or not os.path.isabs(name) or not os.path.isfile(name):
+        return []
+    path, top = Path(name).resolve(), Path(home).resolve()
+    if path.is_relative_to(runtime.workspace.root) or not path.is_relative_to(top):
+        return []
+    hidden = any(part.startswith(".") for part in path.relative_to(top).parts)
+    try:
+        if (verdict := runtime.environment.may("read", str(path))).action != "allow" or hidden:
+            raise Unreadable("It is a hidden file." if hidden else verdict.why)
+        return [(name, read_text(path), "text/plain")]
+    except Unreadable as error:
+        raise UsageError(f"Cannot attach @{name}. {error}") from error
 
 
 def skill_draft(name: str = "") -> TurnInput:

@@ -95,7 +95,7 @@ def _say(command: commands.Say, state: State) -> list[ev.Event]:
             f"Run {state.id} is still {run_status(state)}. Finish it (podium show {state.id}) "
             f"or cancel it (podium cancel {state.id}) before adding a turn."
         )
-    plain = not (turn.flow or turn.compact) and root and turn.agent in (None, root.agent)
+    plain = not (turn.flow or turn.compact or turn.invocation) and root and turn.agent in (None, root.agent)
     if (
         command.when == "steer"
         and plain

@@ -133,6 +133,26 @@ class Origin(Record):
     """The agents that the work passed through, ending with the name that this team is served under."""
 
 
+class Invocation(Record):
+    """A command or a skill that a person started by name, as it was defined at that moment."""
+
+    name: str
+    kind: Literal["command", "skill"] = "command"
+    template: str
+    """The blob key of its text, with placeholders and shell lines. See `core.invocation`."""
+    arguments: str = ""
+    names: tuple[str, ...] = ()
+    """Other names for the first arguments."""
+    first: int = 0
+    """The number after the `$` that stands for the first argument."""
+    variables: dict[str, str] = {}
+    allow: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
+    """These two are rules, which hold until the turn ends."""
+    model: str | None = None
+    reasoning: str | None = None
+
+
 class Turn(Record):
     """What a person asked for: a message, a flow, or a summary of the conversation so far."""
 
@@ -150,6 +170,7 @@ class Turn(Record):
     """The name of the run that it starts, in place of its text."""
     result_schema: dict[str, Any] | None = None
     """A JSON Schema that the answer must fit."""
+    invocation: Invocation | None = None
 
 
 class TurnQueued(Event):
@@ -162,6 +183,16 @@ class TurnStarted(Event):
     task: str
     turn: Turn
     from_queue: bool = False
+
+
+class CommandExpanded(Event):
+    """The shell lines of the turn's command have run, and its text is ready for the agent."""
+
+    type: str = "command.expanded"
+    task: str
+    text: Attachment
+    model: str | None = None
+    """The model that serves this turn, if the command names one that can."""
 
 
 class TaskOpened(Event):

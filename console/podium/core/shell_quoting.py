@@ -13,6 +13,17 @@ class Unsafe(Exception):
     pass
 
 
+class Words(str):
+    """A value that is its text between quotes, and several words outside them."""
+
+    words: Sequence[str]
+
+    def __new__(cls, text: str, words: Sequence[str]) -> "Words":
+        value = super().__new__(cls, text)
+        value.words = words
+        return value
+
+
 class _Reader:
     """Follows a command's quotes, comments and substitutions."""
 
@@ -70,15 +81,18 @@ def join(pieces: Sequence[str]) -> str:
         if reader.dollar or reader.escaping:
             parts[-1] = parts[-1][:-1] + "\\" + parts[-1][-1]
         reader.escaping = False
-        if _WORD.fullmatch(piece) and (reader.lost or not re.search(r"\$\w+\Z", parts[-1])):
-            parts.append(piece)
+        quote = reader.inside if reader.inside in ("'", '"') else ""
+        words = piece.words if isinstance(piece, Words) and not quote else [piece]
+        plain = all(map(_WORD.fullmatch, words))
+        if plain and (reader.lost or not re.search(r"\$\w+\Z", parts[-1])):
+            parts.append(" ".join(words))
         elif reader.lost or reader.inside == "#":
             raise Unsafe(
                 f"Cannot put {piece[:60]!r} safely into a comment, or after a here-document, backquote, "
                 'arithmetic or ${…} operator. Assign it first, as in `v={{ … }}`, and use "$v" there.'
             )
         else:
-            quote = reader.inside if reader.inside in ("'", '"') else ""
-            parts.append(quote + "'" + piece.replace("'", "'\\''") + "'" + quote)
-        reader.read("x")
+            quoted = ("'" + word.replace("'", "'\\''") + "'" for word in words)
+            parts.append(quote + " ".join(quoted) + quote)
+        reader.read("x" if words else "")
     return "".join(parts)

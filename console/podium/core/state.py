@@ -135,6 +135,7 @@ class Task:
     looped_from: str | None = None
     began: ev.TurnStarted | None = None
     """Set on a turn's own task."""
+    expansion: ev.CommandExpanded | None = None
 
     released: bool = False
     prompt: str = ""

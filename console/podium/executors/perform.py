@@ -9,13 +9,13 @@ from contextlib import suppress
 
 from podium.agent.task_context import Pause
 from podium.agent.task_memory import remember_task
-from podium.core import budget, remote
+from podium.core import budget, invocation, remote
 from podium.core import events as ev
 from podium.core.attempt_outcome import conclusion
 from podium.core.errors import PodiumError
 from podium.core.schedule import Work, next_steps, resting, withdrawing
 from podium.core.state import State, Task
-from podium.executors import patience, worktree_entry
+from podium.executors import expansion, patience, worktree_entry
 from podium.executors.table import Executors, executor_name
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment, Superseded, WorkerInfo
@@ -132,6 +132,10 @@ async def _warm(state: State, task: Task, executors: Executors) -> None:
 async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> ev.TaskAnswered | None:
     if not await worktree_entry.enter(segment, executors.runtime):
         return None
+    if invocation.pending(segment.task):
+        failure = await expansion.expand(segment, executors.runtime, assume_yes)
+        if invocation.pending(segment.task):
+            return failure
     executor = await executors.get(executor_name(segment.task))
     if executor_name(segment.task) == "local":
         executors.preload_tools(segment.log)
@@ -167,7 +171,12 @@ async def _end(
     def decide(state: State) -> list[ev.Event]:
         if not segment.live:
             return []
-        local = task.kind == "agent" and not task.remote and task.role != "compact"
+        local = (
+            task.kind == "agent"
+            and not task.remote
+            and task.role != "compact"
+            and not invocation.pending(task)
+        )
         # A message may have arrived since the agent answered.
         overtaken = (
             isinstance(ending, ev.TaskAnswered) and local and not filtered and conclusion(state, task) is None

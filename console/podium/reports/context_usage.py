@@ -8,6 +8,7 @@ from podium.core import model_context
 from podium.core.errors import UsageError
 from podium.core.state import MAIN_THREAD, State
 from podium.journal.run_log import RunLog
+from podium.workspace.instructions import LABEL
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class ContextUsage:
     """The size of each part, in characters."""
     tools: tuple[str, ...]
     why: dict[str, str]
+    instructions: dict[str, int]
+    """The characters that each instruction file adds, by where it came from."""
 
 
 async def context_usage(log: RunLog, model: str | None, task_id: str | None = None) -> ContextUsage:
@@ -34,7 +37,9 @@ async def context_usage(log: RunLog, model: str | None, task_id: str | None = No
         raise UsageError("No prompt has been put together yet. Send a message first.")
     thread = state.threads[task.thread or MAIN_THREAD]
     request = _last_request(state, task.thread)
-    parts = {f"system: {name}": size for name, size in task.route.sizes.items()}
+    sizes = task.route.sizes.items()
+    files = {name.removeprefix(LABEL): size for name, size in sizes if name.startswith(LABEL)}
+    parts = {f"system: {name}": size for name, size in sizes if not name.startswith(LABEL)}
     parts["tool schemas"] = len((request and request.tools and await log.blob(request.tools)) or b"")
     names = {"user": "your messages", "assistant": "replies and calls", "tool": "tool results"}
     for index, message in enumerate(model_context.current(thread)):
@@ -42,11 +47,18 @@ async def context_usage(log: RunLog, model: str | None, task_id: str | None = No
         size = len(message.content) + sum(len(json.dumps(call.arguments)) for call in message.calls)
         parts[name] = parts.get(name, 0) + size
         for attached in (each for each in message.attachments if each.kind != "image"):
-            name = "recalled memory" if attached.kind == "memory" else "attachments"
-            parts[name] = parts.get(name, 0) + len(await log.blob(attached.blob) or b"")
+            size = len(await log.blob(attached.blob) or b"")
+            if attached.label.startswith(LABEL):
+                files[attached.label.removeprefix(LABEL)] = size
+            else:
+                name = "recalled memory" if attached.kind == "memory" else "attachments"
+                parts[name] = parts.get(name, 0) + size
+    parts["instructions"] = sum(files.values())
     model, window = (request.model, request.window) if request else (model or "", 0)
     parts = {name: size for name, size in parts.items() if size}
-    return ContextUsage(task.doer, model, window, thread.measured, parts, tuple(thread.tools), task.route.why)
+    return ContextUsage(
+        task.doer, model, window, thread.measured, parts, tuple(thread.tools), task.route.why, files
+    )
 
 
 def _last_request(state: State, thread: str) -> ev.ModelRequested | None:

@@ -2,17 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
-from pathlib import PurePosixPath
 
 from podium.core import events as ev
 from podium.core.calls import SHELL
 from podium.core.errors import PodiumError
-from podium.core.messages import Attachment
 from podium.core.state import Call
 from podium.journal.segment import Segment
 from podium.tools.base import Inspection, Result
 from podium.tools.environment import ToolEnvironment
-from podium.workspace import instructions
+from podium.tools.path_instructions import instructions_for
 
 _QUIET_SECONDS = 1.0
 _MAX_CHANGED = 200
@@ -111,23 +109,14 @@ class UndoSnapshots(Companion):
 
 
 class FolderInstructions(Companion):
-    """Attaches a folder's AGENTS.md the first time that an agent touches a file under it."""
+    """Attaches the instructions for the files that a call has read or changed."""
 
     async def after(self, call: Call, result: Result) -> None:
-        segment, path = self.segment, result.path
-        if not path or "/" not in path or result.output.is_error or not segment.task.thread:
-            return
-        # Stop above the first folder whose instructions may not be read.
-        for folder in (PurePosixPath(path), *PurePosixPath(path).parents[:-1]):
-            names = (f"{folder}/{name}" for name in ("AGENTS.md", "CLAUDE.md"))
-            if any(self.environment.may("read", name, result.grants).action != "allow" for name in names):
-                path = str(folder.parent)
-        if text := await asyncio.to_thread(instructions.nested, self.environment.root, path):
-            label = "AGENTS.md: instructions for this folder"
-            note = Attachment(kind="text", blob=segment.log.put_blob(text), label=label)
-            thread = segment.state.threads[segment.task.thread]
-            if not any(note in message.attachments for message in thread.messages[thread.cut :]):
-                result.attachments += (note,)
+        if not result.output.is_error:
+            paths = list(dict.fromkeys(filter(None, (result.path, *result.changed))))
+            notes, notices = await instructions_for(self.segment, self.environment, paths, result.grants)
+            result.attachments += notes
+            result.events += notices
 
 
 COMPANIONS = (UndoSnapshots, FolderInstructions)

@@ -139,9 +139,9 @@ class ToolEnvironment:
         if self.worktree:
             self.config = confined(self.config, workspace, self.worktree)
         self.policy = Policy(
-            self._anchored(permissions.allow, restrict=False),
-            self._anchored(permissions.ask),
-            self._anchored(permissions.deny),
+            self.anchored(permissions.allow, restrict=False),
+            self.anchored(permissions.ask),
+            self.anchored(permissions.deny),
             permissions.idempotent,
         )
 
@@ -149,9 +149,9 @@ class ToolEnvironment:
         return (self.workspace.root / Path(text).expanduser()).resolve()
 
     def _withheld(self, grants: Sequence[Grant]) -> Policy:
-        return Policy(deny=self._anchored(text for grant in grants for text in grant.denied))
+        return Policy(deny=self.anchored(text for grant in grants for text in grant.denied))
 
-    def _anchored(self, texts: Iterable[str], *, restrict: bool = True) -> list[str]:
+    def anchored(self, texts: Iterable[str], *, restrict: bool = True) -> list[str]:
         """The rules, plus each file rule respelled as calls' paths are: resolved, and relative if inside."""
         found = list(texts)
         for rule in map(rules.parse, tuple(found)):

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from podium.core import events as ev
-from podium.core import rejections
+from podium.core import invocation, rejections
 from podium.core.calls import doubt, movable
 from podium.core.state import Call
 from podium.journal.segment import Segment
@@ -61,7 +61,9 @@ class Gate:
     async def _clear(self, call: Call, inspection: Inspection) -> bool:
         """Apply the policy, asking for approval if needed. True if the call may start now."""
         segment, state, policy = self._segment, self._segment.state, self._environment.policy
-        policy = policy.with_rules(state.rules) if state.rules else policy
+        given = invocation.allowed(state, segment.task, str(self._environment.root))
+        if extra := (*state.rules, *self._environment.anchored(given, restrict=False)):
+            policy = policy.with_rules(extra)
         clearance = Clearance(policy, state.mode, call, inspection, assume_yes=self._assume_yes)
         verdict, inspection.granted = clearance.verdict, clearance.granted
         if verdict.action == "deny":

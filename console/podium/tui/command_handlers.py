@@ -18,10 +18,9 @@ from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.events import RequestOpened, Turn
 from podium.core.modes import MODES, mode_named
-from podium.core.text import suggest
+from podium.core.slash_commands import ALIASES, COMMANDS, Command
 from podium.tui import styles
 from podium.tui.base import BaseApp
-from podium.tui.commands import COMMANDS, Command
 from podium.tui.screens import leaving, onboarding
 from podium.tui.screens.main import MainScreen
 from podium.tui.widgets import text_viewer
@@ -29,7 +28,6 @@ from podium.tui.widgets.completion import Candidate, word_at
 
 Handler = Callable[["CommandHandlers", str], Awaitable[None]]
 HANDLERS: dict[Command, Handler] = {}
-_ALIASES = {"exit": "quit", "clear": "new"}
 
 
 def handles(name: str) -> Callable[[Handler], Handler]:
@@ -52,15 +50,14 @@ class CommandHandlers:
             await self.begin(await self._parse(text), steer=not queued)
             return
         name, rest = parsed
-        if command := COMMANDS.get(_ALIASES.get(name, name)):
+        if command := COMMANDS.get(ALIASES.get(name, name)):
             if (command.needs_arguments and not rest) or (rest and not command.usage):
                 raise UsageError(f"{command.about}. Write it as: /{command.name} {command.usage}")
             await HANDLERS[command](self, rest)
-        elif name in self.conversation.invocable():
-            await self.begin(await self._parse(text))
         else:
-            hint = suggest(name, [*COMMANDS, *self.conversation.invocable()])
-            raise UsageError(f"There is no command /{name}.{hint} Type / to see them all.")
+            turn = await self._parse(text)
+            # A path, as in "/tmp is full", is a message like any other.
+            await self.begin(turn, steer=not queued and turn.turn.text == text)
 
     def _run_own(self, command: str) -> None:
         screen, key = self.screen, f"own {time.monotonic()}"
@@ -83,7 +80,7 @@ class CommandHandlers:
 
     async def _parse(self, text: str) -> TurnInput:
         run = self.conversation.current
-        return await self.session.parse(text, run=run.state if run else None)
+        return await self.session.parse(text, run=run.state if run else None, console=True)
 
     def answers(self, request: RequestOpened, text: str) -> bool:
         """Whether a message is the answer to the request on show."""

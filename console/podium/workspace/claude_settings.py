@@ -9,7 +9,15 @@ from podium.workspace.file_reader import Reader
 from podium.workspace.problems import Unreadable
 from podium.workspace.yaml_json import Document, parse_json
 
-USED_KEYS = ("$schema", "permissions", "hooks", "disableAllHooks", "enabledPlugins", "pluginConfigs")
+USED_KEYS = (
+    "$schema",
+    "claudeMdExcludes",
+    "permissions",
+    "hooks",
+    "disableAllHooks",
+    "enabledPlugins",
+    "pluginConfigs",
+)
 
 
 @dataclass(frozen=True)

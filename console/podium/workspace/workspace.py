@@ -14,13 +14,16 @@ from podium.workspace import (
     claude_rules,
     claude_settings,
     environment,
-    instructions,
     mcp_config,
     saved_keys,
     settings_loader,
 )
 from podium.workspace.agents import load_agents, split_agents
+from podium.workspace.command_file import CommandFile, parse_command
+from podium.workspace.commands import CommandSpec, load_commands
 from podium.workspace.file_reader import Reader
+from podium.workspace.instruction_files import Bounds
+from podium.workspace.instructions import Instructions
 from podium.workspace.plugins.finding import load_plugins
 from podium.workspace.problems import Problem, Unreadable
 from podium.workspace.settings import Settings
@@ -110,7 +113,13 @@ class Workspace:
 
         if ORCHESTRATOR not in self.agents:
             raise UsageError("Podium's bundled agents are missing. Install Podium again.")
-        self.instructions = instructions.standing(reader)
+        self.instructions = self._load_instructions()
+        self._anchors = claude_rules.Anchors(self.root, self.root, self._home)
+        own = [folder / "commands" for folder in (paths.config, self.claude_folder) if folder]
+        self.commands = load_commands(
+            reader, self._anchors, self.claims, own, self.plugins, self.skills.values()
+        )
+        """All that `/NAME` starts from a file, skills included."""
         self._flow_files = [*reader.walk(self.root / ".podium/flows")]
         for path in self._flow_files:
             reader.exists(path)
@@ -142,9 +151,11 @@ class Workspace:
         """Whether any file or folder that was read, or looked for, differs now."""
         return self._reader.changed()
 
-    def nested_instructions(self, path: Path | str) -> str:
-        """The AGENTS.md files below the root that govern `path`, nearest last."""
-        return instructions.nested(self.root, path)
+    def read_command(self, spec: CommandSpec) -> CommandFile:
+        try:
+            return parse_command(Reader(self.root).markdown(spec.path), self._anchors, lambda *_: None)
+        except Unreadable as error:
+            raise error.fatal(spec.source) from error
 
     @property
     def problems(self) -> list[Problem]:
@@ -168,6 +179,15 @@ class Workspace:
         from podium.workspace.flows import FlowLibrary
 
         return FlowLibrary(self.root, self._flow_files)
+
+    def _load_instructions(self) -> Instructions:
+        codex = self.process_env.get("CODEX_HOME") or (self._home and self._home / ".codex")
+        own = [Path(codex, "AGENTS.md")] if codex else []
+        own += [self.claude_folder / name for name in ("CLAUDE.md", "rules")] if self.claude_folder else []
+        listed = (file.table.get("claudeMdExcludes") for file in self.claude_settings)
+        excluded = tuple(str(glob) for globs in listed if isinstance(globs, list) for glob in globs)
+        bounds = Bounds(self._home, hidden=(self.paths.data, self.paths.config), excluded=excluded)
+        return Instructions(self._reader, [*own, self.paths.config / "AGENTS.md"], bounds, self.settings)
 
     def _own_servers(self) -> _Servers:
         # These start in every workspace, so a stranger's .env may give them keys and no more.
@@ -205,7 +225,11 @@ class Workspace:
 
     def _protect(self, env_files: list[Path]) -> tuple[Path, ...]:
         named = [self.root / name for name in _PROTECTED]
-        folders = [self.root / top / name for top in (".podium", ".claude") for name in ("agents", "skills")]
+        folders = [
+            self.root / top / name
+            for top in (".podium", ".claude")
+            for name in ("agents", "skills", "commands")
+        ]
         # Configuration that is a link could otherwise be rewritten through its target.
         linked = [*named, *folders, self.root / ".podium/flows", self.root / ".podium/mcp.json"]
         others = [*linked, *self._reader.links, *env_files, self.paths.config, self.paths.data]

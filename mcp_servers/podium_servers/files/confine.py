@@ -1,17 +1,16 @@
 """Which paths an agent may touch."""
 
 import os
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 from podium_servers.config import ServerConfig
 from podium_servers.errors import Forbidden, Refused
+from podium_servers.shared.file_names import fold_name, is_git, is_secret
 
 __all__ = ["Bounds", "Forbidden", "Located", "Refused", "is_git", "is_secret", "locate"]
 
 MAX_PATH_CHARS = 4096
-_TEMPLATES = {"example", "sample", "template", "dist", "defaults", "tpl", "schema"}
 
 
 @dataclass(frozen=True)
@@ -23,27 +22,11 @@ class Located:
     """An .env file, by the name that was given or the one it leads to."""
 
 
-def _fold(name: str) -> str:
-    """One form for all the spellings that APFS, HFS+ or NTFS take for the same name."""
-    if not name.isascii():
-        name = "".join(c for c in unicodedata.normalize("NFC", name) if unicodedata.category(c) != "Cf")
-    return name.casefold().rstrip(". ")
-
-
-def is_git(name: str) -> bool:
-    return _fold(name) == ".git"
-
-
-def is_secret(name: str) -> bool:
-    name = _fold(name)
-    return name == ".env" or (name.startswith(".env.") and name.rpartition(".")[2] not in _TEMPLATES)
-
-
 def _within(path: Path, folder: Path) -> bool:
     # Folded on every filesystem: refusing PODIUM.TOML on Linux costs less than guessing wrong on a mount.
     if len(folder.parts) > len(path.parts):
         return False
-    return all(_fold(a) == _fold(b) for a, b in zip(folder.parts, path.parts, strict=False))
+    return all(fold_name(a) == fold_name(b) for a, b in zip(folder.parts, path.parts, strict=False))
 
 
 def _real(path: Path) -> Path:

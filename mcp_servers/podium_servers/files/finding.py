@@ -14,6 +14,7 @@ from podium_servers.errors import Refused
 from podium_servers.files.confine import Bounds, Located, is_git
 from podium_servers.result import Result
 from podium_servers.shared.file_listing import list_files, shallow_first
+from podium_servers.shared.file_names import alternatives
 from podium_servers.shared.near_match import lookalike, odd_characters, similar_names
 
 MAX_ENTRIES = 1_000
@@ -48,26 +49,12 @@ def matching(glob: str, start: Located, paths: Iterable[str], known: list[str]) 
         return re.sub(r"[\[\]]", r"\\\g<0>", found[0]) if named else found[0]
 
     try:
-        patterns = _alternatives(_BRACKETS.sub(literal_if_known, glob.removeprefix("!").removeprefix("./")))
+        patterns = alternatives(_BRACKETS.sub(literal_if_known, glob.removeprefix("!").removeprefix("./")))
         spec = GitIgnoreSpec.from_lines(patterns)
     except (ValueError, re.error) as error:
         raise Refused(f"{glob} is not a usable glob ({error}). Try one like *.py or src/**/*.ts.") from error
     wanted = not glob.startswith("!")
     return (path for path in paths if any(map(spec.match_file, {path, above + path})) == wanted)
-
-
-def _alternatives(glob: str) -> list[str]:
-    """`*.{js,ts}` as two patterns: gitignore syntax has no braces."""
-    pending, plain = [glob], list[str]()
-    while pending:
-        if len(pending) + len(plain) > 100:
-            raise ValueError("too many alternatives")
-        item = pending.pop()
-        if braces := re.search(r"\{([^{}]*)\}", item):
-            pending += [item[: braces.start()] + one + item[braces.end() :] for one in braces[1].split(",")]
-        else:
-            plain.append(item)
-    return plain
 
 
 def listing(bounds: Bounds, start: Located, glob: str) -> Result:

@@ -53,16 +53,16 @@ class LoadSkill(BuiltinTool):
         return text
 
 
-def skill_text(skill: SkillSpec, typed: str | None = None) -> str:
-    """`typed` is what followed the slash command, if a person invoked it."""
-    body, files = skill_body(skill).replace("${CLAUDE_SKILL_DIR}", str(skill.folder)), skill_files(skill)
-    if typed is not None:
-        words = {str(n): word.strip('"') for n, word in enumerate(re.findall(r'"[^"]*"|\S+', typed))}
-        body = re.sub(r"\$ARGUMENTS(?:\[(\d+)\])?", lambda m: words.get(m[1], "") if m[1] else typed, body)
-    if not files:
-        return body
+def skill_text(skill: SkillSpec) -> str:
+    return skill_body(skill).replace("${CLAUDE_SKILL_DIR}", str(skill.folder)) + files_note(skill)
+
+
+def files_note(skill: SkillSpec) -> str:
+    """What follows a skill's text, if it has other files."""
+    if not (files := skill_files(skill)):
+        return ""
     return (
-        f"{body}\n\nThe skill's files, in {skill.folder} (read one with load_skill; "
+        f"\n\nThe skill's files, in {skill.folder} (read one with load_skill; "
         f"run a script with the shell): {', '.join(files)}"
     )
 

@@ -8,6 +8,7 @@ from podium.core.calls import SHELL, digest
 from podium.core.file_affinity import WRITES
 from podium.core.fold.base import Handlers, close_request, deliver
 from podium.core.fold.threads import offer
+from podium.core.invocation import pending
 from podium.core.messages import Message
 from podium.core.state import Call, Decision, Entry, State, Task
 from podium.core.text import as_data
@@ -20,6 +21,8 @@ _SLOW_SECONDS = 30.0
 def _requested(state: State, event: ev.CallRequested) -> None:
     task = state.tasks[event.task]
     agent = task.agent or (task.role if task.role in ("check", "setup", "merge") else "flow")
+    if invocation := pending(task):
+        agent = f"/{invocation.name}"
     state.calls[event.call] = Call(event.call, task.id, agent, event.tool, event.arguments, event.seq)
     task.calls = [event.call]
 

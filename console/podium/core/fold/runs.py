@@ -4,6 +4,7 @@ from podium.core import events as ev
 from podium.core import rejections
 from podium.core.fold.base import Handlers
 from podium.core.fold.tasks import add_task, open_graph, release
+from podium.core.invocation import pending
 from podium.core.modes import MODES
 from podium.core.state import BLOCKED_PROMPT, MAIN_THREAD, Branch, Entry, State
 from podium.core.steps import ORCHESTRATOR, StepSpec
@@ -107,6 +108,16 @@ def _turn_started(state: State, event: ev.TurnStarted) -> None:
     state.entries.append(Entry("user", event.seq, shown, task.id, attachments=turn.attachments))
 
 
+def _expanded(state: State, event: ev.CommandExpanded) -> None:
+    task = state.tasks[event.task]
+    if (invocation := pending(task)) and invocation.denied:
+        task.grants += (ev.Grant(tools=None, denied=invocation.denied),)
+    task.expansion, task.calls, task.recent = event, [], []
+    messages = state.threads[task.thread].messages
+    opening = messages[task.opening]
+    messages[task.opening] = opening.model_copy(update={"attachments": (*opening.attachments, event.text)})
+
+
 def _missed(state: State, thread: str) -> str:
     """The latest turns that were addressed to others, so that "fix that" means something to this agent."""
     lines: list[str] = []
@@ -158,6 +169,7 @@ HANDLERS: Handlers = {
     ev.RunForked: _forked,
     ev.TurnQueued: _queued,
     ev.TurnStarted: _turn_started,
+    ev.CommandExpanded: _expanded,
     ev.FilesRestored: _restored,
     ev.Notice: _notice,
     ev.TaskStalled: _stalled,

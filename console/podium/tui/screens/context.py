@@ -7,11 +7,29 @@ from podium.core.text import counted
 from podium.reports.context_usage import context_usage
 from podium.tui import styles
 from podium.tui.widgets import text_viewer
+from podium.workspace.instructions import Instructions, origin
 
 _CHARACTERS_A_TOKEN = 4
 
 
+def _instructions(instructions: Instructions, sizes: dict[str, int]) -> list[text_viewer.Part]:
+    """Where each text in the prompt came from, and the rules that wait for a file."""
+    rows = [(f"{size:>7,}", name) for name, size in sizes.items()]
+    scoped = (origin(each) for each in instructions.sources if each.scope and each.text)
+    rows += [("  later", name) for name in scoped if name not in sizes]
+    if not rows:
+        return [text_viewer.title("Instructions"), text_viewer.paragraph("None. /init writes an AGENTS.md.")]
+    return [text_viewer.title("Instructions, in characters"), text_viewer.fields(rows)]
+
+
 async def context_page(conversation: Conversation, task: str | None = None) -> text_viewer.TextViewer:
+    instructions = conversation.workspace.instructions
+    if conversation.current is None:
+        sizes = {origin(each): len(each.text) for each in instructions.selected.sources}
+        later = text_viewer.paragraph(
+            "\nThe rest of the prompt is put together with your first message.", styles.MUTED
+        )
+        return text_viewer.TextViewer("Context", [*_instructions(instructions, sizes), later])
     context = await context_usage(conversation.run.log, conversation.model, task)
     characters = sum(context.parts.values()) or 1
     total = context.measured or characters // _CHARACTERS_A_TOKEN
@@ -31,6 +49,7 @@ async def context_page(conversation: Conversation, task: str | None = None) -> t
         text_viewer.fields([("Model", context.model), ("Tokens", f"{styles.tokens(total)}{share}, {basis}")]),
         text_viewer.title("Parts, with tokens shared out by length"),
         bars,
+        *_instructions(instructions, context.instructions),
         text_viewer.title(f"{counted(len(context.tools), 'tool')} offered"),
         text_viewer.paragraph(", ".join(context.tools)),
     ]

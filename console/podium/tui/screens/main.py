@@ -17,11 +17,12 @@ from textual.screen import Screen
 
 from podium.core.errors import PodiumError, UsageError
 from podium.core.modes import MODES
+from podium.core.slash_commands import COMMANDS, Command
 from podium.core.text import counted
 from podium.tui import styles
 from podium.tui.attention import Attention, stalled
 from podium.tui.base import BaseApp
-from podium.tui.commands import COMMANDS, Chosen, Command, Palette
+from podium.tui.commands import Chosen, Palette
 from podium.tui.frame_limiter import FrameLimiter
 from podium.tui.panes import approvals
 from podium.tui.panes.approvals import Approvals
@@ -121,11 +122,9 @@ class MainScreen(Screen[None]):
 
     @property
     def commands(self) -> list[Command]:
-        found = self.state.conversation.invocable() if self.state.conversation else {}
-        return [
-            *COMMANDS.values(),
-            *(Command(n, about, "…") for n, about in found.items() if n not in COMMANDS),
-        ]
+        found = self.state.conversation.invocable() if self.state.conversation else []
+        own = (Command(each.name, each.description, each.hint, own=True) for each in found)
+        return [*COMMANDS.values(), *(each for each in own if each.name not in COMMANDS)]
 
     def tell(self, text: str, kind: str = "info") -> None:
         self.panes.conversation.note(text, kind)
@@ -279,7 +278,9 @@ class MainScreen(Screen[None]):
 
     def _candidates(self, before: str) -> Iterator[Candidate]:
         if before.startswith("/") and word_at(before) == before and "/" not in before[1:]:
-            yield from (Candidate(f"/{command.name}", command.about) for command in self.commands)
+            yield from (
+                Candidate(f"/{each.name}", each.about, each.usage * each.own) for each in self.commands
+            )
         elif self.handlers:
             yield from self.handlers.candidates(before)
 

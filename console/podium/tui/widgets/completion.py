@@ -20,6 +20,8 @@ _WORD = re.compile(r"\S*\Z")
 class Candidate:
     text: str
     about: str = ""
+    hint: str = ""
+    """The arguments that may follow it."""
 
 
 def word_at(before: str) -> str:
@@ -36,6 +38,7 @@ def rank(word: str, candidates: Iterable[Candidate]) -> list[Candidate]:
         if wanted in name:
             score = (
                 name != wanted,
+                name.rpartition(":")[2] != wanted,
                 not name.startswith(wanted),
                 not name.rpartition("/")[2].startswith(wanted),
             )
@@ -66,6 +69,8 @@ class Completions(VirtualList[Candidate], can_focus=False):
 
     def draw(self, item: Candidate, width: int) -> Sequence[Content]:
         name = styles.line(item.text, "bold")
+        if item.hint:
+            name += styles.line(item.hint, "italic", max(width * 2 // 3 - name.cell_length, 8)).pad_left(1)
         return [
             Content.assemble(
                 styles.fit(name, max(name.cell_length, 20)), "  ", styles.line(item.about, styles.MUTED)
