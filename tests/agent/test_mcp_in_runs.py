@@ -122,7 +122,7 @@ async def test_a_message_attaches_resources_and_files(modern, place, model, open
         await team.ask("See @.env")
     with pytest.raises(UsageError, match="Did you mean 'coder'"):
         await team.ask("@codr hello")
-    opening = await turn_input.prompt(team.driver.runtime, "air__review", "b.py")
+    opening = await turn_input.parse(team.driver.runtime, "/air__review b.py")
     assert "Review b.py" in opening.turn.text
 
 

@@ -44,7 +44,7 @@ async def fork(
     at = total if at is None else at
     if not 1 <= at <= total:
         raise UsageError(f"Run {run} has events 1 to {total}. `podium events {run}` lists them.")
-    turn = None if message is None else await turn_input.message(runtime, message)
+    turn = None if message is None else await turn_input.parse(runtime, message)
     log = RunLog(journal, command_handling.new_run_id(), secrets=runtime.secrets)
     stored = await journal.read(run)
     say = commands.Say(turn=turn.turn) if turn else None

@@ -17,6 +17,7 @@ from podium_servers.shared.file_names import is_secret
 
 MAX_HOPS = 4
 MAX_IMPORTS = 200
+_MAX_MENTIONS = 1_000
 AGENTS_NAMES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD")
 _CLAUDE_NAMES = ("CLAUDE.md", "claude.md", "Claude.md", "CLAUDE.MD")
 _MEANT_AS_FILE = re.compile(r"(?:\.\.?|~)/.*\w|.*\w\.(?:md|mdc|markdown|txt)", re.IGNORECASE)
@@ -78,6 +79,14 @@ class Bounds:
     hidden: tuple[Path, ...] = ()
     excluded: tuple[str, ...] = ()
     """Globs for the absolute paths of instruction files to leave out."""
+
+
+def _is_prose(path: Path) -> bool:
+    """In an imported script or Makefile, an at sign or a comment means something else."""
+    return path.suffix.lower() in (".md", ".markdown", ".mdc", ".txt") or path.name in (
+        "README",
+        ".cursorrules",
+    )
 
 
 class Finder:
@@ -165,7 +174,7 @@ class Finder:
         while waiting:
             source, named = waiting.popleft(), []
             folders = [source.path.parent, Path(os.path.realpath(source.path)).parent, *bases]
-            for name in markdown.mentions(source.text):
+            for name in markdown.mentions(source.text)[:_MAX_MENTIONS] if _is_prose(source.path) else ():
                 try:
                     if not (path := self._locate(name, folders)):
                         continue
@@ -173,7 +182,8 @@ class Finder:
                     if (spelled := self._reader.label(real := Path(os.path.realpath(path)))) not in seen:
                         self._check_import(source, real, within, len(seen))
                         seen.add(spelled)
-                        text = markdown.without_comments(self._reader.text(path)).strip()
+                        text = self._reader.text(path)
+                        text = (markdown.without_comments(text) if _is_prose(path) else text).strip()
                         found = replace(source, label=self._label(path), path=path, text=text)
                         waiting.append(
                             replace(found, reached=(*source.reached, spelled), importer=source.label)
