@@ -1,6 +1,9 @@
 import pytest
 
-from tests.serve.a2a.kit import answer, receiver, served, spans, state
+from podium.client.run import make_command
+from podium.core.errors import UsageError
+from tests.serve.a2a.kit import TOKENS, answer, receiver, served, spans, state
+from tests.serve.mcp.kit import connected, from_terminal
 from tests.support import cluster
 from tests.support.endpoint import call
 from tests.support.harness import eventually
@@ -9,7 +12,16 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 
 async def test_a_server_fronts_a_cluster_whose_worker_reports_each_span_once(place, model, tmp_path):
-    model([call("files__write", path="a.txt", content="x"), "Done.", "Again."])
+    model(
+        [
+            call("files__write", path="a.txt", content="x"),
+            "Done.",
+            "Again.",
+            call("files__write", path="b.txt", content="x"),
+            "Written.",
+            "Last.",
+        ]
+    )
     (servers := tmp_path / "servers").mkdir()
     options = {"approvers": frozenset({"local"})}
     with cluster.running(servers) as trial, cluster.Workers(tmp_path) as workers, receiver() as (url, posts):
@@ -24,5 +36,16 @@ async def test_a_server_fronts_a_cluster_whose_worker_reports_each_span_once(pla
             assert answer(await caller.send("More", contextId=task["contextId"])) == "Again."
             assert (await caller.rpc("ListTasks"))["totalSize"] == 2
         await eventually(lambda: len(spans(posts)) >= 6)
-    operations = sorted(span.name.split()[0] for span in spans(posts))
+        reported = spans(posts)
+
+        with pytest.raises(UsageError, match="cannot join a team on a cluster"):
+            async with served(place, join_tokens=TOKENS):
+                pass
+        async with connected(place) as agent:
+            run = (await agent("run", prompt="Write over MCP"))["id"]
+        async with connected(place) as agent:
+            await from_terminal(place, run, make_command("decide", choice="approve"))
+            assert (await agent("wait", run=run))["answer"] == "Written."
+            assert (await agent("follow_up", run=run, prompt="More"))["answer"] == "Last."
+    operations = sorted(span.name.split()[0] for span in reported)
     assert operations == ["chat"] * 3 + ["execute_tool"] + ["invoke_agent"] * 2

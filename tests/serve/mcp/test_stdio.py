@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.serve.mcp.test_tools import Agent, writes
+from tests.serve.mcp.kit import Agent, writes
 from tests.support.endpoint import call
 from tests.support.harness import PODIUM, wait_for
 

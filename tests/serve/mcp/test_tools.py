@@ -2,63 +2,16 @@
 
 import asyncio
 import threading
-from contextlib import asynccontextmanager
 
 import pytest
-from mcp import Client
 
-from podium.client.options import run_options
 from podium.client.run import make_command
 from podium.client.session import Session
 from podium.core import commands
 from podium.serve.mcp import nesting
-from podium.serve.mcp.server import serving
+from tests.serve.mcp.kit import WRITE, connected, from_terminal, writes
 from tests.support.endpoint import call, refuse
 from tests.support.harness import eventually
-
-WRITE = call("files__write", path="a.txt", content="x")
-
-
-def writes(seen):
-    return f"Result: {seen.results[-1]}" if seen.results else WRITE
-
-
-class Agent:
-    """Another agent, which has Podium among its servers."""
-
-    def __init__(self, client):
-        self.client, self.progress = client, []
-
-    async def result(self, tool, **arguments):
-        async def heard(done, total, message):
-            self.progress.append(message)
-
-        return await self.client.call_tool(tool, arguments, progress_callback=heard)
-
-    async def __call__(self, tool, **arguments):
-        result = await self.result(tool, **arguments)
-        assert not result.is_error, result.content
-        return result.structured_content
-
-    async def refused(self, tool, **arguments):
-        result = await self.result(tool, **arguments)
-        assert result.is_error, result.content
-        return result.content[0].text
-
-
-@asynccontextmanager
-async def connected(place, **flags):
-    async with (
-        Session(place.root, env=place.env) as session,
-        serving(session, run_options(flags)) as server,
-        Client(server) as client,
-    ):
-        yield Agent(client)
-
-
-async def from_terminal(place, run, command):
-    async with Session(place.root, env=place.env) as session:
-        await session.send(run, command)
 
 
 async def test_a_conversation_with_a_question_a_follow_up_and_a_typed_answer(place, model):
@@ -75,6 +28,19 @@ async def test_a_conversation_with_a_question_a_follow_up_and_a_typed_answer(pla
         typed = await agent("run", prompt="Count", answer_schema={"type": "object", "required": ["count"]})
         assert typed["data"] == {"count": 3}
         assert [run["id"] for run in (await agent("overview"))["runs"]] == [typed["id"], asked["id"]]
+
+
+async def test_questions_from_parallel_steps_are_answered_one_by_one(place, model):
+    model(lambda seen: seen.results[0] if seen.results else call("ask_user", question="Which?"))
+    steps = [{"step": name, "agent": "writer", "task": f"Write {name}"} for name in "ab"]
+    place.write(".podium/flows/two.json", {"flow": "two", "steps": steps})
+    async with connected(place) as agent:
+        asked = await agent("run_flow", flow="two")
+        run, (first, second) = asked["id"], asked["waiting"]
+        assert "Several" in await agent.refused("follow_up", run=run, prompt="Red")
+        rest = await agent("follow_up", run=run, prompt="Red", question=first["id"], wait_seconds=3600)
+        assert rest["waiting"] == [second]
+        assert (await agent("follow_up", run=run, prompt="Blue"))["status"] == "completed"
 
 
 async def test_only_a_person_approves_and_the_run_then_carries_on(place, model):
@@ -110,6 +76,8 @@ async def test_a_server_keeps_to_its_own_flags_and_its_own_runs(place, model):
         (place.root / "a.txt").unlink()
     async with connected(place) as agent:
         assert (await agent("follow_up", run=run, prompt="Write again"))["status"] == "waiting"
+    async with connected(place, yes=True, worktree=True) as agent:
+        assert "checkout" in await agent.refused("wait", run=run)
     async with connected(place, yes=True) as agent:
         assert (await agent("cancel", run=run))["status"] == "cancelled"
     assert not (place.root / "a.txt").exists()

@@ -100,6 +100,10 @@ class ClientRuns:
         """Open a run, first taking back what an earlier server granted beyond this one's flags."""
         if run not in self._open.runs:
             state, mode = (await self._open.read(run)).state, self.options.mode or "ask"
+            if self.options.worktree and not state.branch:
+                raise UsageError(
+                    f"Run {run} works in the checkout, and this server only on branches. Use `run`."
+                )
             limits = {
                 topic: value for topic, value in self.options.limits.items() if topic not in state.stated
             }
@@ -151,13 +155,14 @@ class ClientRuns:
             stop()
 
     def _has_news(self, state: State, told: int) -> bool:
-        """Whether it has stopped, other than for requests that the client knows or `--yes` will answer."""
+        """Whether it has stopped, other than for a person whom the client has told, or for `--yes`."""
         status, requests = run_status(state), state.requests.values()
         if status == "waiting":
             assumed = any(
                 each.kind in ("approval", "checkpoint") and not each.needs_person for each in requests
             )
-            return any(each.seq > told for each in requests) and not (self.options.assume_yes and assumed)
+            unseen = any(each.seq > told for each in requests)
+            return bool(unseen or questions(state)) and not (self.options.assume_yes and assumed)
         return status != "running" and not state.working and state.interrupted != UNDRIVEN
 
     async def follow_up(self, run: str, text: str, question: str | None) -> None:
