@@ -128,4 +128,5 @@ def test_the_commands_work_in_a_scope(place):
     ] == ["ann"]
     assert "Ann" not in place.podium("memory", "search", "pays").stdout
     assert "cannot name a scope" in place.podium("memory", "add", "x", "--scope", "user", code=2).stderr
+    assert "nothing in that scope" in place.podium("memory", "erase", "--scope", "Ann").stderr
     assert place.podium("memory", "erase", "--scope", "ann").stdout == "Erased 1 item.\n"

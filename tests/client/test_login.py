@@ -233,4 +233,7 @@ def test_the_commands_in_a_script(place):
         assert json.loads(place.podium("models", "--json").stdout)[0]["default"]
         assert "32,768" in place.podium("models").stdout
         place.podium("logout")
+        place.env["PODIUM_MODEL"] = "openai/b"
+        assert "podium --model openai/mock" in place.podium("login", "openai", stdin=KEY).stdout
+        place.podium("logout")
     assert KEY not in stored(place)

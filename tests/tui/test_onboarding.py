@@ -5,7 +5,7 @@ import pytest
 from podium.client import settings
 from podium.models import discovery
 from podium.workspace.workspace import Workspace
-from tests.support.endpoint import KEY, say
+from tests.support.endpoint import KEY, Endpoint, refuse, say
 from tests.support.gateway import gateway
 from tests.tui.kit import console
 
@@ -68,6 +68,24 @@ async def test_an_endpoint_of_ones_own_gets_its_v1_and_the_key_that_is_named_for
             await c.ask("Hello")
     options = Workspace.load(place.root, place.env).settings.model_options["openai/mock"]
     assert options.api_key_env == "BOX_KEY" and not (place.home / "keys.json").exists()
+
+
+async def test_a_key_that_only_the_model_refuses_is_asked_for_again(place):
+    with Endpoint(lambda seen: "ok" if KEY in seen.headers["authorization"] else refuse(401)) as server:
+        async with first_start(place) as c:
+            await pick(c, "Your own endpoint")
+            form = await c.opened("FormDialog")
+            form.fields["url"].value, form.fields["key"].value = server.url, "sk-mistaken-key"
+            await c.press("ctrl+s")
+            await pick(c, "mock")
+            await c.sees("The key was refused")
+            form = await c.opened("FormDialog")
+            assert (form.fields["url"].value, form.fields["key"].value) == (server.url, "")
+            form.fields["key"].value = KEY
+            await c.press("ctrl+s")
+            await pick(c, "mock")
+            await c.until(lambda: c.main.handlers)
+    assert Workspace.load(place.root, place.env).model == "openai/mock"
 
 
 async def test_a_plain_install_says_how_to_get_the_embedded_model(place, monkeypatch):

@@ -1,5 +1,6 @@
 """Commands that connect to a provider and list its models."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -57,6 +58,8 @@ def login(
         )
     output.note(f"Testing {connection.full_name(model)}…")
     notes = bootstrap.wait(connecting.finish(workspace, connection, model, default=default))
+    if not default and (full := connection.full_name(model)) != workspace.model:
+        notes.append(f"Your default model is unchanged. To use this one: podium --model {shlex.quote(full)}")
     if len(names) > 1 and not asks:
         notes.append(f"It offers {', '.join(names[:5])}{', …' * (len(names) > 5)}. See `podium models`.")
     output.result("\n".join(notes))

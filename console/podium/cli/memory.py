@@ -143,9 +143,9 @@ async def erase_(
         f"Erased {counted(items, 'item')}" + (f" and {counted(len(found), 'run')}." if runs else ".")
     )
     if found and not runs:
-        output.note(
-            f"The scope's {counted(len(found), 'run')} still hold what was said. Add --runs to delete them."
-        )
+        output.note(f"What was said is still in {counted(len(found), 'run')}. Add --runs to erase that too.")
+    if not (items or found):
+        output.note("This workspace has nothing in that scope. Check its name, in which case counts.")
 
 
 @group.command()

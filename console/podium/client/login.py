@@ -38,6 +38,10 @@ class NotAccepted(UsageError):
         super().__init__(f"{text} Nothing was saved.")
 
 
+class KeyRefused(NotAccepted):
+    """The model's test showed that the key is wrong, so picking another model will not help."""
+
+
 @dataclass(frozen=True)
 class Connection:
     """A key and an address, with the models listed there."""
@@ -139,7 +143,8 @@ async def finish(workspace: Workspace, connection: Connection, model: str, *, de
     except ModelError as error:
         # These come only after the key and the model's name were accepted.
         if error.code not in ("402", "429") and not (listed and error.code.startswith("5")):
-            raise NotAccepted(_explain_request(error, connection, name, bool(listed))) from None
+            kind = KeyRefused if error.code == "401" else NotAccepted
+            raise kind(_explain_request(error, connection, name, bool(listed))) from None
         notes.append(f"The key was accepted, but: {error}")
     finally:
         await models.close()

@@ -27,15 +27,20 @@ def provider_option(name: str, value: str) -> Option[str]:
     )
 
 
-async def connect(app: App[int], conversation: Conversation, provider: str) -> bool:
-    """Connect to a provider and switch to one of its models. Returns False if the user went back."""
+async def connect(
+    app: App[int], conversation: Conversation, provider: str, address: str = "", refusal: str = ""
+) -> bool:
+    """Connect to a provider and switch to one of its models. Returns False if the user went back.
+
+    `address` and `refusal` come from an attempt whose key was refused.
+    """
     source, session = login.CHOICES[provider], conversation.session
     usual = next(filter(None, map(conversation.workspace.env.get, source.bases)), source.url)
     about = "paste it; it is not shown" if source.needs_key else "only if it wants one"
     fields: dict[str, Any] = {"key": {"title": "Key", "description": about, "format": "password"}}
     if source.self_hosted:
         example = "" if usual else "such as http://localhost:8000/v1"
-        fields = {"url": {"title": "Address", "default": usual, "description": example}} | fields
+        fields = {"url": {"title": "Address", "default": address or usual, "description": example}} | fields
     schema = {"properties": fields, "required": ["url"] * source.self_hosted + ["key"] * source.needs_key}
     found: list[login.Connection] = []
 
@@ -45,7 +50,7 @@ async def connect(app: App[int], conversation: Conversation, provider: str) -> b
         found.append(await login.connect(session.workspace, provider, values.get("key", ""), url))
 
     intro = "It is tested at once.\nA key is kept in your keyring, or in a file that only you can read."
-    if not await app.push_screen_wait(FormDialog(source.label, intro, schema, check)):
+    if not await app.push_screen_wait(FormDialog(source.label, refusal or intro, schema, check)):
         return False
     connection, problem = found[-1], ""
     save = conversation.model is None or bool(connection.url)
@@ -55,6 +60,9 @@ async def connect(app: App[int], conversation: Conversation, provider: str) -> b
             notes = await _while_shown(
                 app, name, settings.finish_login(session, connection, model, save=save)
             )
+        except login.KeyRefused as error:
+            # Some servers list their models for any key.
+            return await connect(app, conversation, provider, connection.url, f"✗ {error}")
         except PodiumError as error:
             problem = f"✗ {error}"
             continue
