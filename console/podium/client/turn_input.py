@@ -5,15 +5,14 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from podium.agent.builtin_tools.skills import files_note
-from podium.client import slash_commands
-from podium.core import invocation as invoked
+from podium.client import command_turn, slash_commands
 from podium.core import markdown
 from podium.core.errors import UsageError
-from podium.core.events import Invocation, Turn
+from podium.core.events import Turn
 from podium.core.messages import Attachment
 from podium.core.policy import Verdict
 from podium.core.state import State
@@ -34,11 +33,8 @@ MAX_SCANNED_PAGES = 10
 _SLASH = re.compile(r"/([^\s/]*)(?:\s+(.*))?", re.DOTALL)
 _ADDRESS = re.compile(r"\s*@(\S+?)[:,]?(?:\s+|$)")
 _MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]{1,500})"|(\S{1,500}))')
-_TRAILING = ".,;:!?)'\"。，"
-_CLAUDE_AGENTS = {"general-purpose": ORCHESTRATOR, "explore": "researcher", "plan": "researcher"}
 
-Content = tuple[str, str | bytes, str]
-"""A label, the content and its media type."""
+Content = command_turn.Content
 
 
 def split_slash(text: str) -> tuple[str, str] | None:
@@ -168,7 +164,7 @@ async def _mentioned(
     runtime: Runtime, name: str, places: Sequence[ToolEnvironment], *, unasked: bool = False
 ) -> list[Content]:
     """The content that `@name` attaches. It is empty if the name is not a file or a resource."""
-    bare = name.rstrip(_TRAILING)
+    bare = name.rstrip(markdown.TRAILING)
     for place in places:
         if path := next((each for each in (name, bare) if each and _is_file(place, each)), None):
             return await asyncio.to_thread(_file, place, path, unasked)
@@ -242,77 +238,16 @@ async def command(
     run: State | None = None,
 ) -> TurnInput:
     """The turn for `/name text`, where `name` stands for `spec`. Its shell lines run once it has begun."""
-    workspace = runtime.workspace
-    file = await asyncio.to_thread(workspace.read_command, spec)
-    skill = workspace.skills.get(spec.skill or "")
-    template = clean(file.body + (await asyncio.to_thread(files_note, skill) if skill else ""))
-    invocation = Invocation(
-        name=spec.name,
-        kind=spec.kind,
-        template=hashlib.sha256(template.encode()).hexdigest(),
-        arguments=text,
-        names=file.names,
-        first=int(bool(file.hint) and invoked.counts_from_one(file.body)),
-        variables=dict(spec.variables),
-        # Piped text is data, and must not grant itself anything.
-        allow=spec.allow if _was_typed(name, typed) else (),
-        denied=file.denied,
-        model=file.model,
-        reasoning=file.reasoning,
+    attach = partial(_mentioned, runtime, places=_places(runtime, run), unasked=True)
+    ready = await command_turn.prepare(runtime, spec, text, attach, typed=_was_typed(name, typed))
+    asked = await message(
+        runtime, f"/{name} {text}".strip(), agent=agent or ready.agent, typed=typed, run=run
     )
-    # This refuses now what could not be filled in later.
-    invoked.Filler(invocation, {}).parts(template)
-    if spec.withheld:
-        runtime.tell(f"The allowed-tools of /{spec.name} wait for `podium trust`, so its calls ask as usual.")
-    agent = agent or _agent_named(runtime, file.agent)
-    asked = await message(runtime, f"/{name} {text}".strip(), agent=agent, typed=typed, run=run)
     attached = {each.label for each in asked.turn.attachments}
-    contents = await _referenced(runtime, spec, invocation, file.body, _places(runtime, run))
-    more = _turn_input("", [each for each in contents if each[0] not in attached])
+    more = _turn_input("", [each for each in ready.contents if each[0] not in attached])
     attachments = asked.turn.attachments + more.turn.attachments
-    turn = asked.turn.model_copy(update={"attachments": attachments, "invocation": invocation})
-    return TurnInput(turn, [template, *asked.blobs, *more.blobs])
-
-
-def _agent_named(runtime: Runtime, name: str | None) -> str | None:
-    known = runtime.workspace.agents
-    return name and (name if name in known else _CLAUDE_AGENTS.get(name.lower(), name))
-
-
-async def _referenced(
-    runtime: Runtime, spec: CommandSpec, invocation: Invocation, body: str, places: Sequence[ToolEnvironment]
-) -> list[Content]:
-    """What the command's text mentions. Nobody typed these, so whatever a rule restricts is left out."""
-    filler = invoked.Filler(invocation, {invoked.PROJECT_DIR: "."})
-    names = dict.fromkeys(map(filler.text, markdown.mentions(body)))
-    contents: dict[str, Content] = {}
-    for name in list(names)[:200]:
-        try:
-            found = await asyncio.to_thread(_packaged, runtime, spec, name)
-            found = found or await _mentioned(runtime, name, places, unasked=True)
-        except UsageError as error:
-            runtime.tell(f"/{spec.name} goes on without a file. {error}")
-            found = [(f"{name} (not attached)", str(error), "text/plain")]
-        contents |= {each[0]: each for each in found}
-    return list(contents.values())
-
-
-def _packaged(runtime: Runtime, spec: CommandSpec, name: str) -> list[Content]:
-    """A file of the skill or plugin, outside the workspace, such as `@${CLAUDE_PLUGIN_ROOT}/x`."""
-    home = spec.variables.get("CLAUDE_PLUGIN_ROOT") or (spec.skill and spec.path.parent)
-    name = name.rstrip(_TRAILING)
-    if not home or not os.path.isabs(name) or not os.path.isfile(name):
-        return []
-    path, top = Path(name).resolve(), Path(home).resolve()
-    if path.is_relative_to(runtime.workspace.root) or not path.is_relative_to(top):
-        return []
-    hidden = any(part.startswith(".") for part in path.relative_to(top).parts)
-    try:
-        if (verdict := runtime.environment.may("read", str(path))).action != "allow" or hidden:
-            raise Unreadable("It is a hidden file." if hidden else verdict.why)
-        return [(name, read_text(path), "text/plain")]
-    except Unreadable as error:
-        raise UsageError(f"Cannot attach @{name}. {error}") from error
+    turn = asked.turn.model_copy(update={"attachments": attachments, "invocation": ready.invocation})
+    return TurnInput(turn, [ready.template, *asked.blobs, *more.blobs])
 
 
 def skill_draft(name: str = "") -> TurnInput:

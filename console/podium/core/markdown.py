@@ -7,6 +7,8 @@ FENCE = (
     r"(?P<code>(?s:.*?))(?:^[ \t>]*(?P=fence)(?P=mark)*[ \t]*$|\Z)"
 )
 """A fenced block, for a pattern with `re.MULTILINE`."""
+TRAILING = ".,;:!?)'\"。，"
+"""What may follow a mention without being part of the name."""
 _SPAN = r"(?<!`)(?P<ticks>`++)(?:[^\n]|\n(?![ \t]*[\n`~])){1,2000}?(?<!`)(?P=ticks)(?!`)"
 _COMMENT = r"^[ \t]*(?P<comment><!--(?:(?!<!--)(?s:.))*?-->)[ \t]*(?:\n|\Z)"
 _CODE = re.compile(f"{FENCE}|{_SPAN}", re.MULTILINE)

@@ -12,6 +12,7 @@ from podium.workspace.yaml_json import Document, parse_json
 USED_KEYS = (
     "$schema",
     "claudeMdExcludes",
+    "disableSkillShellExecution",
     "permissions",
     "hooks",
     "disableAllHooks",

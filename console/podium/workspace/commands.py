@@ -142,6 +142,8 @@ class _Loader:
     def add(self, spec: CommandSpec, origin: _Origin, allowed: Iterable[str]) -> None:
         """A name that the console or a skill has taken gets its scope in front, as in `project:diff`."""
         variables = {**origin.variables, "CLAUDE_SKILL_DIR": str(spec.path.parent)}
+        # This one is filled in when the working folder is known, which may be a worktree.
+        variables.pop("CLAUDE_PROJECT_DIR", None)
         if spec.name in BUILT_IN:
             spec = self._renamed(spec, origin.scope, "a command of the console")
         earlier = self.found.get(spec.name)

@@ -194,7 +194,7 @@ class Finder:
             yield replace(source, text="") if only_imports else source
 
     def _locate(self, name: str, folders: Sequence[Path]) -> Path | None:
-        bare = name.rstrip(".,;:!?)]*_'\"。，").partition("#")[0]
+        bare = name.rstrip(markdown.TRAILING + "]*_").partition("#")[0]
         for each in filter(None, dict.fromkeys((name, bare))):
             if each.startswith("~/") and self._bounds.home:
                 each = str(self._bounds.home / each[2:])
