@@ -6,16 +6,20 @@ Import it on first use, to keep it out of launch.
 from podium_servers.files.changes import digest, preview
 from podium_servers.files.confine import locate
 from podium_servers.files.disk import load
+from podium_servers.files.whole_text import read_text, write_text
 from podium_servers.shell import sandbox
+from podium_servers.shell.enclosure import Enclosure
 from podium_servers.shell.git_folders import Repository
+from podium_servers.shell.guarding import configuration_disturbed
 from podium_servers.shell.jobs import Job, Jobs
 from podium_servers.shell.layout import Permit
-from podium_servers.shell.process import Command, configuration_disturbed
+from podium_servers.shell.process import Command
 from podium_servers.shell.scratch import erase_run
 from podium_servers.shell.terminal import Excerpt
 
 __all__ = [
     "Command",
+    "Enclosure",
     "Excerpt",
     "Job",
     "Jobs",
@@ -28,7 +32,9 @@ __all__ = [
     "load",
     "locate",
     "preview",
+    "read_text",
     "sandbox",
+    "write_text",
 ]
 
 

@@ -71,7 +71,7 @@ def _unmatched_rules(runtime: Runtime) -> Iterator[Finding]:
     """Warn of each deny or ask rule that names no tool. Call it after the servers have listed theirs."""
     known = {name for tool in runtime.mcp.tools.values() for name in (tool.name, tool.full_name)}
     known |= set(BUNDLED_TOOLS)
-    unlisted = ("a2a__", *(f"{each.name}__" for each in runtime.mcp.statuses() if not each.tools))
+    unlisted = ("a2a__", "acp__", *(f"{each.name}__" for each in runtime.mcp.statuses() if not each.tools))
     permissions = runtime.workspace.settings.permissions
     for text in dict.fromkeys((*permissions.deny, *permissions.ask)):
         tool = rules.parse(text).tool

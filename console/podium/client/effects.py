@@ -98,7 +98,8 @@ def _span(call: Call, before: str, after: str) -> Span:
 
 
 def has_effect(call: Call, start: ev.CallStarted) -> bool:
-    return "__" in call.tool and bool(start.snapshot or start.safety != "repeatable")
+    # An outside agent's calls lie within the snapshots of its own.
+    return "__" in call.tool and not call.reported and bool(start.snapshot or start.safety != "repeatable")
 
 
 def _beyond_files(call: Call) -> list[str]:

@@ -18,7 +18,7 @@ def lacks_model(runtime: Runtime, turn: Turn, model: str | None) -> bool:
     if turn.flow:
         return needs_model(turn.flow, runtime)
     members = runtime.registry.candidates(turn.agent or ORCHESTRATOR)
-    return not any(member.model or member.remote for member in members)
+    return not any(member.model or member.remote or member.outside for member in members)
 
 
 def require_model(runtime: Runtime, turn: Turn, model: str | None) -> None:
@@ -29,7 +29,11 @@ def require_model(runtime: Runtime, turn: Turn, model: str | None) -> None:
 async def check_first_model(runtime: Runtime, turn: Turn, model: str | None) -> None:
     """Check the model that the turn will call first, unless its agent has a fallback."""
     agent = runtime.workspace.agents.get(turn.agent or ORCHESTRATOR) if turn.text.strip() else None
-    if agent and not agent.fallback and (name := agent.model or model or runtime.workspace.model):
+    if (
+        agent
+        and not (agent.fallback or agent.acp)
+        and (name := agent.model or model or runtime.workspace.model)
+    ):
         await check_model(runtime, name)
 
 

@@ -62,6 +62,8 @@ def orphaned(state: State, task: Task, cause: str) -> list[ev.Event]:
     events: list[ev.Event] = [ev.TaskPaused(task=task.id, died=state.time)]
     for call in (state.calls[name] for name in task.calls):
         begun = call.phase == "started" and not (call.child or call.returned or is_open(task))
+        # An outside agent is not started over: it is told what is known.
+        begun &= call.reported or not task.outside
         if begun and call.start and call.start.safety == "effect":
             events.append(doubt(call, cause))
     return events

@@ -227,6 +227,8 @@ class TaskStarted(Event):
     task: str
     agent: str
     remote: bool = False
+    outside: bool = False
+    """The agent is a program that Podium speaks to over ACP."""
     worker: str | None = None
     site: str | None = None
     """Where that worker's files are."""
@@ -362,6 +364,41 @@ class RemoteUpdated(Event):
     type: str = "remote.updated"
     task: str
     facts: dict[str, Any]
+
+
+class OutsidePrompted(Event):
+    """An outside agent is sent the message of its running call. See `core.outside`."""
+
+    type: str = "outside.prompted"
+    task: str
+    session: str
+    heard: int
+    """How many of the thread's messages it has now been given."""
+    preface: str = ""
+    """What went before the message: its instructions, or what is known after an interruption."""
+
+
+class OutsideReported(Event):
+    """What an outside agent says, or says that it has spent."""
+
+    type: str = "outside.reported"
+    task: str
+    text: str = ""
+    usage: Usage | None = None
+    totals: Usage | None = None
+    """The session's running totals, if it reports those."""
+    ended: bool = False
+    """It has finished all that it was sent."""
+
+
+class CallReported(Event):
+    """An outside agent says that it makes this call, or wants to. Its result is its own word too."""
+
+    type: str = "call.reported"
+    call: str
+    task: str
+    tool: str
+    arguments: dict[str, Any]
 
 
 class ModelRequested(Event):

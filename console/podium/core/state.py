@@ -8,7 +8,7 @@ from typing import Any, Literal
 from podium.core import events as ev
 from podium.core.graph import Shape
 from podium.core.limits import Limits
-from podium.core.messages import Attachment, Message
+from podium.core.messages import Attachment, Message, Usage
 from podium.core.modes import Mode
 from podium.core.steps import FlowBundle, StepSpec
 
@@ -67,6 +67,8 @@ class Spend:
     cost: float | None = None
     unpriced: int = 0
     """Calls to models with no known price, which `cost` leaves out."""
+    unmetered: int = 0
+    """Tasks whose outside agent has reported no tokens, so that their usage is unknown."""
 
     @property
     def tokens(self) -> int:
@@ -121,6 +123,7 @@ class Task:
     agent: str | None = None
     """The requested name or capability, then the chosen agent once a segment starts."""
     remote: bool = False
+    outside: bool = False
     worker: str | None = None
     site: str | None = None
     wrote: bool = False
@@ -277,6 +280,10 @@ class Call:
     start: ev.CallStarted | None = None
     finish: ev.CallFinished | None = None
     child: str | None = None
+    reported: bool = False
+    """An outside agent makes it, and Podium has only that agent's word for it."""
+    position: int = 0
+    """For a call of an outside agent, how many of its thread's messages came before it."""
     returned: ev.CallReturned | None = None
     hooks: list[ev.HookRan] = field(default_factory=list)
     proposed: dict[str, Any] | None = None
@@ -300,6 +307,20 @@ class Call:
 
 
 @dataclass(slots=True)
+class Conversation:
+    """A thread as an outside agent knows it."""
+
+    agent: str
+    session: str
+    heard: int
+    prompted: int
+    """The seq of its latest prompt."""
+    unfinished: int | None
+    """The seq of the first prompt since it last finished one, if any."""
+    totals: Usage | None = None
+
+
+@dataclass(slots=True)
 class Thread:
     """Stored history. A model is sent `summary` in place of the first `cut` messages."""
 
@@ -318,6 +339,7 @@ class Thread:
     """The blob key of the system message."""
     told: dict[str, str] = field(default_factory=dict)
     """A digest of each prompt section as the model last saw it. Empty when a new system message is due."""
+    conversation: Conversation | None = None
 
 
 @dataclass(slots=True)

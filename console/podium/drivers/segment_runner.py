@@ -16,7 +16,8 @@ from podium.journal.run_log import RunLog
 def mid_effect(state: State, name: str) -> bool:
     """Whether stopping the task now would cut short a call that cannot simply be made again."""
     task = state.tasks[name]
-    calls = (state.calls[each] for each in task.calls)
+    # An outside agent can be stopped between its calls, and go on from its conversation.
+    calls = (call for each in task.calls if (call := state.calls[each]).reported or not task.outside)
     begun = (call.start for call in calls if call.phase == "started" and not call.child)
     return not (task.remote or task.requests) and any(each and each.safety != "repeatable" for each in begun)
 

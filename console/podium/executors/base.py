@@ -38,6 +38,10 @@ class Executor(ABC):
         """Cancel a stopped task's work that continues outside this process, and record the outcome."""
         return
 
+    async def release(self, run: str) -> None:
+        """Let go of what is held for a run that this process no longer drives."""
+        return
+
     async def close(self) -> None:
         """Release connections and ports. No segment is running."""
         return

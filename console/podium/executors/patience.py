@@ -60,7 +60,8 @@ class StallWatch:
             running = (
                 call.tool for name in task.calls if (call := segment.state.calls[name]).phase == "started"
             )
-            silent = "its model" if task.exchange else task.doer if task.remote else next(running, "it")
+            opaque = task.remote or task.outside
+            silent = "its model" if task.exchange else task.doer if opaque else next(running, "it")
             span = f"{stall:g} s" if stall < 120 else f"{stall / 60:.0f} minutes"
             reason = f"nothing has come from {silent} for {span}."
             await segment.append(ev.TaskStalled(task=task.id, reason=reason))
@@ -69,4 +70,11 @@ class StallWatch:
         task, state = self._segment.task, self._segment.state
         preview = self._segment.log.previews.get(task.id)
         calls = [(name, state.calls[name].phase) for name in task.calls]
-        return task.turns, task.exchange, calls, dict(task.facts), preview and astuple(preview)
+        return (
+            task.turns,
+            task.spend.tokens,
+            task.exchange,
+            calls,
+            dict(task.facts),
+            preview and astuple(preview),
+        )

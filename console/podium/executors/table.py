@@ -20,6 +20,7 @@ EXECUTORS: dict[str, type[Executor] | str] = {
     "direct": DirectExecutor,
     "local": "podium.executors.a2a.local_executor:LocalExecutor",
     "remote": "podium.executors.a2a.remote_executor:RemoteExecutor",
+    "acp": "podium.executors.acp.executor:AcpExecutor",
 }
 """One that is slow to import is given by name, and imported on first use, off the event loop."""
 _IDLE_SECONDS = 0.1
@@ -29,6 +30,8 @@ def executor_name(task: Task) -> str:
     """The row of `EXECUTORS` for a task that has started."""
     if task.kind == "tool":
         return task.role if task.role in ("setup", "merge") else "tool"
+    if task.outside:
+        return "acp"
     return "remote" if task.remote else "direct" if task.parent is None else "local"
 
 
@@ -64,6 +67,9 @@ class Executors:
                 await self.runtime.mcp.warm()
 
         self._preloading = self._preloading or asyncio.create_task(preload())
+
+    async def release(self, run: str) -> None:
+        await asyncio.gather(*(executor.release(run) for executor in self._built.values()))
 
     async def close(self) -> None:
         if self._preloading:

@@ -9,6 +9,7 @@ from podium.core import events as ev
 from podium.core import file_affinity
 from podium.core.apply import choices, recovery
 from podium.core.fold import fold
+from podium.core.outside import unknown_usage
 from podium.core.placement import merge_status
 from podium.core.schedule import run_status
 from podium.core.schedule.values import data_of, schema_of
@@ -74,6 +75,7 @@ def _call(state: State, call: Call) -> dict[str, Any]:
         "result": call.result,
         "status": call.status,
         "seconds": call.seconds,
+        "reported": call.reported,
         "decision": decision
         and {"action": decision.action, "by": decision.by, "rule": decision.rule, "time": decision.time},
     }
@@ -141,6 +143,7 @@ def as_data(state: State) -> dict[str, Any]:
                 "step": task.step,
                 "agent": task.doer,
                 "remote": task.remote,
+                "outside": task.outside,
                 "worker": task.worker,
                 "needs": _needs(state, task),
                 "result": task.result,
@@ -151,7 +154,7 @@ def as_data(state: State) -> dict[str, Any]:
                 "commits": task.commits,
                 "merge": merge_status(state, task),
                 "seconds": round(task.clock.at(state.time), 3),
-                "tokens": task.spend.tokens,
+                "tokens": None if task.spend.unmetered else task.spend.tokens,
             }
             for task in steps(state)
         ],
@@ -165,6 +168,7 @@ def as_data(state: State) -> dict[str, Any]:
             "tokens_cached": spend.tokens_cached,
             "cost": spend.cost,
             "unpriced_calls": spend.unpriced,
+            "unmetered_tasks": spend.unmetered,
         },
     }
 
@@ -175,7 +179,8 @@ def spend_line(state: State) -> str:
         "" if spend.cost is None else f", ${spend.cost:.4f}{' and more, unpriced' if spend.unpriced else ''}"
     )
     cached = f" (input {spend.cached_share})" if spend.cached_share else ""
-    return f"{counted(spend.model_calls, 'model call')}, {spend.tokens:,} tokens{cached}{cost}"
+    unknown = f"; {unknown_usage(state)}" if spend.unmetered else ""
+    return f"{counted(spend.model_calls, 'model call')}, {spend.tokens:,} tokens{cached}{cost}{unknown}"
 
 
 def request_text(state: State, request: ev.RequestOpened) -> str:
@@ -222,6 +227,7 @@ def as_text(state: State) -> str:
         lines += ["", "Tool calls"]
         for call in state.calls.values():
             decided = f"  [{audit.decided(state, call)}]" if call.decision else ""
+            decided += "  [its own report]" * call.reported
             arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 60)
             lines.append(
                 inert(

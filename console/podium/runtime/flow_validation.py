@@ -74,7 +74,7 @@ def needs_model(bundle: FlowBundle, runtime: Runtime) -> bool:
         name for flow in bundle.flows.values() for s in flow.steps for name in (s.agent, s.review) if name
     }
     members = (member for name in names for member in runtime.registry.candidates(name))
-    return any(not member.remote and not member.model for member in members)
+    return any(not (member.remote or member.outside or member.model) for member in members)
 
 
 def _faults(runtime: Runtime, step: StepSpec) -> Iterator[tuple[str, str]]:

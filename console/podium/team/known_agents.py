@@ -19,6 +19,8 @@ class KnownAgent:
     login: str
     aliases: tuple[str, ...] = ()
     """Other names of the program or its package."""
+    confined: tuple[str, ...] = ()
+    """More arguments, for when it runs in Podium's sandbox."""
     installer: str = "npm install -g"
 
     @property
@@ -34,7 +36,9 @@ KNOWN_AGENTS = (
         "@zed-industries/codex-acp",
         ("~/.codex", "$CODEX_HOME"),
         ("OPENAI_API_KEY", "CODEX_API_KEY"),
-        "Run `codex login`, or set OPENAI_API_KEY.",
+        "Run `codex login`.",
+        # Its own sandbox cannot start inside another. In its place, it asks about all but plain reads.
+        confined=("-c", "sandbox_mode=danger-full-access", "-c", "approval_policy=untrusted"),
     ),
     KnownAgent(
         "claude",

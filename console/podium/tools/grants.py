@@ -23,6 +23,13 @@ def granted(grants: Sequence[Grant], tool: ToolInfo, subject: str | None = None)
     )
 
 
+def admits(grants: Sequence[Grant], name: str, subject: str | None = None) -> bool:
+    """The same for a tool that is known only by its name."""
+    return all(
+        permits(each.tools, name, subject) and not _withheld(each.denied, name, subject) for each in grants
+    )
+
+
 def reaches(grants: Sequence[Grant], server: str) -> bool:
     """Whether every grant lists something of the server, which opens its resources and prompts."""
     return all(

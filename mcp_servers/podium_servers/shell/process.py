@@ -17,9 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from podium_servers.config import ServerConfig
-from podium_servers.files.confine import Bounds
 from podium_servers.shared.process_ledger import Ledger, kill_group
-from podium_servers.shell import advice, config_guard, layout, sandbox, scratch
+from podium_servers.shell import advice, guarding, layout, sandbox, scratch
 from podium_servers.shell.layout import Permit
 from podium_servers.shell.terminal import Excerpt, Terminal
 
@@ -30,7 +29,6 @@ WHOLE_KEPT_CHARS = 490_000
 MAX_OUTPUT_BYTES = 256 * 2**20
 _POLL_SECONDS = 0.05
 _running: set["Command"] = set()
-_surveying = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,6 @@ class Command:
         # One pipe keeps the exact order of the two streams, so they are parted only for a program.
         self._stdout = Excerpt(WHOLE_KEPT_CHARS) if whole else None
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._guarded: list[config_guard.GuardedPath] = []
         self._layout: layout.Layout | None = None
         self._moved: list[str] = []
         self._timed_out = False
@@ -120,25 +117,12 @@ class Command:
         if "host" in permit.access or not sandbox.confines(config):
             return self._run(argv)
         scratch.prepare(self._folder)
-        bounds = Bounds(config)
         self._layout = paths = layout.plan(config, permit)
-        named = [bounds.root / path for path in (Path(".git"), *config.protected)]
-        named += [path for each in paths.repositories for path in each.protected()]
-        roots = [] if permit.frozen else [*bounds.roots, *(each.common for each in paths.repositories)]
-        with _surveying:
-            # What a command that is still running has put there must not pass for the user's.
-            earlier = [
-                entry for other in list(_running) if other._config == config for entry in other._guarded
-            ]
-            found = [*config_guard.survey(roots, [*named, *bounds.protected]), *earlier]
-            self._guarded = guarded = sorted({entry.path: entry for entry in found}.values())
-        quarantine = str(config.ledger / "set-aside") if config.ledger else None
-        with config_guard.watched(guarded, quarantine) if guarded else contextlib.nullcontext():
-            try:
-                with sandbox.wrap(config, argv, permit, paths, self._folder) as wrapped:
-                    return self._run(wrapped)
-            finally:
-                self._moved = config_guard.restore(guarded, quarantine)
+        with (
+            guarding.guarded(config, permit, paths, self._moved),
+            sandbox.wrap(config, argv, permit, paths, self._folder) as wrapped,
+        ):
+            return self._run(wrapped)
 
     @contextlib.contextmanager
     def _input(self) -> Iterator[int]:
@@ -226,11 +210,6 @@ class Command:
                     if not self._read(pipe, stdout=pipe == pipes[0]):
                         selector.unregister(pipe)
         return None
-
-
-def configuration_disturbed() -> bool:
-    """Whether a running command may have put something at a protected path, to be removed when it ends."""
-    return any(entry.disturbed() for command in list(_running) for entry in command._guarded)
 
 
 @atexit.register

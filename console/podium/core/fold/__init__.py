@@ -3,13 +3,26 @@
 from collections.abc import Iterable
 
 from podium.core.events import Event, RequestAnswered
-from podium.core.fold import calls, hooks, jobs, merges, requests, review, runs, steering, tasks, threads
+from podium.core.fold import (
+    calls,
+    hooks,
+    jobs,
+    merges,
+    outside,
+    requests,
+    review,
+    runs,
+    steering,
+    tasks,
+    threads,
+)
 from podium.core.state import State
 
 _HANDLERS = (
     runs.HANDLERS | tasks.HANDLERS | threads.HANDLERS | calls.HANDLERS | jobs.HANDLERS | requests.HANDLERS
 )
 _HANDLERS |= merges.HANDLERS | review.HANDLERS | steering.HANDLERS | hooks.HANDLERS
+_HANDLERS |= outside.HANDLERS
 
 
 def fold(state: State, event: Event) -> State:

@@ -10,6 +10,7 @@ from podium.core.fold.base import Handlers, close_request, deliver
 from podium.core.fold.threads import offer
 from podium.core.invocation import pending
 from podium.core.messages import Message
+from podium.core.outside import open_reports
 from podium.core.state import Call, Decision, Entry, State, Task
 from podium.core.text import as_data
 
@@ -24,7 +25,10 @@ def _requested(state: State, event: ev.CallRequested) -> None:
     if invocation := pending(task):
         agent = f"/{invocation.name}"
     state.calls[event.call] = Call(event.call, task.id, agent, event.tool, event.arguments, event.seq)
-    task.calls = [event.call]
+    # What an outside agent has begun or asked for carries over to its next stretch of work.
+    task.calls = [*(call.id for call in open_reports(state, task)), event.call]
+    if task.outside:
+        state.calls[event.call].position = len(state.threads[task.thread].messages)
 
 
 def _cleared(state: State, event: ev.CallCleared) -> None:
@@ -128,7 +132,7 @@ def _result(state: State, call: Call) -> Message:
     assert call.finish is not None
     text = call.finish.result
     child = state.tasks[call.child] if call.child else None
-    outside = "__" in call.tool or (child and (child.role == "flow" or child.remote))
+    outside = "__" in call.tool or (child and (child.role == "flow" or child.remote or child.outside))
     if outside and call.finish.status in ("done", "failed"):
         error = "Error: " if call.finish.status == "failed" else ""
         text = as_data("tool_output", error + text)

@@ -171,7 +171,7 @@ def _started(state: State, event: ev.TaskStarted) -> None:
     if task.kind == "agent":
         task.agent = event.agent
     task.remote, task.worker, task.started = event.remote, event.worker, task.started or event.time
-    task.site = event.site
+    task.site, task.outside = event.site, event.outside
     task.segment += 1
     task.working, task.waits_on, task.stalled = True, None, None
     state.working[task.id] = None
@@ -245,7 +245,7 @@ def _reopened(state: State, event: ev.TaskReopened) -> None:
     if event.why == "person":
         task.round = task.extra_rounds = 0
     if event.agent and event.agent != task.agent:
-        task.agent, task.route, task.remote = event.agent, None, False
+        task.agent, task.route, task.remote, task.outside = event.agent, None, False, False
         task.facts = {}
         if task.thread:
             state.threads[task.thread].tools.clear()

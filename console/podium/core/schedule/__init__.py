@@ -128,7 +128,7 @@ def _ready(state: State, task: Task) -> bool:
         or task.kind not in ("agent", "tool")
     ):
         return False
-    if any(not state.calls[name].finish for name in task.calls) and not task.remote:
+    if any(not state.calls[name].finish for name in task.calls) and not (task.remote or task.outside):
         return movable(state, task) is not None
     return not task.requests and not task.open_children
 

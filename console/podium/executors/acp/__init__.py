@@ -1,0 +1,1 @@
+"""Outside agents: programs that do tasks over the Agent Client Protocol."""
