@@ -211,11 +211,17 @@ def _watcher(ctx: TaskContext, shown: bool) -> Watcher:
         preview.text = so_far
 
     def restart() -> None:
-        segment.preview.text = ""
+        segment.preview.text = segment.preview.thought = ""
+
+    def thought(delta: str) -> None:
+        preview = segment.preview
+        so_far, preview.thought, preview.status = preview.thought, "", ""
+        so_far += delta
+        preview.thought = so_far
 
     def status(line: str) -> None:
         segment.preview.status = line
 
     if not shown:
         status("Summarising the conversation so far…")
-    return Watcher(text if shown else None, restart, status)
+    return Watcher(text if shown else None, restart, status, thought if shown else None)
