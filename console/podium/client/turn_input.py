@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from podium.client import command_turn, slash_commands
 from podium.core import markdown
@@ -27,6 +27,9 @@ from podium.workspace.file_reader import MAX_FILE_BYTES, read_text
 from podium.workspace.problems import Unreadable
 from podium_servers.errors import Refused
 from podium_servers.shared.near_match import lookalike
+
+if TYPE_CHECKING:
+    from podium_servers.shared.documents import Document
 
 MAX_ATTACHMENT_BYTES = 5 << 20
 MAX_SCANNED_PAGES = 10
@@ -206,19 +209,25 @@ def _file(environment: ToolEnvironment, name: str, unasked: bool) -> list[Conten
                     f"It has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}. Name it without the @."
                 )
             return [(place.shown, read_text(place.real), "text/plain")]
-        if len(text := document.text) > MAX_FILE_BYTES:
+        if len(document.text) > MAX_FILE_BYTES:
             raise Refused(f"It has over {MAX_FILE_BYTES:,} characters of text. Name it without the @.")
-        contents: list[Content] = [(place.shown, text, "text/plain")] * (document.kind != "image")
-        drawn = [(part.label, part.picture) for part in document.parts if part.picture]
-        for label, draw in drawn[:MAX_SCANNED_PAGES]:
-            picture = draw()
-            contents.append((f"{place.shown} {label}".strip(), picture.data, picture.media_type))
-        if len(drawn) > MAX_SCANNED_PAGES:
-            note = f"[Pictures stop before {drawn[MAX_SCANNED_PAGES][0]}. Read the file to see the rest.]"
-            contents[0] = (place.shown, text + note, "text/plain")
-        return contents
+        return document_contents(document, place.shown)
     except (Refused, Unreadable, OSError) as error:
         raise UsageError(f"Cannot attach @{name}. {error}") from error
+
+
+def document_contents(document: "Document", name: str) -> list[Content]:
+    """Its text, and the pictures of its first pages that have no text."""
+    text = document.text
+    contents: list[Content] = [(name, text, "text/plain")] * (document.kind != "image")
+    drawn = [(part.label, part.picture) for part in document.parts if part.picture]
+    for label, draw in drawn[:MAX_SCANNED_PAGES]:
+        picture = draw()
+        contents.append((f"{name} {label}".strip(), picture.data, picture.media_type))
+    if len(drawn) > MAX_SCANNED_PAGES:
+        note = f"[Pictures stop before {drawn[MAX_SCANNED_PAGES][0]}. Read the file to see the rest.]"
+        contents[0] = (name, text + note, "text/plain")
+    return contents
 
 
 async def flow(runtime: Runtime, name: str | Path, given: Any = None) -> TurnInput:
