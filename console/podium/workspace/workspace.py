@@ -1,7 +1,7 @@
 """Loads a workspace: its settings, agents, skills, servers and flows, with the user's own."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,11 +42,17 @@ class Workspace:
     """The configuration at one moment. Call `reload()` when `changed()` is true."""
 
     @classmethod
-    def load(cls, root: Path, env: Mapping[str, str] = os.environ) -> "Workspace":
-        """Load a workspace. A broken podium.toml raises UsageError; other faults go to `problems`."""
-        return cls(Paths.find(root, env), env)
+    def load(
+        cls, root: Path, env: Mapping[str, str] = os.environ, servers: Sequence[ServerSpec] = ()
+    ) -> "Workspace":
+        """Load a workspace. A broken podium.toml raises UsageError; other faults go to `problems`.
 
-    def __init__(self, paths: Paths, env: Mapping[str, str]) -> None:
+        `servers` come from the program that Podium works for, such as an editor. They need no trust.
+        """
+        return cls(Paths.find(root, env), env, servers)
+
+    def __init__(self, paths: Paths, env: Mapping[str, str], servers: Sequence[ServerSpec] = ()) -> None:
+        self._given_servers = servers
         self.paths = paths
         self.root = paths.root
         self.process_env: Mapping[str, str] = dict(env)
@@ -102,7 +108,9 @@ class Workspace:
 
         own_servers = self._own_servers()
         self.servers: dict[str, ServerSpec] = self._offer(own_servers + (local_servers if trusted else []))
+        self.servers |= {spec.name: spec for spec in servers}
         self.secrets = frozenset[str]().union(
+            *map(mcp_config.credentials, servers),
             environment.secrets_in(env, named),
             environment.secrets_in(environment.expand(dotenv, env), named),
             environment.secrets_in(kept, kept),
@@ -145,7 +153,7 @@ class Workspace:
         return not self.claims.labels(withheld=True)
 
     def reload(self) -> "Workspace":
-        return Workspace(self.paths, self.process_env)
+        return Workspace(self.paths, self.process_env, self._given_servers)
 
     def changed(self) -> bool:
         """Whether any file or folder that was read, or looked for, differs now."""
