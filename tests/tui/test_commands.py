@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -178,6 +179,24 @@ async def test_memories_are_added_searched_edited_and_forgotten(place):
         await c.press("y")
         await c.sees("Nothing matches.")
         assert [item.text for item in await memory.list()] == ["Lunch is at noon"]
+
+
+async def test_memory_is_not_called_empty_before_the_first_search_ends(place):
+    async with console(place) as c:
+        memory = c.conversation.session.runtime.memory
+        await memory.add("Lunch is at noon")
+        search, loaded = memory.search, asyncio.Event()
+
+        async def slowly(*args, **options):
+            await loaded.wait()
+            return await search(*args, **options)
+
+        memory.search = slowly
+        await c.send("/memory deploys")
+        await c.sees("Searching…")
+        assert "Nothing" not in c.text
+        loaded.set()
+        await c.sees("Nothing matches.")
 
 
 async def test_the_servers_screen_shows_tools_and_restarts_a_server(place):

@@ -22,12 +22,13 @@ from podium.tui.widgets.virtual_list import VirtualList
 
 _LISTED, _FOUND = 1000, 50
 _TYPING_SECONDS = 0.15
+_NONE_YET = "Nothing is remembered yet. Finished tasks are kept here; a adds a fact of your own."
 
 
 class Memories(VirtualList[Item]):
     HELP = "What past tasks did, facts, and indexed documents. Forgetting erases the text from past runs too."
     TAIL = False
-    searched = False
+    nothing = "Searching…"
 
     def identify(self, item: Item) -> Hashable:
         return item.id
@@ -41,8 +42,7 @@ class Memories(VirtualList[Item]):
         return [*styles.wrap(styles.line(styles.gist(item.text), width=width * 2 - 12), width), head]
 
     def empty(self, width: int) -> Sequence[Content]:
-        new = "Nothing is remembered yet. Finished tasks are kept here; a adds a fact of your own."
-        return styles.wrap(Content.styled("Nothing matches." if self.searched else new, styles.MUTED), width)
+        return styles.wrap(Content.styled(self.nothing, styles.MUTED), width)
 
     def text_of(self, item: Item) -> str:
         return item.text
@@ -92,14 +92,15 @@ class MemoryScreen(BaseScreen):
         await asyncio.sleep(wait)
         query = self.search.value.strip()
         self.memories.border_subtitle = "searching…"
+        nothing = "Nothing matches." if query else _NONE_YET
         try:
             items = await (
                 self._memory.search(query, limit=_FOUND) if query else self._memory.list(limit=_LISTED)
             )
         except PodiumError as error:
             self.notify(str(error), severity="error")
-            items = []
-        self.memories.searched = bool(query)
+            items, nothing = [], "Memory could not be read."
+        self.memories.nothing = nothing
         self.memories.border_subtitle = f"{len(items):,} found" if query else f"{len(items):,}, newest first"
         self.memories.reset()
         self.memories.set_items(items)
