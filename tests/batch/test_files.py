@@ -51,12 +51,19 @@ def test_one_column_may_hold_commas(tmp_path):
         ("id,id\n1,2\n", "two columns are named 'id'"),
         ("id,text\n", "has no rows"),
         ('{"id": 1}\n{oops\n', "line 2 is not JSON"),
+        ('{"id": 1}\n# later\n', "line 2 is not JSON .* at '# later'"),
+        ('{"id": 1\n', "at 'its end'"),
         (b"\0\1\2", "Save it as UTF-8"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, complaint):
     with pytest.raises(UsageError, match=complaint):
         read(tmp_path, content, ["id"])
+
+
+def test_a_json_array_is_named_as_one(tmp_path):
+    with pytest.raises(UsageError, match="begins a JSON array"):
+        read(tmp_path, '[\n  {"id": 1}\n]', name="rows.json")
 
 
 def test_a_workbook_gives_what_its_cells_show(tmp_path):
@@ -89,7 +96,8 @@ def typed(text, separator=","):
 
 
 def test_a_schema_gives_cells_their_types():
-    assert [typed(text) for text in ("1234.5", "1,234.50", "1.234,50", "1 234,5")] == [1234.5] * 4
+    assert [typed(text) for text in ("1234.5", "1,234.50", "1.234,50", "１２３４．５")] == [1234.5] * 4
+    assert typed("1 234,5") == 1234.5
     assert [typed(text) for text in ("1.234", "0.125", "0,125", "-900")] == [1.234, 0.125, 0.125, -900]
     for text, separator in (("1,234", ","), ("1.234", ";"), ("nan", ","), ("12 apples", ",")):
         with pytest.raises(UsageError, match=text):

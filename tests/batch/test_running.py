@@ -54,6 +54,13 @@ async def test_a_budget_is_a_total_that_finishes_whole_rows(place, batches, mode
     assert (await batches.run(prompt=ASK)).exit_code == 0 and len(endpoint.requests) == 24
 
 
+async def test_a_budget_too_small_for_one_row_begins_no_other(place, batches, model):
+    endpoint = model(two_calls)
+    rows(place, 6)
+    progress = await batches.run(prompt=ASK, max_calls=0)
+    assert progress.counts == {"waiting": 1, "pending": 5} and not endpoint.requests
+
+
 async def test_a_costly_row_gets_more_than_its_share_but_never_more_than_the_total(place, batches, model):
     def script(seen):
         more = "002" in seen.first_user and len(seen.results) < 9

@@ -9,6 +9,7 @@ from podium.core import schemas
 from podium.core.errors import UsageError
 from podium.core.text import one_line
 
+_TO_ASCII = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
 _PLAIN = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?")
 
 
@@ -38,7 +39,7 @@ class Cells:
 
 def _number(name: str, text: str, *, decimal_comma: bool) -> int | float:
     """`decimal_comma` says that the file comes from where 1.234 may be a thousand and more."""
-    digits = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", text.replace("−", "-"))
+    digits = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", text.translate(_TO_ASCII))
     if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[,{'.' * decimal_comma}]\d{{3}}", digits):
         raise UsageError(
             f"{name} is '{text}', which may have a decimal mark or a thousands mark. "

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
@@ -83,7 +84,7 @@ class Batch:
     def opening(self, row: Row) -> tuple[TurnInput, RunOptions]:
         """The turn and the options that start a row's run. Raises `UsageError` if the row does not fit."""
         given, options = self._cells.input(row.cells), self.job.options.copy()
-        options["key"] = None
+        options["key"] = options["schema"] = None
         if options.get("scope"):
             options["scope"] = render("--scope", options["scope"], given)
         else:
@@ -96,7 +97,8 @@ class Batch:
                 raise UsageError(f"--until: {error}") from error
         title = f"{row.name} ({Path(self.job.source).name}, line {row.line})".strip()
         chosen = run_options(cast(Options, options))
-        return self.recipe.turn(given, title), replace(chosen, patient=self.job.detached)
+        chosen = replace(chosen, schema=self.shared_options.schema, patient=self.job.detached)
+        return self.recipe.turn(given, title), chosen
 
     def run_id(self, row: Row) -> str:
         """A run's id follows from its row, so that no crash can give a row two runs."""
@@ -207,6 +209,11 @@ async def open_batch(session: Session, job: Job) -> AsyncIterator[Batch]:
     table = await asyncio.to_thread(read_table, source, wanted, job.sheet)
     if lines := ", ".join(map(str, table.passed_over)):
         session.tell(f"Passed over as titles or totals in {source.name}: line {lines}.")
+    if job.prompt and not re.search(r"\binput\b", " ".join([job.prompt, *per_row.values()])):
+        column = next(iter(table.columns), "NAME")
+        session.tell(
+            f"The prompt is the same for every row. To use a cell, write {{{{ input[{column!r}] }}}}."
+        )
     place = digest(json.dumps([session.driver.scope, job.results, job.options.get("key")]))[:12]
     name = digest(place + recipe.label)[:12]
     about = About(name, str(paths.root), job.source, job.results, recipe.label, table.columns)

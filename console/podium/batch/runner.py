@@ -57,6 +57,8 @@ class Runner:
         self._active: dict[asyncio.Task[bool], Row] = {}
         self._hungry: deque[Row] = deque()
         """Rows that used up their share, and get all that is left once the others rest."""
+        self._alone = False
+        """Whether such a row is at work."""
         self._parked: dict[str, tuple[Row, int]] = {}
         """By run, the rows that wait for a person, each with its latest event's seq."""
         self._changed = asyncio.Event()
@@ -115,7 +117,8 @@ class Runner:
         """Start the row as soon as there is a slot and a share for it. False if there never will be."""
         while not self._fault and (row.run or not self._budget_spent):
             slots = self._job.parallel - len(self._active)
-            if slots and not self._hungry and (limits := self._budget.grant(row, slots)) is not None:
+            reserved = self._hungry or self._alone
+            if slots and not reserved and (limits := self._budget.grant(row, slots)) is not None:
                 self._start(row, limits)
                 return True
             if self._active:
@@ -141,7 +144,8 @@ class Runner:
             if self._interruptions >= _INTERRUPTIONS:
                 self._fault = row.answer
             self._report(row, self.progress)
-        if self._hungry and not self._active:
+        self._alone = bool(self._hungry and not self._active)
+        if self._alone:
             row = self._hungry.popleft()
             self._start(row, self._budget.grant(row, 1) or {}, last_chance=True)
 

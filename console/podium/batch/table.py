@@ -1,6 +1,7 @@
 """Reads the rows of a CSV, Excel or JSON Lines file."""
 
 import csv
+import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from statistics import multimode
 from typing import Any
 
 from podium.core.errors import UsageError
-from podium.core.text import clean_data, read_json
+from podium.core.text import clean_data, one_line, read_json
 from podium_servers.errors import Refused
 from podium_servers.shared.documents import kind_of, read_document
 from podium_servers.shared.text_encoding import decode
@@ -96,10 +97,15 @@ def _json_lines(text: str, path: Path) -> list[tuple[int, dict[str, Any]]]:
         if not line.strip():
             continue
         advice = 'Write one object on each line, such as {"id": 7}.'
+        if not rows and line.lstrip().startswith("["):
+            raise UsageError(f"{path.name}, line {number} begins a JSON array, not an object. {advice}")
         try:
-            value = read_json(line)
+            value = read_json(line.rstrip())
         except ValueError as error:
-            raise UsageError(f"{path.name}, line {number} is not JSON ({error}). {advice}") from error
+            why = str(error)
+            if isinstance(error, json.JSONDecodeError):
+                why = f"{error.msg}, at '{one_line(line[error.pos :], 30) or 'its end'}'"
+            raise UsageError(f"{path.name}, line {number} is not JSON ({why}). {advice}") from error
         if not isinstance(value, dict):
             raise UsageError(f"{path.name}, line {number} is not a JSON object. {advice}")
         rows.append((number, clean_data(value)))

@@ -102,11 +102,14 @@ async def drive(job: Job, *, as_json: bool) -> int:
 def _summarise(batch: Batch, progress: Progress, *, stopped: bool) -> None:
     counts = progress.counts
     output.note(f"{counted(counts.total(), 'row')}: {_tally(progress)}. Results: {batch.about.results}")
+    retriable = not batch.job.retry_failed and any(
+        row.status == "failed" and not row.held for row in batch.ledger.rows()
+    )
     advice = {
         f"Stopped, as several rows in a row were interrupted: {progress.fault}": progress.fault,
         "The budget cannot finish another row. Repeat the command with a larger one.": progress.budget_spent,
         "`podium inbox` lists what waits. Decide it, then repeat the command.": counts["waiting"],
-        "To try the failed rows again, repeat the command with --retry-failed.": counts["failed"],
+        "To try the failed rows again, repeat the command with --retry-failed.": retriable,
         "Repeat the command to carry on.": stopped or counts["interrupted"],
     }
     for line, applies in advice.items():

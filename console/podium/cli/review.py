@@ -103,10 +103,14 @@ async def discard(run: Run) -> None:
     """Remove a run's branch and worktrees. Its record, and whatever you applied, stay."""
     from podium.client.discard import discard as discard_run
     from podium.client.run import current_user
+    from podium.reports import summary
 
     async with bootstrap.session(quiet=True) as session:
         name = await session.find(run)
+        again = (await summary.load(session.journal, name)).discarded
         lost = await discard_run(session, name, current_user())
-    output.note(f"Removed the branch and worktrees of run {name}.")
+    output.note(
+        f"Run {name} was discarded already." if again else f"Removed the branch and worktrees of run {name}."
+    )
     if lost:
         output.note(f"It had work that was not applied. Until git prunes it: git branch NAME {lost}")

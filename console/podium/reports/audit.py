@@ -19,6 +19,7 @@ _CHOICES = {
     "fail": "marked as failed",
 }
 _STOPS = {"cancel": "cancelled", "fail": "stopped", "retry": "retried"}
+_MERGES = {"merged": "merged", "conflicted": "refused", "failed": "refused", "abandoned": "abandoned"}
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,18 @@ def personal(state: State) -> list[Entry]:
 
 
 def trail(state: State) -> list[Entry]:
-    """The decisions, and every call that began and may have changed something."""
+    """The decisions, every call that began and may have changed something, and every merge."""
     effects = (
         _about_call(state, call, call.start, kind="effect", action=call.status, by=call.agent)
         for call in state.calls.values()
         if call.start and call.start.safety != "repeatable"
     )
-    return sorted([*decisions(state), *effects], key=lambda entry: entry.seq)
+    merges = (
+        _merge(state, merge)
+        for merge in (state.branch.merges if state.branch else ())
+        if merge.outcome in _MERGES
+    )
+    return sorted([*decisions(state), *effects, *merges], key=lambda entry: entry.seq)
 
 
 def decided(state: State, call: Call) -> str:
@@ -95,6 +101,21 @@ def _about_call(state: State, call: Call, event: ev.Event, **fields: Any) -> Ent
         "call": call.id,
     }
     return Entry(state.id, event.seq, event.time, **known | fields)
+
+
+def _merge(state: State, merge: ev.MergeFinished) -> Entry:
+    why = f"conflicts in {', '.join(merge.conflicts)}" if merge.conflicts else ""
+    if merge.call:
+        verdict = "failed" if merge.outcome == "failed" else "passed"
+        why = f"its check {verdict}: {state.calls[merge.call].arguments['command']}"
+    action, what, step = (
+        _MERGES[merge.outcome],
+        f"The work for {state.branch_name}",
+        state.tasks[merge.task].step,
+    )
+    return Entry(
+        state.id, merge.seq, merge.time, "effect", action, what, "Podium", None, why, step, merge.call
+    )
 
 
 def _decision(state: State, event: ev.Event, request: ev.RequestOpened | None) -> Entry:
