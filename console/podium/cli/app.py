@@ -21,6 +21,7 @@ MODULES = {
     "history": ("replay", "export", "import", "fork", "undo", "delete"),
     "team": ("commands", "skills", "flows", "tools", "agents"),
     "memory": ("memory",),
+    "editor": ("acp",),
     "serve": ("serve",),
     "servers": ("mcp",),
     "cluster": ("worker", "workers", "cluster"),

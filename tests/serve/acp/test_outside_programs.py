@@ -1,4 +1,4 @@
-"""The rig for other makers' programs: what it lets them reach, and that they work with the scripted endpoint."""
+"""The rig for other makers' programs: what they can reach, and that they work with the endpoint."""
 
 import os
 import shlex

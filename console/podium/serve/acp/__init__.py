@@ -1,0 +1,1 @@
+"""Podium as an agent for editors, over the Agent Client Protocol."""
