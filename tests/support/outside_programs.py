@@ -28,9 +28,9 @@ PINS = {
     "qwen": "@qwen-code/qwen-code@0.24.4",
     "acpx": "acpx@0.19.1",
 }
-_INSIDE = "PODIUM_TEST_LOOPBACK_ONLY"
+INSIDE = "PODIUM_TEST_LOOPBACK_ONLY"
 # Bubblewrap would cover parts of /proc, and Podium's own sandbox could then not start inside.
-_NAMESPACES = [
+NAMESPACES = [
     *("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"),
     *["--map-root-user"] * bool(os.geteuid()),
     # The shell stays as process 1, to reap orphans.
@@ -68,7 +68,7 @@ def loopback_only(*programs: str):
     """Make a slow test that runs where only loopback exists, with these of PINS installed."""
 
     def decorate(test):
-        if _INSIDE in os.environ:
+        if INSIDE in os.environ:
             return pytest.mark.slow(test)
 
         @functools.wraps(test)
@@ -85,7 +85,7 @@ def loopback_only(*programs: str):
 def _require(programs) -> None:
     try:
         assert shutil.which("unshare"), "This needs Linux, with util-linux and iproute2."
-        tried = subprocess.run([*_NAMESPACES, "true"], capture_output=True, text=True)
+        tried = subprocess.run([*NAMESPACES, "true"], capture_output=True, text=True)
         assert not tried.returncode, f"This needs a network namespace. {tried.stderr}"
         for name in programs:
             npm_path(PINS[name])
@@ -98,9 +98,9 @@ def _run_inside(test: str) -> None:
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     options = ["-q", "-m", "slow", "--tb=short", "-p", "no:cacheprovider", "-p", "no:xdist"]
     done = subprocess.run(
-        [*_NAMESPACES, sys.executable, "-m", "pytest", *options, test],
+        [*NAMESPACES, sys.executable, "-m", "pytest", *options, test],
         cwd=Path(__file__).parents[2],
-        env=env | {_INSIDE: "1"},
+        env=env | {INSIDE: "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -115,7 +115,7 @@ def set_up(place: ScratchWorkspace, name: str, endpoint: Endpoint | None = None)
 
     An agent's settings and key go in the place's home, and make `endpoint` its model.
     """
-    assert _INSIDE in os.environ, "Decorate the test with @loopback_only."
+    assert INSIDE in os.environ, "Decorate the test with @loopback_only."
     folders = [*npm_path(PINS[name]).split(os.pathsep), *place.env["PATH"].split(os.pathsep)]
     place.env |= {"PATH": os.pathsep.join(dict.fromkeys(folders)), "npm_config_offline": "true"}
     home = Path(place.env["HOME"])

@@ -201,6 +201,10 @@ def _step_flaws(
         yield "schema", f"Step '{name}' has a schema but no result of its own. Move it to a step that has."
     if spec.best_of > 1 and not (spec.agent or spec.tool):
         yield "best_of", f"Step '{name}' has best_of but no agent or tool. Move it to a step that has one."
+    if spec.rivals and not spec.agent:
+        yield "rivals", f"Step '{name}' has rivals but no agent. Name the first of them in agent."
+    elif len(spec.rivals) >= spec.best_of:
+        yield "best_of", f"Step '{name}' has more agents than attempts. Raise best_of, or drop it."
     for need in spec.needs:
         if need not in names and need not in finished:
             yield "needs", f"Step '{name}' needs '{need}', which is not a step.{suggest(need, names)}"

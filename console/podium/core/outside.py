@@ -34,7 +34,8 @@ def unheard(state: State, task: Task) -> list[Message]:
 
 def stretch(state: State, task: Task) -> Call | None:
     """The latest call of the agent itself in this attempt."""
-    return next((call for name in task.calls if not (call := state.calls[name]).reported), None)
+    calls = (state.calls[name] for name in task.calls)
+    return next((call for call in calls if call.tool.startswith(PREFIX) and not call.reported), None)
 
 
 def open_reports(state: State, task: Task) -> list[Call]:

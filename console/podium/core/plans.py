@@ -22,6 +22,7 @@ KEYS = (
     "timeout",
     "exclusive",
     "best_of",
+    "rivals",
     "schema",
 )
 

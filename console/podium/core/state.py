@@ -283,7 +283,7 @@ class Call:
     reported: bool = False
     """An outside agent makes it, and Podium has only that agent's word for it."""
     position: int = 0
-    """For a call of an outside agent, how many of its thread's messages came before it."""
+    """For a reported call, how many of its thread's messages came before it."""
     returned: ev.CallReturned | None = None
     hooks: list[ev.HookRan] = field(default_factory=list)
     proposed: dict[str, Any] | None = None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from podium.core.record import Record
 
@@ -54,6 +54,18 @@ class StepSpec(Record):
     best_of: int = Field(
         default=1, ge=1, le=16, description="Attempts, each in a worktree, of which one is merged."
     )
+    rivals: tuple[str, ...] = Field(
+        default=(), max_length=15, description="Other agents for those attempts, taken in turn after `agent`."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_attempt_each(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not (rivals := given.get("rivals")):
+            return given
+        rivals = [name.strip() for name in rivals.split(",")] if isinstance(rivals, str) else rivals
+        count = min(1 + len(rivals), 16) if isinstance(rivals, list | tuple) else 1
+        return {"best_of": count, **given, "rivals": rivals}
 
     @property
     def fans_out(self) -> bool:

@@ -29,6 +29,13 @@ def tally(state: State) -> str:
         if name and task.ended and task.end in ("completed", "failed"):
             by, seconds = "agent" if task.kind == "agent" else "flow", task.clock.at(task.ended)
             add(by, name, task.ended, tasks=1, failed=task.end == "failed", seconds=seconds)
+        if task.outside and (used := task.spend).model_calls:
+            # Its usage is one sum, and what is unknown of it stays unpriced.
+            spent = {"model_calls": used.model_calls, "tokens": used.tokens, "cost": used.cost or 0.0}
+            spent["unpriced"] = used.model_calls * (used.cost is None)
+            flows = {("flow", flow) for each in state.lineage(task) if (flow := _flow(each))}
+            for by, name in {("agent", task.doer), ("model", task.doer), *flows}:
+                add(by, name, task.ended or state.time, **spent)
     for exchange in state.exchanges.values():
         if (time := exchange.ended) is None:
             continue

@@ -137,6 +137,7 @@ class LocalRun(RunHandle):
 
     async def _stop_work(self, runner: SegmentRunner) -> None:
         await runner.stop()
+        await self._driver.executors.release(self.id)
         await asyncio.gather(*(each.end(self.id) for each in self._driver.runtime.shells))
 
     async def _stop_watching(self) -> bool:

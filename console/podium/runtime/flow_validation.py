@@ -31,7 +31,11 @@ async def load_flow(runtime: Runtime, name: str | Path) -> FlowBundle:
     ]
     await asyncio.gather(*(mcp.check(server.name, DISCOVERY_SECONDS) for server in servers))
     wanted = {
-        name for flow in bundle.flows.values() for s in flow.steps for name in (s.agent, s.review) if name
+        name
+        for flow in bundle.flows.values()
+        for s in flow.steps
+        for name in (s.agent, s.review, *s.rivals)
+        if name
     }
     await asyncio.gather(*map(runtime.registry.search, wanted))
     faults = [
@@ -80,7 +84,7 @@ def needs_model(bundle: FlowBundle, runtime: Runtime) -> bool:
 def _faults(runtime: Runtime, step: StepSpec) -> Iterator[tuple[str, str]]:
     untrusted = " The workspace's own servers and remote agents need `podium trust`."
     hint = untrusted if runtime.workspace.withheld else ""
-    for key, name in (("agent", step.agent), ("review", step.review)):
+    for key, name in (("agent", step.agent), ("review", step.review), *(("rivals", r) for r in step.rivals)):
         if name and not runtime.registry.candidates(name):
             yield key, runtime.registry.unknown(name) + hint
     if not step.tool:

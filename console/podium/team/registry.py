@@ -33,8 +33,6 @@ class Member:
     skills: tuple[str, ...] = ()
     source: str = ""
     remote: bool = False
-    outside: bool = False
-    """It is a program that Podium speaks to over ACP."""
     health: str = "healthy"
     """Or, for a remote agent: down, draining or unknown."""
     load: int = 0
@@ -44,6 +42,10 @@ class Member:
     """Seconds."""
     kind: str = "local"
     """Or outside, remote, or joined: a remote agent that registered itself."""
+
+    @property
+    def outside(self) -> bool:
+        return self.kind == "outside"
 
 
 class Registry:
@@ -98,8 +100,6 @@ class Registry:
             )
             for name, spec in self._workspace.agents.items()
         }
-        for name, agent in self._workspace.agents.items():
-            self._members[name].outside = agent.acp is not None
         self._capable: dict[str, list[Member]] = {}
         for member in self._members.values():
             for word in dict.fromkeys(word.casefold() for word in (member.name, *member.capabilities)):

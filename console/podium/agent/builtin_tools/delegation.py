@@ -46,6 +46,7 @@ class Plan(_DelegatingTool):
                     "check": STRING,
                     "review": STRING,
                     "best_of": {"type": "integer", "description": "attempts; only with worktrees"},
+                    "rivals": {"type": "array", "items": STRING, "description": "other agents for them"},
                     "approve": {"type": "boolean", "description": "ask the user first"},
                 },
                 "required": ["step", "agent", "task"],
@@ -83,7 +84,7 @@ class Plan(_DelegatingTool):
                 )
             if step.best_of > 1 and not state.branch:
                 raise Refusal(f"Step '{step.step}' has best_of, which needs a run with worktrees. Drop it.")
-            for name in filter(None, (step.agent, step.review)):
+            for name in filter(None, (step.agent, step.review, *step.rivals)):
                 self.require_agent(name)
         if fresh := tuple(step for step in steps if step.step not in finished):
             return fresh
@@ -97,6 +98,7 @@ class Plan(_DelegatingTool):
 def _outline(step: StepSpec) -> str:
     extras = {"after": ", ".join(step.needs), "check": step.check, "review": step.review}
     extras["best of"] = str(step.best_of) if step.best_of > 1 else None
+    extras["against"] = ", ".join(step.rivals)
     notes = "".join(f"; {label} {value}" for label, value in extras.items() if value)
     return f"{step.step} ({step.agent}{notes}): {step.task}"
 

@@ -27,8 +27,6 @@ def _requested(state: State, event: ev.CallRequested) -> None:
     state.calls[event.call] = Call(event.call, task.id, agent, event.tool, event.arguments, event.seq)
     # What an outside agent has begun or asked for carries over to its next stretch of work.
     task.calls = [*(call.id for call in open_reports(state, task)), event.call]
-    if task.outside:
-        state.calls[event.call].position = len(state.threads[task.thread].messages)
 
 
 def _cleared(state: State, event: ev.CallCleared) -> None:

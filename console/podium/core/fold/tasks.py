@@ -1,5 +1,6 @@
 """Events in the life of a task."""
 
+from itertools import cycle
 from typing import Any, Literal
 
 from podium.core import events as ev
@@ -150,9 +151,12 @@ def _released(state: State, event: ev.TaskReleased) -> None:
         for name, item in zip(task.children, enumerate(event.items), strict=True):
             state.tasks[name].item = item
     elif task.spec.best_of > 1:
-        own = _GROUP_ONLY | {"best_of": 1, "exclusive": False}
-        names = (f"{task.step}[{number + 1}]" for number in range(task.spec.best_of))
-        steps = tuple(task.spec.model_copy(update=own | {"step": name}) for name in names)
+        own = _GROUP_ONLY | {"best_of": 1, "rivals": (), "exclusive": False}
+        agents = zip(range(task.spec.best_of), cycle((task.spec.agent, *task.spec.rivals)), strict=False)
+        steps = tuple(
+            task.spec.model_copy(update=own | {"step": f"{task.step}[{number + 1}]", "agent": agent})
+            for number, agent in agents
+        )
         task.started, task.graph = event.time, Graph(task.step, "best", steps, outer.bundle, outer.input)
         _visit(state, task, steps)
         for attempt in (state.tasks[name] for name in task.children):

@@ -13,9 +13,9 @@ from podium.core.calls import doubt, movable, next_call_id
 from podium.core.limits import MAX_STEP_RESULT_CHARS
 from podium.core.schedule.values import data_of, schema_of
 from podium.core.state import Call, State, Task
-from podium.core.templates import parse_data
 from podium.core.text import clip
 from podium.core.tracing import traceparent
+from podium.executors import verdicts
 from podium.executors.a2a.client import PeerError, open_peer
 from podium.executors.a2a.delegation import Delegation, closed, possible_replicas
 from podium.executors.a2a.push_receiver import PushReceiver
@@ -28,9 +28,6 @@ from podium.tools import results
 from podium.tools.mcp.types import ToolOutput
 
 CANCEL_SECONDS = 10.0
-_VERDICT = (
-    'You have no `verdict` tool. Reply with only this JSON: {"accept": true or false, "feedback": "why"}'
-)
 
 
 def tool_name(agent: str) -> str:
@@ -96,7 +93,7 @@ def _request(state: State, task: Task, runtime: Runtime) -> list[ev.Event]:
     ):
         since = task.opening
     messages = remote.said(state, task, since)
-    texts = [message.content for message in messages] + [_VERDICT] * (task.role == "review")
+    texts = [message.content for message in messages] + [verdicts.INSTRUCTION] * (task.role == "review")
     labels = [each.label for message in messages for each in message.attachments if each.kind != "memory"]
     extras = {"attachments": labels, "data": _typed_needs(state, task) if since == task.opening else {}}
     arguments = {"message": "\n\n".join(texts)} | {key: value for key, value in extras.items() if value}
@@ -124,15 +121,9 @@ async def _outcome(segment: Segment, call: Call) -> ev.TaskAnswered:
     assert call.finish is not None
     task, ok = segment.task, call.status == "done"
     text = clip(await results.whole(segment.log, call.finish), MAX_STEP_RESULT_CHARS)
-    final = is_final(call)
     if task.role == "review":
-        verdict = parse_data(text) if ok else None
-        if isinstance(verdict, dict) and isinstance(verdict.get("accept"), bool):
-            ok = verdict["accept"]
-            text = str(verdict.get("feedback") or ("Accepted." if ok else "Not accepted."))
-        else:
-            ok, final, text = False, True, f"{task.doer} gave no verdict: {text}"
-    return ev.TaskAnswered(task=task.id, ok=ok, result=text, final=final)
+        return verdicts.read(task, text, ok=ok)
+    return ev.TaskAnswered(task=task.id, ok=ok, result=text, final=is_final(call))
 
 
 async def _cancel(state: State, call: Call, runtime: Runtime, progress: TaskProgress) -> str:

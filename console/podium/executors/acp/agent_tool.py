@@ -130,13 +130,9 @@ class AgentTool(Tool):
     async def _prompt(self, call: Call) -> None:
         ctx, state, task, running = self._ctx, self._ctx.state, self._ctx.task, self._running
         preface = briefing.preface(ctx, restarted=self._restarted, loaded=self._loaded, frozen=self._frozen)
-        later = [each.content for each in remote.said(state, task, task.facts["upto"])]
-        text = "\n\n".join(filter(None, (preface, call.arguments.get("message"), *later))) or "Carry on."
-        connection, heard, messages = (
-            running.connection,
-            len(ctx.thread.messages),
-            outside.unheard(state, task),
-        )
+        text = "\n\n".join(filter(None, (preface, call.arguments.get("message")))) or "Carry on."
+        connection, heard = running.connection, task.facts["upto"]
+        messages = remote.said(state, task, outside.heard(state, task), heard)
         takes = connection.can.prompt_capabilities
         attached = await briefing.attachments(ctx, messages, images=bool(takes and takes.image))
         await ctx.segment.append(

@@ -108,7 +108,7 @@ def _program(environment: ToolEnvironment, agent: AgentSpec) -> str:
     if found := shutil.which(given, path=workspace.child_env.get("PATH", os.defpath)):
         return os.path.abspath(found)
     known = recognise([name])
-    fix = f"Install it with `npm install -g {known.package}`" if known else "Install it"
+    fix = f"Install it with `{known.install}`" if known else "Install it"
     raise Unusable(
         f"The program '{name}' of the agent {agent.name} was not found. {fix}, or correct {agent.source}."
     )

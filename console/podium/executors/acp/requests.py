@@ -57,18 +57,21 @@ class Requests:
         ctx, (request, calls) = self._ctx, self._backlog.waiting
         tool = ReportedTool(ctx.environment, ctx.grants, confined=self._confined)
         gate = ctx.runtime.gate(ctx.segment, assume_yes=ctx.assume_yes)
-        edited = [
-            call for call, asked in zip(calls, self._backlog.asked, strict=True) if call.arguments != asked
-        ]
+
+        def refused() -> Call | None:
+            """The agent would carry out what it asked for, so an edited call counts too."""
+            pairs = zip(calls, self._backlog.asked, strict=True)
+            return next((call for call, asked in pairs if call.finish or call.arguments != asked), None)
+
         for tool.holding in (True, False):
             for call in calls:
-                if call.phase in ("new", "cleared") and not edited and not any(each.finish for each in calls):
+                if call.phase in ("new", "cleared") and not refused():
                     await gate.advance(call, tool)
             if any(call.phase == "asked" for call in calls):
                 break
-        if refused := next((call for call in calls if call.finish), next(iter(edited), None)):
+        if first := refused():
             self._backlog.waiting = None
-            await self._refuse(request, calls, refused)
+            await self._refuse(request, calls, first)
         elif all(call.phase == "started" for call in calls):
             self._backlog.waiting, self._activity.refusal = None, ""
             await self._grant(request, calls)

@@ -39,6 +39,7 @@ class AgentRow:
     skills: tuple[str, ...] = ()
     source: str = ""
     remote: bool = False
+    outside: bool = False
     health: str = ""
     load: int = 0
     queue: int = 0
@@ -60,7 +61,7 @@ class AgentRow:
 
     def cells(self) -> tuple[str, ...]:
         failing = "–" if self.failure_rate is None else f"{self.failure_rate:.0%}"
-        where = "remote" if self.remote else "local"
+        where = "remote" if self.remote else "acp" if self.outside else "local"
         return (
             self.status[1],
             str(self.load),
@@ -95,6 +96,7 @@ class Agents(VirtualList[AgentRow]):
         if state:
             _tally(state, cards)
         for card in cards.values():
+            card.model = "its own" if card.outside else card.model
             card.model = card.model or (None if card.remote else (state and state.model) or self._model)
         self.set_items(sorted(cards.values(), key=_prominence))
 
@@ -161,7 +163,7 @@ def _tally(state: State, cards: dict[str, AgentRow]) -> None:
         if not task.agent or task.kind != "agent" or not (task.started or task.id in state.unstarted):
             continue
         if task.agent not in cards:
-            cards[task.agent] = AgentRow(task.agent, remote=task.remote)
+            cards[task.agent] = AgentRow(task.agent, remote=task.remote, outside=task.outside)
         card = cards[task.agent]
         card.seen = True
         card.waiting += task.status == "waiting"

@@ -43,6 +43,7 @@ def asker(state: State, request: RequestOpened) -> str:
     if task is None:
         return ""
     who = f"{task.doer} (remote)" if task.remote else task.agent or "flow"
+    who += " (outside)" * task.outside
     steps = [each.step for each in state.lineage(task) if each.parent and each.kind != "graph"]
     return styles.dotted((who, " › ".join(step for step in reversed(steps) if step != who)))
 

@@ -36,11 +36,16 @@ def summary(arguments: Mapping[str, Any]) -> str:
 
 
 def decision(call: Call) -> str:
-    return call.decision.action if call.decision else "asking" if call.phase == "asked" else ""
+    if call.decision:
+        return call.decision.action
+    return "asking" if call.phase == "asked" else "unasked" if call.reported and call.start else ""
 
 
 class Calls(VirtualList["Call"]):
-    HELP = "Every tool call of every agent: its arguments, result, duration, and who let it run."
+    HELP = (
+        "Every tool call of every agent: its arguments, result, duration, and who let it run. "
+        "↳ marks an outside agent's own report."
+    )
 
     @dataclass
     class Opened(Message):
@@ -66,6 +71,7 @@ class Calls(VirtualList["Call"]):
 
     def draw(self, item: Call, width: int) -> Sequence[Content]:
         agent, tool = styles.line(item.agent, styles.AGENT), styles.line(item.tool, "bold")
+        tool = Content.styled("↳ ", styles.MUTED) + tool if item.reported else tool
         given = Content(summary(item.arguments))
         if item.result:
             given += styles.line(f"→ {item.result[:2000]}", styles.MUTED).pad_left(1 if given else 0)
@@ -137,7 +143,7 @@ def _call_parts(state: State, call: Call, result: str) -> list[text_viewer.Part]
     when = f"{datetime.fromtimestamp(made.time):%Y-%m-%d %H:%M:%S}" if made else ""
     facts: list[tuple[str, str | Content]] = [
         ("Status", styles.badge(call.status)),
-        ("Agent", call.agent),
+        ("Agent", call.agent + ", by its own report" * call.reported),
         ("Step", task.step if task and task.parent else ""),
         ("Took", styles.duration(call.seconds)),
         ("Decision", f"{made.action} by {made.by}, {when}" if made else decision(call)),
@@ -151,7 +157,8 @@ def _call_parts(state: State, call: Call, result: str) -> list[text_viewer.Part]
         *text_viewer.listing(visible(arguments), "json"),
     ]
     asked = call.request.body if call.request and call.request.view == "diff" else ""
-    if change := (call.start and call.start.diff) or asked:
+    reported = str(call.arguments.get("diff", "")) if call.reported else ""
+    if change := (call.start and call.start.diff) or asked or reported:
         parts += [text_viewer.title("Change"), *text_viewer.listing(visible(change), "diff")]
     if result:
         parts += [text_viewer.title("Result"), *text_viewer.listing(result)]

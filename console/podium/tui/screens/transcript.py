@@ -49,8 +49,13 @@ def blocks(state: State, task: Task, previews: Mapping[str, Preview]) -> list[Bl
         for name, e in state.exchanges.items()
         if e.reply and e.thread == task.thread
     }
+    reports: dict[int, list[Block]] = {}
+    for call in state.calls.values() if thread and thread.conversation else ():
+        if call.reported and (owner := state.tasks.get(call.task)) and owner.thread == task.thread:
+            reports.setdefault(call.position, []).append(Block(call.id, "call", "", call=call))
     found = []
     for at, message in enumerate(thread.messages if thread else ()):
+        found += reports.pop(at, ())
         if message.role == "user":
             labels = tuple(each.label for each in message.attachments if each.kind != "memory")
             if recalled := len(message.attachments) - len(labels):
@@ -61,8 +66,10 @@ def blocks(state: State, task: Task, previews: Mapping[str, Preview]) -> list[Bl
             found += [
                 Block(c.id, "call", "", call=state.calls[c.id]) for c in message.calls if c.id in state.calls
             ]
+    found += [block for later in reports.values() for block in later]
     shown = {block.key for block in found}
     own = (state.calls[name] for name in task.calls if name in state.calls and name not in shown)
+    own = (call for call in own if not (task.outside and call.status in ("running", "done")))
     found += [Block(call.id, "call", "", call=call) for call in own]
     if (preview := previews.get(task.id)) and (preview.text or preview.status):
         found.append(Block("preview", "stream" if preview.text else "note", preview.text or preview.status))
@@ -179,8 +186,10 @@ class TranscriptScreen(BaseScreen):
         facts = (
             f"attempt {task.attempt}" * (task.attempt > 1),
             "remote: only what was sent and received is known" * task.remote,
+            "outside: these are its own reports" * task.outside,
             took,
             f"{styles.tokens(task.spend.tokens)} tok" * bool(task.spend.tokens),
+            "usage unknown" * task.spend.unmetered,
             "a request waits in the console" * bool(task.requests and self._conversation),
         )
         who = styles.line(task.doer, styles.AGENT)

@@ -30,6 +30,7 @@ def spend(state: State | None, now: float) -> str:
         (
             f"{used.model_calls}/{limits.calls} calls" if near else counted(used.model_calls, "call"),
             of(styles.tokens(used.tokens), styles.tokens(limits.tokens) if limits.tokens else None) + " tok",
+            "some usage unknown" if used.unmetered else "",
             used.cached_share,
             of(styles.cost(used.cost, used.unpriced), styles.cost(limits.cost) if limits.cost else None)
             if used.model_calls
