@@ -36,7 +36,9 @@ def test_placeholders_are_filled_once(template, arguments, expected):
 def test_an_older_file_counts_its_arguments_from_one():
     assert invocation.counts_from_one("Map legacy/$1 to $2.")
     assert not any(
-        map(invocation.counts_from_one, ["$0 to $1", "$ARGUMENTS costs $1", "$1.50 or $10", r"\$1"])
+        map(
+            invocation.counts_from_one, ["$0 to $1", "$ARGUMENTS[0] $1", "{print $1}", "$1.50 or $10", r"\$1"]
+        )
     )
     assert fill("$1 to $2", "a b", first=1) == ["a to b"]
 

@@ -6,7 +6,7 @@ import typer
 
 from podium.cli import agents, bootstrap, output
 from podium.cli.options import Json
-from podium.core.text import clean
+from podium.core.text import clean, one_line
 
 app = typer.Typer()
 app.add_typer(agents.app, name="agents")
@@ -22,7 +22,8 @@ async def commands(as_json: Json = False) -> None:
 
     async with bootstrap.session(runs=False) as session:
         items = [asdict(each) for each in session.list_commands()]
-    output.listing(items, ("name", "hint", "source", "description"), as_json=as_json, empty="No commands.")
+    items = items if as_json else [each | {"hint": one_line(each["hint"], 24)} for each in items]
+    output.listing(items, ("name", "hint", "kind", "description"), as_json=as_json, empty="No commands.")
 
 
 @app.command()

@@ -17,6 +17,8 @@ _WORD = re.compile(r'"([^"]*)"(?!\S)|\'([^\']*)\'(?!\S)|“([^”]*)”(?!\S)|((
 _INLINE = r"(?<!\S)(?:!`(?P<line>[^`\n]+)`|```![ \t]*(?P<short>[^`\n]+)```)"
 _SHELL = re.compile(f"{markdown.FENCE}|{_INLINE}", re.MULTILINE)
 _SHELL_INLINE = re.compile(_INLINE)
+_FIRST = re.compile(r"(?<!\\)(?<!print )\$1(?![.,]?\d)")
+"""Not a price, and not awk's first field."""
 _EXAMPLES = ("markdown", "md")
 
 
@@ -33,10 +35,8 @@ def _paired(word: str | None) -> bool:
 
 
 def counts_from_one(template: str) -> bool:
-    """Whether a file was written when `$1` was the first argument: it has no other way to name that."""
-    return bool(re.search(r"(?<!\\)\$1(?![\d.,]\d|\d)", template)) and not re.search(
-        r"\$0|\$ARGUMENTS", template
-    )
+    """Whether a file was written when `$1` was the first argument: it has that, and nothing numbered 0."""
+    return bool(_FIRST.search(template)) and not re.search(r"\$0|\$ARGUMENTS\[", template)
 
 
 def split(template: str) -> list[str]:

@@ -21,6 +21,8 @@ LABEL = "instructions from "
 """Followed by `origin`, it names a file's part of a prompt."""
 _LEAST_CHARS = 200
 """Less of a file than this would only mislead."""
+_SPENT = f"Skipped. Nearer instructions fill the budget of {BUDGET_CHARS:,} characters."
+_FIX = "Shorten your instructions, limit rules to fewer paths, or move detail into skills."
 _TITLE = re.compile(r"\A# .*\n")
 
 May = Callable[[str], Verdict]
@@ -101,7 +103,12 @@ class Instructions:
         chosen = _fit(distinct)
         # The budget is for all that applies to a file, so touching it again does not bring in what was cut.
         new = [each for each in chosen.sources if digest(each.text) not in known]
-        return Selection(new, [*reader.problems, *chosen.problems])
+        problems = chosen.problems
+        if len(chosen.left_out) > 1:
+            # One warning, however many rules a file matches.
+            problems = [each for each in problems if each.source not in chosen.left_out]
+            problems.append(Problem(one_line(", ".join(chosen.left_out), 200), f"{_SPENT} {_FIX}"))
+        return Selection(new, [*reader.problems, *problems])
 
     def _sources_in(self, root: Path) -> list[Source]:
         """A worktree's own files, and those of the checkout that it lacks, which were never committed."""
@@ -164,16 +171,14 @@ def _fit(nearest_first: Sequence[Source]) -> Selection:
     for source in nearest_first:
         text, heading = source.text, len(origin(source)) + len("From :\n\n\n")
         room = left - heading if chosen.sources else NEAREST_CHARS
-        fix = "Shorten your instructions, limit rules to paths, or move detail into skills."
         if room < min(len(text), _LEAST_CHARS):
             chosen.left_out.append(source.label)
-            spent = f"Skipped. Nearer instructions fill the budget of {BUDGET_CHARS:,} characters."
-            chosen.problems.append(Problem(source.label, f"{spent} {fix}"))
+            chosen.problems.append(Problem(source.label, f"{_SPENT} {_FIX}"))
             continue
         if len(text) > room:
             kept = text[:room].rpartition("\n")[0] or text[:room]
             cut = f"The last {len(text) - len(kept):,} of its {len(text):,} characters were cut to fit"
-            chosen.problems.append(Problem(source.label, f"{cut}. {fix}", kept.count("\n") + 1))
+            chosen.problems.append(Problem(source.label, f"{cut}. {_FIX}", kept.count("\n") + 1))
             text = f"{kept}\n[{cut}.]"
         left -= heading + len(text)
         chosen.sources.append(replace(source, text=text))
