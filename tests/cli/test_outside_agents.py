@@ -1,7 +1,8 @@
-"""Offering, adding and listing the known outside agents. The programs are empty files, never started."""
+"""Offering, adding and listing the known outside agents. And trying them, with `doctor`."""
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,9 @@ from podium.client.outside_agents import add_outside, offers
 from podium.core.errors import UsageError
 from podium.team.known_agents import KNOWN_AGENTS, recognise
 from podium.workspace.workspace import Workspace
+from tests.support.endpoint import Endpoint
+from tests.support.outside_programs import loopback_only, set_up
+from tests.support.scripted_agent import ScriptedAgent
 
 
 @pytest.fixture
@@ -65,3 +69,33 @@ def test_adding_overwrites_nothing_and_trusts_nothing_else(place, install):
     add_outside(load(place), "claude", None, user=False)
     workspace = load(place)
     assert workspace.agents["claude"].acp.command == ("claude-code-acp",) and not workspace.trusted
+
+
+def doctor(place):
+    findings = json.loads(place.podium("doctor", "--json", code=(0, 1)).stdout)
+    return {each["name"]: f"{each['status']}: {each['detail']}" for each in findings}
+
+
+@pytest.mark.slow
+def test_doctor_tells_an_agent_that_works_from_one_that_is_missing_or_logged_out(place):
+    place.agent("gemini", acp=["./nowhere/gemini", "--acp"])
+    ready, locked = ScriptedAgent(place, "ready", front={"model": "its-own"}), ScriptedAgent(place, "locked")
+    (locked.folder / "logged-out").touch()
+    found = doctor(place)
+    assert found["agent ready"].startswith("ok") and "model its-own" not in found
+    assert re.match("fault.*log", found["agent locked"], re.I)
+    assert re.match("fault.*not found.*npm install -g @google/gemini-cli", found["agent gemini"])
+    assert not ready.prompts and not ready.processes() and not locked.processes()
+    place.podium("trust", "--revoke")
+    assert re.match("warning.*podium trust", doctor(place)["agent ready"]) and len(ready.log("started")) == 1
+
+
+@loopback_only("codex-acp")
+def test_the_real_codex_is_found_added_and_tried(place):
+    with Endpoint([]) as endpoint:
+        set_up(place, "codex-acp", endpoint)
+        assert re.search(r"Codex +installed", place.podium("agents", "add").stdout)
+        place.podium("agents", "add", "codex")
+        assert doctor(place)["agent codex"].startswith("ok") and not endpoint.requests
+    Path(place.env["HOME"], ".codex/config.toml").unlink()
+    assert re.match("fault.*codex login", doctor(place)["agent codex"])

@@ -18,6 +18,8 @@ from podium.runtime.flow_validation import load_flow
 from podium.runtime.runtime import Runtime, model_config
 from podium.team.agent_cards import NO_CREDENTIALS
 from podium.team.health import Replica
+from podium.workspace.library_imports import load_sdk
+from podium.workspace.specs import AgentSpec
 from podium.workspace.tool_aliases import BUNDLED_TOOLS
 from podium_servers.preview import sandbox
 
@@ -35,7 +37,10 @@ async def examine(session: Session) -> list[Finding]:
     """Run every check. The session needs no journal: opening one is among the checks."""
     runtime, workspace = session.runtime, session.workspace
     models = dict.fromkeys(
-        [workspace.model, *(agent.model for agent in workspace.agents.values() if agent.model)]
+        [
+            workspace.model,
+            *(agent.model for agent in workspace.agents.values() if agent.model and not agent.acp),
+        ]
     )
     if cluster := Cluster.find(workspace.root, workspace.env):
         # Workers have the models, so a front end needs none.
@@ -44,6 +49,7 @@ async def examine(session: Session) -> list[Finding]:
         *(_model(runtime, name) for name in models),
         *(_server(runtime, status.name) for status in runtime.mcp.statuses()),
         *(_replica(runtime, replica) for replica in runtime.registry.monitor.all()),
+        *(_outside(runtime, agent, bool(cluster)) for agent in workspace.agents.values() if agent.acp),
         _sandbox(runtime),
         _memory(runtime),
         _journal(runtime),
@@ -124,6 +130,20 @@ async def _replica(runtime: Runtime, replica: Replica) -> Finding:
     if card.lacks_credentials(replica.spec):
         return Finding(label, "warning", NO_CREDENTIALS)
     return Finding(label, "ok", f"{replica.shown} serves the card of '{card.name}'. No task was sent.")
+
+
+async def _outside(runtime: Runtime, agent: AgentSpec, on_cluster: bool) -> Finding:
+    assert agent.acp is not None
+    label, probe = (
+        f"agent {agent.name}",
+        await asyncio.to_thread(load_sdk, "podium.executors.acp.probe:probe"),
+    )
+    try:
+        about = await probe(runtime.environment, agent)
+    except PodiumError as error:
+        # On a cluster it is the workers that need the program.
+        return Finding(label, "fault" if agent.acp.trusted and not on_cluster else "warning", str(error))
+    return Finding(label, "ok", f"{about} started and opened a session. No task was sent.")
 
 
 async def _sandbox(runtime: Runtime) -> Finding:
