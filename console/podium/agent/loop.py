@@ -1,5 +1,7 @@
 """The agent loop. It reads all its state from the journal, so starting and resuming are one path."""
 
+from contextlib import suppress
+
 from podium.agent.builtin_tools.registry import BUILTIN_TOOLS
 from podium.agent.model_call import call_model
 from podium.agent.summarize import compact
@@ -10,6 +12,7 @@ from podium.core.attempt_outcome import conclusion
 from podium.core.calls import movable
 from podium.core.rules import WRITES
 from podium.core.state import State, Task
+from podium.hooks import lifecycle
 from podium.tools.base import Tool
 from podium.tools.mcp_tool import McpTool
 
@@ -18,6 +21,10 @@ async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
     """Call the model and its tools until there is an answer, or the task must wait (then None)."""
     segment, state, task = ctx.segment, ctx.state, ctx.task
     if task.role == "compact":
+        if objection := await lifecycle.around_compaction(ctx.hooks):
+            return ev.TaskAnswered(
+                task=task.id, ok=False, result=f"Blocked by the hook {objection}", final=True
+            )
         count = await compact(ctx, 0)
         text = f"Summarised {count} messages." if count else "There is nothing to summarise yet."
         return ev.TaskAnswered(task=task.id, ok=True, result=text)
@@ -37,8 +44,11 @@ async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
             await segment.append(event)
         elif cap := budget.agent_cap(task, ctx.agent.max_tokens, ctx.agent.max_cost):
             await segment.append(cap)
+        elif blocked := await lifecycle.before_work(ctx.hooks):
+            return blocked
         else:
-            await call_model(ctx)
+            with suppress(lifecycle.Unscreened):
+                await call_model(ctx)
 
 
 def _after_failed_edit(state: State, task: Task) -> list[ev.Event]:

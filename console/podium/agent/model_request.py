@@ -15,6 +15,7 @@ from podium.core.calls import next_call_id
 from podium.core.limits import MAX_STEP_RESULT_CHARS
 from podium.core.messages import Message, ToolCall
 from podium.core.state import State
+from podium.hooks import lifecycle
 from podium.models import compaction
 from podium.models.arguments import coerce
 from podium.models.errors import ModelError
@@ -224,4 +225,5 @@ def _watcher(ctx: TaskContext, shown: bool) -> Watcher:
 
     if not shown:
         status("Summarising the conversation so far…")
-    return Watcher(text if shown else None, restart, status, thought if shown else None)
+    streamed = shown and not lifecycle.guards_answer(ctx.hooks)
+    return Watcher(text if streamed else None, restart, status, thought if streamed else None)

@@ -9,6 +9,7 @@ from podium.core import budget
 from podium.core import events as ev
 from podium.core.messages import Usage
 from podium.core.state import State
+from podium.hooks import lifecycle
 from podium.journal.waiting import until
 from podium.models.types import ModelInfo
 
@@ -34,6 +35,8 @@ async def reserve(
 
     def decide(state: State) -> list[ev.Event]:
         nonlocal limit, topic
+        if lifecycle.unscreened(ctx.hooks):
+            raise lifecycle.Unscreened
         if limit := budget.over_budget(state, ctx.task, least):
             return [] if limit.id in state.requests or budget.crowded(state, least) else [limit]
         allowance = budget.reply_allowance(state, held(0), rate.write if rate else None)

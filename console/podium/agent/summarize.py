@@ -10,6 +10,7 @@ from podium.core import events as ev
 from podium.core import model_context
 from podium.core.messages import Message
 from podium.core.text import as_data, clip
+from podium.hooks import lifecycle
 from podium.models import compaction
 from podium.models.errors import ContextOverflow
 from podium.models.types import ModelInfo, ModelReply, ModelRequest
@@ -57,7 +58,7 @@ async def compact(ctx: TaskContext, keep_tokens: int, model: str | None = None) 
     """Summarise all but the latest `keep_tokens` of the thread. Returns how many messages that replaced."""
     thread, task = ctx.thread, ctx.task
     messages, cut = model_context.after_summary(thread), await _older(ctx, keep_tokens)
-    if cut <= 0:
+    if cut <= 0 or await lifecycle.around_compaction(ctx.hooks):
         return 0
     first = model or ctx.model
     info = await model_info(ctx, first)
@@ -84,6 +85,9 @@ async def compact(ctx: TaskContext, keep_tokens: int, model: str | None = None) 
     if kept := await _kept(ctx, upto, compaction.room(info)):
         summary += "\n\n" + as_data("task_in_hand", kept)
     await ctx.segment.append(ev.HistoryCompacted(task=task.id, upto=upto, summary=summary))
+    await lifecycle.around_compaction(ctx.hooks, summary)
+    # The summary may have dropped what start hooks said.
+    await lifecycle.before_work(ctx.hooks)
     return cut
 
 

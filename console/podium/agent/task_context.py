@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from podium.core.events import Grant
 from podium.core.state import State, Task, Thread
 from podium.core.steps import ORCHESTRATOR
+from podium.hooks.runner import HookRunner
 from podium.journal.segment import Segment
 from podium.memory.service import Memory
 from podium.models.client import Models
@@ -76,6 +77,10 @@ class TaskContext:
     @property
     def inventory(self) -> Inventory:
         return self.runtime.inventory
+
+    @property
+    def hooks(self) -> HookRunner:
+        return self.runtime.hooks(self.segment)
 
     async def refresh(self, force: bool = False) -> None:
         await self.runtime.refresh(force)

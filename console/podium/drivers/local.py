@@ -21,6 +21,8 @@ from podium.drivers.segment_runner import SegmentRunner
 from podium.drivers.shared_previews import SharedPreviews
 from podium.executors.perform import perform
 from podium.executors.table import Executors
+from podium.hooks import lifecycle
+from podium.hooks.runner import HookRunner
 from podium.journal.base import OwnedJournal
 from podium.journal.run_log import RunLog
 from podium.runtime.runtime import Runtime
@@ -164,8 +166,11 @@ class LocalRun(RunHandle):
                         )
                     )
                 await self._stop_work(self._runner)
+                runtime, root = self._driver.runtime, self.state.root
+                if root and root.end and not self.log.failure:
+                    config = runtime.environment.config
+                    await lifecycle.end_run(HookRunner(self.log, root, runtime.workspace, config))
                 if self.state.branch:
-                    runtime = self._driver.runtime
                     await runtime.close_environments(run_folder(runtime.workspace, self.id))
             finally:
                 await self._claim.release()

@@ -1,4 +1,4 @@
-"""Delivers the outbox to the command and the URL under `[notify]`, with retries."""
+"""Delivers the outbox to the command and the URL under `[notify]`, and to Notification hooks, with retries."""
 
 import asyncio
 import hashlib
@@ -12,9 +12,12 @@ from operator import attrgetter
 
 from podium.core import codec
 from podium.core import events as ev
+from podium.hooks import notifications
+from podium.hooks.process import Failed
 from podium.journal.base import OwnedJournal
 from podium.journal.outbox import Notification
 from podium.tools.clearance import ASSUMED
+from podium.workspace.hook_specs import Hook
 from podium.workspace.workspace import Workspace
 from podium_servers.shared.process_ledger import Ledger, kill_group
 
@@ -32,7 +35,8 @@ class Undelivered(Exception):
 
 
 def configured(workspace: Workspace) -> bool:
-    return bool(workspace.settings.notify.command or workspace.settings.notify.url)
+    hooked = any(hook.point == "Notification" for hook in workspace.hooks)
+    return hooked or bool(workspace.settings.notify.command or workspace.settings.notify.url)
 
 
 def lock_name(scope: str) -> str:
@@ -94,7 +98,17 @@ class Notifier:
                 item.sent.append(name)
                 await outbox.update(item)
 
-        await asyncio.gather(*map(send, due))
+        async def tell(hook: Hook) -> None:
+            """A hook that fails is not tried again."""
+            try:
+                await notifications.tell(hook, workspace, item.body)
+            except Failed as error:
+                _log.warning("The Notification hook %s failed: %s", hook.name, error)
+            item.sent.append(hook.key)
+            await outbox.update(item)
+
+        hooks = {hook.key: hook for hook in notifications.listeners(workspace, item.body)}
+        await asyncio.gather(*map(send, due), *(tell(hooks[key]) for key in hooks if key not in item.sent))
         if due.keys() <= set(item.sent) or item.attempts >= ATTEMPTS:
             await outbox.remove(item.run, item.seq, item.seq)
         else:

@@ -31,6 +31,9 @@ class ScratchWorkspace(Workspace):
             "undo": Undo(enabled=False),
         }
         self.settings = self.settings.model_copy(update=confined)
+        self.hooks = tuple(
+            replace(hook, sandboxed=True) for hook in self.hooks if hook.point != "Notification"
+        )
 
     def changed(self) -> bool:
         return False

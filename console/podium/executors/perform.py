@@ -17,6 +17,7 @@ from podium.core.schedule import Work, next_steps, resting, withdrawing
 from podium.core.state import State, Task
 from podium.executors import expansion, patience, worktree_entry
 from podium.executors.table import Executors, executor_name
+from podium.hooks import lifecycle
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment, Superseded, WorkerInfo
 from podium.journal.waiting import uninterrupted
@@ -77,7 +78,7 @@ async def perform(
             await (await executors.get(executor_name(segment.task))).withdraw(log, segment.task)
     except Pause as pause:
         ending = ev.TaskPaused(task=work.task, on=pause.on, error=pause.error)
-    except Superseded:
+    except (Superseded, lifecycle.Unscreened):
         pass
     except Filtered as error:
         # It is about this task alone, so a step fails. A person's own turn can resume on another model.
@@ -132,6 +133,8 @@ async def _warm(state: State, task: Task, executors: Executors) -> None:
 async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> ev.TaskAnswered | None:
     if not await worktree_entry.enter(segment, executors.runtime):
         return None
+    if blocked := await lifecycle.before_work(executors.runtime.hooks(segment)):
+        return blocked
     if invocation.pending(segment.task):
         failure = await expansion.expand(segment, executors.runtime, assume_yes)
         if invocation.pending(segment.task):
@@ -139,7 +142,8 @@ async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> 
     executor = await executors.get(executor_name(segment.task))
     if executor_name(segment.task) == "local":
         executors.preload_tools(segment.log)
-    return await executor.run(segment, assume_yes=assume_yes)
+    answer = await executor.run(segment, assume_yes=assume_yes)
+    return await lifecycle.before_answer(executors.runtime.hooks(segment), answer) if answer else None
 
 
 async def _with_timeout(

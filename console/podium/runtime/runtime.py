@@ -7,6 +7,7 @@ from typing import Any
 
 from podium.core.placement import worktree_name
 from podium.core.state import State, Task
+from podium.hooks.runner import HookRunner
 from podium.journal.base import Journal
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment
@@ -115,6 +116,10 @@ class Runtime:
 
     def gate(self, segment: Segment, *, assume_yes: bool) -> Gate:
         return Gate(segment, self.environment_of(segment), assume_yes=assume_yes)
+
+    def hooks(self, segment: Segment) -> HookRunner:
+        environment = self.environment_of(segment) if self.workspace.hooks else self.environment
+        return HookRunner(segment.log, segment.task, self.workspace, environment.config, segment)
 
     def run_log(self, journal: Journal, run: str, epoch: int | None = None) -> RunLog:
         """A log to write a run through: secrets are redacted, and its events are traced."""

@@ -1,7 +1,7 @@
 """The interface between the gate and a tool."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -17,9 +17,10 @@ from podium.tools.mcp.types import ToolOutput
 class Refusal(Exception):
     """Ends a call, with this text as its result: denied if a `rule` is given, and failed otherwise."""
 
-    def __init__(self, text: str, *, rule: str | None = None) -> None:
+    def __init__(self, text: str, *, rule: str | None = None, events: Sequence[ev.Event] = ()) -> None:
+        """`events` are recorded after the call's end, in the same transaction."""
         super().__init__(text)
-        self.rule = rule
+        self.rule, self.events = rule, events
 
 
 class NotStarted(Exception):
@@ -40,6 +41,8 @@ class Inspection:
     secret: bool = False
     source: Verdict | None = None
     """The verdict on the file or server whose content the result reveals. It can only restrict the call."""
+    hook: Verdict | None = None
+    """What hooks say. Their "allow" stands in for the default, and so beats no rule."""
     may_write: bool = False
     """Whether it may change the working folder."""
     confined: bool = False

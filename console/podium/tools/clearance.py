@@ -50,12 +50,18 @@ class Clearance:
             elif required or can_ask:
                 self.missing[kind] = verdict
 
+    @property
+    def asks(self) -> bool:
+        """Whether the call needs approval, from a person or from `--yes`."""
+        return self.verdict.action == "ask" or (self.verdict.action == "allow" and bool(self.missing))
+
     def _judge(self, mode: Mode) -> Verdict:
         call, found = self._call, self._inspection
         if mode == "plan" and (found.may_write or found.safety != "repeatable" or call.tool in _KEEPING):
             return _PLAN
         by_mode = mode != "ask" and found.confined
-        default = "allow" if by_mode else found.default
+        allowing = found.hook if found.hook and found.hook.action == "allow" else None
+        default = "allow" if by_mode or allowing else found.default
         verdicts = [
             self._policy.judge(name, found.subject, default=default, secret=found.secret)
             for name in {call.tool, found.alias or call.tool}
@@ -64,8 +70,10 @@ class Clearance:
         verdict = strictest([each for each in verdicts if each.rule != "default"] or verdicts)
         if by_mode and (verdict.action, verdict.rule) == ("allow", "default"):
             verdict = replace(verdict, rule=f"mode({mode})")
-        source = found.source
-        return strictest([source, verdict]) if source and source.action != "allow" else verdict
+        elif allowing and (verdict.action, verdict.rule) == ("allow", "default"):
+            verdict = allowing
+        limits = [each for each in (found.source, found.hook) if each and each.action != "allow"]
+        return strictest([*limits, verdict])
 
     def event(self, *, ask: bool = False) -> ev.Event:
         """The event that clears the call, or that asks a person about it. With `ask`, always the latter."""

@@ -42,7 +42,7 @@ _KEYS = {frontmatter.fold(name): name for name in _SETTINGS} | {
     "reasoningeffort": "reasoning",
 }
 _UNSUPPORTED = {
-    "hooks": "Podium runs no hooks. Put limits under [permissions] in podium.toml.",
+    "hooks": "Hooks are not read from agent files. Put them in .claude/settings.json.",
     "mcpservers": "Servers are not read from agent files. Put them in .mcp.json.",
     "permission": "This table is not applied. Use tools and disallowed_tools.",
 }

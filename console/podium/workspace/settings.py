@@ -219,3 +219,5 @@ class Settings(Section):
     undo: Undo = Undo()
     worktree: Worktree = Worktree()
     mcp: Mcp = Mcp()
+    hooks: dict[str, Any] = {}
+    """Checked by `hook_config`, and given as `Workspace.hooks`."""

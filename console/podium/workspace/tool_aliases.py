@@ -81,6 +81,11 @@ def tools_named(name: str, *, restrict: bool) -> list[str] | None:
     return translate(name, restrict=restrict)
 
 
+def claude_names(tool: str) -> list[str]:
+    """Claude Code's names for one of Podium's tools, the usual one first."""
+    return sorted((name for name, each in _CLAUDE.items() if each == tool), key="Task".__eq__)
+
+
 def _patterns(tool: str, pattern: str) -> list[str]:
     if tool == "shell__run":
         return [re.sub(r":\*$", "*", pattern)]

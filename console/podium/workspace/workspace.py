@@ -14,6 +14,7 @@ from podium.workspace import (
     claude_rules,
     claude_settings,
     environment,
+    hook_config,
     mcp_config,
     saved_keys,
     settings_loader,
@@ -72,6 +73,12 @@ class Workspace:
         if local.pop("mcp", None):
             message = f"[mcp] is ignored in a workspace. Move it to {paths.config / 'podium.toml'}."
             reader.report(self.root / "podium.toml", message)
+        loader = hook_config.HookLoader(reader, self.claims, self._home)
+        tables = {
+            paths.config / "podium.toml": users.pop("hooks", None),
+            self.root / "podium.toml": local.pop("hooks", None),
+        }
+        self.hooks = loader.load(tables, self.claude_settings, self.plugins)
         dotenv = environment.load_dotenv(reader)
         full_env = environment.expand(dotenv, env) | dict(env)
         local_servers = self._resolve((self.root / name for name in mcp_config.WORKSPACE_FILES), full_env)
@@ -131,7 +138,9 @@ class Workspace:
         self._flow_files = [*reader.walk(self.root / ".podium/flows")]
         for path in self._flow_files:
             reader.exists(path)
-        self.protected = self._protect([found.env_file for _, found in local_servers if found.env_file])
+        self.protected = self._protect(
+            [*loader.closed, *(found.env_file for _, found in local_servers if found.env_file)]
+        )
 
     @property
     def fingerprint(self) -> str:
@@ -231,7 +240,7 @@ class Workspace:
                 )
         return {name: spec for name, (_, spec) in last.items()}
 
-    def _protect(self, env_files: list[Path]) -> tuple[Path, ...]:
+    def _protect(self, files: list[Path]) -> tuple[Path, ...]:
         named = [self.root / name for name in _PROTECTED]
         folders = [
             self.root / top / name
@@ -240,8 +249,9 @@ class Workspace:
         ]
         # Configuration that is a link could otherwise be rewritten through its target.
         linked = [*named, *folders, self.root / ".podium/flows", self.root / ".podium/mcp.json"]
-        others = [*linked, *self._reader.links, *env_files, self.paths.config, self.paths.data]
+        others = [*linked, *self._reader.links, *files, self.paths.config, self.paths.data]
         real = dict.fromkeys(Path(os.path.realpath(path)) for path in others)
+        real |= dict.fromkeys(files)
         inside = [path for path in real if path.is_relative_to(self.root) and path != self.root]
         return (*named, *(path for path in inside if not any(map(path.is_relative_to, named))))
 

@@ -2,17 +2,9 @@
 
 from podium.core import events as ev
 from podium.core.fold.base import Handlers
+from podium.core.hook_log import said
 from podium.core.schemas import with_instruction
 from podium.core.state import BLOCKED_PROMPT, Call, Entry, State, Task
-
-
-def said(event: ev.HookRan) -> list[str]:
-    """The lines that a person should read about a verdict."""
-    who = f"{event.point} hook {event.name}"
-    lines = [f"{who} failed: {event.error}"] if event.error else []
-    if event.decision == "block" and not event.error and not event.call:
-        lines.append(f"{who} objects: {event.reason}")
-    return lines + [f"{who}: {event.message}"] * bool(event.message and event.message != event.reason)
 
 
 def _ran(state: State, event: ev.HookRan) -> None:

@@ -21,6 +21,7 @@ from podium.executors.a2a.delegation import Delegation, closed, possible_replica
 from podium.executors.a2a.push_receiver import PushReceiver
 from podium.executors.a2a.task_state import TaskProgress
 from podium.executors.base import Executor, is_final
+from podium.hooks import lifecycle
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment
 from podium.runtime.runtime import Runtime
@@ -45,7 +46,13 @@ class RemoteExecutor(Executor):
         while not task.requests:
             call = remote.delegation(state, task)
             if call is None or remote.has_more(state, task) or call.agent != task.agent:
-                await segment.record(lambda now: _request(now, task, runtime))
+                if blocked := await lifecycle.before_work(runtime.hooks(segment)):
+                    return blocked
+                await segment.record(
+                    lambda now: (
+                        [] if lifecycle.unscreened(runtime.hooks(segment)) else _request(now, task, runtime)
+                    )
+                )
             elif call.finish:
                 moved_on = runtime.registry.assign(task, state)
                 return None if moved_on and moved_on.name != task.agent else await _outcome(segment, call)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from textual.content import Content
 from textual.message import Message
 
+from podium.core.hook_log import call_log, outcome
 from podium.core.text import counted, one_line, visible
 from podium.tui import markdown, styles
 from podium.tui.widgets import text_viewer
@@ -43,7 +44,7 @@ def decision(call: Call) -> str:
 
 class Calls(VirtualList["Call"]):
     HELP = (
-        "Every tool call of every agent: its arguments, result, duration, and who let it run. "
+        "Every tool call and hook of every agent: its arguments, result, duration, and who let it run. "
         "↳ marks an outside agent's own report."
     )
 
@@ -55,7 +56,7 @@ class Calls(VirtualList["Call"]):
         super().__init__(id="calls")
 
     def show(self, state: State) -> None:
-        self.set_items(list(state.calls.values()))
+        self.set_items(call_log(state))
 
     def identify(self, item: Call) -> Hashable:
         return item.id
@@ -148,6 +149,7 @@ def _call_parts(state: State, call: Call, result: str) -> list[text_viewer.Part]
         ("Took", styles.duration(call.seconds)),
         ("Decision", f"{made.action} by {made.by}, {when}" if made else decision(call)),
         ("Rule", made.rule or "" if made else ""),
+        *((each.point, f"{each.name}: {one_line(outcome(each), 200)}") for each in call.hooks),
         ("Changed", ", ".join(call.finish.changed) if call.finish else ""),
     ]
     arguments = markdown.pretty(call.arguments)

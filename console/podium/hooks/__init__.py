@@ -1,0 +1,1 @@
+"""Runs the hooks that users configure, and journals their verdicts."""
