@@ -127,7 +127,7 @@ async def test_permission_hooks_answer_for_flow_steps_and_yes_does_not_skip_them
         {
             "step": "a",
             "tool": "files__write",
-            "arguments": {"path": "a.txt", "content": "${read}"},
+            "arguments": {"path": "a.txt", "content": "{{ steps.read.output }}"},
             "needs": ["read"],
         },
     ]

@@ -48,7 +48,8 @@ def test_every_source_is_read_in_order_and_each_hook_waits_for_trust(place):
     assert load(place).hooks == ()
 
 
-def test_a_plugins_hooks_get_its_variables_and_its_folder_is_closed(place):
+@pytest.mark.slow
+def test_a_plugins_hooks_wait_for_trust_and_get_its_variables(place):
     place.write("kit/.claude-plugin/plugin.json", {"name": "kit"})
     place.write("kit/hooks/hooks.json", one('bash "${CLAUDE_PLUGIN_ROOT}/hooks/stop.sh"'))
     place.podium("plugin", "add", "kit")

@@ -16,14 +16,14 @@ async def test_a_blocked_prompt_never_reaches_a_model_by_any_route(place, model,
     place.write("fruit.txt", "a plum")
     endpoint = model([call("ask_user", question="Which?"), "Fine.", "Fine."])
     team = await open_team()
-    shown = await team.ask("@coder eat the plum")
+    shown = await team.ask("Read @fruit.txt")
     assert shown["status"] == "failed" and "No plum here." in shown["answer"]
-    assert (await team.say("Read @fruit.txt"))["status"] == "failed" and not endpoint.requests
+    assert (await team.say("@coder eat the plum"))["status"] == "failed" and not endpoint.requests
     await team.say("Ask me")
     await team.run.submit(commands.Steer(text="or a plum"))
     assert (await team.decide("answer", text="the plum"))["answer"] == "Fine."
     assert (await team.say("@coder hello"))["status"] == "completed"
-    step = {"step": "eat", "agent": "coder", "task": "Eat ${input.fruit}"}
+    step = {"step": "eat", "agent": "coder", "task": "Eat {{ input.fruit }}"}
     assert statuses(await team.flow(step, given={"fruit": "plum"})) == {"eat": "failed"}
     assert len(endpoint.requests) == 3 and "plum" not in sent(endpoint) and not endpoint.refusals
 

@@ -22,9 +22,7 @@ async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
     segment, state, task = ctx.segment, ctx.state, ctx.task
     if task.role == "compact":
         if objection := await lifecycle.around_compaction(ctx.hooks):
-            return ev.TaskAnswered(
-                task=task.id, ok=False, result=f"Blocked by the hook {objection}", final=True
-            )
+            raise lifecycle.Blocked(f"Blocked by the hook {objection}")
         count = await compact(ctx, 0)
         text = f"Summarised {count} messages." if count else "There is nothing to summarise yet."
         return ev.TaskAnswered(task=task.id, ok=True, result=text)
@@ -44,9 +42,8 @@ async def run_agent(ctx: TaskContext) -> ev.TaskAnswered | None:
             await segment.append(event)
         elif cap := budget.agent_cap(task, ctx.agent.max_tokens, ctx.agent.max_cost):
             await segment.append(cap)
-        elif blocked := await lifecycle.before_work(ctx.hooks):
-            return blocked
         else:
+            await lifecycle.before_work(ctx.hooks)
             with suppress(lifecycle.Unscreened):
                 await call_model(ctx)
 

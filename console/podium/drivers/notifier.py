@@ -1,4 +1,4 @@
-"""Delivers the outbox to the command and the URL under `[notify]`, and to Notification hooks, with retries."""
+"""Delivers the outbox to Notification hooks, and with retries to the command and URL under `[notify]`."""
 
 import asyncio
 import hashlib

@@ -80,6 +80,8 @@ async def perform(
         ending = ev.TaskPaused(task=work.task, on=pause.on, error=pause.error)
     except (Superseded, lifecycle.Unscreened):
         pass
+    except lifecycle.Blocked as error:
+        filtered, ending = True, ev.TaskAnswered(task=work.task, ok=False, result=str(error), final=True)
     except Filtered as error:
         # It is about this task alone, so a step fails. A person's own turn can resume on another model.
         filtered, review = True, segment.task.role == "review"
@@ -133,8 +135,7 @@ async def _warm(state: State, task: Task, executors: Executors) -> None:
 async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> ev.TaskAnswered | None:
     if not await worktree_entry.enter(segment, executors.runtime):
         return None
-    if blocked := await lifecycle.before_work(executors.runtime.hooks(segment)):
-        return blocked
+    await lifecycle.before_work(executors.runtime.hooks(segment))
     if invocation.pending(segment.task):
         failure = await expansion.expand(segment, executors.runtime, assume_yes)
         if invocation.pending(segment.task):

@@ -50,7 +50,7 @@ def tool_input(
 def arguments(call: Call, shown: Mapping[str, Any], updated: Mapping[str, Any]) -> dict[str, Any]:
     """The call's arguments for a hook's `updatedInput`. What it left as `shown` stays as it was written."""
     ours = {theirs: key for key, theirs in _KEYS.get(call.tool, {}).items()}
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in updated.items():
         key = ours.get(name, name)
         if name in shown and shown[name] == value:

@@ -19,6 +19,10 @@ _RUN = "SessionStart"
 _RECHECK_SECONDS = 1.0
 
 
+class Blocked(Exception):
+    """Fails the task, with no retry."""
+
+
 class Unscreened(Exception):
     """A prompt arrived while a request was being built. Hooks must see it first."""
 
@@ -30,28 +34,29 @@ def _occasion(key: str, hooks: Sequence[Hook], **fields: Any) -> Occasion:
     return Occasion(key, hooks, payload)
 
 
-async def before_work(hooks: HookRunner) -> ev.TaskAnswered | None:
-    """Run whatever is due before a task goes on. Returns its failure, if a hook forbids it."""
+async def before_work(hooks: HookRunner) -> None:
+    """Run whatever is due before a task goes on. Raises `Blocked` if a hook forbids that."""
     if not hooks.workspace.hooks:
-        return None
+        return
     task = hooks.task
     started = list(await _start_run(hooks))
     if task.thread and task.parent:
         starting = [*hooks.at("SubagentStart", task.doer), *hooks.at("TaskCreated")]
-        started += await hooks.run(_occasion(f"start {task.id}", starting, **_about_task(hooks)))
+        started += await hooks.run(
+            _occasion(f"start {task.id}/{task.attempt}", starting, **_about_task(hooks))
+        )
     if task.thread and (cut := hooks.state.threads[task.thread].cut):
         again = hooks.at("SessionStart", "compact")
         started += await hooks.run(_occasion(f"{_RUN} {task.thread}/{cut}", again, source="compact"))
     screened = await _screen(hooks) if task.thread else []
     if halt := hooks.halt((*started, *screened)):
         await hooks.append(*halt)
-        return ev.TaskAnswered(task=task.id, ok=False, result="Stopped by a hook.", final=True)
+        raise Blocked("Stopped by a hook.")
     if task.prompt == BLOCKED_PROMPT or objection(started):
         own = (each for group in hooks.state.hooks.values() for each in group if each.task == task.id)
         reason = objection(started) or objection(each for each in own if each.opening)
-        return ev.TaskAnswered(task=task.id, ok=False, result=f"Blocked by the hook {reason}", final=True)
+        raise Blocked(f"Blocked by the hook {reason}")
     await _add_context(hooks, started)
-    return None
 
 
 async def _start_run(hooks: HookRunner) -> list[ev.HookRan]:

@@ -108,6 +108,8 @@ def _from_json(point: str, top: dict[str, Any]) -> Verdict:
         verdict.decision = decision
     if _field(fields, "continue", bool) is False:
         verdict.stop = _field(fields, "stopReason", str) or _NO_REASON
+        if point == "UserPromptSubmit":
+            verdict.decision, verdict.reason = "block", verdict.reason or verdict.stop
     if point not in _NO_CONTEXT:
         verdict.context = _field(fields, "additionalContext", str) or ""
     for name in _UPDATES.get(point, ()):

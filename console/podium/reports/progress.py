@@ -3,6 +3,7 @@
 import json
 
 from podium.core import events as ev
+from podium.core.hook_log import outcome
 from podium.core.state import State
 from podium.core.text import one_line
 from podium.reports import summary
@@ -50,6 +51,8 @@ def progress_line(state: State, event: ev.Event) -> str | None:
             return f"{summary.request_text(state, event)}\n  {hint}"
         case ev.TaskStalled() if event.reason:
             return f"'{state.tasks[event.task].step}' is stalled: {event.reason}"
+        case ev.HookRan():
+            return f"  hook {event.point} {one_line(event.name)} → {one_line(outcome(event), 400)}"
         case ev.HistoryCompacted():
             return "  summarised the earlier conversation"
         case ev.Notice():

@@ -24,7 +24,7 @@ class CallHooks:
         self._runner, self._log, self._root = runner, runner.log, runner.config.root
 
     def _matching(self, point: str, call: Call, found: Inspection | None) -> list[Hook]:
-        names = [call.tool, *filter(None, [found and found.alias])]
+        names = {call.tool, (found.alias if found else None) or call.tool}
         hooks = self._runner.at(point, *(each for name in names for each in claude_format.tool_names(name)))
         main = (
             found.subject
@@ -117,7 +117,7 @@ class CallHooks:
     async def follow(self, call: Call, returned: ev.CallReturned) -> Result:
         """Show the hooks a call's output, and return it as they leave it."""
         runner, log, key = self._runner, self._log, f"after {call.id}"
-        erased = {"output": {"text": "The output was erased.", "is_error": returned.status == "failed"}}
+        erased: Fields = {"output": {"text": "The output was erased.", "is_error": returned.status == "failed"}}
         stored = json.loads(data) if (data := await log.blob(returned.blob)) else erased
         output = ToolOutput(**stored["output"])
         found = Inspection("allow", **stored["found"]) if stored.get("found") else None

@@ -94,7 +94,9 @@ class Gate:
         while self._environment.workspace.hooks:
             if not await hooks.consult("PreToolUse", call, inspection):
                 inspection.hook = hooks.verdict(call)
-                asks = call.phase == "new" and self._clearance(call, inspection).asks
+                # One hook's allow does not keep the request from the others.
+                begun = any(each.point == "PermissionRequest" for each in call.hooks)
+                asks = call.phase == "new" and (begun or self._clearance(call, inspection).asks)
                 if not (asks and await hooks.consult("PermissionRequest", call, inspection)):
                     break
             if call.arguments is not arguments:

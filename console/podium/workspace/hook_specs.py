@@ -20,7 +20,7 @@ MATCHED: Mapping[str, tuple[str, ...] | None] = {
     "PostCompact": ("manual", "auto"),
     "Notification": ("permission_prompt", "agent_needs_input", "idle_prompt", "agent_completed"),
 }
-"""Each point, with the values that its matcher can meet: None for any name, and none if it takes no matcher."""
+"""Each point, with what its matcher can meet: None for any name, and nothing if it takes no matcher."""
 STOP_POINTS = ("Stop", "SubagentStop", "TaskCompleted")
 BLOCKING = (*TOOL_POINTS, *STOP_POINTS, "UserPromptSubmit", "TaskCreated", "PreCompact")
 """The points at which a hook can object."""

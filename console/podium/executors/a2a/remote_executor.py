@@ -46,8 +46,7 @@ class RemoteExecutor(Executor):
         while not task.requests:
             call = remote.delegation(state, task)
             if call is None or remote.has_more(state, task) or call.agent != task.agent:
-                if blocked := await lifecycle.before_work(runtime.hooks(segment)):
-                    return blocked
+                await lifecycle.before_work(runtime.hooks(segment))
                 await segment.record(
                     lambda now: (
                         [] if lifecycle.unscreened(runtime.hooks(segment)) else _request(now, task, runtime)

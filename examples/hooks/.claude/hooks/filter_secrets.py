@@ -7,7 +7,7 @@ import sys
 SECRET = re.compile(r"\bAKIA[0-9A-Z]{16}\b|\bsk_live_\w{10,}|\b(?:\d{4}[ -]){3}\d{4}\b")
 
 
-def filtered(value):
+def filtered(value: object) -> object:
     if isinstance(value, dict):
         return {key: filtered(item) for key, item in value.items()}
     if isinstance(value, list):
