@@ -20,7 +20,7 @@ async def test_a_blocked_prompt_never_reaches_a_model_by_any_route(place, model,
     assert shown["status"] == "failed" and "No plum here." in shown["answer"]
     assert (await team.say("@coder eat the plum"))["status"] == "failed" and not endpoint.requests
     await team.say("Ask me")
-    await team.run.submit(commands.Steer(text="or a plum"))
+    await team.run.submit(commands.Steer(task=team.run.state.root.id, text="or a plum"))
     assert (await team.decide("answer", text="the plum"))["answer"] == "Fine."
     assert (await team.say("@coder hello"))["status"] == "completed"
     step = {"step": "eat", "agent": "coder", "task": "Eat {{ input.fruit }}"}
