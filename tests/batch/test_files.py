@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
 
 from podium.batch.cells import Cells
-from podium.batch.ledger import Row
 from podium.batch.results import write_results
 from podium.batch.table import Table, read_table
 from podium.core.errors import UsageError
+from podium.journal.batch_ledger import Row
 
 CLEAN = [{"id": "007", "text": "José, hi"}, {"id": "008", "text": "b"}]
 

@@ -1,8 +1,10 @@
 import asyncio
 import json
+import re
 
 import pytest
 
+from podium.client.delete import delete
 from podium.client.inbox import live_runs
 from podium.core.errors import UsageError
 from tests.support.endpoint import call, refuse, say
@@ -162,3 +164,37 @@ async def test_rows_share_no_memory_and_each_has_its_scope(place, batches, model
     async with batches.session() as session:
         runs = [await session.open(row["run"]) for row in batches.results()]
     assert [run.state.began.scope for run in runs] == ["customer-alph", "customer-beta"]
+
+
+async def test_a_row_that_a_filter_stops_fails_alone_and_can_be_retried(place, batches, model):
+    stopped = {"Ticket 000", "Ticket 001", "Ticket 002"}
+    model(
+        lambda seen: say("Half", finish="refusal") if any(n in seen.first_user for n in stopped) else "Done."
+    )
+    rows(place, 4)
+    assert not (await batches.run(prompt=ASK, parallel=1)).fault
+    assert batches.statuses() == ["failed"] * 3 + ["completed"]
+    assert "content filter" in batches.results()[0]["answer"]
+    stopped.clear()
+    assert (await batches.run(prompt=ASK, retry_failed=True)).exit_code == 0
+
+
+async def test_deleting_a_run_erases_its_row_which_is_still_never_repeated(place, batches):
+    def stored():
+        return b"".join(path.read_bytes() for path in (place.home / "batches").glob("*.db*"))
+
+    place.write("rows.csv", "id,note\nAnna,asthma\nBoris,gout\nCarla,flu!\nDmitri,cold\n")
+    flow = batches.flow()
+    batches.down.add("Boris")
+    await batches.run(flow=flow, yes=True, parallel=1)
+    async with batches.session() as session:
+        for row in batches.results()[:3]:
+            await delete(session, row["run"])
+    assert b"Dmitri" in stored() and not re.search(b"Anna|asthma|Boris|gout|Carla|flu!", stored())
+    place.write("rows.csv", "id,note\nAnna,well\nBoris,gout\nKarla,flu!\nDmitri,cold\n")
+    await batches.run(flow=flow, yes=True, retry_failed=True)
+    assert batches.statuses() == ["edited", "failed", "edited", "completed"] and len(batches.paid) == 4
+    assert batches.results()[1]["answer"] == "Its run was deleted."
+    place.write("rows.csv", "id,note\nDmitri,cold\n")
+    await batches.run(flow=flow, yes=True)
+    assert not re.search(b"Anna|Boris|gout|Karla", stored())

@@ -45,6 +45,10 @@ async def test_a_hunk_and_a_file_are_dropped_and_comments_go_to_the_agent(place,
 
         await ui.press("escape")
         await ui.opened("MainScreen")
+        await ui.press("ctrl+q")
+        await ui.sees("Lose 1 unsent comment?")
+        await ui.press("n")
+        await ui.opened("MainScreen")
         await ui.send("/diff code")
         await ui.sees("1 file · code", "◐ M app.py")
         await ui.press("down")

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from podium.batch.ledger import ENDED, Row
 from podium.core.budget import RUN_WIDE
+from podium.journal.batch_ledger import ENDED, Row
 
 
 class Budget:

@@ -11,7 +11,6 @@ from typing import Any, cast
 
 from podium.batch import row_state
 from podium.batch.cells import Cells
-from podium.batch.ledger import ENDED, About, Ledger, Row
 from podium.batch.matching import cells_digest, match
 from podium.batch.recipe import Recipe, check_template, render, used_names
 from podium.batch.results import check_format, write_results
@@ -27,6 +26,7 @@ from podium.core.state import State
 from podium.core.text import counted, digest
 from podium.drivers.background import BackgroundProcess
 from podium.journal.base import Damaged, Journal
+from podium.journal.batch_ledger import ENDED, RUN_PREFIX, About, Ledger, Row
 from podium.journal.sqlite.locks import RunLock
 from podium.reports import summary
 from podium.storage.paths import Paths
@@ -102,7 +102,7 @@ class Batch:
 
     def run_id(self, row: Row) -> str:
         """A run's id follows from its row, so that no crash can give a row two runs."""
-        return "b" + digest(json.dumps([self.about.id, row.id, row.digest, row.replaces]))[:11]
+        return RUN_PREFIX + digest(json.dumps([self.about.id, row.id, row.digest, row.replaces]))[:11]
 
     def write(self) -> None:
         write_results(Path(self.about.results), self.about.columns, self.ledger.rows)
@@ -113,8 +113,8 @@ class Batch:
             row_state.observe(row, state)
         elif row.status == "starting":
             row.run, row.status = "", "pending"
-        elif row.status not in ENDED:
-            row.status, row.answer = "cancelled", "Its run was deleted."
+        else:
+            row.mark_deleted()
         return state
 
     async def prepare(self, table: Table) -> None:
@@ -132,9 +132,10 @@ class Batch:
         first_free = max(row.id for row in rows) + 1
         replaced = [row for row in rows if row.position is not None and await self._starts_over(row)]
         for number, row in enumerate(replaced, first_free):
-            rows.append(replace(row, id=number, position=None, name="", digest=""))
+            rows.append(replace(row, id=number, position=None, name="", cells={}, digest=""))
             row.replaces, row.digest, row.edited = row.run, cells_digest(row.cells), False
             row.run, row.status, row.answer, row.spent, row.shares = "", "pending", "", {}, {}
+            row.deleted = False
         await self._check([row for row in rows if not row.run], none_begun=not any(r.run for r in rows))
         # The results file comes last: one that exists without a ledger is taken for somebody else's.
         self.ledger.replace(self.about, rows)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
-from podium.batch.ledger import Row
 from podium.batch.table import Table, loose
 from podium.core.templates import as_text
 from podium.core.text import digest, one_line
+from podium.journal.batch_ledger import Row
 
 _NAMING = ("id", "key", "name", "title")
 
@@ -38,11 +38,11 @@ def match(table: Table, earlier: Sequence[Row]) -> list[Row]:
         for old in sorted(left.values(), key=lambda old: not old.run):
             waiting[old_key(old)].append(old)
         for at in range(len(rows)):
-            if at not in pairs and (key := new_key(at)) and waiting.get(key):
+            if waiting and at not in pairs and (key := new_key(at)) and waiting.get(key):
                 pairs[at] = left.pop(waiting[key].popleft().id)
 
     pair(lambda old: old.digest, lambda at: rows[at].digest)
-    pair(lambda old: old.name, lambda at: rows[at].name)
+    pair(lambda old: old.traces[0], lambda at: rows[at].traces[0])
     # A row whose name was edited is known by its place, and by the other cells that it shares.
     by_place = {old.position: old for old in left.values()}
     place = -1
@@ -54,6 +54,7 @@ def match(table: Table, earlier: Sequence[Row]) -> list[Row]:
     for at, row in enumerate(rows):
         if old := pairs.get(at):
             old.position, old.line, old.name, old.cells = at, row.line, row.name, row.cells
+            old.erased = None
             old.digest = old.digest if old.run else row.digest
             old.edited, old.held, rows[at] = old.digest != row.digest, "", old
         else:
@@ -61,9 +62,12 @@ def match(table: Table, earlier: Sequence[Row]) -> list[Row]:
     gone = [old for old in left.values() if old.run]
     for old in gone:
         old.position = None
+        if old.deleted:
+            old.erase()
     return rows + gone
 
 
 def _alike(old: Row, new: Row) -> bool:
     """Whether they differ in one cell only."""
-    return sum(old.cells.get(column, "") != value for column, value in new.cells.items()) <= 1
+    was, now = old.traces[1], new.traces[1]
+    return sum(was.get(column) != now.get(column) for column in new.cells) <= 1

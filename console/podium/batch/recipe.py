@@ -80,4 +80,4 @@ class Recipe:
             return TurnInput(Turn(flow=self.bundle, input=given, title=title))
         if not (text := render("--prompt", self.prompt, given)).strip():
             raise UsageError("The prompt comes out empty. Fill in what its template uses.")
-        return TurnInput(Turn(text=text, agent=self.agent, title=title))
+        return TurnInput(Turn(text=text, agent=self.agent, title=title, one_of_many=True))

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from podium.batch.ledger import Row
 from podium.core.errors import UsageError
 from podium.core.templates import as_text
+from podium.journal.batch_ledger import Row
 
 ADDED = ("run", "status", "answer", "cost")
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")

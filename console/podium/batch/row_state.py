@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from podium.batch.ledger import Row
 from podium.core import events as ev
 from podium.core.budget import LEAST_REPLY, open_limit
 from podium.core.placement import VERIFYING
 from podium.core.schedule import run_status
 from podium.core.state import State, Task
+from podium.journal.batch_ledger import Row
 
 _READS = ("files__read", "files__list", "files__search", "database__query", "web__fetch", "web__search")
 

@@ -11,7 +11,6 @@ from itertools import chain
 from podium.batch import row_state
 from podium.batch.budget import Budget
 from podium.batch.job import Batch, stored_state
-from podium.batch.ledger import ENDED, Row
 from podium.client.options import RunOptions
 from podium.client.run import Run
 from podium.core import commands
@@ -19,6 +18,7 @@ from podium.core.apply import Refused
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import UsageError
 from podium.core.state import State
+from podium.journal.batch_ledger import ENDED, Row
 from podium.journal.waiting import uninterrupted
 
 _UNLIMITED = 10**12
@@ -94,7 +94,7 @@ class Runner:
 
     def _goes_on(self, row: Row) -> bool:
         again = row.status == "failed" and self._job.retry_failed
-        return bool(row.run) and not row.held and (again or row.status not in ENDED)
+        return bool(row.run) and not (row.held or row.deleted) and (again or row.status not in ENDED)
 
     async def _decided(self) -> list[Row]:
         """The waiting rows that a person has decided while the batch worked."""

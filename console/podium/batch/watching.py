@@ -5,8 +5,8 @@ from contextlib import closing
 
 from podium.batch import row_state
 from podium.batch.job import stored_state
-from podium.batch.ledger import About, Ledger, Row
 from podium.client.session import Session
+from podium.journal.batch_ledger import About, Ledger, Row
 
 
 async def current_rows(session: Session, about: About) -> list[Row]:

@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from podium.batch.job import Batch, Job, hand_over, open_batch
-from podium.batch.ledger import Row
 from podium.batch.runner import Progress, Runner
 from podium.cli import bootstrap, headless, output
 from podium.core.text import counted, one_line
+from podium.journal.batch_ledger import Row
 
 _BAR = 20
 _LOG_SECONDS = 10.0

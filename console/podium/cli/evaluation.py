@@ -70,7 +70,7 @@ async def save_case(
 ) -> None:
     """Add a case that repeats a run, with a recording of its calls."""
     from podium.evaluation.cases import append_case, case_from
-    from podium.reports import summary
+    from podium.reports import audit, summary
 
     async with bootstrap.journal() as journal:
         state = await summary.load(journal, await journal.find(bootstrap.root(), run))
@@ -78,3 +78,5 @@ async def save_case(
     case.name = name or case.name
     append_case(Path(cases), case)
     output.note(f"Added the case '{case.name}'. To run it: podium eval {cases}")
+    if any(entry.action in ("rejected", "edited and approved") for entry in audit.personal(state)):
+        output.note("A person edited or rejected something in this run. The case approves it unchanged.")

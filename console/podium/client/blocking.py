@@ -34,7 +34,7 @@ def run(
 
     Raises:
         UsageError: The arguments, the workspace or the model are wrong. Nothing ran.
-        PodiumError: The journal could not be written.
+        PodiumError: The journal could not be written, or a pydantic model's validators refuse the answer.
     """
 
     async def work() -> Result:

@@ -141,6 +141,11 @@ class Conversation:
         """The open run's unsent review, which lasts until the console closes."""
         return self._drafts.setdefault(self.run.id, Draft())
 
+    @property
+    def unsent_comments(self) -> int:
+        """How many comments on any run's changes would be lost by closing."""
+        return sum(len(draft.comments) for draft in self._drafts.values())
+
     async def fork(self, run: str, at: int, **changes: str) -> str:
         """Copy a run up to event `at`, with another `message` or `model`. Returns the copy's id."""
         return await fork(self.session, run, at, **changes)

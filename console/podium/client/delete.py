@@ -1,4 +1,4 @@
-"""Deletes a run, with its memories, snapshots, received files, scratch folder, branch and worktrees."""
+"""Deletes a run, with its memories, snapshots, received files, scratch folder, batch row and branch."""
 
 import asyncio
 import shutil
@@ -12,6 +12,7 @@ from podium.core import codec
 from podium.core import events as ev
 from podium.core.errors import PodiumError, UsageError
 from podium.drivers.local import LocalDriver
+from podium.journal.batch_ledger import erase_rows
 from podium.workspace.workspace import Workspace
 
 
@@ -62,6 +63,7 @@ async def erase(session: Session, *runs: str) -> None:
         await asyncio.to_thread(shutil.rmtree, received, ignore_errors=True)
         await asyncio.to_thread(erase_run, session.runtime.environment.config, run)
     await free_snapshots(session, *runs)
+    await asyncio.to_thread(erase_rows, session.workspace.paths, runs)
     await session.journal.delete(*runs)
 
 

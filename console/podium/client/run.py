@@ -5,12 +5,12 @@ import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from podium.client.result import Result, result_of
 from podium.core import codec, commands
 from podium.core import events as ev
-from podium.core.errors import UsageError
+from podium.core.errors import PodiumError, UsageError
 from podium.core.schedule import RunStatus
 from podium.core.state import State
 from podium.core.text import clean_data
@@ -32,6 +32,22 @@ def make_command(kind: str, **fields: Any) -> commands.Command:
         raise UsageError(f"{error}. Give JSON values only.") from error
 
 
+def _validate(model: object, schema: object, result: Result) -> None:
+    """Run a pydantic model's validators, if `schema` is that model's.
+
+    They cannot ask for a repair: they exist only here, and any process may carry a run on and end it.
+    """
+    if not (isinstance(model, type) and issubclass(model, BaseModel) and model.model_json_schema() == schema):
+        return
+    try:
+        model.model_validate_json(json.dumps(result.data))
+    except ValidationError as error:
+        raise PodiumError(
+            f"Run {result.id} completed, but {model.__name__} refuses its answer. State the rule in the "
+            f"prompt or the field's description.\n{error}"
+        ) from error
+
+
 class Run:
     """A run that a `Session` has open. It works in the background until it ends or needs a person.
 
@@ -45,6 +61,8 @@ class Run:
         """Its key named an earlier run, so nothing was started."""
         self.patient = False
         """Whether work that is set going from here waits out a provider's outage."""
+        self.schema: object = None
+        """The `schema` option as a Python program gave it."""
 
     @property
     def id(self) -> str:
@@ -74,6 +92,9 @@ class Run:
         """Drive the run as far as it can go, resuming it if it was interrupted.
 
         A run that fails, or that waits for a person, is a result with that status, not an exception.
+
+        Raises:
+            PodiumError: The validators of the pydantic model that was given as `schema` refuse the answer.
         """
         if self.state.interrupted:
             await self.submit(commands.Resume())
@@ -165,7 +186,11 @@ class Run:
     async def outcome(self) -> Result:
         """Like `result`, but an interrupted run stays interrupted."""
         await self.settled()
-        return result_of(self.state)
+        result = result_of(self.state)
+        began = self.state.root and self.state.root.began
+        if result.status == "completed" and began:
+            _validate(self.schema, began.turn.result_schema, result)
+        return result
 
     async def submit(self, command: commands.Command, blobs: Sequence[str | bytes] = ()) -> None:
         """Record a command, in the current user's name unless it carries another."""

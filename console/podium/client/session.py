@@ -114,12 +114,16 @@ class Session:
         if (flow is not None and agent) or (flow is None and input is not None):
             raise UsageError("agent goes with a prompt, and input with a flow. Drop the one that is extra.")
         if flow is None:
-            return await self.begin(await self.verbatim(prompt or "", agent=agent), chosen)
-        try:
-            given = json.loads(json.dumps(input, allow_nan=False))
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"The flow's input must be a JSON value. {error}.") from error
-        return await self.begin(await self.flow(os.fspath(flow), given), chosen)
+            turn = await self.verbatim(prompt or "", agent=agent)
+        else:
+            try:
+                given = json.loads(json.dumps(input, allow_nan=False))
+            except (TypeError, ValueError) as error:
+                raise UsageError(f"The flow's input must be a JSON value. {error}.") from error
+            turn = await self.flow(os.fspath(flow), given)
+        started = await self.begin(turn, chosen)
+        started.schema = (self._defaults | options).get("schema")
+        return started
 
     async def open(self, run: str, **options: Unpack[Options]) -> Run:
         """Open an earlier run of this workspace, by its id, a unique prefix or `last`.
@@ -133,6 +137,7 @@ class Session:
         chosen = run_options(self._defaults | options)
         opened = await self.attach(run, yes=chosen.assume_yes, mode=chosen.mode)
         await self.configure(opened, chosen)
+        opened.schema = (self._defaults | options).get("schema")
         return opened
 
     def list_commands(self) -> list[slash_commands.Offered]:

@@ -170,6 +170,8 @@ class Turn(Record):
     """The name of the run that it starts, in place of its text."""
     result_schema: dict[str, Any] | None = None
     """A JSON Schema that the answer must fit."""
+    one_of_many: bool = False
+    """It is a batch's row or an evaluation's case, so a content filter fails it as it would a step."""
     invocation: Invocation | None = None
 
 

@@ -86,7 +86,9 @@ async def perform(
         # It is about this task alone, so a step fails. A person's own turn can resume on another model.
         filtered, review = True, segment.task.role == "review"
         failed = ev.TaskAnswered(task=work.task, ok=False, result=str(error), final=review)
-        ending = failed if segment.task.parent else ev.TaskPaused(task=work.task, error=str(error))
+        began = segment.task.began
+        fails = segment.task.parent or (began and began.turn.one_of_many)
+        ending = failed if fails else ev.TaskPaused(task=work.task, error=str(error))
     except Exception as error:
         if not isinstance(error, PodiumError):
             _log.exception("Task %s of run %s broke", work.task, log.run)

@@ -68,7 +68,7 @@ class ConsoleApp(BaseApp):
             await super().on_event(event)
 
     async def action_quit(self) -> None:
-        """Quit, asking first if that would interrupt work. Quitting again does not ask."""
+        """Quit, asking first if that would lose or interrupt work. Quitting again does not ask."""
         conversation = self.state.conversation
         if self._leaving or conversation is None:
             self.exit()
@@ -77,7 +77,7 @@ class ConsoleApp(BaseApp):
 
         async def leave() -> None:
             try:
-                if await leaving.may_leave(self, conversation):
+                if await leaving.may_quit(self, conversation):
                     self.exit()
             finally:
                 self._leaving = False

@@ -298,7 +298,7 @@ class CommandHandlers:
 
     @handles("batch")
     async def _batch(self, _: str) -> None:
-        from podium.batch.ledger import batches
+        from podium.journal.batch_ledger import batches
         from podium.tui.history.batches import BatchScreen
 
         if not (found := batches(self.session.workspace.paths)):

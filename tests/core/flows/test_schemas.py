@@ -4,7 +4,7 @@ from typing import Literal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 import podium
 from podium.core import commands, schemas
@@ -66,6 +66,28 @@ async def test_tools_items_and_sub_flows_are_checked_too(place, open_team):
     assert task(shown, "each[0]")["data"] == RIGHT and task(shown, "word")["data"] == "refund"
     assert "Step 'each[1]' (b) failed: The result does not fit" in task(shown, "each")["result"]
     assert (task(shown, "sub")["status"], task(shown, "b")["status"]) == ("failed", "completed")
+
+
+async def test_a_pydantic_models_own_validators_refuse_a_result(place, model):
+    class Refund(BaseModel):
+        cents: int
+
+        @field_validator("cents")
+        @classmethod
+        def whole_dollars(cls, cents):
+            assert cents % 100 == 0, "whole dollars only"
+            return cents
+
+    model(['{"cents": 200}', '{"cents": 250}'])
+    async with podium.Session(place.root, env=place.env) as session:
+        assert (await (await session.start("Refund", schema=Refund)).result()).data == {"cents": 200}
+        run = await session.start("Refund", schema=Refund)
+        with pytest.raises(
+            podium.PodiumError, match=f"(?s)Run {run.id} completed, but Refund.*whole dollars"
+        ):
+            await run.result()
+        await run.close()
+        assert (await (await session.open(run.id)).result()).data == {"cents": 250}
 
 
 async def test_a_run_takes_a_pydantic_model_or_a_file(place, model):

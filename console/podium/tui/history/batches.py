@@ -10,11 +10,11 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.screen import Screen
 
-from podium.batch.ledger import About, Row
 from podium.batch.watching import current_rows
 from podium.client.session import Session
 from podium.core.errors import PodiumError
 from podium.core.text import one_line
+from podium.journal.batch_ledger import About, Row
 from podium.tui import styles
 from podium.tui.history.replay import ReplayScreen
 from podium.tui.widgets.key_hints import KeyHints

@@ -1,6 +1,7 @@
 """Leaving a run that is at work: stay, interrupt it, or let it go on in the background."""
 
 from podium.client.conversation import Conversation
+from podium.core.text import counted
 from podium.tui.base import BaseApp
 from podium.tui.dialogs import ChoiceDialog, Option
 from podium.tui.widgets import text_viewer
@@ -27,6 +28,17 @@ async def may_leave(app: BaseApp, conversation: Conversation) -> bool:
     if choice == "detach":
         await detach(app, conversation)
     return choice in ("detach", "interrupt")
+
+
+async def may_quit(app: BaseApp, conversation: Conversation) -> bool:
+    """Like `may_leave`, but first asks about unsent comments, which last only until the console closes."""
+    if count := conversation.unsent_comments:
+        about = text_viewer.paragraph("To send comments to the agent, open their run's /diff and press m.")
+        options = [Option(False, "Stay", "", "n"), Option(True, "Quit without sending", "", "y")]
+        title = f"Lose {counted(count, 'unsent comment')}?"
+        if not await app.push_screen_wait(ChoiceDialog(title, [about], options)):
+            return False
+    return await may_leave(app, conversation)
 
 
 async def detach(app: BaseApp, conversation: Conversation) -> None:

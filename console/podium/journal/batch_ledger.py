@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from podium.core.text import digest
 from podium.storage.paths import Paths
 from podium.storage.sqlite import Database
 
@@ -18,6 +19,8 @@ _SCHEMA = (
 )
 _PAGE = 200
 ENDED = ("completed", "failed", "cancelled")
+RUN_PREFIX = "b"
+"""The id of every row's run begins with this."""
 
 
 @dataclass(slots=True)
@@ -45,6 +48,28 @@ class Row:
     """The most that one of its model calls had to reserve."""
     shares: dict[str, float] = field(default_factory=dict)
     """The limits that the batch's budget last gave its run."""
+    deleted: bool = False
+    """Its run was deleted. The row stays, so that repeating the command does not repeat its effects."""
+    erased: tuple[str, dict[str, str]] | None = None
+    """Its `traces`, while it holds no name and no cells."""
+
+    @property
+    def traces(self) -> tuple[str, dict[str, str]]:
+        """Short hashes of the name and of each filled cell, by which an edited row is recognised."""
+        if self.erased:
+            return self.erased
+        cells = {column: digest(json.dumps(value))[:4] for column, value in self.cells.items() if value != ""}
+        return self.name and digest(self.name)[:12], cells
+
+    def mark_deleted(self) -> None:
+        self.deleted, self.answer = True, "Its run was deleted."
+        self.status = self.status if self.status in ENDED else "cancelled"
+
+    def erase(self) -> None:
+        """Keep no text of the row or of its run."""
+        self.mark_deleted()
+        self.erased = self.traces
+        self.name, self.cells, self.held = "", {}, ""
 
     @property
     def shown_status(self) -> str:
@@ -110,10 +135,18 @@ class Ledger:
             query = "SELECT status, count(*) FROM rows WHERE position IS NOT NULL GROUP BY status"
             return Counter(dict(db.execute(query)))
 
+    def erase(self, runs: Collection[str]) -> None:
+        among = "json_extract(body, '$.run') IN (SELECT value FROM json_each(?))"
+        if rows := self._select(among, json.dumps(list(runs))):
+            for row in rows:
+                row.erase()
+            self.save(*rows)
+            self._db.scrub()
+
     def close(self) -> None:
         self._db.close()
 
-    def _select(self, condition: str, *values: int) -> list[Row]:
+    def _select(self, condition: str, *values: int | str) -> list[Row]:
         with self._db.read() as db:
             found = db.execute(f"SELECT body FROM rows WHERE {condition}", values).fetchall()
         return [Row(**json.loads(body)) for (body,) in found]
@@ -121,6 +154,14 @@ class Ledger:
 
 def _stored(row: Row) -> tuple[int, int | None, str, str]:
     return row.id, row.position, row.shown_status, json.dumps({n: getattr(row, n) for n in Row.__slots__})
+
+
+def erase_rows(paths: Paths, runs: Collection[str]) -> None:
+    """Erase the cells and answers that any batch holds for these runs."""
+    if runs := [run for run in runs if run.startswith(RUN_PREFIX)]:
+        for path in paths.folder("batches").glob("*.db"):
+            with closing(Ledger(path)) as ledger:
+                ledger.erase(runs)
 
 
 def batches(paths: Paths) -> list[About]:
