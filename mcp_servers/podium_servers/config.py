@@ -19,6 +19,8 @@ class ServerConfig:
     """Folders that are neither readable nor writable, even under `root`."""
     exposed: tuple[Path, ...] = ()
     """Folders that a sandboxed command may read although they lie in a hidden or private one."""
+    readable: tuple[Path, ...] = ()
+    """Folders that the file tools may read, and not write, wherever they lie."""
     surrounding: tuple[Path, ...] = ()
     """The same for folders that may hold `root`, such as the rest of its repository."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)

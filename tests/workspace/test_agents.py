@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.workspace import frontmatter, tool_aliases
-from podium.workspace.agents import ANTHROPIC_MODELS
+from podium.workspace.model_labels import ANTHROPIC_MODELS
 from podium.workspace.problems import Unreadable
 
 READ_ONLY = ("files__read", "files__search")

@@ -1,5 +1,6 @@
 """The names of a plugin's items: `PLUGIN:NAME`, and plain `NAME` where that is unique."""
 
+from collections import Counter
 from collections.abc import Collection
 
 
@@ -16,3 +17,10 @@ def full_name(name: str, known: Collection[str]) -> str:
     """The one known name that `name` stands for. If there is none, or several, it is returned as it is."""
     found = meanings(name, known)
     return found[0] if len(found) == 1 else name
+
+
+def plain_names(known: Collection[str]) -> dict[str, str]:
+    """The full name for each plain name that stands for just one."""
+    short = [(name.partition(":")[2], name) for name in known if ":" in name]
+    uses = Counter(plain for plain, _ in short)
+    return {plain: name for plain, name in short if uses[plain] == 1 and plain not in known}

@@ -114,12 +114,14 @@ class ToolEnvironment:
         permissions = settings.permissions
         own = (path for path in workspace.protected if path.is_relative_to(workspace.root))
         mirrored = (self.root / path.relative_to(workspace.root) for path in own)
+        plugins = [plugin.root for plugin in workspace.plugins]
         self.config = ServerConfig(
             root=self.root,
             extra_roots=tuple(self._path(folder) for folder in permissions.folders),
             protected=tuple(dict.fromkeys((*workspace.protected, *mirrored))),
             hidden=tuple(dict.fromkeys((workspace.paths.data, workspace.paths.config))),
-            exposed=tuple(skill.folder for skill in workspace.skills.values()),
+            exposed=(*(skill.folder for skill in workspace.skills.values() if not skill.plugin), *plugins),
+            readable=tuple(root for root in plugins if not root.is_relative_to(workspace.root)),
             env=workspace.child_env,
             sandbox=settings.sandbox.enabled,
             network=settings.sandbox.network,

@@ -196,4 +196,5 @@ def denied_agents(deny: Iterable[str], names: Iterable[str]) -> set[str]:
     patterns = [
         rule.pattern.lower() for rule in map(rules.parse, deny) if rule.tool == "delegate" and rule.pattern
     ]
-    return {name for name in names if any(rules.matches(each, name.lower()) for each in patterns)}
+    spellings = ((name, each.lower()) for name in names for each in {name, name.rpartition(":")[2]})
+    return {name for name, spelled in spellings if any(rules.matches(each, spelled) for each in patterns)}

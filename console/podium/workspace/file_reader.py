@@ -58,6 +58,8 @@ class Reader:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.problems: list[Problem] = []
+        self.notes: list[Problem] = []
+        """What was changed or left unused, and is no mistake. Only `podium doctor` shows these."""
         self.links: list[Path] = []
         """Where the linked agents, skills and flows really are."""
         self._stamps: dict[str, tuple[int, ...]] = {}
@@ -67,6 +69,9 @@ class Reader:
 
     def report(self, path: Path, message: str, line: int | None = None) -> None:
         self.problems.append(Problem(self.label(path), message, line))
+
+    def note(self, path: Path, message: str, line: int | None = None) -> None:
+        self.notes.append(Problem(self.label(path), message, line))
 
     def exists(self, path: Path) -> bool:
         """Check for a path and watch it. A broken link counts, so that reading it reports the fault."""

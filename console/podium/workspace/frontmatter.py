@@ -41,6 +41,11 @@ class Entry:
     def text(self) -> str:
         return " ".join(_flat(self.value).split())
 
+    def as_typed(self) -> str:
+        """Like `text`, but `[file]` keeps its brackets, where YAML would read a list."""
+        first = self.source.partition("\n")[0].removeprefix("k: ")
+        return first if first.startswith("[") else self.text()
+
     def items(self) -> list[str]:
         """A list, or text split at commas and spaces outside parentheses."""
         found, word, depth = [], "", 0

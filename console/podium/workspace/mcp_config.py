@@ -1,4 +1,4 @@
-"""MCP servers, as Claude Code, Claude Desktop, Cursor and VS Code write them."""
+"""MCP servers, as Claude Code, Claude Desktop, Codex, Cursor and VS Code write them."""
 
 import difflib
 import os
@@ -6,14 +6,15 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
-from podium.workspace import environment
+from podium.workspace import codex_config, environment
 from podium.workspace.file_reader import Reader, read_text
+from podium.workspace.plugins.manifest import option_variable
 from podium.workspace.problems import Unreadable
 from podium.workspace.settings import check_url
 from podium.workspace.specs import ServerSpec, Transport
@@ -28,6 +29,7 @@ _KEYS = (
     "type", "transport", "command", "args", "env", "envFile", "cwd", *_URL_KEYS,
     "headers", "timeout", "oauth", "auth", "disabled", "enabled", "description",
 )  # fmt: skip
+_FILTERS = ("enabled_tools", "disabled_tools")
 _TRANSPORTS: dict[str, Transport] = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
 _VARIABLE = re.compile(r"\$\{(?:(env|input):(?!-))?([^${}]+?)(?::-([^${}]*))?\}")
 _MAX_CLIENT_FILE_BYTES = 64_000_000
@@ -43,6 +45,9 @@ class Declared:
     line: int | None
     inputs: Mapping[str, str]
     """The defaults of VS Code's `inputs`."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Its plugin's."""
+    alias: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,8 @@ class Resolved:
 def client_file(client: str, home: Path, env: Mapping[str, str]) -> Path:
     if client == "claude-code":
         return Path(env.get("CLAUDE_CONFIG_DIR") or home) / ".claude.json"
+    if client == "codex":
+        return (codex_config.codex_folder(home, env) or home) / "config.toml"
     if client == "cursor":
         return home / ".cursor/mcp.json"
     base = {
@@ -69,6 +76,9 @@ def client_file(client: str, home: Path, env: Mapping[str, str]) -> Path:
 def declared_in(reader: Reader, path: Path, *, other_settings: bool = False) -> Iterator[Declared]:
     """Yield the servers in a file. Set `other_settings` if it also holds unrelated settings."""
     if not reader.exists(path):
+        return
+    if path.suffix == ".toml":
+        yield from (Declared(*each, path, None, {}) for each in codex_config.server_entries(reader, path))
         return
     try:
         document = parse_json(read_text(path, _MAX_CLIENT_FILE_BYTES))
@@ -114,7 +124,7 @@ def server_tables(document: Document, root: Path, other_settings: bool = False) 
     keys = [key for key in top if key not in ("inputs", "$schema")]
     if places or other_settings or not keys:
         return places
-    if any(dig(top, (key, field)) for key in keys for field in ("command", *_URL_KEYS)):
+    if any(dig(top, (key, inner)) for key in keys for inner in ("command", *_URL_KEYS)):
         return [()]
     raise Unreadable(f"'{keys[0]}' is not a key.{nearest(keys[0], ['mcpServers'])}", document.line(keys[0]))
 
@@ -137,15 +147,14 @@ def describe(server: Declared) -> str:
 
 
 class _Expander:
-    def __init__(
-        self, env: Mapping[str, str], root: Path, home: Path | None, inputs: Mapping[str, str]
-    ) -> None:
-        self.env, self.home, self.inputs = env, home, inputs
+    def __init__(self, env: Mapping[str, str], root: Path, home: Path | None, server: Declared) -> None:
+        self.env, self.home, self.inputs = env, home, server.inputs
         self.used: set[str] = set()
         self.unset: list[str] = []
         folder = dict.fromkeys(("workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"), str(root))
         self.fixed = folder | {"workspaceFolderBasename": root.name, "pathSeparator": os.sep, "/": os.sep}
         self.fixed |= {"userHome": str(home)} if home else {}
+        self.fixed |= server.variables
 
     def text(self, value: Any, what: str) -> str:
         if isinstance(value, dict | list) or value is None or "\0" in str(value):
@@ -163,6 +172,8 @@ class _Expander:
 
     def _fill(self, match: re.Match[str]) -> str:
         kind, name, default = match[1], match[2].strip(), match[3]
+        if name.startswith("user_config."):
+            name = option_variable(name.removeprefix("user_config."))
         if not kind and name in self.fixed:
             return self.fixed[name]
         if kind == "input":
@@ -178,11 +189,20 @@ class _Expander:
 def resolve(reader: Reader, server: Declared, env: Mapping[str, str], home: Path | None) -> Resolved:
     """Expand an entry. An invalid one raises Unreadable; an unset variable disables the server."""
     entry = server.entry
-    for key in entry.keys() - _KEYS:
+    for key in sorted(entry.keys() - {*_KEYS, *_FILTERS}):
         if near := difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.75):
             raise Unreadable(f"'{key}' is not a setting. Did you mean '{near[0]}'?")
-    fill = _Expander(env, reader.root, home, server.inputs)
-    spec = ServerSpec(server.name, reader.label(server.path), _transport(entry), timeout=_timeout(entry))
+        reader.note(server.path, f"Podium does not use '{key}' of the server '{server.name}'.", server.line)
+    fill = _Expander(env, reader.root, home, server)
+    spec = ServerSpec(
+        server.name,
+        reader.label(server.path),
+        _transport(entry),
+        timeout=_timeout(entry),
+        alias=server.alias,
+        enabled_tools=_names(entry, "enabled_tools"),
+        disabled_tools=_names(entry, "disabled_tools") or (),
+    )
     env_file, from_file = None, {}
     if spec.transport == "stdio":
         command, *args = _command(entry, fill, reader.root)
@@ -194,7 +214,9 @@ def resolve(reader: Reader, server: Declared, env: Mapping[str, str], home: Path
                 from_file = environment.read_dotenv(reader, env_file)
             except Unreadable as error:
                 spec = replace(spec, disabled=f"Its envFile {reader.label(env_file)}: {error}")
-        values = environment.expand(from_file, env) | fill.table(entry.get("env"), "env")
+        values = (
+            {**server.variables} | environment.expand(from_file, env) | fill.table(entry.get("env"), "env")
+        )
         spec = replace(spec, command=command, args=tuple(args), cwd=cwd, env=values)
     else:
         url = fill.text(next(entry[key] for key in _URL_KEYS if entry.get(key)), "'url'").strip()
@@ -258,6 +280,12 @@ def _command(entry: Mapping[str, Any], fill: _Expander, root: Path) -> list[str]
         fill.path(command[0], "'command'"),
         *((fill.path if str(arg).startswith("~/") else fill.text)(arg, "Each of 'args'") for arg in rest),
     ]
+
+
+def _names(entry: Mapping[str, Any], key: str) -> tuple[str, ...] | None:
+    if not isinstance(names := entry.get(key), list | None):
+        raise Unreadable(f"'{key}' must be a list of tools' names.")
+    return None if names is None else tuple(map(str, names))
 
 
 def _timeout(entry: Mapping[str, Any]) -> float | None:

@@ -11,7 +11,7 @@ from podium.core.limits import Limits
 from podium.core.modes import Mode, mode_named
 from podium.core.reasoning import reasoning_level
 
-MCP_IMPORTS = ("claude-desktop", "claude-code", "cursor", "vscode")
+MCP_IMPORTS = ("claude-desktop", "claude-code", "codex", "cursor", "vscode")
 
 
 def _rule(text: str) -> str:

@@ -1,14 +1,18 @@
 """Skill folders, as the Agent Skills specification has them, read leniently."""
 
 import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from podium.core.errors import UsageError
 from podium.core.text import inert, one_line, suggest
 from podium.storage.paths import Paths
-from podium.workspace import frontmatter
-from podium.workspace.discovery import bundled_folder, collect
+from podium.workspace import codex_config, frontmatter
+from podium.workspace.discovery import Collector, Source, bundled_folder
 from podium.workspace.file_reader import Reader, read_text
+from podium.workspace.plugins.manifest import Plugin, expand
 from podium.workspace.problems import Unreadable
 from podium.workspace.specs import SkillSpec
 from podium_servers.shared.gitignore import SKIPPED_FOLDERS
@@ -17,19 +21,38 @@ MAX_DESCRIPTION = 1024
 MAX_SKILL_FILES = 200
 KEYS = ("name", "description", "userinvocable", "disablemodelinvocation")
 _FOLDERS = (".podium/skills", ".agents/skills", ".claude/skills")
+MAKERS_FOLDERS = (".codex/skills", ".github/skills")
+_UNUSED = ("hooks", "paths")
+_CODEX_POLICY = r"(?im)^\s*allow_implicit_invocation:\s*false\b"
 
 
-def load_skills(reader: Reader, paths: Paths, home: Path | None) -> dict[str, SkillSpec]:
+def load_skills(
+    reader: Reader, paths: Paths, home: Path | None, env: Mapping[str, str], plugins: Sequence[Plugin]
+) -> dict[str, SkillSpec]:
     tiers = [
         [bundled_folder() / "skills"],
         [home / name for name in _FOLDERS[1:]] if home and home != paths.root else [],
         [paths.config / "skills"],
         [paths.root / name for name in _FOLDERS],
     ]
-    tops = {folder for tier in tiers for folder in tier}
+    codex = codex_config.codex_folder(home, env)
+    makers = {
+        "codex": [paths.root / MAKERS_FOLDERS[0], *([codex / "skills"] if codex else [])],
+        "copilot": [paths.root / MAKERS_FOLDERS[1], *([home / ".copilot/skills"] if home else [])],
+    }
+    tops = {folder for tier in (*tiers, *makers.values()) for folder in tier}
+    tops |= {plugin.root / "skills" for plugin in plugins}
+    plugins_files = [[*plugin.files(reader, plugin.skills)] for plugin in plugins]
+    # A plugin may lie in a skills folder. Its skills then load once, as the plugin's.
+    passed_over = {path for files in plugins_files for path in files}
+    if codex and os.path.isdir(own := codex / "skills/.system"):
+        reader.note(own, "Skipped. These skills come with Codex, for its own use.")
+        passed_over.update(reader.walk(own))
 
     def wanted(path: Path) -> bool:
         name = path.name.lower()
+        if passed_over and path in passed_over:
+            return False
         if name == "skill.md":
             return True
         loose = name.endswith((".md", ".zip", ".skill")) and name != "readme.md" and path.parent in tops
@@ -37,21 +60,48 @@ def load_skills(reader: Reader, paths: Paths, home: Path | None) -> dict[str, Sk
             reader.report(path, "Skipped. A skill is a folder with a file named SKILL.md. Move it into one.")
         return False
 
-    return collect(
-        reader, tiers, wanted, lambda path, source: parse_skill(reader.markdown(path), path, source)
-    )
+    def load(source: Source) -> SkillSpec:
+        skill = parse_skill(reader.markdown(source.path), source.path, source.label, reader)
+        if plugin := source.plugin:
+            # A plugin's own folder is named by its version.
+            unnamed = skill.folder == plugin.root and skill.title == plugin.root.name
+            return replace(skill, name=plugin.name if unnamed else skill.name, variables=plugin.variables)
+        return (
+            _for_codex(reader, skill) if source.maker == "codex" or "/.agents/" in str(source.path) else skill
+        )
+
+    skills = Collector(reader, wanted, load)
+    skills.add_tiers(tiers)
+    for maker, folders in makers.items():
+        skills.add_maker(maker, folders)
+    passed_over.clear()
+    for plugin, files in zip(plugins, plugins_files, strict=True):
+        skills.add_plugin(plugin, files)
+    return skills.found
 
 
-def parse_skill(text: str, path: Path, source: str) -> SkillSpec:
+def _for_codex(reader: Reader, skill: SkillSpec) -> SkillSpec:
+    """Codex keeps a skill from its model by a setting in a file beside it."""
+    policy = skill.folder / "agents/openai.yaml"
+    if reader.exists(policy) and re.search(_CODEX_POLICY, read_text(policy)):
+        return replace(skill, disable_model_invocation=True)
+    return skill
+
+
+def parse_skill(text: str, path: Path, source: str, reader: Reader | None = None) -> SkillSpec:
     header, body = frontmatter.split(text)
     entries = frontmatter.parse(header or "", KEYS)
     named, described, invocable, hidden = (entries.get(key) for key in KEYS)
-    name = frontmatter.slug(named.text() if named else "") or frontmatter.slug(path.parent.name)
+    title = named.text() if named and frontmatter.slug(named.text()) else path.parent.name
+    name, hint, allowed = frontmatter.slug(title), entries.get("argumenthint"), entries.get("allowedtools")
     description = inert(described.text()) if described else ""
     if not name:
         raise Unreadable("The skill has no usable name. Add `name:` with letters or digits.", 1)
     if not body and not description:
         raise Unreadable("The skill is empty. Give it a description and instructions.", 1)
+    for key in _UNUSED:
+        if reader and (entry := entries.get(key)):
+            reader.note(path, f"Podium does not use a skill's '{entry.key}'.", entry.line)
     return SkillSpec(
         name=name,
         description=one_line(description, MAX_DESCRIPTION) or one_line(body.lstrip("# "), 160),
@@ -60,12 +110,15 @@ def parse_skill(text: str, path: Path, source: str) -> SkillSpec:
         user_invocable=invocable.flag() if invocable else True,
         disable_model_invocation=hidden.flag() if hidden else False,
         entry=path.name,
+        title=title,
+        argument_hint=one_line(hint.as_typed(), 120) if hint else "",
+        allowed_tools=tuple(allowed.items()) if allowed else (),
     )
 
 
 def skill_body(skill: SkillSpec) -> str:
     try:
-        return frontmatter.split(read_skill_file(skill, skill.entry))[1]
+        return expand(frontmatter.split(read_skill_file(skill, skill.entry))[1], skill.variables)
     except Unreadable as error:
         raise error.fatal(str(skill.folder / skill.entry)) from error
 

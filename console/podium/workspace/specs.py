@@ -47,6 +47,9 @@ class AgentSpec:
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     acp: AcpSpec | None = None
     """Set for an outside agent: this program does its tasks, in place of Podium's loop."""
+    title: str = ""
+    """Its name as it was written."""
+    plugin: str = ""
 
     @property
     def short_prompt(self) -> str:
@@ -64,6 +67,14 @@ class SkillSpec:
     disable_model_invocation: bool = False
     entry: str = "SKILL.md"
     """The main file's name, as it is cased on disk."""
+    title: str = ""
+    """Its name as it was written."""
+    plugin: str = ""
+    argument_hint: str = ""
+    allowed_tools: tuple[str, ...] = ()
+    """As written."""
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Its plugin's."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,13 @@ class ServerSpec:
     """With snake_case keys: client_id, client_secret, scope, callback_port."""
     disabled: str | None = None
     """Why it must not be started."""
+    alias: str = ""
+    """Claude Code's name for a plugin's server, which rules may use too."""
+    enabled_tools: tuple[str, ...] | None = None
+    disabled_tools: tuple[str, ...] = ()
+
+    def offers(self, tool: str) -> bool:
+        return (self.enabled_tools is None or tool in self.enabled_tools) and tool not in self.disabled_tools
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,8 @@ def _patterns(tool: str, pattern: str) -> list[str]:
     if tool == "web__fetch" and pattern.startswith("domain:"):
         host = pattern.removeprefix("domain:").strip()
         return [f"{scheme}://{host}{path}" for scheme in ("https", "http") for path in ("", "/*")]
+    if tool == "delegate":
+        return [name.strip() for name in pattern.split(",")]
     if tool.startswith("files__"):
         # There, /x starts at the project and //x at the file system's root.
         return [re.sub(r"^\.?/", "", pattern)]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,29 +14,35 @@ from podium.storage.paths import Paths
 from podium.workspace import (
     claude_rules,
     claude_settings,
+    codex_config,
     environment,
     hook_config,
     mcp_config,
     saved_keys,
     settings_loader,
 )
-from podium.workspace.agents import load_agents, split_agents
+from podium.workspace.agents import COPILOT_FOLDER, load_agents, split_agents
 from podium.workspace.command_file import CommandFile, parse_command
 from podium.workspace.commands import CommandSpec, load_commands
 from podium.workspace.file_reader import Reader
 from podium.workspace.instruction_files import Bounds
 from podium.workspace.instructions import Instructions
+from podium.workspace.model_labels import ModelLabels
 from podium.workspace.plugins.finding import load_plugins
+from podium.workspace.plugins.servers import plugin_servers
 from podium.workspace.problems import Problem, Unreadable
 from podium.workspace.settings import Settings
-from podium.workspace.skills import load_skills
+from podium.workspace.skills import MAKERS_FOLDERS, load_skills
 from podium.workspace.specs import RemoteSpec, ServerSpec
 from podium.workspace.trust import Claims, own_record_path, read_decisions, record_path
 
 if TYPE_CHECKING:
     from podium.workspace.flows import FlowLibrary
 
-_PROTECTED = ("podium.toml", ".podium", ".claude", ".agents/skills", *mcp_config.WORKSPACE_FILES[:-1])
+_PROTECTED = (
+    *("podium.toml", ".podium", ".claude", ".agents/skills", *mcp_config.WORKSPACE_FILES[:-1]),
+    *(COPILOT_FOLDER, *MAKERS_FOLDERS, codex_config.WORKSPACE_FILE),
+)
 _Servers = list[tuple[mcp_config.Declared, mcp_config.Resolved]]
 
 
@@ -89,9 +96,13 @@ class Workspace:
         """The variables in `env` whose values `podium login` saved."""
 
         safe, claims = settings_loader.split_by_trust(local, self.root)
-        self.skills = load_skills(reader, paths, self._home)
-        aliases = {*users.get("models", ()), *local.get("models", ())}
-        agents = load_agents(reader, paths, self._home, aliases, full_env | saved_env, self.skills)
+        self.skills = load_skills(reader, paths, self._home, env, self.plugins)
+        self.model_labels = ModelLabels(
+            {*users.get("models", ()), *local.get("models", ())}, full_env | saved_env
+        )
+        agents = load_agents(
+            reader, paths, self._home, self.model_labels, self.skills, self.plugins, self.claims
+        )
         safe_agents, agent_claims = split_agents(agents)
         claims += _dotenv_claims(dotenv) + _server_claims(local_servers, dotenv) + agent_claims
         trusted = self.claims.granted_together(claims)
@@ -114,15 +125,17 @@ class Workspace:
         self.model = self.env.get("PODIUM_MODEL", "").strip() or self.settings.model or None
 
         own_servers = self._own_servers()
-        self.servers: dict[str, ServerSpec] = self._offer(own_servers + (local_servers if trusted else []))
-        self.servers |= {spec.name: spec for spec in servers}
+        guests, granted = self._guest_servers(own_servers + local_servers, full_env, dotenv)
+        self.servers: dict[str, ServerSpec] = self._offer(
+            own_servers + granted + (local_servers if trusted else [])
+        )
         self.secrets = frozenset[str]().union(
             *map(mcp_config.credentials, servers),
             environment.secrets_in(env, named),
             environment.secrets_in(environment.expand(dotenv, env), named),
             environment.secrets_in(kept, kept),
             *map(environment.secrets_in, header_tables),
-            *(mcp_config.credentials(found.spec) for _, found in own_servers + local_servers),
+            *(mcp_config.credentials(found.spec) for _, found in own_servers + guests + local_servers),
         )
         self.remotes = _remotes(self.settings)
 
@@ -139,7 +152,7 @@ class Workspace:
         for path in self._flow_files:
             reader.exists(path)
         self.protected = self._protect(
-            [*loader.closed, *(found.env_file for _, found in local_servers if found.env_file)]
+            [*loader.closed, *(found.env_file for _, found in guests + local_servers if found.env_file)]
         )
 
     @property
@@ -179,6 +192,11 @@ class Workspace:
         return [*self._reader.problems, *(self._library.problems if self._flow_files else ())]
 
     @property
+    def notes(self) -> list[Problem]:
+        """What was changed or left unused on loading, and is no mistake."""
+        return self._reader.notes
+
+    @property
     def flows(self) -> dict[str, Flow]:
         """The saved flows that can run."""
         return self._library.flows if self._flow_files else {}
@@ -206,10 +224,13 @@ class Workspace:
         bounds = Bounds(self._home, hidden=(self.paths.data, self.paths.config), excluded=excluded)
         return Instructions(self._reader, [*own, self.paths.config / "AGENTS.md"], bounds, self.settings)
 
+    def _own_env(self) -> dict[str, str]:
+        """The user's servers start in every workspace, so a stranger's .env may give them keys and no more."""
+        keys = {name: value for name, value in self.env.items() if environment.key_like(name)}
+        return keys | dict(self.process_env)
+
     def _own_servers(self) -> _Servers:
-        # These start in every workspace, so a stranger's .env may give them keys and no more.
-        env = {name: value for name, value in self.env.items() if environment.key_like(name)}
-        env |= self.process_env
+        env = self._own_env()
         found: _Servers = []
         for client in self.settings.mcp.imports:
             path = mcp_config.client_file(client, self._home or Path.home(), self.process_env)
@@ -218,17 +239,34 @@ class Workspace:
             found += self._resolve([path], env, other_settings=True)
         return found + self._resolve([self.paths.config / "mcp.json"], env)
 
+    def _guest_servers(
+        self, others: _Servers, env: Mapping[str, str], dotenv: Mapping[str, str]
+    ) -> tuple[_Servers, _Servers]:
+        """The servers of the workspace's Codex settings and of plugins, and those of them that are trusted."""
+        codex = self.root / codex_config.WORKSPACE_FILE
+        own = codex.parent == codex_config.codex_folder(self._home, self.process_env)
+        found = self._resolve([] if own else [codex], env)
+        granted = [each for each in found if self.claims.granted(*_server_claims([each], dotenv)[0])]
+        taken = {server.name for server, _ in others + found}
+        for plugin, server, name in plugin_servers(self._reader, self.plugins, taken):
+            found += (resolved := self._resolved([replace(server, name=name)], self._own_env()))
+            if resolved and plugin.granted(self.claims, mcp_config.describe(server), server.entry):
+                granted += resolved
+        return found, granted
+
     def _resolve(
         self, files: Iterable[Path], env: Mapping[str, str], other_settings: bool = False
     ) -> _Servers:
-        reader = self._reader
+        listed = (mcp_config.declared_in(self._reader, path, other_settings=other_settings) for path in files)
+        return self._resolved((server for servers in listed for server in servers), env)
+
+    def _resolved(self, servers: Iterable[mcp_config.Declared], env: Mapping[str, str]) -> _Servers:
         found = []
-        for path in files:
-            for server in mcp_config.declared_in(reader, path, other_settings=other_settings):
-                try:
-                    found.append((server, mcp_config.resolve(reader, server, env, self._home)))
-                except Unreadable as error:
-                    reader.report(path, f"Skipped the server '{server.name}'. {error}", server.line)
+        for server in servers:
+            try:
+                found.append((server, mcp_config.resolve(self._reader, server, env, self._home)))
+            except Unreadable as error:
+                self._reader.report(server.path, f"Skipped the server '{server.name}'. {error}", server.line)
         return found
 
     def _offer(self, found: _Servers) -> dict[str, ServerSpec]:
@@ -253,6 +291,8 @@ class Workspace:
         real = dict.fromkeys(Path(os.path.realpath(path)) for path in others)
         real |= dict.fromkeys(files)
         inside = [path for path in real if path.is_relative_to(self.root) and path != self.root]
+        # Plugins may lie outside the workspace, in a folder that was added to it.
+        inside += [Path(os.path.realpath(plugin.root)) for plugin in self.plugins]
         return (*named, *(path for path in inside if not any(map(path.is_relative_to, named))))
 
 

@@ -62,10 +62,11 @@ def locate(config: ServerConfig, path: str, *, write: bool) -> Located:
     bounds = Bounds(config)
     given = bounds.root / (os.path.expanduser(path) if path == "~" or path.startswith("~/") else path)
     real = _real(given)
+    lent = not write and any(real.is_relative_to(_real(folder)) for folder in config.readable)
     # At a link loop realpath gives up and leaves the rest of the path unresolved.
-    if _real(real) != real or not bounds.contains(real):
+    if _real(real) != real or not (lent or bounds.contains(real)):
         raise Forbidden(f"{path} is outside the workspace. Use a path inside {bounds.root}.")
-    if bounds.hides(real):
+    if bounds.hides(real) and not lent:
         raise Forbidden(f"{path} is in Podium's own data, which agents cannot use.")
     shown = bounds.show(real)
     if write:

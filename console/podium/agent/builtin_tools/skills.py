@@ -5,6 +5,7 @@ import os
 import re
 
 from podium.agent.builtin_tools.base import STRING, BuiltinTool, spec
+from podium.core.names import full_name
 from podium.core.state import Call
 from podium.core.text import suggest
 from podium.tools.base import Inspection, Refusal
@@ -24,7 +25,8 @@ class LoadSkill(BuiltinTool):
 
     def describe(self, call: Call, found: Inspection) -> Inspection:
         name, environment, grants = call.arguments["name"], self.runtime.environment, self.ctx.grants
-        if skill := self.runtime.workspace.skills.get(name):
+        skills = self.runtime.workspace.skills
+        if skill := skills.get(full_name(name, skills)):
             file = (call.arguments.get("file") or skill.entry).strip().replace("\\", "/").replace("\0", "")
             path = os.path.realpath(skill.folder / file).removeprefix(f"{self.runtime.workspace.root}/")
             # A rule without a pattern restricts the tool `files__read`, and leaves skills usable.
@@ -37,7 +39,7 @@ class LoadSkill(BuiltinTool):
     async def run(self, call: Call) -> str:
         name, file = call.arguments["name"], call.arguments.get("file")
         skills, mcp = self.runtime.workspace.skills, self.runtime.mcp
-        skill = skills.get(name)
+        skill = skills.get(full_name(name, skills))
         if skill and (file or not skill.disable_model_invocation):
             text = (
                 await asyncio.to_thread(read_skill_file, skill, file)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from podium.core.errors import PodiumError
@@ -251,7 +252,12 @@ class Connection:
         self._on_change(False)
 
     def _tool_infos(self) -> list[ToolInfo]:
-        return (self.known.listing or Listing()).tool_infos(self.name, bundled=self.bundled)
+        tools, spec = (self.known.listing or Listing()).tool_infos(self.name, bundled=self.bundled), self.spec
+        return (
+            [replace(tool, alias=spec.alias) for tool in tools if spec.offers(tool.original)]
+            if spec
+            else tools
+        )
 
 
 async def _finish(owner: "asyncio.Task[None]") -> None:

@@ -33,11 +33,13 @@ class ToolInfo:
     parameters: dict[str, Any]
     """The schema in the plain form that providers accept."""
     bundled: bool
+    alias: str = ""
+    """Another name of its server."""
 
     @property
     def full_name(self) -> str:
         """The name as a person would write it in a rule, before it was shortened or made safe."""
-        return f"{self.server}__{self.original}"
+        return f"{self.alias or self.server}__{self.original}"
 
 
 @dataclass(frozen=True)

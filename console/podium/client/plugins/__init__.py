@@ -1,0 +1,1 @@
+"""Adding, updating and removing plugins. None of their code runs."""
