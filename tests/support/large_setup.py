@@ -5,7 +5,7 @@ from pathlib import Path
 from tests.support.crowd import pairs
 
 _HEADERS = (
-    "name: {name}\ndescription: {about}\ntools: Read, Grep, Glob, Bash(git log:*)\nmodel: inherit\ncolor: blue",
+    "name: {name}\ndescription: {about}\ntools: Read, Grep, Glob, Bash(git log:*)\ncolor: blue",
     'name: {name}\ndescription: |\n  {about}\n\n  Examples follow.\ntools: ["Read", "Write"]\nmodel: sonnet',
     "name: '{name}'\ndescription: '{about}'\ntools: ['search', 'edit/editFiles', 'problems']\nmodel: GPT-5",
 )

@@ -9,6 +9,7 @@ import textwrap
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from podium.core.text import inert
@@ -20,6 +21,10 @@ _KEY = re.compile(r"""(\s*)["']?(\w[\w -]{0,40}?)["']?\s*([:：=])\s*(.*)""")
 # Read as the end of the line above, a limit on tools would be lost.
 _NO_COLON = re.compile(r"^((?:disallowed|allowed)?[-_]?[Tt]ools)\s+(?=[A-Z\[]|\w+__)")
 _BLOCK = re.compile(r"[|>][-+\d]*\s*(#.*)?")
+_SLUG = re.compile(r"[A-Za-z0-9]([\w.-]{0,62}[A-Za-z0-9])?", re.ASCII)
+_QUOTED = re.compile(r"""'([^']*)'|"([^"\\]*)\"""")
+_WORD = r"""\w[\w ./-]*+|'[^',]*'|"[^",\\]*\""""
+_WORDS = re.compile(rf"\[ *(?:(?:{_WORD}) *(?:, *|(?=\])))*+\]")
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
@@ -71,6 +76,7 @@ def _flat(value: Any, glue: str = ", ") -> str:
     return glue.join(_flat(item) for item in value) if isinstance(value, list) else str(value)
 
 
+@lru_cache(maxsize=1024)
 def fold(key: str) -> str:
     """`maxTurns`, `max_turns` and `Max-Turns` are one key."""
     return re.sub(r"[-_\s]", "", unicodedata.normalize("NFKC", key).lower())
@@ -78,6 +84,8 @@ def fold(key: str) -> str:
 
 def slug(name: str) -> str:
     """A name that can follow `@` or `/`, and be a file's."""
+    if _SLUG.fullmatch(name):
+        return name
     kept = (
         char if char in "-_." or unicodedata.category(char)[0] in "LNM" else " "
         for char in unicodedata.normalize("NFC", name)
@@ -85,18 +93,25 @@ def slug(name: str) -> str:
     return "-".join("".join(kept).split()).strip("-.")[:64]
 
 
+def head(text: str) -> str:
+    """Enough of a file for its header and the start of its body, which is all that a list needs."""
+    end = text.find("\n---\n", 3) if text.startswith("---\n") else -1
+    return text[: end + 500] if end > 0 and text[end + 5 : end + 500].strip() else text
+
+
 def split(text: str) -> tuple[str | None, str]:
     """The header and the body. The header is padded with blank lines, to keep its line numbers."""
-    text = "\n".join(line.rstrip() for line in inert(text).split("\n"))
+    text = "\n".join(map(str.rstrip, inert(text).split("\n")))
     opening = _OPEN.match(text)
     if not opening:
         return None, text.strip()
-    fences = list(_CLOSE.finditer(text, opening.end()))
+    fences = _CLOSE.finditer(text, opening.end())
     first = opening[0].count("\n")
-    if not fences:
+    if not (closing := next(fences, None)):
         raise Unreadable("The front matter never ends. Add a line of --- after it.", first)
     # An indented fence belongs to a block of text, unless no other closes the header.
-    closing = next((fence for fence in fences if len(fence["indent"]) < 2), fences[0])
+    if len(closing["indent"]) > 1:
+        closing = next((fence for fence in fences if len(fence["indent"]) < 2), closing)
     return "\n" * first + text[opening.end() : closing.start()], text[closing.end() :].strip()
 
 
@@ -153,10 +168,18 @@ def _value(lines: list[str], *, prose: bool) -> Any:
     if first and first[0] not in "\"'[{|>#&!":
         # In prose, "#12" is a number and not a comment.
         comment = r"(?:^|\s)#(?:\s|$)" if prose else r"(?:^|\s)#"
-        return " ".join(re.split(comment, line)[0].strip() for line in [first, *rest]).strip()
+        texts = (re.split(comment, line)[0] if "#" in line else line for line in [first, *rest])
+        return " ".join(map(str.strip, texts)).strip()
     if not rest and (simple := re.fullmatch(r"\[([\w ,.-]*)\]", first)):
         # The bundled agents need no more than this, so starting up does not import YAML.
         return [item.strip() for item in simple[1].split(",") if item.strip()]
+    # Nor do most other values, and YAML would double the time to load hundreds of files.
+    if not rest and first.isprintable():
+        if quoted := _QUOTED.fullmatch(first):
+            return quoted[1] or quoted[2] or ""
+        if _WORDS.fullmatch(first):
+            words = filter(None, map(str.strip, first[1:-1].split(",")))
+            return [word[1:-1] if word[0] in "'\"" else word for word in words]
     parsed = _yaml(_as_yaml(lines))
     if isinstance(parsed, dict) and "k" in parsed:
         return parsed["k"]
@@ -166,6 +189,8 @@ def _value(lines: list[str], *, prose: bool) -> Any:
 
 
 def _as_yaml(lines: list[str]) -> str:
+    if not any(lines[1:]):
+        return f"k: {lines[0]}\n"
     block = textwrap.indent(textwrap.dedent("\n".join(lines[1:]).expandtabs(2)), "  ")
     return f"k: {lines[0]}\n{block}"
 

@@ -89,7 +89,7 @@ def _for_codex(reader: Reader, skill: SkillSpec) -> SkillSpec:
 
 
 def parse_skill(text: str, path: Path, source: str, reader: Reader | None = None) -> SkillSpec:
-    header, body = frontmatter.split(text)
+    header, body = frontmatter.split(frontmatter.head(text))
     entries = frontmatter.parse(header or "", KEYS)
     named, described, invocable, hidden = (entries.get(key) for key in KEYS)
     title = named.text() if named and frontmatter.slug(named.text()) else path.parent.name

@@ -225,7 +225,7 @@ class Workspace:
         return Instructions(self._reader, [*own, self.paths.config / "AGENTS.md"], bounds, self.settings)
 
     def _own_env(self) -> dict[str, str]:
-        """The user's servers start in every workspace, so a stranger's .env may give them keys and no more."""
+        """The user's servers start in every workspace, so a stranger's .env may give them only keys."""
         keys = {name: value for name, value in self.env.items() if environment.key_like(name)}
         return keys | dict(self.process_env)
 
@@ -242,7 +242,7 @@ class Workspace:
     def _guest_servers(
         self, others: _Servers, env: Mapping[str, str], dotenv: Mapping[str, str]
     ) -> tuple[_Servers, _Servers]:
-        """The servers of the workspace's Codex settings and of plugins, and those of them that are trusted."""
+        """The servers of plugins and of the workspace's Codex settings, and those that are trusted."""
         codex = self.root / codex_config.WORKSPACE_FILE
         own = codex.parent == codex_config.codex_folder(self._home, self.process_env)
         found = self._resolve([] if own else [codex], env)

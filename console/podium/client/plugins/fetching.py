@@ -39,7 +39,7 @@ def is_remote(url: str) -> bool:
 
 
 def fetch(url: str, ref: str, scratch: Path, env: Mapping[str, str], *, only: str = "") -> Snapshot:
-    """The files of a branch, tag or commit, in a new folder under `scratch`. `only` narrows them to a folder."""
+    """The files of a branch, tag or commit, in a new folder under `scratch`. `only` picks a subfolder."""
     shown = hide_credentials(url)
     if not re.fullmatch(r"(\w[\w./+@-]*)?", ref):
         raise UsageError(f"'{ref}' is not a branch, a tag or a commit of {shown}.")

@@ -1,6 +1,6 @@
 """Changes which plugins are installed.
 
-Each copy goes into a folder named by its digest, and then one write of the record switches to it. So a process
+Each copy goes into a folder named by its digest, and one write of the record switches to it. So a process
 that is killed leaves the old plugins or the new ones, whole.
 """
 
