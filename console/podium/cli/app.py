@@ -24,6 +24,7 @@ MODULES = {
     "editor": ("acp",),
     "serve": ("serve",),
     "servers": ("mcp",),
+    "plugins": ("plugin",),
     "cluster": ("worker", "workers", "cluster"),
     "login": ("login", "logout", "models"),
     "setup": ("trust", "init", "doctor"),

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_WARNINGS = 20
 
 
 def wait(work: Coroutine[Any, Any, T]) -> T:
@@ -69,7 +70,7 @@ def root() -> str:
 
 
 def workspace(*, quiet: bool = False) -> "Workspace":
-    """Load the workspace and start logging. Unless `quiet`, print its warnings."""
+    """Load the workspace and start logging. Unless `quiet`, print its new warnings."""
     from podium.telemetry.log_file import start_logging
     from podium.workspace.workspace import Workspace
 
@@ -77,14 +78,29 @@ def workspace(*, quiet: bool = False) -> "Workspace":
     start_logging(loaded)
     interrupts.unwind()
     if not quiet:
-        if loaded.withheld:
-            left_out = "".join(f"\n  {line}" for line in loaded.withheld)
-            note(f"Left out, as this workspace is not trusted (`podium trust` allows them):{left_out}")
-        for problem in loaded.problems[:20]:
-            note(f"Warning: {problem}")
-        if len(loaded.problems) > 20:
-            note(f"There are {len(loaded.problems) - 20} more warnings; `podium doctor` lists them all.")
+        _warn(loaded)
     return loaded
+
+
+def _warn(loaded: "Workspace") -> None:
+    """Each warning is printed once. That something waits for trust is worth a line every time."""
+    from podium.core.text import counted
+    from podium.workspace.problems import Problem
+    from podium.workspace.told import untold
+
+    withheld = loaded.withheld
+    if untold(loaded.paths, "trust", [Problem("", line) for line in withheld]):
+        left_out = "".join(f"\n  {line}" for line in withheld)
+        note(f"Left out, as this workspace is not trusted (`podium trust` allows them):{left_out}")
+    elif withheld:
+        note(
+            f"Left out until `podium trust`: {counted(len(withheld), 'setting')}, which `podium doctor` lists."
+        )
+    problems = untold(loaded.paths, "files", loaded.problems)
+    for problem in problems[:_WARNINGS]:
+        note(f"Warning: {problem}")
+    if (more := len(problems) - _WARNINGS) > 0:
+        note(f"There are {more} more warnings; `podium doctor --verbose` lists them all.")
 
 
 def journal_environment() -> Mapping[str, str]:

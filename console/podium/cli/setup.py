@@ -39,16 +39,23 @@ def init() -> None:
 
 @app.command()
 @bootstrap.blocking
-async def doctor(as_json: Json = False) -> None:
+async def doctor(
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="List all that was loaded or skipped.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Check the model, servers, sandbox, memory and files, and say how to fix each fault."""
     from dataclasses import asdict
 
     from podium.client.diagnostics import examine
+    from podium.client.setup_report import shortened
 
     async with bootstrap.session(quiet=True, runs=False) as session:
-        findings = await examine(session)
+        findings = await examine(session, verbose=verbose)
     if as_json:
         output.data([asdict(finding) for finding in findings])
     else:
-        output.result("\n".join(f"{each.status:<8}{each.name}: {each.detail}" for each in findings))
+        shown = findings if verbose else shortened(findings)
+        output.result("\n".join(f"{each.status:<8}{each.name}: {each.detail}" for each in shown))
     raise typer.Exit(int(any(finding.status == "fault" for finding in findings)))

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 from podium.agent.task_context import NO_MODEL
 from podium.client.session import Session
+from podium.client.setup_report import Finding, setup_findings
 from podium.core import rules
 from podium.core.errors import PodiumError
 from podium.core.messages import Message
@@ -26,14 +25,7 @@ from podium_servers.preview import sandbox
 _SECONDS = 30.0
 
 
-@dataclass(frozen=True)
-class Finding:
-    name: str
-    status: Literal["ok", "warning", "fault"]
-    detail: str
-
-
-async def examine(session: Session) -> list[Finding]:
+async def examine(session: Session, *, verbose: bool = False) -> list[Finding]:
     """Run every check. The session needs no journal: opening one is among the checks."""
     runtime, workspace = session.runtime, session.workspace
     models = dict.fromkeys(
@@ -55,21 +47,15 @@ async def examine(session: Session) -> list[Finding]:
         _journal(runtime),
         *([_cluster(runtime, cluster)] if cluster else []),
     )
-    counts = f"{len(workspace.agents)} agents, {len(workspace.skills)} skills, {len(workspace.flows)} flows."
     return [
         *tried,
         *_unmatched_rules(runtime),
         *[finding for name in workspace.flows if (finding := await _flow(runtime, name))],
         *(
-            Finding("trust", "warning", f"Left out until `podium trust`: {line}")
-            for line in workspace.withheld
-        ),
-        *(
             Finding(f"agent {name}", "warning", "A local agent has this name, so the remote one is not used.")
             for name in workspace.remotes.keys() - runtime.registry.remotes.keys()
         ),
-        *(Finding("file", "warning", str(problem)) for problem in workspace.problems),
-        Finding("workspace", "ok", counts),
+        *setup_findings(workspace, verbose=verbose),
     ]
 
 

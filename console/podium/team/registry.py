@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from weakref import WeakSet
 
+from podium.core.names import meanings, plain_names
 from podium.core.state import State, Task
 from podium.core.steps import ORCHESTRATOR
 from podium.core.text import suggest
@@ -104,6 +105,11 @@ class Registry:
         for member in self._members.values():
             for word in dict.fromkeys(word.casefold() for word in (member.name, *member.capabilities)):
                 self._capable.setdefault(word, []).append(member)
+        titles = {spec.title: name for name, spec in self._workspace.agents.items() if not spec.plugin}
+        self._full_names = {
+            title: name for title, name in titles.items() if title.casefold() not in self._capable
+        }
+        self._full_names |= plain_names(self._members)
         routed: list[object] = [(m.description, m.capabilities) for m in self._members.values()]
         self.version += routed != self._routed
         self._routed = routed
@@ -145,6 +151,7 @@ class Registry:
     def candidates(self, wanted: str) -> list[Member]:
         """The agent of that name, or else those with that capability."""
         members = self._current()
+        wanted = self._full_names.get(wanted, wanted)
         return [members[wanted]] if wanted in members else self._capable.get(wanted.casefold(), [])
 
     def pick(self, wanted: str, state: State, without: Collection[str] = ()) -> Member | None:
@@ -206,6 +213,8 @@ class Registry:
         """The error message for a name or capability that no agent has."""
         if wanted in self.leases.read() and wanted not in self._current():
             return f"The agent '{wanted}' had joined this team, but has left or gone silent."
+        if len(meant := meanings(wanted, self._current())) > 1:
+            return f"Several plugins have an agent '{wanted}'. Name one: {', '.join(meant)}."
         names = [name for name in self._current() if name != ORCHESTRATOR]
         listed = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
         hint = suggest(wanted, self._capable)

@@ -17,6 +17,7 @@ from podium.tui.panes.agents import AgentRow
 from podium.tui.screens import onboarding
 from podium.tui.screens.main import MainScreen
 from podium.tui.state import ConsoleState
+from podium.workspace.told import untold
 
 _PROBLEMS_SHOWN = 3
 _ROW_FIELDS = {field.name for field in fields(AgentRow)}
@@ -25,7 +26,7 @@ _ROW_FIELDS = {field.name for field in fields(AgentRow)}
 class Startup:
     def __init__(self, app: BaseApp, screen: MainScreen, conversation: Conversation) -> None:
         self.app, self.screen, self.conversation = app, screen, conversation
-        self._told: set[str] = set()
+        self._problems: object = None
         self._settings: object = None
 
     @classmethod
@@ -95,10 +96,11 @@ class Startup:
         if (console := workspace.settings.console) != self._settings:
             self._settings = console
             self.app.configure(console.theme, console.keys)
-        fresh = [str(problem) for problem in workspace.problems if str(problem) not in self._told]
-        self._told.update(fresh)
+        fresh = []
+        if (problems := workspace.problems) != self._problems:
+            self._problems, fresh = problems, untold(workspace.paths, "files", problems)
         for problem in fresh[:_PROBLEMS_SHOWN]:
-            self.screen.tell(problem, "warning")
+            self.screen.tell(str(problem), "warning")
         if len(fresh) > _PROBLEMS_SHOWN:
             self.screen.tell(f"{len(fresh) - _PROBLEMS_SHOWN} more: /problems lists them all.", "warning")
         members = [*team.workers(self.conversation.session), *team.members(self.conversation.session)]

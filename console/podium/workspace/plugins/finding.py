@@ -9,6 +9,7 @@ from typing import Any
 
 from podium.storage.paths import Paths
 from podium.workspace.claude_settings import SettingsFile
+from podium.workspace.environment import hide_credentials
 from podium.workspace.file_reader import Reader
 from podium.workspace.mcp_config import dig
 from podium.workspace.plugins import record
@@ -106,7 +107,14 @@ def _added(reader: Reader, paths: Paths) -> Iterator[_Found]:
         reader.report(record.record_file(paths), f"Skipped every plugin that was added. {error}", error.line)
         return
     for each in installed.values():
-        yield _Found(each.folder(paths), each.source, True, each.name, pin=each.digest, entry=each.entry)
+        yield _Found(
+            each.folder(paths),
+            hide_credentials(each.source),
+            True,
+            each.name,
+            pin=each.digest,
+            entry=each.entry,
+        )
 
 
 def _installed_for_claude(reader: Reader, folder: Path, switches: _Switches) -> Iterator[_Found]:

@@ -16,7 +16,7 @@ from podium.workspace.yaml_json import parse_json
 
 MANIFEST = ".claude-plugin/plugin.json"
 MARKETPLACE = ".claude-plugin/marketplace.json"
-PARTS = ("commands", "agents", "skills", "hooks", "mcpServers")
+TRUST_SUFFIX = ", for the plugin "
 _UNSUPPORTED = {
     "lspServers": (".lsp.json", "language servers"),
     "outputStyles": ("output-styles", "output styles"),
@@ -78,7 +78,7 @@ class Plugin:
 
     def granted(self, claims: Claims, label: str, value: Any = None) -> bool:
         """Ask for trust in something that the plugin runs or grants. An update asks again."""
-        return claims.granted(f"{label}, for the plugin {self.name}", [self.pin, value], own=self.own)
+        return claims.granted(label + TRUST_SUFFIX + self.name, [self.pin, value], own=self.own)
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
