@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from podium.agent.task_context import Pause
 from podium.agent.task_memory import remember_task
-from podium.core import budget, invocation, remote
+from podium.core import budget, invocation, outside, remote
 from podium.core import events as ev
 from podium.core.attempt_outcome import conclusion
 from podium.core.errors import PodiumError
@@ -56,7 +56,8 @@ async def perform(
         name, site = (worker.name, worker.site) if worker else (None, None)
         agent = member.name if member else task.doer
         elsewhere = member.remote if member else task.remote
-        return [ev.TaskStarted(task=task.id, agent=agent, remote=elsewhere, worker=name, site=site)]
+        started = ev.TaskStarted(task=task.id, agent=agent, remote=elsewhere, worker=name, site=site)
+        return [started.model_copy(update={"outside": bool(member and member.outside)})]
 
     ending: ev.Event = ev.TaskPaused(task=work.task)
     remarks: list[ev.Event] = []
@@ -126,7 +127,8 @@ async def _warm(state: State, task: Task, executors: Executors) -> None:
         return
     runtime = executors.runtime
     if task.kind == "agent":
-        await executors.get("local")
+        able = runtime.registry.candidates(task.doer)
+        await executors.get("acp" if able and all(each.outside for each in able) else "local")
     await runtime.mcp.warm()
     if (tool := runtime.mcp.tools.get(task.spec.tool or "")) and tool.bundled:
         # The call itself will fail in the same way, and record it.
@@ -180,7 +182,7 @@ async def _end(
             return []
         local = (
             task.kind == "agent"
-            and not task.remote
+            and not (task.remote or task.outside)
             and task.role != "compact"
             and not invocation.pending(task)
         )
@@ -189,6 +191,8 @@ async def _end(
             isinstance(ending, ev.TaskAnswered) and local and not filtered and conclusion(state, task) is None
         )
         overtaken |= isinstance(ending, ev.TaskAnswered) and task.remote and remote.has_more(state, task)
+        if isinstance(ending, ev.TaskAnswered) and ending.ok and task.outside:
+            overtaken |= bool(outside.unheard(state, task))
         stopping = any(each.stop and each.stop.then == "retry" for each in segment.state.lineage(task))
         return [ev.TaskPaused(task=task.id)] if overtaken or (stopping and local) else [ending, *remarks]
 

@@ -15,7 +15,7 @@ def progress_line(state: State, event: ev.Event) -> str | None:
         case ev.TaskStarted() if state.tasks[event.task].role == "merge":
             return None
         case ev.TaskStarted() if (task := state.tasks[event.task]).parent and task.started == event.time:
-            return f"▸ {task.step} ({task.doer}{', remote' if event.remote else ''})"
+            return f"▸ {task.step} ({task.doer}{', remote' if event.remote else ', outside' * event.outside})"
         case ev.TaskFinished() if (task := state.tasks[event.task]).role in (
             "step",
             "delegate",
@@ -45,7 +45,7 @@ def progress_line(state: State, event: ev.Event) -> str | None:
         case ev.CallFinished() if not (call := state.calls[event.call]).child:
             arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
             reason = "" if event.status == "done" else f": {one_line(event.result, 160)}"
-            return f"  {call.agent}: {one_line(call.tool)} {arguments} → {event.status}{reason}"
+            return f"  {call.agent}{' reports' * call.reported}: {one_line(call.tool)} {arguments} → {event.status}{reason}"
         case ev.RequestOpened() if event.held:
             hint = "The call is held open, so answer from another terminal."
             return f"{summary.request_text(state, event)}\n  {hint}"

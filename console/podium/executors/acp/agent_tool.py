@@ -43,6 +43,8 @@ class AgentTool(Tool):
         self._frozen = confined and (ctx.state.mode == "plan" or ctx.task.role == "review" or not writes)
         note = await asyncio.to_thread(launch.terms, ctx.environment, ctx.agent, frozen=self._frozen)
         agreed = self._agreed(call, note)
+        if self._frozen and not agreed:
+            agreed = self._agreed(call, launch.terms(ctx.environment, ctx.agent, frozen=False))
         # To leave a sandbox that holds commands is for a person to allow, and not for `--yes`.
         leaves = not confined and sandbox.confines(ctx.environment.config) and not agreed
         return Inspection(
