@@ -43,7 +43,7 @@ def split(template: str) -> list[str]:
     """Text and shell lines in turn, beginning and ending with text."""
     parts, position = [], 0
     for start, end, line in _shell_lines(template):
-        parts += [template[position:start], line]
+        parts += [template[position:start], line.replace("\xa0", " ")]
         position = end
     return [*parts, template[position:]]
 
