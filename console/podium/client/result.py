@@ -41,10 +41,10 @@ class Usage:
     tokens_out: int
     tokens_cached: int
     unpriced_calls: int
-    unmetered_tasks: int = 0
-    """Tasks whose outside agent reported no tokens."""
     cost: float | None
     """In US dollars. None if no price is known."""
+    unmetered_tasks: int = 0
+    """Tasks whose outside agent reported no tokens."""
 
 
 @dataclass(frozen=True)
