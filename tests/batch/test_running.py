@@ -7,6 +7,7 @@ import pytest
 from podium.client.delete import delete
 from podium.client.inbox import live_runs
 from podium.core.errors import UsageError
+from podium.reports import audit
 from tests.support.endpoint import call, refuse, say
 
 ASK = "Ticket {{ input.id }}"
@@ -61,6 +62,10 @@ async def test_a_budget_too_small_for_one_row_begins_no_other(place, batches, mo
     rows(place, 6)
     progress = await batches.run(prompt=ASK, max_calls=0)
     assert progress.counts == {"waiting": 1, "pending": 5} and not endpoint.requests
+    await batches.run(prompt=ASK, max_calls=1)
+    async with batches.session() as session:
+        run = await session.open(batches.results()[0]["run"])
+    assert audit.decisions(run.state)[0].what == "calls 1"
 
 
 async def test_a_costly_row_gets_more_than_its_share_but_never_more_than_the_total(place, batches, model):

@@ -138,3 +138,14 @@ def test_the_command_compares_with_a_baseline(place, model):
     done = place.podium("eval", "cases.jsonl", *worse, code=1)
     assert "0/2" in done.stdout and "regressed" in done.stdout and "1 regressed" in done.stderr
     assert "--json >" in place.podium("eval", "cases.jsonl", "--baseline", "no.json", code=2).stderr
+
+
+@pytest.mark.slow
+def test_saving_a_run_with_a_rejection_says_that_the_case_will_not_reject(place):
+    place.write(
+        "flow.json", {"flow": "ask", "steps": [{"step": "look", "tool": "files__list", "approve": True}]}
+    )
+    place.podium("run", "--flow", "flow.json", code=3)
+    place.podium("reject", "last")
+    saved = place.podium("save-case", "last", "cases.jsonl", "--expect", "status == 'failed'")
+    assert "The case approves it unchanged" in saved.stderr

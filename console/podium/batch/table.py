@@ -92,7 +92,7 @@ def _check_count(rows: Collection[object], path: Path) -> None:
 
 
 def _json_lines(text: str, path: Path) -> list[tuple[int, dict[str, Any]]]:
-    rows = []
+    rows: list[tuple[int, dict[str, Any]]] = []
     for number, line in enumerate(StringIO(text, newline=None), 1):
         if not line.strip():
             continue

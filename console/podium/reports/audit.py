@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from podium.core import checkpoints
 from podium.core import events as ev
+from podium.core.budget import RUN_WIDE
 from podium.core.state import Call, State
 from podium.core.text import one_line
 
@@ -142,7 +143,10 @@ def _decision(state: State, event: ev.Event, request: ev.RequestOpened | None) -
         case ev.TaskReopened():
             action, what = "retried", "The step"
         case ev.RunConfigured():
-            limits = (f"{topic} {getattr(event.limits, topic)}" for topic in event.stated)
+            # The event does not say which limit changed if each was stated before, so all are shown.
+            every = (topic for topic in RUN_WIDE if getattr(event.limits, topic, None) is not None)
+            topics = event.stated if event.stated or event.mode else every
+            limits = (f"{topic} {getattr(event.limits, topic)}" for topic in topics)
             action, what = "set", ", ".join([f"mode {event.mode}"] * bool(event.mode) + [*limits]) or "Limits"
         case ev.TaskSteered():
             action, what = "steered", "The step"
