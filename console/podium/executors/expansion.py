@@ -91,7 +91,7 @@ def _output(call: Call) -> str | None:
 
 async def _model(runtime: Runtime, invocation: ev.Invocation, task: str) -> tuple[str | None, list[ev.Event]]:
     """The command's model, if it can be used from here. Otherwise a notice, and the run's model serves."""
-    name = invocation.model
+    name = runtime.workspace.model_labels.model(invocation.model or "")
     if name is None:
         return None, []
     if loads_weights(name):

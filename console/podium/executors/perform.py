@@ -144,6 +144,8 @@ async def _attempt(segment: Segment, executors: Executors, assume_yes: bool) -> 
         failure = await expansion.expand(segment, executors.runtime, assume_yes)
         if invocation.pending(segment.task):
             return failure
+        # Prompt hooks have yet to see the command's text.
+        await lifecycle.before_work(executors.runtime.hooks(segment))
     executor = await executors.get(executor_name(segment.task))
     if executor_name(segment.task) == "local":
         executors.preload_tools(segment.log)

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 from podium.core import rules
 from podium.core.reasoning import reasoning_level
-from podium.core.text import one_line
+from podium.core.text import one_line, suggest
 from podium.workspace import claude_rules, frontmatter, tool_aliases
 from podium.workspace.frontmatter import Entry
 from podium.workspace.problems import Unreadable
 
 Report = Callable[[str, int | None], None]
 
-_KEYS = (
-    "description", "argumenthint", "arguments", "allowedtools", "disallowedtools",
-    "model", "effort", "agent", "context", "shell", "userinvocable",
+_SETTINGS = (
+    "description", "argument-hint", "arguments", "allowed-tools", "disallowed-tools",
+    "model", "effort", "agent", "context", "shell", "user-invocable",
 )  # fmt: skip
+_KEYS = tuple(map(frontmatter.fold, _SETTINGS))
 _NEEDLESS = (
     "name", "disablemodelinvocation", "hidefromslashcommandtool", "whentouse",
     "version", "author", "license", "tags", "category", "metadata", "compatibility",
@@ -39,7 +40,14 @@ class CommandFile:
     agent: str | None
 
 
-def parse_command(text: str, anchors: claude_rules.Anchors, report: Report) -> CommandFile:
+def _ignore(message: str, line: int | None) -> None:
+    pass
+
+
+def parse_command(
+    text: str, anchors: claude_rules.Anchors, report: Report = _ignore, note: Report = _ignore
+) -> CommandFile:
+    """`report` gets what is probably a mistake, and `note` what is only unused."""
     header, body = frontmatter.split(text)
     entries = frontmatter.parse(header or "", _KEYS)
 
@@ -54,7 +62,11 @@ def parse_command(text: str, anchors: claude_rules.Anchors, report: Report) -> C
         )
     for key, entry in entries.items():
         if key not in _KEYS + _NEEDLESS:
-            report(f"'{entry.key}' is ignored. Podium has no such setting for a command.", entry.line)
+            hint = suggest(entry.key.lower(), _SETTINGS)
+            tell = report if hint or key == "hooks" else note
+            tell(
+                f"'{entry.key}' is ignored.{hint or ' Podium has no such setting for a command.'}", entry.line
+            )
     if get("context").text() == "fork" and not get("agent").text():
         report(
             "`context: fork` is ignored. Name an `agent` to give it a context of its own.",
@@ -75,7 +87,8 @@ def parse_command(text: str, anchors: claude_rules.Anchors, report: Report) -> C
         body=body or get("description").text(),
         description=one_line(get("description").text(), 1024)
         or one_line(body.lstrip("# ").split("\n")[0], 160),
-        hint=hint_of(get("argumenthint")) or " ".join(f"<{name}>" for name in get("arguments").items()),
+        hint=one_line(get("argumenthint").as_typed(), 120)
+        or " ".join(f"<{name}>" for name in get("arguments").items()),
         invocable=get("userinvocable").flag() if get("userinvocable").text() else True,
         allowed=tuple(get("allowedtools").items()),
         denied=tuple(denied),
@@ -84,12 +97,6 @@ def parse_command(text: str, anchors: claude_rules.Anchors, report: Report) -> C
         reasoning=reasoning,
         agent=get("agent").text() or None,
     )
-
-
-def hint_of(entry: Entry) -> str:
-    """An `argument-hint` as it was typed. YAML would read `[file]` as a list."""
-    typed = entry.source.partition("\n")[0].removeprefix("k: ")
-    return one_line(typed if typed.startswith("[") else entry.text(), 120)
 
 
 def tool_rules(item: str, action: str, anchors: claude_rules.Anchors) -> list[str]:

@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from podium.core.invocation import PROJECT_DIR
 from podium.core.names import qualified
 from podium.core.slash_commands import BUILT_IN
 from podium.workspace import claude_rules, frontmatter
-from podium.workspace.command_file import Report, parse_command, tool_rules
+from podium.workspace.command_file import parse_command, tool_rules
 from podium.workspace.file_reader import Reader
 from podium.workspace.instruction_files import AGENTS_NAMES
 from podium.workspace.plugins.manifest import Plugin
@@ -36,11 +37,18 @@ class CommandSpec:
     hint: str = ""
     skill: str | None = None
     """The skill that it is, if any."""
+    given: Mapping[str, str] = field(default_factory=dict)
+    """Variables, such as its plugin's."""
     allow: tuple[str, ...] = ()
     """Its `allowed-tools` as rules, if they are trusted."""
     withheld: bool = False
     """Whether it has `allowed-tools` that are not."""
-    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What `${NAME}` stands for. The project's folder is filled in later, as it may be a worktree."""
+        given = {name: value for name, value in self.given.items() if name != PROJECT_DIR}
+        return given | {"CLAUDE_SKILL_DIR": str(self.path.parent)}
 
     @property
     def kind(self) -> Literal["command", "skill"]:
@@ -75,10 +83,11 @@ def load_commands(
 
     def add_skills(*, bundled: bool) -> None:
         for skill in (each for each in invocable if (each.source == BUNDLED) == bundled):
-            plugin = origins.get(skill.name.rpartition(":")[0])
-            path = skill.folder / skill.entry
-            spec = CommandSpec(skill.name, path, skill.source, skill.description, "", skill.name)
-            loader.add(spec, plugin or (user if os.path.isabs(skill.source) else project), ())
+            origin = origins.get(skill.plugin or "") or (user if os.path.isabs(skill.source) else project)
+            about = (skill.source, skill.description, skill.argument_hint, skill.name, origin.variables)
+            loader.add(
+                CommandSpec(skill.name, skill.folder / skill.entry, *about), origin, skill.allowed_tools
+            )
 
     loader.add_init()
     add_skills(bundled=True)
@@ -111,9 +120,9 @@ class _Loader:
         paths = (self._reader.root / name for name in AGENTS_NAMES)
         name = next((path.name for path in paths if os.path.isfile(path) and os.path.getsize(path)), None)
         path = _PROMPTS / ("init-existing.md" if name else "init-new.md")
-        file = parse_command(path.read_text("utf-8"), self._anchors, lambda *_: None)
+        file = parse_command(path.read_text("utf-8"), self._anchors)
         self.found["init"] = CommandSpec(
-            "init", path, BUNDLED, file.description, file.hint, variables={"AGENTS_FILE": name or ""}
+            "init", path, BUNDLED, file.description, file.hint, given={"AGENTS_FILE": name or ""}
         )
 
     def add_files(self, files: Iterable[tuple[Path, Path]], origin: _Origin, prefix: str = "") -> None:
@@ -127,40 +136,41 @@ class _Loader:
                     )
                 continue
             try:
-                file = parse_command(reader.markdown(path), self._anchors, self._reporter(path))
+                text = frontmatter.head(reader.markdown(path))
+                file = parse_command(
+                    text, self._anchors, partial(reader.report, path), partial(reader.note, path)
+                )
             except Unreadable as error:
                 reader.report(path, f"Skipped. {error}", error.line)
                 continue
             if file.invocable:
-                spec = CommandSpec(name, path, reader.label(path), file.description, file.hint)
+                spec = CommandSpec(
+                    name, path, reader.label(path), file.description, file.hint, given=origin.variables
+                )
                 self.add(spec, origin, file.allowed)
             else:
                 reader.report(
                     path, "Skipped. It is not user-invocable, and agents load only skills. Make it one."
                 )
 
-    def add(self, spec: CommandSpec, origin: _Origin, allowed: Iterable[str]) -> None:
+    def add(self, spec: CommandSpec, origin: _Origin, allowed: Sequence[str]) -> None:
         """A name that the console or a skill has taken gets its scope in front, as in `project:diff`."""
-        variables = {**origin.variables, "CLAUDE_SKILL_DIR": str(spec.path.parent)}
-        # This one is filled in when the working folder is known, which may be a worktree.
-        variables.pop("CLAUDE_PROJECT_DIR", None)
         if spec.name in BUILT_IN:
             spec = self._renamed(spec, origin.scope, "a command of the console")
         earlier = self.found.get(spec.name)
         if earlier and earlier.source != BUNDLED and (earlier.kind, spec.kind) == ("command", "skill"):
             moved = self._renamed(earlier, self._scopes[spec.name], f"the skill in {spec.source}")
             self.found[moved.name] = moved
-        grants = dict(self._grants(spec.path, allowed, variables))
-        label = f"let /{spec.name} use {', '.join(grants)} without asking"
-        trusted = bool(grants) and origin.granted(label)
-        allow = tuple(rule for each in grants.values() for rule in each) if trusted else ()
-        self.found[spec.name] = replace(
-            spec, allow=allow, withheld=bool(grants) and not trusted, variables=variables
-        )
+        if allowed and (grants := dict(self._grants(spec.path, allowed, spec.variables))):
+            if origin.granted(f"let /{spec.name} use {', '.join(grants)} without asking"):
+                spec = replace(spec, allow=tuple(rule for each in grants.values() for rule in each))
+            else:
+                spec = replace(spec, withheld=True)
+        self.found[spec.name] = spec
         self._scopes[spec.name] = origin.scope
 
     def _renamed(self, spec: CommandSpec, scope: str, holder: str) -> CommandSpec:
-        name = f"{scope}:{spec.name}"
+        name = f"{scope}:{spec.name}" if scope in SCOPES else spec.name.replace(":", ":commands:", 1)
         self._reader.report(spec.path, f"/{spec.name} is {holder}, so this one is /{name}.")
         return replace(spec, name=name)
 
@@ -192,6 +202,3 @@ class _Loader:
                 yield path, prefix + ":".join(names)
             else:
                 self._reader.report(path, "Skipped. Its name has no letters or digits. Rename it.")
-
-    def _reporter(self, path: Path) -> Report:
-        return lambda message, line: self._reader.report(path, message, line)

@@ -183,7 +183,7 @@ class Workspace:
 
     def read_command(self, spec: CommandSpec) -> CommandFile:
         try:
-            return parse_command(Reader(self.root).markdown(spec.path), self._anchors, lambda *_: None)
+            return parse_command(Reader(self.root).markdown(spec.path), self._anchors)
         except Unreadable as error:
             raise error.fatal(spec.source) from error
 
