@@ -103,7 +103,7 @@ def _summarise(batch: Batch, progress: Progress, *, stopped: bool) -> None:
     counts = progress.counts
     output.note(f"{counted(counts.total(), 'row')}: {_tally(progress)}. Results: {batch.about.results}")
     retriable = not batch.job.retry_failed and any(
-        row.status == "failed" and not row.held for row in batch.ledger.rows()
+        row.status == "failed" and not (row.held or row.deleted) for row in batch.ledger.rows()
     )
     advice = {
         f"Stopped, as several rows in a row were interrupted: {progress.fault}": progress.fault,
