@@ -74,7 +74,7 @@ def test_in_an_evaluation_hooks_filter_but_change_nothing_outside_the_copy(place
         PostToolUse={"command": 'bash "$CLAUDE_PROJECT_DIR/.claude/hooks/filter.sh"', "onFailure": "block"},
     )
     place.write("fruit.txt", "a plum")
-    place.write("cases.jsonl", json.dumps({"id": "one", "prompt": "Go", "check": "true"}))
+    place.write("cases.jsonl", json.dumps({"id": "one", "input": {}, "prompt": "Go", "check": "true"}))
     endpoint = model([call("files__read", path="fruit.txt"), "Done."])
     place.podium("eval", "cases.jsonl")
     assert "clean" in endpoint.requests[1].results[0] and "plum" not in sent(endpoint)

@@ -24,6 +24,7 @@ _KEYS: Mapping[str, Mapping[str, str]] = {
     "load_skill": {"name": "skill"},
 }
 """The arguments that have another name there."""
+_AGENTS = ("a2a__", "acp__")
 _LABELS = ("description",)
 """What a script may add to a built-in tool's input, and which changes nothing."""
 
@@ -32,7 +33,7 @@ def tool_names(tool: str) -> list[str]:
     """The name that a hook is given, then the others that a matcher may use."""
     if names := tool_aliases.claude_names(tool):
         return [*names, tool]
-    return [f"mcp__{tool}", tool] if "__" in tool else [tool]
+    return [f"mcp__{tool}", tool] if "__" in tool and not tool.startswith(_AGENTS) else [tool]
 
 
 def tool_input(
@@ -44,6 +45,11 @@ def tool_input(
         given["path"] = os.path.normpath(root / (subject or path))
     if tool == SHELL and isinstance(seconds := given.get("timeout"), int | float):
         given["timeout"] = round(seconds * 1000)
+    if tool in WRITES and isinstance(diff := given.get("diff"), str):
+        # An outside agent reports a change as a diff.
+        lines = diff.splitlines(keepends=True)[2:]
+        old, new = ("".join(each[1:] for each in lines if each[0] in (mark, " ")) for mark in "-+")
+        given |= {"old": old, "new": new} if tool == "files__edit" else {"content": new}
     return {_KEYS.get(tool, {}).get(key, key): value for key, value in given.items()}
 
 

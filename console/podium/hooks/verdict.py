@@ -1,5 +1,6 @@
 """Reads a hook's exit code and output as Claude Code does."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,6 +11,9 @@ from podium.workspace.hook_specs import BLOCKING, STOP_POINTS, Hook
 _CHARS = 10_000
 _NO_REASON = "It gave no reason."
 _COMMON = {"continue", "stopReason", "suppressOutput", "systemMessage", "decision", "reason"}
+_ELSEWHERE = {"metrics", "rewakeSummary"}
+"""Claude Code's own telemetry and display, which are not worth a word."""
+_ASYNC = re.compile(r'\A\{\s*"async"\s*:\s*true[^\n]*')
 _OUTPUT = ("updatedToolOutput", "updatedMCPToolOutput")
 _UPDATES = {
     "PreToolUse": ("updatedInput",),
@@ -53,7 +57,9 @@ def failure(hook: Hook, error: Failed) -> Verdict:
 
 def read(hook: Hook, reply: Reply) -> Verdict:
     """Raises `Failed` if the reply holds no verdict."""
-    stdout, stderr = reply.stdout.strip(), clip(reply.stderr.strip(), _CHARS)
+    # A script may announce on its first line that it is meant for the background.
+    stdout, announced = _ASYNC.subn("", reply.stdout.strip())
+    stdout, stderr = stdout.strip(), clip(reply.stderr.strip(), _CHARS)
     verdict, fault = None, None
     if stdout.startswith("{"):
         try:
@@ -76,7 +82,8 @@ def read(hook: Hook, reply: Reply) -> Verdict:
     if verdict.decision == "block":
         verdict.reason = clip(verdict.reason or verdict.message or _NO_REASON, _CHARS)
     verdict.context, verdict.message = clip(verdict.context, _CHARS), clip(verdict.message, _CHARS)
-    return Verdict(context=verdict.context, message=verdict.message) if hook.advisory else verdict
+    advisory = hook.advisory or (announced and reply.code != 2)
+    return Verdict(context=verdict.context, message=verdict.message) if advisory else verdict
 
 
 def _field(table: dict[str, Any], name: str, kind: type) -> Any:
@@ -115,6 +122,6 @@ def _from_json(point: str, top: dict[str, Any]) -> Verdict:
     for name in _UPDATES.get(point, ()):
         value = _field(fields, name, _SHAPES.get(name, object))
         verdict.update = value if verdict.update is None else verdict.update
-    unused = [name for name, value in fields.items() if name not in _COMMON and value is not None]
+    unused = [name for name, value in fields.items() if name not in _COMMON | _ELSEWHERE and value is not None]
     verdict.unused = (*unused, *["decision"] * (decision == "block" and not verdict.decision))
     return verdict

@@ -19,6 +19,11 @@ from podium.workspace.hook_specs import Hook
 _WITHHELD = "The call ran, but its output is withheld, because a hook that must see it first has failed."
 
 
+def _key(point: str, call: Call) -> str:
+    """An outside agent may describe a call anew under the same id, and a person may edit it."""
+    return f"{point} {call.id}/{call.seq}/{call.edits}"
+
+
 class CallHooks:
     def __init__(self, runner: HookRunner) -> None:
         self._runner, self._log, self._root = runner, runner.log, runner.config.root
@@ -52,7 +57,7 @@ class CallHooks:
 
     async def consult(self, point: str, call: Call, found: Inspection) -> bool:
         """Run the next hook that is due before the call. True if one ran: the call may be another now."""
-        key = f"{point} {call.id}/{call.edits}"
+        key = _key(point, call)
         if not (due := self._runner.due(key, self._matching(point, call, found))):
             return False
         about = self._about(call, found.subject)
@@ -69,7 +74,7 @@ class CallHooks:
 
     def verdict(self, call: Call) -> Verdict | None:
         """What the hooks have said about the call as it is now. Raises `Refusal` if any objects."""
-        keys = (f"{point} {call.id}/{call.edits}" for point in ("PreToolUse", "PermissionRequest"))
+        keys = (_key(point, call) for point in ("PreToolUse", "PermissionRequest"))
         said = [each for key in keys for each in self._runner.verdicts(key)]
         if stopper := next(
             (each for each in said if each.decision == "block" or each.stop is not None), None
@@ -117,7 +122,9 @@ class CallHooks:
     async def follow(self, call: Call, returned: ev.CallReturned) -> Result:
         """Show the hooks a call's output, and return it as they leave it."""
         runner, log, key = self._runner, self._log, f"after {call.id}"
-        erased: Fields = {"output": {"text": "The output was erased.", "is_error": returned.status == "failed"}}
+        erased: Fields = {
+            "output": {"text": "The output was erased.", "is_error": returned.status == "failed"}
+        }
         stored = json.loads(data) if (data := await log.blob(returned.blob)) else erased
         output = ToolOutput(**stored["output"])
         found = Inspection("allow", **stored["found"]) if stored.get("found") else None
@@ -163,8 +170,14 @@ class CallHooks:
         data = output.output if results.feeds_flow(self._runner.task) else output.structured
         return output.text if not data or data.strip() in output.text else f"{output.text}\n{data}"
 
-    def halt(self, call: Call) -> list[ev.Event]:
-        return self._runner.halt(call.hooks)
+    def sequel(self, call: Call) -> list[ev.Event]:
+        """What follows a call's end. An outside agent does not read its result, so it gets a message."""
+        notes = tuple(each.context for each in call.hooks if each.context)
+        feedback = objection(call.hooks)
+        if (halt := self._runner.halt(call.hooks)) or not (call.reported and (notes or feedback)):
+            return halt
+        text = f"From the hook {feedback}" if feedback else "A hook has this to say about your last call."
+        return [ev.TaskSteered(task=call.task, text=f"{text}\nThen carry on.", attachments=notes)]
 
     async def erase_replaced(self, call: Call) -> None:
         """Leave no copy of what a filter took out of a finished call's output."""

@@ -176,5 +176,5 @@ class Gate:
         )
         update = results.for_flow(result.output) if results.feeds_flow(segment.task) else {}
         update |= {"status": "cancelled"} if result.cancelled else {}
-        await segment.append(*result.events, end.model_copy(update=update), *self._hooks.halt(call))
+        await segment.append(*result.events, end.model_copy(update=update), *self._hooks.sequel(call))
         await self._hooks.erase_replaced(call)

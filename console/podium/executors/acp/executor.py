@@ -14,6 +14,7 @@ from podium.executors.acp.follower import overspent
 from podium.executors.acp.launch import Unusable
 from podium.executors.acp.pool import Pool
 from podium.executors.base import Executor, is_final
+from podium.hooks import lifecycle
 from podium.journal.segment import Segment
 from podium.runtime.runtime import Runtime
 from podium.tools import results
@@ -68,6 +69,7 @@ class AcpExecutor(Executor):
         ):
             return await _outcome(ctx, call)
         else:
+            await lifecycle.before_work(ctx.hooks)
             await self._request(ctx)
         return None
 
@@ -78,6 +80,8 @@ class AcpExecutor(Executor):
 
         def decide(state: State) -> list[ev.Event]:
             nonlocal limit
+            if lifecycle.unscreened(ctx.hooks):
+                return []
             limit = overspent(ctx)
             if not going_on:
                 limit = limit or budget.over_budget(state, task, Usage())

@@ -18,6 +18,7 @@ from podium.core.text import clip, one_line
 from podium.executors.acp import intents, usage
 from podium.executors.acp.intents import Intent
 from podium.executors.acp.reported_tool import safety
+from podium.hooks import lifecycle
 from podium.tools.base import Result
 from podium.tools.mcp.types import ToolOutput
 
@@ -71,7 +72,8 @@ class Reporter:
                 if len(activity.text) < MAX_STEP_RESULT_CHARS:
                     activity.text += text
                 activity.refusal = "" if text.strip() else activity.refusal
-                segment.preview.text, segment.preview.output = activity.text, ""
+                if not lifecycle.guards_answer(self._ctx.hooks):
+                    segment.preview.text, segment.preview.output = activity.text, ""
             case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)):
                 self._glimpse(segment.preview.output + text)
             case schema.ToolCallStart() | schema.ToolCallProgress():

@@ -180,8 +180,10 @@ class Requests:
             reason = f"Your request for {described(refused)} was refused. {refused.result}"
         else:
             given = clip(json.dumps(refused.arguments, ensure_ascii=False), 20_000)
-            reason = f"The user changed your request. In its place, do exactly this: {refused.tool} {given}"
-        spoke = not refused.finish or (refused.reply and refused.reply.text)
+            who = "A hook" if refused.proposed and not refused.edits else "The user"
+            reason = f"{who} changed your request. In its place, do exactly this: {refused.tool} {given}"
+        objected = any(each.decision == "block" for each in refused.hooks)
+        spoke = objected or not refused.finish or (refused.reply and refused.reply.text)
         conversation = outside.conversation(segment.state, segment.task)
         # Of a decision from before this prompt, the prompt has told it.
         if spoke and conversation and (not refused.reply or refused.reply.seq > conversation.prompted):
