@@ -63,10 +63,10 @@ def test_stdout_holds_only_the_protocol_and_a_signal_leaves_the_run_resumable(pl
             assert send("initialize", protocolVersion=99)["error"]["code"] == -32700
             assert json.loads(podium.stdout.readline())["result"]["protocolVersion"] == 1
             run = send("session/new", cwd=str(place.root), mcpServers=[])["result"]["sessionId"]
-            send("session/prompt", sessionId=run, prompt=[{"type": "text", "text": "Go"}])
+            first = send("session/prompt", sessionId=run, prompt=[{"type": "text", "text": "Go"}])
             wait_for(lambda: len(endpoint.requests) == 2)
             podium.send_signal(signal.SIGTERM)
-            rest = [json.loads(line) for line in podium.stdout]
+            rest = [first, *map(json.loads, podium.stdout)]
             assert (podium.wait(60), podium.stderr.read()) == (0, "")
         finally:
             podium.kill()
@@ -97,5 +97,5 @@ async def test_a_clusters_worker_does_the_work(place, model, tmp_path):
         async with editing(place, new=False) as later:
             (listed,) = (await later.agent.list_sessions(cwd=str(place.root))).sessions
             await later.load(listed.session_id)
-            assert later.text() == "It is done." and await later.say("More") == "Again."
+            assert later.text().endswith("It is done.") and await later.say("More") == "Again."
     assert not (place.root / "started").exists()

@@ -108,8 +108,9 @@ async def test_a_question_is_a_form_or_else_part_of_the_chat(place, model):
         assert "declined to answer. no idea" in endpoint.requests[-1].results[-1]
         await editor.say("Paint")
     async with editing(place, capabilities={"elicitation": {"form": {}}}, new=False) as later:
-        await later.load(editor.session)
-        assert "Colour?" in await later.say("/resume")
+        later.session = editor.session
+        await later.agent.resume_session(session_id=editor.session, cwd=str(place.root))
+        assert later.text() == "" and "Colour?" in await later.say("/resume")
         later.fill = lambda *_: acp.AcceptElicitationResponse(content={"answer": "Blue"})
         assert await later.say("/resume") == "Thanks."
         assert endpoint.requests[-1].results[-1] == "Blue" and len(later.forms) == 2

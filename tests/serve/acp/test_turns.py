@@ -117,6 +117,9 @@ async def test_an_error_or_a_vanished_editor_leaves_a_run_that_resumes(place, mo
             "The answer.",
             say("Half", fault="hang", after=2),
             "Whole.",
+            refuse(400, "Out of order."),
+            refuse(400, "Out of order."),
+            "Something else.",
         ]
     )
     async with editing(place) as editor:
@@ -131,6 +134,11 @@ async def test_an_error_or_a_vanished_editor_leaves_a_run_that_resumes(place, mo
         await later.load(editor.session)
         assert "/resume" in later.text()
         assert (await later.say("/resume")).endswith("Whole.")
+        for text in ("One", "/cancel", "Two"):
+            await asyncio.gather(later.say(text), return_exceptions=True)
+        assert (await later.say("Three")).endswith("Something else.")
+    ends = [task.end for task in (await stored(place, editor.session)).tasks.values()]
+    assert ends == ["completed", "completed", "cancelled", "cancelled", "completed"]
 
 
 async def test_a_prompt_carries_resources_links_and_images_under_the_rules(place, model):

@@ -23,14 +23,13 @@ from podium.core.errors import PodiumError, UsageError
 from podium.core.text import clean
 from podium.journal.base import Damaged
 from podium.serve.acp import prompts, selectors
-from podium.serve.acp.chat import AUTH_REQUIRED, NO_MODEL, SOURCE, Chat
-from podium.workspace.settings import check_url
+from podium.serve.acp.chat import AUTH_REQUIRED, NO_MODEL, Chat
+from podium.serve.acp.editor_servers import Server, server_spec
 from podium.workspace.specs import ServerSpec
 from podium.workspace.workspace import Workspace
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Server = acp.HttpMcpServer | acp.SseMcpServer | acp.AcpMcpServer | acp.McpServerStdio
 
 _log = logging.getLogger(__name__)
 _PAGE = 50
@@ -248,7 +247,7 @@ class Agent:
             raise PodiumError("Podium is closing.")
         folder = _folder(cwd)
         session = await self._connect(
-            await self._workspace(folder, [_server(each) for each in servers or ()])
+            await self._workspace(folder, [server_spec(each) for each in servers or ()])
         )
         return Chat(self._editor, name, folder, session, replace(self._options, run=name), forms=self._forms)
 
@@ -291,19 +290,3 @@ def _folder(cwd: str) -> Path:
     if "\0" in cwd or not Path(cwd).is_absolute() or not Path(cwd).is_dir():
         raise UsageError(f"The workspace must be the absolute path of a folder, and '{cwd}' is not.")
     return Path(cwd)
-
-
-def _server(given: Server) -> ServerSpec:
-    """The editor has filled in any variables, so its values are taken as they are."""
-    spec = ServerSpec(given.name.strip() or "editor", SOURCE)
-    if isinstance(given, acp.McpServerStdio):
-        env = {each.name: each.value for each in given.env}
-        return replace(spec, command=given.command, args=tuple(given.args), env=env)
-    if isinstance(given, acp.AcpMcpServer):
-        return replace(spec, disabled="Podium reaches a server over stdio, HTTP or SSE.")
-    try:
-        check_url(given.url)
-    except ValueError:
-        return replace(spec, disabled="Its url is not valid. Write it as https://host/path.")
-    headers = {each.name: each.value for each in given.headers}
-    return replace(spec, transport=given.type, url=given.url, headers=headers)

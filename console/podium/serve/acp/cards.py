@@ -54,7 +54,9 @@ def of_call(state: State, call: Call, root: Path, preview: Preview) -> Card:
     subject = rules.subject(call.tool, call.arguments) or ""
     if _runs_outside_agent(call):
         verb, subject = "Use the outside agent", call.agent
-    pattern = f"for {call.arguments.get('pattern', '')}" if call.tool == "files__search" else ""
+    elif call.reported and "path" not in call.arguments and "title" in call.arguments:
+        verb, subject = str(call.arguments["title"]), ""
+    pattern = f"for {call.arguments['pattern']}" if "pattern" in call.arguments and kind == "search" else ""
     diff = call.request.body if call.request and call.request.view == "diff" else ""
     diff = diff or (call.start.diff if call.start else "")
     diff = diff or (str(call.arguments.get("diff", "")) if call.reported else "")
@@ -65,6 +67,9 @@ def of_call(state: State, call: Call, root: Path, preview: Preview) -> Card:
         content = _asking(request, root)
     elif diff and status != "failed":
         content = changes(diff, root)
+    elif call.child and status != "failed":
+        # The work that it handed out has cards of its own.
+        content = []
     else:
         output = (preview.output or preview.status) if call.phase == "started" else call.result
         content = [markdown(fenced(clip(inert(output), _RESULT_CHARS)))] if output else []
@@ -80,7 +85,7 @@ def of_call(state: State, call: Call, root: Path, preview: Preview) -> Card:
         "raw_input": call.arguments,
     }
     # A run on a branch of its own does not touch the files that the editor has open.
-    if call.tool.startswith(rules.FILES) and not state.branch:
+    if call.tool.startswith(rules.FILES) and subject and not state.branch:
         card["locations"] = [acp.ToolCallLocation(path=str(root / subject), line=_line(call, diff))]
     return card
 
@@ -100,7 +105,7 @@ def of_request(state: State, request: ev.RequestOpened, root: Path) -> Card:
         granted = isinstance(answer, ev.RequestAnswered) and answer.choice != "reject"
         status = "completed" if granted else "failed"
     return {
-        "tool_call_id": card_id(request),
+        "tool_call_id": f"request-{request.seq}",
         "title": one_line(visible(request.title), _TITLE_CHARS),
         "kind": "other",
         "status": status,
@@ -108,8 +113,10 @@ def of_request(state: State, request: ev.RequestOpened, root: Path) -> Card:
     }
 
 
-def card_id(request: ev.RequestOpened) -> str:
-    return request.call or f"request-{request.seq}"
+def asking_for(state: State, request: ev.RequestOpened, root: Path) -> acp.ToolCallUpdate:
+    if request.call:
+        return acp.ToolCallUpdate(**of_call(state, state.calls[request.call], root, Preview()))
+    return acp.ToolCallUpdate(**of_request(state, request, root))
 
 
 def _asking(request: ev.RequestOpened, root: Path) -> list[Content]:

@@ -30,7 +30,8 @@ def entries(state: State) -> list[acp.PlanEntry]:
             # The protocol has no such statuses, so the text says them.
             odd = f", {task.status}" if task.status in ("waiting", "failed", "skipped", "cancelled") else ""
             about = task.prompt or task.spec.task
-            found.append(_entry(f"{name} ({task.doer}{odd})" + (f": {about}" if about else ""), task.status))
+            status = "running" if task.started and not task.end else task.status
+            found.append(_entry(f"{name} ({task.doer}{odd})" + (f": {about}" if about else ""), status))
             found += _checklist(state, task, f"{name} › ") if task.thread != root.thread else ()
     return found
 

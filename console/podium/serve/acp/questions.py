@@ -103,21 +103,19 @@ async def _fill_in(
 
 def in_chat(request: ev.RequestOpened) -> str:
     """The request, and how the next message can settle it."""
-    ways = {
-        "answer": "reply with a JSON object" if len(_fields(request)) > 1 else "reply with your answer",
-        "approve": "send `/approve`",
-        "reject": "send `/reject`",
-        "done": "send `/resolve done`",
-        "retry": "send `/resolve retry`",
-        "fail": "send `/resolve fail`",
-    }
+    commands = [
+        f"`/{choice}`" if choice in ("approve", "reject") else f"`/resolve {choice}`"
+        for choice in choices(request)
+        if choice != "answer"
+    ]
+    how = f"send {' or '.join(commands)}"
+    if "answer" in choices(request):
+        how = f"reply with {'a JSON object' if len(_fields(request)) > 1 else 'your answer'}, or {how}"
     fields = json.dumps(_fields(request), indent=2, ensure_ascii=False) if _fields(request) else ""
     details = "\n".join(filter(None, (request.why, clip(request.body, _BODY_CHARS), fields)))
     plain = request.kind == "question" and request.form is None and not request.body
     parts = [visible(request.title), "" if plain or not details else fenced(visible(details))]
-    return "\n\n".join(
-        filter(None, [*parts, f"To go on, {', or '.join(ways[c] for c in choices(request))}."])
-    )
+    return "\n\n".join(filter(None, [*parts, f"To go on, {how}."]))
 
 
 def _fields(request: ev.RequestOpened) -> dict[str, Any]:

@@ -50,10 +50,9 @@ class Transcript:
         self._statuses = count(1)
         self._latest: dict[type, Any] = {acp.AgentPlanUpdate: acp.AgentPlanUpdate(entries=[])}
 
-    def card(self, request: ev.RequestOpened) -> acp.ToolCallUpdate | None:
-        """None if the editor has not been told of the request yet."""
-        card = self._cards.get(cards.card_id(request))
-        return acp.ToolCallUpdate(**card) if card and request.seq <= self._seq else None
+    def forget_cards(self) -> None:
+        """The editor was not sent them after all, so their next updates must be whole."""
+        self._cards.clear()
 
     def notice(self, text: str) -> Update:
         return self._chunk(acp.AgentMessageChunk, text)
