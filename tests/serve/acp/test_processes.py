@@ -13,6 +13,7 @@ from tests.support import cluster
 from tests.support.endpoint import call, say
 from tests.support.harness import PODIUM, wait_for
 from tests.support.outside_programs import loopback_only, set_up
+from tests.support.scripted_agent import ScriptedAgent
 
 pytestmark = pytest.mark.slow
 
@@ -80,6 +81,19 @@ def test_it_explains_itself_without_an_editor_and_logs_in_for_one(place):
     )
     assert done.returncode == 2 and "talks to an editor" in done.stderr
     assert "Name a provider" in place.podium("acp", "--login", code=2).stderr
+
+
+async def test_an_outside_agent_works_in_the_editors_chat(place):
+    place.write("a.txt", "one\n")
+    steps = [["say", "Looking."], ["edit", {"a.txt": "two\n"}], ["run", "echo ran"], ["say", "Changed."]]
+    ScriptedAgent(place, "guest", steps)
+    async with editing(place) as editor:
+        assert await editor.say("@guest change it") == "Looking.Changed."
+        titles = ["Use the outside agent guest", "Edit a.txt", "echo ran"]
+        assert [each["title"] for each in editor.asked] == titles
+        cards = editor.cards()
+        assert cards["Edit a.txt"]["content"][0]["new_text"] == place.read("a.txt") == "two\n"
+        assert [cards[title]["status"] for title in titles] == ["completed"] * 3
 
 
 @pytest.mark.timeout(1200)

@@ -159,3 +159,13 @@ async def test_a_call_that_was_cut_off_is_asked_about(place, model):
         assert list(later.asked[0]["options"]) == ["later", "done", "retry", "fail"]
         assert (await later.say("/resolve done It ran")).endswith("Noted.")
         assert "It ran" in endpoint.requests[-1].results[0]
+
+
+async def test_what_was_rejected_is_not_offered_for_a_client_to_allow(place, model):
+    model([write("a.txt"), write("a.txt"), "Done."])
+    async with editing(place) as editor:
+        editor.choose = lambda request: "later" if "later" in request["options"] else "reject"
+        assert "overrules" in await editor.say("Write")
+        assert {option.kind for option in editor.asked[1]["options"].values()} == {"reject_once"}
+        assert not (place.root / "a.txt").exists()
+        assert await editor.say("/approve") == "Done." and place.read("a.txt") == "x\n"

@@ -156,6 +156,8 @@ async def test_a_prompt_carries_resources_links_and_images_under_the_rules(place
     link = acp.ResourceContentBlock(name="docs", uri=(place.root / "my docs").as_uri())
     saved = base64.b64encode("café\r\n".encode("utf-16")).decode()
     async with editing(place) as editor:
+        with pytest.raises(RequestError, match="empty"):
+            await editor.say()
         await editor.say(
             link, "@writer compare", embedded("a.py", text="unsaved"), embedded("b.txt", blob=saved), image
         )

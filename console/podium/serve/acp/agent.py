@@ -53,7 +53,7 @@ def _answering(method: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
     async def answer(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return await method(*args, **kwargs)
-        except PodiumError as error:
+        except (PodiumError, OSError) as error:
             kind = (
                 RequestError.invalid_params if isinstance(error, UsageError) else RequestError.internal_error
             )

@@ -100,8 +100,9 @@ def _line(call: Call, diff: str) -> int | None:
 def of_request(state: State, request: ev.RequestOpened, root: Path) -> Card:
     """For a request that belongs to no call, such as a checkpoint or a limit."""
     status = "pending"
-    if state.requests.get(request.id) is not request:
-        answer = next((event for event, asked in reversed(state.decisions) if asked is request), None)
+    if not waits(state, request):
+        answers = (event for event, asked in reversed(state.decisions) if asked and asked.seq == request.seq)
+        answer = next(answers, None)
         granted = isinstance(answer, ev.RequestAnswered) and answer.choice != "reject"
         status = "completed" if granted else "failed"
     return {
@@ -111,6 +112,12 @@ def of_request(state: State, request: ev.RequestOpened, root: Path) -> Card:
         "status": status,
         "content": _asking(request, root),
     }
+
+
+def waits(state: State, request: ev.RequestOpened) -> bool:
+    """A later request may have taken its id."""
+    current = state.requests.get(request.id)
+    return current is not None and current.seq == request.seq
 
 
 def asking_for(state: State, request: ev.RequestOpened, root: Path) -> acp.ToolCallUpdate:

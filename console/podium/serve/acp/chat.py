@@ -180,7 +180,7 @@ class Chat:
 
     def _awaited(self) -> ev.RequestOpened | None:
         run, request = self.conversation.current, self._in_chat
-        return request if run and request and _waits(run, request) else None
+        return request if run and request and cards.waits(run.state, request) else None
 
     async def _submit(self, wish: TurnInput | questions.Decision | commands.Command) -> None:
         if isinstance(wish, TurnInput):
@@ -230,11 +230,18 @@ class Chat:
         """False if the request is put off. It is withdrawn if it is decided elsewhere meanwhile."""
         await self._feed.flush()
         card = cards.asking_for(run.state, request, self._folder)
-        asking = asyncio.create_task(questions.ask(self._editor, self.id, request, card, forms=self._forms))
+        asking = asyncio.create_task(
+            questions.ask(self._editor, self.id, run.state, request, card, forms=self._forms)
+        )
         asking.add_done_callback(lambda _: self._moved.set())
         while not asking.done():
             self._moved.clear()
-            if self._feed.closed or cancels != self._cancels or run.log.failure or not _waits(run, request):
+            if (
+                self._feed.closed
+                or cancels != self._cancels
+                or run.log.failure
+                or not cards.waits(run.state, request)
+            ):
                 asking.cancel()
                 return True
             await self._moved.wait()
@@ -259,8 +266,3 @@ class Chat:
     def _wake(self) -> None:
         self._feed.wake()
         self._moved.set()
-
-
-def _waits(run: Run, request: ev.RequestOpened) -> bool:
-    current = run.state.requests.get(request.id)
-    return current is not None and current.seq == request.seq

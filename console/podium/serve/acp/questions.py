@@ -10,7 +10,9 @@ from acp.core import AgentSideConnection
 from pydantic import ValidationError
 
 from podium.core import events as ev
+from podium.core import rejections
 from podium.core.apply import choices
+from podium.core.state import State
 from podium.core.text import clip, one_line, visible
 from podium.serve.acp.content import fenced
 
@@ -23,9 +25,10 @@ _ONE_FIELD = {
 }
 _WEIGHTY: dict[str, dict[ev.Choice, str]] = {
     "limit": {"approve": "Go on", "done": "Accept the work as it is", "reject": "Stop"},
+    "rejected": {"approve": "Overrule the rejection", "reject": "Reject"},
     "unknown_outcome": {"done": "It took effect", "retry": "Run it again", "fail": "It failed"},
 }
-"""The requests that `--yes` never answers, with a label for each choice."""
+"""The requests that only a person may decide, with a label for each choice."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Decision:
 async def ask(
     editor: AgentSideConnection,
     session: str,
+    state: State,
     request: ev.RequestOpened,
     card: acp.ToolCallUpdate,
     *,
@@ -46,7 +50,7 @@ async def ask(
     try:
         if request.kind == "question":
             return await _fill_in(editor, session, request, card) if forms else None
-        offered = _options(request)
+        offered = _options(state, request)
         options = [option for option, _ in offered]
         reply = await editor.request_permission(session_id=session, tool_call=card, options=options)
     except (RequestError, ValidationError):
@@ -55,11 +59,11 @@ async def ask(
     return next((decision for option, decision in offered if option.option_id == chosen), None)
 
 
-def _options(request: ev.RequestOpened) -> list[tuple[acp.PermissionOption, Decision | None]]:
+def _options(state: State, request: ev.RequestOpened) -> list[tuple[acp.PermissionOption, Decision | None]]:
     def option(name: str, kind: Any, label: str) -> acp.PermissionOption:
         return acp.PermissionOption(option_id=name, kind=kind, name=one_line(visible(label), 200))
 
-    if labels := _WEIGHTY.get(request.kind):
+    if labels := _WEIGHTY.get("rejected" if rejections.on_request(state, request) else request.kind):
         # A client that approves by itself takes an `allow` option, or else the first. Here neither decides.
         return [
             (option("later", "reject_once", "Decide in the chat"), None),
