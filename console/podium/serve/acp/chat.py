@@ -30,6 +30,7 @@ _LIMITS: dict[str, StopReason] = {
     **dict.fromkeys(("tokens", "task_tokens"), "max_tokens"),
     **dict.fromkeys(("calls", "turns"), "max_turn_requests"),
 }
+_OUTCOMES: dict[str, ev.Choice] = {"done": "done", "retry": "retry", "fail": "fail"}
 _HINTS = {
     "interrupted": "Send `/resume` to carry on, or a message to replace the turn.",
     "running": "The run is at work. Send `/resume` to be asked for its decisions here.",
@@ -134,9 +135,9 @@ class Chat:
                 return questions.Decision("approve" if name == "approve" else "reject", {"text": rest})
             case "resolve":
                 outcome, _, result = rest.partition(" ")
-                if (outcome := outcome.lower()) not in ("done", "retry", "fail"):
+                if outcome.lower() not in _OUTCOMES:
                     raise UsageError("Write it as /resolve done, /resolve retry or /resolve fail.")
-                return questions.Decision(outcome, {"text": result})
+                return questions.Decision(_OUTCOMES[outcome.lower()], {"text": result})
             case "resume":
                 return commands.Resume()
             case "cancel":
