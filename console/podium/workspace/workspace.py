@@ -129,6 +129,7 @@ class Workspace:
         self.servers: dict[str, ServerSpec] = self._offer(
             own_servers + granted + (local_servers if trusted else [])
         )
+        self.servers |= {spec.name: spec for spec in servers}
         self.secrets = frozenset[str]().union(
             *map(mcp_config.credentials, servers),
             environment.secrets_in(env, named),
