@@ -67,7 +67,7 @@ def of_call(state: State, call: Call, root: Path, preview: Preview) -> Card:
         content = _asking(request, root)
     elif diff and status != "failed":
         content = changes(diff, root)
-    elif call.child and status != "failed":
+    elif (call.child or _runs_outside_agent(call)) and status != "failed":
         # The work that it handed out has cards of its own.
         content = []
     else:
