@@ -9,6 +9,7 @@ from podium.core import commands
 from podium.core.errors import UsageError
 from podium.drivers.base import RunOptions
 from podium.reports.context_usage import context_usage
+from tests.drivers.safety.kit import sandboxed
 from tests.support.endpoint import call, calls
 from tests.support.harness import wait_for
 from tests.support.hooks import hook, inputs, install
@@ -59,6 +60,20 @@ async def test_a_line_that_does_not_succeed_stops_the_command(place, model, open
         assert "rejected this before" in next(iter(team.run.state.requests.values())).why
         await team.decide("reject")
     assert (await team.say("Hi"))["answer"] == "Hello." and not endpoint.refusals
+
+
+@sandboxed
+async def test_only_a_person_lets_a_line_that_the_sandbox_stopped_try_again(place, model, open_team):
+    place.write(".claude/commands/loop.md", "!`echo on > .claude/loop.local.md && echo started`")
+    endpoint = model(["Done."])
+    team = await open_team()
+    (waiting,) = (await send(team, "/loop", yes=True))["waiting"]
+    assert waiting["access"] == ["host"] and not (place.root / ".claude/loop.local.md").exists()
+    assert (await team.decide("approve"))["answer"] == "Done."
+    assert place.read(".claude/loop.local.md") == "on\n" and "started" in endpoint.requests[0].first_user
+    place.configure("[permissions]\nallow = ['access(*)']")
+    (tried,) = (await send(team, "/loop", yes=True))["tool_calls"]
+    assert (tried["status"], tried["arguments"]["access"]) == ("failed", ["network"])
 
 
 async def test_front_matter_holds_for_one_turn_and_grants_need_trust(place, model, open_team):

@@ -7,6 +7,7 @@ from podium.core import invocation as invoked
 from podium.core import shell_parse
 from podium.core.calls import SHELL, movable, next_call_id
 from podium.core.messages import Attachment
+from podium.core.policy import Policy
 from podium.core.state import Call
 from podium.core.text import as_data, clip, one_line
 from podium.journal.segment import Segment
@@ -18,13 +19,14 @@ from podium.workspace.environment import loads_weights
 _FOUND_NOTHING = "Exit code 1."
 _COMPARES = re.compile(r"(?:[ef]?grep|rg|find|diff|test|\[|git diff|git grep)(?: |$)")
 """Programs whose exit code 1 is an answer and not a failure."""
+_ADVICE = re.compile(r'^\[Sandbox: .* access: \["(git|network|host)"\]\.\]$', re.MULTILINE)
 _PLAIN = re.compile(r"[^<\n]{0,120}")
 
 
 async def expand(segment: Segment, runtime: Runtime, assume_yes: bool) -> ev.TaskAnswered | None:
     """Go as far as is possible without a person. Returns the turn's failure, if a line stops it.
 
-    The lines run in order, each once: the journal's calls say which are done.
+    The lines run in order, and the journal's calls say which are done. Only a person repeats one.
     """
     state, task = segment.state, segment.task
     if (invocation := invoked.pending(task)) is None:
@@ -46,7 +48,13 @@ async def expand(segment: Segment, runtime: Runtime, assume_yes: bool) -> ev.Tas
         last = state.calls[task.calls[0]] if task.calls else None
         if last and not last.finish:
             return None
+        policy = environment.policy.with_rules((*state.rules, *invocation.allow))
         if last and _output(last) is None:
+            if access := _lacked(last, policy):
+                text = f"The sandbox stopped a line of {caller}, perhaps part way. Approving runs it again."
+                notice = ev.Notice(text=text, level="warning", task=task.id)
+                await _request(segment, last.arguments["command"], access, notice)
+                continue
             line = one_line(str(last.arguments.get("command")), 200)
             return _stopped(
                 segment, f"{caller} stopped at `{line}` ({last.status}). {clip(last.result, 4000)}"
@@ -55,7 +63,8 @@ async def expand(segment: Segment, runtime: Runtime, assume_yes: bool) -> ev.Tas
         outputs = [text for each in mine if (text := _output(each)) is not None]
         if len(outputs) >= len(parts) // 2:
             break
-        await _request(segment, parts[1::2][len(outputs)])
+        online = policy.access("network").action == "allow" and state.mode != "plan"
+        await _request(segment, parts[1::2][len(outputs)], ["network"] * online)
     parts[1::2] = outputs
     label = f"the {invocation.kind} {invocation.name}: follow it"
     text = Attachment(kind="text", blob=segment.log.put_blob("".join(parts)), label=label)
@@ -64,11 +73,22 @@ async def expand(segment: Segment, runtime: Runtime, assume_yes: bool) -> ev.Tas
     return None
 
 
-async def _request(segment: Segment, command: str) -> None:
-    task, arguments = segment.task_id, {"command": command}
+async def _request(segment: Segment, command: str, access: list[str], *before: ev.Event) -> None:
+    task, arguments = segment.task_id, {"command": command} | ({"access": access} if access else {})
     await segment.record(
-        lambda state: [ev.CallRequested(call=next_call_id(state), task=task, tool=SHELL, arguments=arguments)]
+        lambda state: [
+            *before,
+            ev.CallRequested(call=next_call_id(state), task=task, tool=SHELL, arguments=arguments),
+        ]
     )
+
+
+def _lacked(call: Call, policy: Policy) -> list[str]:
+    """The access to try a failed line with, by the sandbox's advice. Empty unless a person would be asked."""
+    had = call.arguments.get("access") or []
+    advised = _ADVICE.findall(call.result) if call.status == "failed" and "host" not in had else []
+    new = [kind for kind in advised if kind not in had and policy.access(kind).action == "ask"]
+    return sorted({*had, *new}) if new else []
 
 
 def _stopped(segment: Segment, why: str) -> ev.TaskAnswered:

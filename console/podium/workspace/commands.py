@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from podium.core.invocation import PROJECT_DIR
 from podium.core.names import qualified
 from podium.core.slash_commands import BUILT_IN
 from podium.workspace import claude_rules, frontmatter
@@ -47,7 +46,7 @@ class CommandSpec:
     @property
     def variables(self) -> dict[str, str]:
         """What `${NAME}` stands for. The project's folder is filled in later, as it may be a worktree."""
-        given = {name: value for name, value in self.given.items() if name != PROJECT_DIR}
+        given = {name: value for name, value in self.given.items() if name != "CLAUDE_PROJECT_DIR"}
         return given | {"CLAUDE_SKILL_DIR": str(self.path.parent)}
 
     @property
