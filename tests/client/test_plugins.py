@@ -60,7 +60,7 @@ def test_a_plugin_stays_at_its_commit_and_an_update_needs_trust_again(place, rep
     source = repository("kit", KIT)
     first = source.git("rev-parse", "HEAD")
     added = place.podium("plugin", "add", source.top.as_uri()).stdout
-    assert f"Added kit at {first[:12]}: 1 agent, 1 skill." in added
+    assert f"Added kit at {first[:12]}: 1 agent, 1 skill, 1 server." in added
     assert "After `podium trust` it will:\n    start the MCP server 'db'" in added
     place.trust()
     assert plugins(place)["kit"].trusted and update(place) == {"kit": "unchanged"}

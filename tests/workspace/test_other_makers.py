@@ -88,6 +88,8 @@ def test_another_makers_file_replaces_nothing(site):
         site.home / ".codex/skills/quiet/agents/openai.yaml", "policy:\n  allow_implicit_invocation: false"
     )
     site.write(site.home / ".codex/skills/.system/installer/SKILL.md", "Install.")
+    off = site.write(site.home / ".codex/skills/old/SKILL.md", "Old.")
+    site.write(site.home / ".codex/config.toml", f'[[skills.config]]\npath = "{off}"\nenabled = false')
     workspace = site.load()
     assert workspace.agents["orchestrator"].source == "bundled"
     assert workspace.agents["copilot:orchestrator"].prompt == "Theirs."

@@ -43,6 +43,7 @@ def test_claude_codes_plugins_are_found_as_its_settings_say(site):
     for_claude(site, "elsewhere", skill, on=None, scope="local", projectPath=str(site.home))
     shutil.rmtree(for_claude(site, "gone", skill))
     assert {each.name: each.own for each in site.load().plugins} == {"on": True, "unset": True, "here": False}
+    assert ["off@shop" in each.message for each in site.load().notes] == [True, False]
     assert "Skipped the plugin 'gone'. Its folder is missing." in site.problems()
 
     before = site.load()
@@ -54,7 +55,7 @@ def test_claude_codes_plugins_are_found_as_its_settings_say(site):
         "unset": True,
         "here": False,
     }
-    assert "Skipped the plugin 'absent@shop'. It is not installed." in site.problems()
+    assert "Skipped the plugin 'absent@shop'. It is not installed here." in site.problems()
 
 
 def test_a_plugins_items_carry_its_name_and_its_variables(site, saved):
@@ -64,7 +65,7 @@ def test_a_plugins_items_carry_its_name_and_its_variables(site, saved):
         "agents/reviewer.md": saved(AGENT),
         "skills/lint/SKILL.md": "A",
     }
-    root = for_claude(site, "kit", files)
+    root = for_claude(site, "kit", files | {"agents/deep/reviewer.md": "Deeper."})
     site.write(".claude/skills/lint/SKILL.md", "The workspace's own.")
     workspace = site.load()
     agent = workspace.agents["kit:reviewer"]
@@ -72,6 +73,7 @@ def test_a_plugins_items_carry_its_name_and_its_variables(site, saved):
     assert (
         workspace.agents["reviewer"].source == "bundled" and {"lint", "kit:lint"} <= workspace.skills.keys()
     )
+    assert workspace.agents["kit:deep:reviewer"].prompt == "Deeper."
     assert workspace.plugins[0].version == "2.0" and workspace.trusted and not workspace.problems
 
 

@@ -118,8 +118,9 @@ def _show(before: "Workspace", changes: "list[Change]", as_json: bool) -> None:
 
 
 def _holds(found: "Listed") -> str:
-    parts = {"agent": found.agents, "skill": found.skills, "command": found.commands}
-    return ", ".join(counted(len(names), noun) for noun, names in parts.items() if names)
+    parts = {"agent": found.agents, "skill": found.skills, "command": found.commands, "server": found.servers}
+    held = [counted(len(names), noun) for noun, names in parts.items() if names]
+    return ", ".join(held + ["hooks"] * bool(found.hooks))
 
 
 def _trust(found: "Listed") -> str:

@@ -1,7 +1,9 @@
 """What `podium doctor` says of a workspace's files: what was loaded, what was not, and why."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +15,19 @@ from podium.workspace.settings import MCP_IMPORTS
 from podium.workspace.workspace import Workspace
 
 _SHOWN = 10
+_UNREAD = {
+    ".claude/output-styles": "Podium has no output styles. Put the text in AGENTS.md.",
+    ".codex/agents": "Codex's agents are not read. Write each as Markdown in .podium/agents.",
+    ".codex/prompts": "Copy them to .podium/commands.",
+    ".codex/hooks.json": "Put its hooks in .claude/settings.json.",
+    ".codex/rules": "Put its rules under [permissions] in podium.toml.",
+    ".cursor/commands": "Copy them to .podium/commands.",
+    ".cursor/hooks.json": "Cursor's hooks have another format. Put them in .claude/settings.json.",
+    ".github/chatmodes": "Move each to .github/agents/NAME.agent.md.",
+    ".github/hooks": "Copilot's hooks have another format. Put them in .claude/settings.json.",
+    ".github/prompts": "Copy them to .podium/commands.",
+}
+"""Other makers' files that Podium does not read, in a workspace or a home folder."""
 _SHORTENED = {
     "trust": "{} more wait for `podium trust`.",
     "file": "{} more files or entries were skipped or changed.",
@@ -31,7 +46,7 @@ def setup_findings(workspace: Workspace, *, verbose: bool = False) -> list[Findi
     """`verbose` adds a finding for each thing that was loaded."""
     loaded = _loaded(workspace)
     problems = sorted(workspace.problems, key=lambda each: not _skips(each))
-    notes = [*_not_imported(workspace), *workspace.notes]
+    notes = [*_unread(workspace), *workspace.notes]
     first = f"{len(workspace.agents)} agents, {len(workspace.skills)} skills, {len(workspace.flows)} flows."
     rest = ", ".join(counted(len(items), kind) for kind, items in list(loaded.items())[3:])
     left_out = [f"{sum(map(_skips, (*problems, *notes))):,} skipped"]
@@ -47,8 +62,8 @@ def setup_findings(workspace: Workspace, *, verbose: bool = False) -> list[Findi
             Finding("trust", "warning", f"Left out until `podium trust`: {line}")
             for line in workspace.withheld
         ),
-        *(Finding("file", "warning", str(problem)) for problem in problems),
-        *(Finding("note", "ok", str(note)) for note in notes),
+        *(Finding("file", "warning", _shown(workspace, problem)) for problem in problems),
+        *(Finding("note", "ok", _shown(workspace, note)) for note in notes),
         Finding("workspace", "ok", first),
         Finding("set-up", "ok", f"{rest}; {', '.join(left_out)}."),
     ]
@@ -95,10 +110,21 @@ def _loaded(workspace: Workspace) -> dict[str, list[str]]:
     }
 
 
-def _not_imported(workspace: Workspace) -> Iterator[Problem]:
-    """Other clients' own servers, which start only once they are imported."""
+def _shown(workspace: Workspace, problem: Problem) -> str:
+    """A plugin's folder has a long name that says nothing."""
+    text = str(problem)
+    for plugin in workspace.plugins:
+        text = text.replace(f"{plugin.root}{os.sep}", f"plugin {plugin.name}, ")
+    return text
+
+
+def _unread(workspace: Workspace) -> Iterator[Problem]:
+    """Other makers' files that are not read, and their own servers, which start only once imported."""
     env = workspace.process_env
     home = Path(env.get("HOME") or env.get("USERPROFILE") or workspace.root)
+    for top, (name, fix) in product(dict.fromkeys((workspace.root, home)), _UNREAD.items()):
+        if os.path.exists(top / name):
+            yield Problem(name if top == workspace.root else str(top / name), f"Skipped. {fix}")
     for client in (each for each in MCP_IMPORTS if each not in workspace.settings.mcp.imports):
         path = mcp_config.client_file(client, home, env)
         found = mcp_config.declared_in(Reader(workspace.root), path, other_settings=True)

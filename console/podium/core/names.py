@@ -10,7 +10,7 @@ def qualified(plugin: str, name: str) -> str:
 
 def meanings(name: str, known: Collection[str]) -> list[str]:
     """The known names that `name` may stand for. An item with exactly that name hides the plugins' own."""
-    return [name] if name in known else [each for each in known if each.partition(":")[2] == name != ""]
+    return [name] if name in known else [each for each in known if each.endswith(f":{name}")]
 
 
 def full_name(name: str, known: Collection[str]) -> str:
@@ -21,6 +21,6 @@ def full_name(name: str, known: Collection[str]) -> str:
 
 def plain_names(known: Collection[str]) -> dict[str, str]:
     """The full name for each plain name that stands for just one."""
-    short = [(name.partition(":")[2], name) for name in known if ":" in name]
+    short = [(name.rpartition(":")[2], name) for name in known if ":" in name]
     uses = Counter(plain for plain, _ in short)
     return {plain: name for plain, name in short if uses[plain] == 1 and plain not in known}

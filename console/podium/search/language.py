@@ -28,6 +28,8 @@ _GRAMMAR = frozenset(
 
 def is_foreign(text: str) -> bool:
     """Whether a real part of the text is not English. A name, a symbol or a borrowed word is not enough."""
+    if text.isascii() and _GRAMMAR.isdisjoint(re.findall("[a-z]+", text[:_SAMPLE].lower())):
+        return False
     words = _WORD.findall(unicodedata.normalize("NFKC", text[:_SAMPLE]))
     scripts = english = marks = 0
     for word in words:

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from podium.core.text import clean, digest
 from podium.search.embedder import Embedder, Model
 from podium.search.encoders import Matrix, pack, unit
-from podium.search.tokenizer import spaced, terms, weight
+from podium.search.tokenizer import spaced, term_counts, terms, weight
 from podium.search.types import Entry
 from podium.search.vector_cache import VectorCache
 
@@ -30,7 +31,7 @@ class KeywordScorer:
     """BM25."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.terms = [Counter(terms(f"{entry.name} {entry.text[:4000]}")) for entry in entries]
+        self.terms = [term_counts(f"{entry.name} {entry.text[:4000]}") for entry in entries]
         lengths = [counts.total() for counts in self.terms]
         self._damping = K1 * (
             1 - B + B * np.array(lengths, dtype=np.float32) / max(1.0, sum(lengths) / len(lengths))
@@ -113,8 +114,9 @@ class VectorScorer:
 
     def _weigh(self) -> None:
         """Weight each token by its similarity to its entry and its rarity among entries."""
-        having = Counter(token for ids in self._ids.tolist() for token in set(ids))
-        counts = np.array([[having[token] for token in ids] for ids in self._ids.tolist()], dtype=np.float32)
+        ids = self._ids.tolist()
+        having = Counter(chain.from_iterable(map(set, ids)))
+        counts = np.array([[*map(having.__getitem__, each)] for each in ids], dtype=np.float32)
         worth = self._typical * np.log1p(len(counts) / (counts + 0.5))
         self._shares = worth / np.maximum(worth.sum(axis=1, keepdims=True), 1e-9)
 

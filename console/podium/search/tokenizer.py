@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 from Stemmer import Stemmer
 
@@ -46,6 +48,16 @@ def spaced(name: str) -> str:
 
 def terms(text: str) -> list[str]:
     return list(_terms(unicodedata.normalize("NFKC", text)))
+
+
+def term_counts(text: str) -> Counter[str]:
+    """`Counter(terms(text))`, several times faster over many texts that share their words."""
+    return Counter(chain.from_iterable(map(_chunk, unicodedata.normalize("NFKC", text).split())))
+
+
+@lru_cache(maxsize=16384)
+def _chunk(chunk: str) -> tuple[str, ...]:
+    return tuple(_terms(chunk))
 
 
 def weight(term: str) -> float:

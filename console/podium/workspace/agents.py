@@ -157,6 +157,8 @@ def _agent(reader: Reader, source: Source, models: ModelLabels, skills: Collecti
     title = get("name").text() if frontmatter.slug(get("name").text()) else stem
     if not (name := frontmatter.slug(title)):
         raise Unreadable("The agent has no usable name. Add `name:` with letters or digits.", 1)
+    if plugin and plugin.root / "agents" in path.parents:
+        name = ":".join([*map(frontmatter.slug, path.relative_to(plugin.root).parts[1:-1]), name])
     tools, denied = agent_tools.tools(entries.get("tools"), report, note, copilot=copilot)
     denied += agent_tools.denied(get("disallowed_tools"))
     if get("permissionMode").text() == "plan":

@@ -1,6 +1,7 @@
 """Reads the MCP servers in Codex's config.toml, as entries in the form that the other clients use."""
 
 import json
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,12 +23,29 @@ def codex_folder(home: Path | None, env: Mapping[str, str]) -> Path | None:
     return Path(env["CODEX_HOME"]).resolve() if env.get("CODEX_HOME") else home and home / ".codex"
 
 
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(plain_spaces(read_text(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Unreadable(f"This is not valid TOML: {error}.") from error
+
+
+def skills_switched_off(reader: Reader, path: Path) -> set[str]:
+    """The real folders of the skills that `[[skills.config]]` disables."""
+    try:
+        listed = _typed(_typed(_read(path), "skills", dict), "config", list) if reader.exists(path) else []
+    except Unreadable as error:
+        reader.note(path, f"Its settings for skills were skipped. {error}")
+        return set()
+    off = (str(each.get("path")) for each in listed if isinstance(each, dict) and each.get("enabled") is False)
+    return {os.path.realpath(each.replace("\0", "")).removesuffix("/SKILL.md") for each in off}
+
+
 def server_entries(reader: Reader, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     try:
-        servers = _typed(tomllib.loads(plain_spaces(read_text(path))), "mcp_servers", dict)
-    except (Unreadable, tomllib.TOMLDecodeError, RecursionError) as error:
-        cause = error if isinstance(error, Unreadable) else f"This is not valid TOML: {error}."
-        reader.report(path, f"Its servers were skipped. {cause}")
+        servers = _typed(_read(path), "mcp_servers", dict)
+    except Unreadable as error:
+        reader.report(path, f"Its servers were skipped. {error}")
         return
     for name, table in servers.items():
         try:

@@ -49,11 +49,16 @@ def load_skills(
         reader.note(own, "Skipped. These skills come with Codex, for its own use.")
         passed_over.update(reader.walk(own))
 
+    off = codex_config.skills_switched_off(reader, codex / "config.toml") if codex else set()
+
     def wanted(path: Path) -> bool:
         name = path.name.lower()
         if passed_over and path in passed_over:
             return False
         if name == "skill.md":
+            if off and any(map(path.is_relative_to, makers["codex"])) and os.path.realpath(path.parent) in off:
+                reader.note(path, "Skipped. Codex's config.toml switches it off.")
+                return False
             return True
         loose = name.endswith((".md", ".zip", ".skill")) and name != "readme.md" and path.parent in tops
         if loose or name in ("skill.md.txt", "skills.md"):

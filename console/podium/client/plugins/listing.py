@@ -24,6 +24,9 @@ class Listed:
     agents: list[str] = field(default_factory=list)
     skills: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
+    hooks: list[str] = field(default_factory=list)
+    """The events that it has hooks for."""
+    servers: list[str] = field(default_factory=list)
     grants: list[str] = field(default_factory=list)
     """What it runs or grants, once it is trusted."""
     trusted: bool = True
@@ -59,6 +62,8 @@ def listed(workspace: Workspace) -> list[Listed]:
             own(workspace.agents),
             own(workspace.skills),
             own(name for name, each in workspace.commands.items() if each.kind == "command"),
+            sorted({event for part in plugin.hooks for event in part.table if event[:1].isupper()}),
+            sorted({name for part in plugin.servers for name, each in part.table.items() if isinstance(each, dict)}),
             [each.removesuffix(TRUST_SUFFIX + plugin.name) for each in mine],
             not any(each in withheld for each in mine),
             [

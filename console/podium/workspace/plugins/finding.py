@@ -67,8 +67,8 @@ def load_plugins(
         for name in (name for name in plugin.needs if name.partition("@")[0] not in plugins):
             reader.report(plugin.root / MANIFEST, f"'{plugin.name}' needs the plugin '{name}'. Add it too.")
     for key, file in switches.asked_for():
-        if key.partition("@")[0] not in plugins and key not in {each.key for each in found}:
-            message = f"Skipped the plugin '{key}'. It is not installed. Add it with `podium plugin add`."
+        if key.partition("@")[0] not in plugins and all(each.key != key for each in found):
+            message = f"Skipped the plugin '{key}'. It is not installed here. Add it with `podium plugin add`."
             reader.report(file.path, message, file.document.line("enabledPlugins", key))
     return list(plugins.values())
 
@@ -79,7 +79,7 @@ class _Switches:
     def __init__(self, settings: list[SettingsFile]) -> None:
         self._own = [file.table for file in settings if file.own]
         self._set = {
-            key: (value is not False, file)
+            key: (str(value).lower() != "false", file)
             for file in settings
             for key, value in _table(file.table.get("enabledPlugins")).items()
         }
@@ -90,10 +90,13 @@ class _Switches:
     def on(self, key: str, default: bool) -> bool:
         return self._set[key][0] if key in self._set else default
 
+    def off_in(self, key: str) -> Path | None:
+        return None if self.on(key, True) else self._set[key][1].path
+
     def by_user(self, key: str) -> bool:
         """Whether it would be on without the workspace's say."""
         own = (dig(table, ("enabledPlugins", key)) for table in self._own)
-        return key not in self._set or any(own)
+        return key not in self._set or any(str(value).lower() == "true" for value in own)
 
     def options(self, key: str) -> Table:
         # A workspace's values would flow into the plugin's commands, so only the user's count.
@@ -130,7 +133,10 @@ def _installed_for_claude(reader: Reader, folder: Path, switches: _Switches) -> 
         # The first version of the file held one installation for each plugin, and the second holds a list.
         installs = [_table(each) for each in (value if isinstance(value, list) else [value])]
         usable = [each for each in installs if _applies(each, reader.root)]
-        if not usable or not switches.on(key, True):
+        if not usable:
+            continue
+        if off := switches.off_in(key):
+            reader.note(off, f"Skipped the plugin '{key}', which this file switches off.")
             continue
         install = max(usable, key=lambda each: "projectPath" in each)
         name, _, marketplace = key.partition("@")
@@ -143,6 +149,8 @@ def _installed_for_claude(reader: Reader, folder: Path, switches: _Switches) -> 
             pin = " ".join(str(install.get(part, "")) for part in ("installPath", "gitCommitSha", "version"))
             own = "projectPath" not in install and switches.by_user(key)
             yield _Found(root, CLAUDE_CODE, own, name, key, pin, entry)
+        else:
+            reader.note(root, f"Skipped the plugin '{key}', which is off until Claude Code's settings enable it.")
 
 
 def _applies(install: Table, root: Path) -> bool:
