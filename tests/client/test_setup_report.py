@@ -23,7 +23,8 @@ def test_doctor_counts_what_loaded_and_names_what_did_not(place):
     place.write(".github/prompts/a.prompt.md", "Hello.")
     place.write(f"{place.env['HOME']}/.codex/config.toml", '[mcp_servers.docs]\ncommand = "docs"')
     assert findings(place)[-1].detail == (
-        "2 commands, 0 hooks, 1 rule, 1 instruction file, 0 servers, 1 plugin; 3 skipped, 1 waiting for trust."
+        "2 commands, 0 hooks, 1 rule, 1 instruction file, 0 servers, 1 plugin; "
+        "3 skipped, 1 waiting for trust."
     )
     place.trust()
     found = findings(place, verbose=True)
@@ -76,7 +77,9 @@ async def test_a_large_setup_keeps_the_first_request_within_its_budget(place, mo
     (request,) = endpoint.requests
     assert len(team.session.workspace.agents) == 207 and not team.session.workspace.problems
     assert request.size <= 12_000
-    assert "- shipment-archive-agent" in json.dumps(request.body) and "- validate-warehouse" in json.dumps(request.body)
+    assert "- shipment-archive-agent" in json.dumps(request.body) and "- validate-warehouse" in json.dumps(
+        request.body
+    )
 
 
 async def test_an_agent_answers_to_its_written_name_and_to_a_plain_one_that_is_unique(place, open_team):

@@ -30,6 +30,7 @@ _HEADINGS = {
 }
 _INSTRUCTIONS = "AGENTS.md"
 _SHORT_CHARS = 600
+_CROWD = 40
 _SERVER_CHARS = 2_000
 _DELEGATION = "An agent that you delegate to may use only the tools that you have too."
 _DATA = (
@@ -63,7 +64,13 @@ async def sections(
 def list_lines(ctx: TaskContext, keys: Iterable[str]) -> Sections:
     """A line for each of these agents, skills, prompts, flows or tools that still exists."""
     about = ctx.inventory.about
-    return {key: f"- {_label(ctx, key)}: {one_line(about[key], 220)}" for key in keys if key in about}
+    # Of a crowd, the names of many are worth more than the whole descriptions of a few.
+    brief = ("agent:", "skill:") if len(ctx.workspace.agents) + len(ctx.workspace.skills) > _CROWD else ()
+    return {
+        key: f"- {_label(ctx, key)}: {one_line(about[key], 110 if key.startswith(brief) else 220)}"
+        for key in keys
+        if key in about
+    }
 
 
 def parts(found: Mapping[str, str]) -> dict[str, str]:

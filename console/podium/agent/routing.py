@@ -25,6 +25,9 @@ _SMALL_OWN = ("verdict", "save_skill")
 _EVERYDAY = ("files__", "shell__", "web__")
 _FOLLOW_UP_HITS = 3
 _MOST_LISTED = 60
+_LIST_BYTES = 1_900
+"""For the lines on agents and skills together, so that a large set-up does not swell every request."""
+_LEAST_LISTED = 2
 _DESCRIPTION_CHARS = 1_500
 _DISCOVERY_SECONDS = 8.0
 _MESSAGE_CHARS = 2_000
@@ -58,6 +61,7 @@ async def route(ctx: TaskContext, model: ModelInfo) -> list[ev.Event]:
         recalled = await recalling
     finally:
         recalling.cancel()
+    _fit_lists(ctx, found)
     hits = [hit for each in found.values() for hit in each]
     partial = any(hit.why for hit in hits) or 0 < len(colleagues) < len(inventory.agents) - 1
     suggested: list[str] = []
@@ -103,6 +107,16 @@ async def _request(ctx: TaskContext) -> str:
     task = ctx.task
     text = task.expansion and await ctx.segment.log.blob(task.expansion.text.blob)
     return f"{task.prompt}\n{text.decode()[:_MESSAGE_CHARS]}" if text else task.prompt
+
+
+def _fit_lists(ctx: TaskContext, found: Mapping[EntryKind, list[Hit]]) -> None:
+    """Drop the worst matches among agents and skills until their lines fit. `find_tools` still finds them."""
+    lists = [found.get("agent", []), found.get("skill", [])]
+    lines = prompt.list_lines(ctx, (hit.entry.key for hits in lists for hit in hits))
+    excess = sum(len(line.encode()) for line in lines.values()) - _LIST_BYTES
+    # A list without reasons was not ranked, so its end is as good as its start.
+    while excess > 0 and (ranked := [hits for hits in lists if len(hits) > _LEAST_LISTED and hits[-1].why]):
+        excess -= len(lines.get(max(ranked, key=len).pop().entry.key, "").encode())
 
 
 def _for_follow_up(ctx: TaskContext, found: Mapping[EntryKind, Sequence[Hit]]) -> tuple[list[Hit], list[str]]:

@@ -37,7 +37,9 @@ def skills_switched_off(reader: Reader, path: Path) -> set[str]:
     except Unreadable as error:
         reader.note(path, f"Its settings for skills were skipped. {error}")
         return set()
-    off = (str(each.get("path")) for each in listed if isinstance(each, dict) and each.get("enabled") is False)
+    off = (
+        str(each.get("path")) for each in listed if isinstance(each, dict) and each.get("enabled") is False
+    )
     return {os.path.realpath(each.replace("\0", "")).removesuffix("/SKILL.md") for each in off}
 
 

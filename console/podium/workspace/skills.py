@@ -56,7 +56,11 @@ def load_skills(
         if passed_over and path in passed_over:
             return False
         if name == "skill.md":
-            if off and any(map(path.is_relative_to, makers["codex"])) and os.path.realpath(path.parent) in off:
+            if (
+                off
+                and any(map(path.is_relative_to, makers["codex"]))
+                and os.path.realpath(path.parent) in off
+            ):
                 reader.note(path, "Skipped. Codex's config.toml switches it off.")
                 return False
             return True

@@ -63,7 +63,14 @@ def listed(workspace: Workspace) -> list[Listed]:
             own(workspace.skills),
             own(name for name, each in workspace.commands.items() if each.kind == "command"),
             sorted({event for part in plugin.hooks for event in part.table if event[:1].isupper()}),
-            sorted({name for part in plugin.servers for name, each in part.table.items() if isinstance(each, dict)}),
+            sorted(
+                {
+                    name
+                    for part in plugin.servers
+                    for name, each in part.table.items()
+                    if isinstance(each, dict)
+                }
+            ),
             [each.removesuffix(TRUST_SUFFIX + plugin.name) for each in mine],
             not any(each in withheld for each in mine),
             [

@@ -181,6 +181,8 @@ async def _spawn(
     if not folder.is_dir():
         raise NotSent(f"its folder {folder} does not exist. Correct 'cwd' in {where}")
     try:
+        if data := spec.env.get("CLAUDE_PLUGIN_DATA"):
+            os.makedirs(data, mode=0o700, exist_ok=True)
         return await asyncio.get_running_loop().subprocess_exec(
             lambda: _Server(transport_state),
             spec.command or "",

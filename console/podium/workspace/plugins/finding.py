@@ -68,7 +68,9 @@ def load_plugins(
             reader.report(plugin.root / MANIFEST, f"'{plugin.name}' needs the plugin '{name}'. Add it too.")
     for key, file in switches.asked_for():
         if key.partition("@")[0] not in plugins and all(each.key != key for each in found):
-            message = f"Skipped the plugin '{key}'. It is not installed here. Add it with `podium plugin add`."
+            message = (
+                f"Skipped the plugin '{key}'. It is not installed here. Add it with `podium plugin add`."
+            )
             reader.report(file.path, message, file.document.line("enabledPlugins", key))
     return list(plugins.values())
 
@@ -150,7 +152,9 @@ def _installed_for_claude(reader: Reader, folder: Path, switches: _Switches) -> 
             own = "projectPath" not in install and switches.by_user(key)
             yield _Found(root, CLAUDE_CODE, own, name, key, pin, entry)
         else:
-            reader.note(root, f"Skipped the plugin '{key}', which is off until Claude Code's settings enable it.")
+            reader.note(
+                root, f"Skipped the plugin '{key}', which is off until Claude Code's settings enable it."
+            )
 
 
 def _applies(install: Table, root: Path) -> bool:
