@@ -46,7 +46,7 @@ def test_stdout_holds_only_the_protocol_and_a_signal_leaves_the_run_resumable(pl
     endpoint = model(
         [call("shell__run", command="echo noise; cat"), say("Half", fault="hang", after=2), "Whole."]
     )
-    place.write(".podium/agents/broken.md", "---\nname: [\n---\n")
+    place.write(".podium/agents/broken.md", "---\nname: broken\n")
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     place.configure('[permissions]\nallow = ["shell__run"]\n')
     with subprocess.Popen([*PODIUM, "acp"], cwd="/", env=place.env, text=True, **pipes) as podium:

@@ -75,10 +75,9 @@ async def test_a_turn_streams_and_shows_its_calls_and_a_later_editor_loads_it(pl
             assert error.value.code == -32002
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("format", ["anthropic", "responses"])
+@pytest.mark.parametrize("format", ["anthropic", "gemini", "responses"])
 async def test_thoughts_come_from_each_wire_format(place, model, format):
-    model([say("Yes.", reasoning="Let me see.")], format)
+    model([say("Yes.", reasoning="Let me see.")], format).typed = False
     async with editing(place) as editor:
         assert await editor.say("Well?") == "Yes."
         assert editor.text("agent_thought_chunk") == "Let me see."
