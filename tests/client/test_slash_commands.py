@@ -177,6 +177,16 @@ async def test_a_command_sent_during_a_turn_waits_for_its_own(place, model, open
     assert [f"NEXT in {place.root}" in str(seen.body) for seen in endpoint.requests] == [False, False, True]
 
 
+async def test_a_summary_keeps_the_command_in_hand(place, model, open_team):
+    place.write(".claude/commands/long.md", "End with the word PLUM.")
+    talks = [call("files__list", glob=f"{n}*").using(text="A1 b2 " * 2000) for n in range(4)]
+    endpoint = model(lambda seen: "Notes." if "tools" not in seen.body else talks.pop() if talks else "Done.")
+    place.configure(f"[model_options.'{place.env['PODIUM_MODEL']}']\nwindow = 16000")
+    assert (await send(await open_team(), "/long"))["answer"] == "Done."
+    summary = endpoint.requests[-1].first_user
+    assert "Notes." in summary and summary.count("End with the word PLUM.") == 1
+
+
 @pytest.mark.slow
 async def test_hooks_see_a_command_and_its_lines_and_an_outside_agent_gets_its_text(place, model, open_team):
     place.write(".claude/commands/note.md", "---\nagent: guest\n---\nNoted: !`echo $0 | tee -a log | tr x m`")

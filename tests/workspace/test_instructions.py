@@ -163,5 +163,6 @@ def test_nested_instructions_govern_their_own_folders(site):
         site.write(name, f"<{name}>")
     workspace = site.load()
     assert touched(workspace, "a/b/new.py") == ["a/CLAUDE.md", "a/b/AGENTS.md", "a/b/CLAUDE.local.md"]
+    (site.root / "c/CLAUDE.md").symlink_to(site.write("../home/notes.md", "<outside>"))
     assert touched(workspace, "c") == ["c/AGENTS.md"]
     assert touched(workspace, "top.py") == touched(workspace, "../home/x") == []

@@ -97,8 +97,8 @@ async def _kept(ctx: TaskContext, upto: int, room: int) -> str:
     if task.prompt and task.opening < upto:
         kept.append(clip(task.prompt, room // 2))
     if task.expansion and task.opening < upto and not _INVOKED.fullmatch(task.expansion.text.label):
-        text = await ctx.segment.log.blob(task.expansion.text.blob) or b""
-        kept.append(as_data("command", clip(text.decode(), room // 2)))
+        command = await ctx.segment.log.blob(task.expansion.text.blob) or b""
+        kept.append(as_data("command", clip(command.decode(), room // 2)))
     if (latest := ctx.state.checklists.get(task.thread)) and any(i.status != "done" for i in latest.items):
         kept.append(f"Your checklist:\n{checklist.as_text(latest.items)}")
     left = room // 10

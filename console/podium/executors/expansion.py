@@ -51,8 +51,8 @@ async def expand(segment: Segment, runtime: Runtime, assume_yes: bool) -> ev.Tas
         policy = environment.policy.with_rules((*state.rules, *invocation.allow))
         if last and _output(last) is None:
             if access := _lacked(last, policy):
-                text = f"The sandbox stopped a line of {caller}, perhaps part way. Approving runs it again."
-                notice = ev.Notice(text=text, level="warning", task=task.id)
+                why = f"The sandbox stopped a line of {caller}, perhaps part way. Approving runs it again."
+                notice = ev.Notice(text=why, level="warning", task=task.id)
                 await _request(segment, last.arguments["command"], access, notice)
                 continue
             line = one_line(str(last.arguments.get("command")), 200)
@@ -60,7 +60,7 @@ async def expand(segment: Segment, runtime: Runtime, assume_yes: bool) -> ev.Tas
                 segment, f"{caller} stopped at `{line}` ({last.status}). {clip(last.result, 4000)}"
             )
         mine = (each for each in state.calls.values() if each.task == task.id and each.agent == caller)
-        outputs = [text for each in mine if (text := _output(each)) is not None]
+        outputs = [output for each in mine if (output := _output(each)) is not None]
         if len(outputs) >= len(parts) // 2:
             break
         online = policy.access("network").action == "allow" and state.mode != "plan"

@@ -21,8 +21,8 @@ async def instructions_for(
     thread = state.threads[task.thread]
     # The results of the latest reply join the thread only once all of them are there.
     results = (state.calls[name].finish for name in task.calls)
-    held = [*thread.messages[thread.cut :], *filter(None, results)]
-    known = {each.blob for holder in held for each in holder.attachments}
+    known = {each.blob for message in thread.messages[thread.cut :] for each in message.attachments}
+    known.update(each.blob for result in results if result for each in result.attachments)
     may = partial(environment.may, "read", grants=grants)
     touched = environment.workspace.instructions.touched
     found = await asyncio.to_thread(touched, environment.root, paths, may, known)

@@ -149,8 +149,9 @@ class Finder:
         if any(fnmatchcase(str(each), glob) for glob in self._bounds.excluded for each in (path, real)):
             return
         try:
-            # People link these two to a Markdown file that they keep elsewhere.
-            self._check(real, None if path.name in (*AGENTS_NAMES, *_CLAUDE_NAMES) else within)
+            # People link these two to a Markdown file that they keep elsewhere. Not so in a subfolder.
+            linkable = path.name in (*AGENTS_NAMES, *_CLAUDE_NAMES) and base == within
+            self._check(real, None if linkable else within)
             text, scope = reader.markdown(path), None
             if kind.endings:
                 header, text = frontmatter.split(text)
