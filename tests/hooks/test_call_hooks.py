@@ -1,16 +1,20 @@
 """Hooks around tool calls, through the real gate."""
 
+import asyncio
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import psutil
+import pytest
 
 from podium.core import commands
 from podium.core.hook_log import call_log
+from tests.drivers.safety.kit import sandboxed
 from tests.support.endpoint import call, calls
 from tests.support.harness import eventually, statuses
 from tests.support.hooks import hook, inputs, install, says, sent
+from tests.support.repository import Repository, ask
 
 ALLOW = says({"permissionDecision": "allow"})
 
@@ -32,7 +36,7 @@ async def test_scripts_get_claudes_names_and_their_changes_are_translated_back(p
             hook("echo 'not that' >&2; exit 2", "Bash", **{"if": "Bash(rm *)"}),
             hook(says({"additionalContext": "Mind the gap."}), "^Gr.p$"),
         ],
-        PostToolUse=hook(says(decision="block", reason="Lint: line 1."), "Edit"),
+        PostToolUse=[hook(says(decision="block", reason="Lint: line 1."), "Edit"), hook("", "Edit")],
         PostToolUseFailure=hook(),
     )
     place.write("a.txt", "one")
@@ -48,7 +52,8 @@ async def test_scripts_get_claudes_names_and_their_changes_are_translated_back(p
     team = await open_team()
     assert (await team.ask("Go"))["status"] == "completed"
     assert place.read("a.txt") == "three" and ends(team) == ["done", "denied", "done", "failed"]
-    before, after, shell, search, failed = inputs(place)
+    before, after, later, shell, search, failed = inputs(place)
+    assert "Lint: line 1." in later["tool_response"]["content"]
     assert (before["tool_name"], before["tool_input"]) == ("Edit", edit | {"new_string": "two"})
     assert (after["tool_input"], after["tool_response"]["filePath"]) == (edit, edit["file_path"])
     assert shell["tool_input"] == {"command": "true && rm a.txt", "timeout": 2000}
@@ -208,6 +213,7 @@ async def test_an_http_hook_gets_only_the_variables_that_it_lists(place, model, 
     assert "The service says no." in endpoint.requests[1].results[0]
 
 
+@sandboxed
 async def test_agents_cannot_change_hooks_or_their_scripts(place, model, open_team):
     place.write("tools/check.sh", "exit 0\n")
     place.write("ci/hooks/run.sh", "exit 0\n")
@@ -226,3 +232,28 @@ async def test_agents_cannot_change_hooks_or_their_scripts(place, model, open_te
     await team.ask("Go", yes=True)
     assert ends(team)[:6] == ["denied"] * 4 + ["done"] * 2
     assert [place.read(name) for name in closed if (place.root / name).exists()] == ["exit 0\n"]
+
+
+@pytest.mark.slow
+async def test_undo_takes_back_a_formatters_change_with_the_edit(place, model, open_team):
+    install(place, PostToolUse=hook("echo formatted > a.txt", "Edit"))
+    place.write("a.txt", "one")
+    model([call("files__edit", path="a.txt", old="one", new="two"), "Done."])
+    team = await open_team()
+    shown = await team.ask("Go", yes=True)
+    assert place.read("a.txt") == "formatted\n" and shown["tool_calls"][0]["hooks"] == shown["hooks"] != []
+    await team.run.close()
+    await asyncio.to_thread(place.podium, "undo", "last", "--yes")
+    assert place.read("a.txt") == "one"
+
+
+@pytest.mark.slow
+async def test_in_a_worktree_hooks_act_there_and_their_changes_are_merged(place, model, open_team):
+    repository = Repository(place).init({"a.txt": "one", ".gitignore": ".claude\n"})
+    place.write(".claude/hooks/format.sh", "echo formatted > a.txt")
+    install(
+        place, PostToolUse={"matcher": "Edit", "command": 'sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/format.sh'}
+    )
+    model([call("files__edit", path="a.txt", old="one", new="two"), "Done."])
+    shown = await ask(await open_team(), "Go")
+    assert (place.read("a.txt"), repository.read(shown, "a.txt").strip()) == ("one", "formatted")

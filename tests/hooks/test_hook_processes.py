@@ -5,6 +5,7 @@ import json
 import psutil
 import pytest
 
+from tests.drivers.safety.kit import sandboxed
 from tests.support.endpoint import call
 from tests.support.harness import wait_for
 from tests.support.hooks import hook, inputs, install, says, sent
@@ -63,6 +64,7 @@ def test_notification_hooks_hear_of_approvals_and_of_the_end(place, model):
     assert len(inputs(place, "SessionEnd")) == 1
 
 
+@sandboxed
 def test_in_an_evaluation_hooks_filter_but_change_nothing_outside_the_copy(place, model):
     outside = place.root.parent / "outside"
     place.write(

@@ -29,7 +29,7 @@ async def test_an_outside_agents_prompts_requests_and_answers_pass_hooks(place, 
     agent = ScriptedAgent(place, "guest", *prompts)
     team = await open_team()
     shown = await team.ask("@guest Eat the plum", yes=True)
-    assert (shown["answer"], place.read("a.txt")) == ("Done.", "two\n"), [each.text for each in team.run.state.entries]
+    assert (shown["answer"], place.read("a.txt")) == ("Done.", "two\n")
     for prompt, words in zip(
         agent.prompts, ("[filtered]", "Keep it.", "Line 1 is short.", "Run the tests."), strict=True
     ):

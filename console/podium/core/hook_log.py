@@ -1,6 +1,7 @@
 """How a hook's verdict is shown to a person."""
 
 from podium.core import events as ev
+from podium.core.record import once_each
 from podium.core.state import Call, State
 
 _VERBS = {"allow": "allows", "ask": "asks", "block": "objects"}
@@ -33,19 +34,26 @@ def outcome(event: ev.HookRan) -> str:
     return "; ".join(filter(None, parts)) or "ok"
 
 
+def verdicts(state: State) -> list[ev.HookRan]:
+    return sorted((event for group in state.hooks.values() for event in group), key=lambda event: event.seq)
+
+
 def call_log(state: State) -> list[Call]:
     """Every call, and every run of a hook in the form of one, in the order that they began."""
     if not state.hooks:
         return list(state.calls.values())
-    hooks = (_as_call(state, event) for group in state.hooks.values() for event in group)
+    hooks = [_as_call(event) for event in verdicts(state)]
+    for call in hooks:
+        call.agent = call.agent or (state.tasks[call.task].doer if call.task in state.tasks else "")
     return sorted((*state.calls.values(), *hooks), key=lambda call: call.seq)
 
 
-def _as_call(state: State, event: ev.HookRan) -> Call:
-    name, task = f"h{event.seq}", state.tasks.get(event.task)
+@once_each
+def _as_call(event: ev.HookRan) -> Call:
+    name = f"h{event.seq}"
     about = {"name": event.name, "source": event.source, **({"call": event.call} if event.call else {})}
     status: ev.CallEnd = "failed" if event.error else "denied" if event.decision == "block" else "done"
-    call = Call(name, event.task, task.doer if task else "", f"hook {event.point}", about, event.seq)
+    call = Call(name, event.task, "", f"hook {event.point}", about, event.seq)
     call.phase = "ended"
     call.start = ev.CallStarted(call=name, safety="effect", time=event.time - event.seconds)
     call.finish = ev.CallFinished(call=name, status=status, result=outcome(event), time=event.time)

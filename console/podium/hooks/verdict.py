@@ -122,6 +122,8 @@ def _from_json(point: str, top: dict[str, Any]) -> Verdict:
     for name in _UPDATES.get(point, ()):
         value = _field(fields, name, _SHAPES.get(name, object))
         verdict.update = value if verdict.update is None else verdict.update
-    unused = [name for name, value in fields.items() if name not in _COMMON | _ELSEWHERE and value is not None]
+    unused = [
+        name for name, value in fields.items() if name not in _COMMON | _ELSEWHERE and value is not None
+    ]
     verdict.unused = (*unused, *["decision"] * (decision == "block" and not verdict.decision))
     return verdict

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from podium.core import events as ev
-from podium.core import file_affinity
+from podium.core import file_affinity, hook_log
 from podium.core.apply import choices, recovery
 from podium.core.fold import fold
 from podium.core.outside import unknown_usage
@@ -76,9 +76,15 @@ def _call(state: State, call: Call) -> dict[str, Any]:
         "status": call.status,
         "seconds": call.seconds,
         "reported": call.reported,
+        "hooks": list(map(_hook, call.hooks)),
         "decision": decision
         and {"action": decision.action, "by": decision.by, "rule": decision.rule, "time": decision.time},
     }
+
+
+def _hook(event: ev.HookRan) -> dict[str, Any]:
+    fields = event.model_dump(include={"name", "source", "task", "call", "decision", "seconds"})
+    return {"event": event.point, **fields, "outcome": hook_log.outcome(event)}
 
 
 def _warnings(state: State) -> list[str]:
@@ -159,6 +165,7 @@ def as_data(state: State) -> dict[str, Any]:
             for task in steps(state)
         ],
         "tool_calls": [_call(state, call) for call in state.calls.values()],
+        "hooks": list(map(_hook, hook_log.verdicts(state))),
         "waiting": waiting(state),
         "decisions": [asdict(entry) for entry in audit.personal(state)],
         "usage": {

@@ -1,7 +1,6 @@
 """The hooks of a tool call: before it, on its request for approval, and on its output."""
 
 import json
-from dataclasses import replace
 from typing import Any
 
 from podium.core import events as ev
@@ -132,8 +131,12 @@ class CallHooks:
         original = self._readable(output)
 
         async def text() -> str:
-            latest = next((each.blob for each in reversed(runner.verdicts(key)) if each.blob), None)
-            return (await log.blob(latest) or b"").decode(errors="replace") if latest else original
+            """An objection joins the output, so that a later filter sees what it quotes."""
+            now = original
+            for each in runner.verdicts(key):
+                now = (await log.blob(each.blob) or b"").decode(errors="replace") if each.blob else now
+                now += f"\n\nFrom the hook {objection([each])}" * (each.decision == "block")
+            return now
 
         async def payload() -> Fields:
             took = {"duration_ms": round((returned.time - call.start.time) * 1000) if call.start else 0}
@@ -149,13 +152,12 @@ class CallHooks:
         verdicts = await runner.run(Occasion(key, hooks, payload, {"call": call.id}, updated))
         attachments = returned.attachments
         if any(each.error and each.decision == "block" for each in verdicts):
-            output, attachments = ToolOutput(_WITHHELD, is_error=True), ()
+            reason = objection(each for each in verdicts if each.error)
+            output, attachments = ToolOutput(f"{_WITHHELD}\n{reason}", is_error=True), ()
         elif (now := await text()) != original:
-            output = ToolOutput(now, output.is_error, cut=output.cut)
-        if feedback := objection(verdicts):
             # A flow's later steps are not given a result that a hook objects to.
-            failed = output.is_error or results.feeds_flow(runner.task)
-            output = replace(output, text=f"{output.text}\n\nFrom the hook {feedback}", is_error=failed)
+            failed = output.is_error or bool(objection(verdicts) and results.feeds_flow(runner.task))
+            output = ToolOutput(now, failed, cut=output.cut)
         return Result(
             output,
             cancelled=returned.status == "cancelled",

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from podium.core.text import digest, one_line, suggest
 from podium.workspace import claude_rules, hook_scripts
@@ -166,7 +167,7 @@ class HookLoader:
             self.closed.append(plugin.root)
         words = hook_scripts.programs(command, args) if command else []
         scripts = hook_scripts.scripts(words, variables, root, self._home)
-        name = scripts[-1].name if scripts else one_line(command or entry["url"].partition("?")[0], 40)
+        name = scripts[-1].name if scripts else one_line(command or str(urlsplit(entry["url"]).hostname), 40)
         hook = Hook(
             point=point,
             key=digest(json.dumps([point, plugin and plugin.name, entry], sort_keys=True, default=str))[:12],
