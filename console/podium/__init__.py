@@ -1,6 +1,6 @@
 """Podium runs a team of agents, from a terminal or from Python.
 
-The names in `__all__` are the public Python API, which docs/python.md describes. Every submodule is
+The names in `__all__` are the public Python API, which docs/guides/python.md describes. Every submodule is
 internal. Each name is imported on first use, so `import podium` costs nothing.
 """
 

@@ -8,7 +8,7 @@ from tests.support.endpoint import call
 from tests.support.harness import wait_for
 from tests.support.repository import Repository
 
-PAGE = (Path(__file__).parents[2] / "docs/batches.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/batches.md").read_text()
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Each example in docs/python.md runs as it is printed."""
+"""Each example in docs/guides/python.md runs as it is printed."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 import podium
 from tests.support.endpoint import call, say
 
-GUIDE = (Path(__file__).parents[2] / "docs/python.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs/guides/python.md").read_text()
 EXAMPLES = dict(re.findall(r"^## ([^\n]+)\n(?:(?!^## ).)*?```python\n(.*?)```", GUIDE, flags=re.S | re.M))
 
 

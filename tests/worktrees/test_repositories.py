@@ -14,7 +14,7 @@ from podium.worktrees.repository import remove_run
 from tests.support.endpoint import call, say
 from tests.support.repository import Repository, ask, run_flow, shell
 
-GUIDE = (Path(__file__).parents[2] / "docs/worktrees.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs/reference/worktrees.md").read_text()
 PYTHON, NODE = re.findall(r"```toml\n(\[worktree\].*?)```", GUIDE, re.DOTALL)[:2]
 
 

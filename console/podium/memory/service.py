@@ -1,4 +1,4 @@
-"""Long-term memory: what tasks did, facts, and project documents. See docs/memory.md."""
+"""Long-term memory: what tasks did, facts, and project documents. See docs/reference/memory.md."""
 
 import asyncio
 import builtins

@@ -12,7 +12,7 @@ import pytest
 from tests.support.harness import PODIUM
 from tests.support.unattended import quiet
 
-PAGE = (Path(__file__).parents[3] / "docs/unattended.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/reference/unattended.md").read_text()
 
 
 @pytest.mark.slow
