@@ -93,9 +93,8 @@ def _warn(loaded: "Workspace") -> None:
         left_out = "".join(f"\n  {line}" for line in withheld)
         note(f"Left out, as this workspace is not trusted (`podium trust` allows them):{left_out}")
     elif withheld:
-        note(
-            f"Left out until `podium trust`: {counted(len(withheld), 'setting')}, which `podium doctor` lists."
-        )
+        count = counted(len(withheld), "setting")
+        note(f"Left out until `podium trust`: {count}, which `podium doctor` lists.")
     problems = untold(loaded.paths, "files", loaded.problems)
     for problem in problems[:_WARNINGS]:
         note(f"Warning: {problem}")

@@ -48,7 +48,7 @@ _UNSUPPORTED = {
     "mcpservers": "Servers are not read from agent files. Put them in .mcp.json.",
     "permission": "This table is not applied. Use tools and disallowed_tools.",
 }
-_COPILOT_KEYS = ("mode", "agents", "metadata")
+_COPILOT_KEYS = ("mode", "agents")
 """Keys that would pass for a slip in one of Podium's."""
 _LIMITS = ("tools", "disallowed_tools")
 

@@ -22,10 +22,12 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 def _load(path: Path, limit: int = MAX_FILE_BYTES) -> Decoded:
     try:
         # Opening a pipe would wait for ever.
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not stat.S_ISREG((status := os.stat(path)).st_mode):
             raise Unreadable("This is not a regular file. Replace it with one.")
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
+        with open(path, "rb") as file:
+            # Asking for the limit at once would allocate all of it, for every file.
+            data = file.read(min(status.st_size, limit) + 1)
+            data += file.read(limit + 1 - len(data)) if len(data) > status.st_size else b""
     except OSError as error:
         if isinstance(error, FileNotFoundError) and path.is_symlink():
             raise Unreadable("This link points to nothing. Fix or remove it.") from error
@@ -41,7 +43,8 @@ def _load(path: Path, limit: int = MAX_FILE_BYTES) -> Decoded:
 
 
 def normalise(text: str) -> str:
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _stamp(path: str) -> tuple[int, ...]:
@@ -75,7 +78,8 @@ class Reader:
 
     def exists(self, path: Path) -> bool:
         """Check for a path and watch it. A broken link counts, so that reading it reports the fault."""
-        return bool(self._stamps.setdefault(str(path), _stamp(str(path)))) or os.path.islink(path)
+        name = str(path)
+        return bool(self._stamps.setdefault(name, _stamp(name))) or os.path.islink(name)
 
     def markdown(self, path: Path) -> str:
         """Read Markdown for a model. A link to anything else, such as a private key, is refused."""

@@ -128,7 +128,7 @@ def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
     chunks: list[tuple[str, int, list[str]]] = []
     margin = 0
     for number, line in enumerate(header.replace("\xa0", " ").replace("\u200b", "").split("\n"), 1):
-        match = _KEY.fullmatch(_NO_COLON.sub(r"\1: ", line))
+        match = _KEY.fullmatch(_NO_COLON.sub(r"\1: ", line) if "ools" in line else line)
         if match and _starts_entry(match, chunks[-1][2] if chunks else [], margin, known):
             margin = len(match[1])
             chunks.append((match[2], number, [match[4].rstrip()]))
@@ -139,7 +139,8 @@ def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
         else:
             raise Unreadable("This line of the front matter has no key. Write `key: value`.", number)
     entries: dict[str, Entry] = {}
-    for key, number, lines in chunks:
+    # Nothing reads the free-form metadata.
+    for key, number, lines in (chunk for chunk in chunks if chunk[0] != "metadata"):
         entry, earlier = (
             Entry(key, _value(lines, prose=fold(key) == "description"), number, _as_yaml(lines)),
             entries.get(fold(key)),
@@ -174,6 +175,8 @@ def _value(lines: list[str], *, prose: bool) -> Any:
         # The bundled agents need no more than this, so starting up does not import YAML.
         return [item.strip() for item in simple[1].split(",") if item.strip()]
     # Nor do most other values, and YAML would double the time to load hundreds of files.
+    if prose and _BLOCK.fullmatch(first):
+        return " ".join(map(str.strip, rest))
     if not rest and first.isprintable():
         if quoted := _QUOTED.fullmatch(first):
             return quoted[1] or quoted[2] or ""
