@@ -152,6 +152,15 @@ def test_adding_runs_none_of_its_code_and_copies_nothing_from_outside(place, rep
     assert "Left out key.md" in change.notes[0] and (form is str or "submodule" in change.notes[1])
 
 
+def test_a_forged_tree_cannot_write_outside_the_copy(place, repository):
+    source = repository("kit", KIT)
+    listing = f"040000 tree {source.git('rev-parse', 'HEAD^{tree}')}\t..\n"
+    made = subprocess.run(["git", "mktree"], cwd=source.top, input=listing, capture_output=True, text=True)
+    source.git("update-ref", "HEAD", source.git("commit-tree", made.stdout.strip(), "-m", "Forge"))
+    with pytest.raises(UsageError, match="not safe to write"):
+        add(place, source.top.as_uri())
+
+
 def test_bad_sources_are_refused_with_the_cause(place, repository, tmp_path, monkeypatch):
     source = repository("kit", KIT)
     place.write(tmp_path / "broken/.claude-plugin/plugin.json", '{"name": ')

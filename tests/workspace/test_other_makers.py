@@ -1,6 +1,12 @@
+from contextlib import suppress
+from random import Random
+
 import pytest
 
+from podium.workspace import frontmatter
 from podium.workspace.model_labels import ANTHROPIC_MODELS
+from podium.workspace.problems import Unreadable
+from podium.workspace.yaml_json import parse_yaml
 
 READING = ("files__read", "files__list", "files__search")
 
@@ -144,3 +150,33 @@ def test_a_workspaces_codex_servers_wait_for_trust_and_leave_earlier_trust_alone
     assert {*site.trusted().servers} == {"old", "new"}
     site.write(".codex/config.toml", "[mcp_servers.new")
     assert "Its servers were skipped. This is not valid TOML" in site.problems()
+
+
+def test_values_that_skip_yaml_mean_what_yaml_says():
+    random = Random(21)
+    pieces = [
+        "a",
+        "b/c",
+        "x y",
+        " ",
+        ", ",
+        "'q'",
+        '"r s"',
+        "'",
+        '"',
+        "''",
+        "\\n",
+        "#",
+        ": ",
+        "[",
+        "]",
+        "é",
+        "-",
+    ]
+    for _ in range(1500):
+        inner = "".join(random.choices(pieces, k=random.randrange(5)))
+        text = "key: " + random.choice(["[{}]", "'{}'", '"{}"']).format(inner)
+        with suppress(Unreadable):
+            assert frontmatter.parse(text, ())["key"].value == parse_yaml(text, typed=False).value["key"], (
+                text
+            )

@@ -43,7 +43,7 @@ def fetch(url: str, ref: str, scratch: Path, env: Mapping[str, str], *, only: st
     shown = hide_credentials(url)
     if not re.fullmatch(r"(\w[\w./+@-]*)?", ref):
         raise UsageError(f"'{ref}' is not a branch, a tag or a commit of {shown}.")
-    place = Path(tempfile.mkdtemp(dir=scratch))
+    place = Path(tempfile.mkdtemp(dir=scratch)).resolve()
     git = _git(place, env, "https:http:ssh:git" if is_remote(url) else "file")
     git("init", "--quiet", "--bare", "--template=", "git")
     git = git.at(place / "git")
