@@ -24,3 +24,8 @@ def plain_names(known: Collection[str]) -> dict[str, str]:
     short = [(name.rpartition(":")[2], name) for name in known if ":" in name]
     uses = Counter(plain for plain, _ in short)
     return {plain: name for plain, name in short if uses[plain] == 1 and plain not in known}
+
+
+def option_variable(key: str) -> str:
+    """The environment variable that holds one of a plugin's options."""
+    return f"CLAUDE_PLUGIN_OPTION_{key.upper()}"

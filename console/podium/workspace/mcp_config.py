@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
+from podium.core.names import option_variable
 from podium.workspace import codex_config, environment
 from podium.workspace.file_reader import Reader, read_text
-from podium.workspace.plugins.manifest import option_variable
 from podium.workspace.problems import Unreadable
 from podium.workspace.settings import check_url
 from podium.workspace.specs import ServerSpec, Transport

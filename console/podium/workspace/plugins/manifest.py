@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from podium.core.names import option_variable
 from podium.core.text import one_line
 from podium.workspace.file_reader import Reader, read_text
 from podium.workspace.frontmatter import slug
@@ -89,10 +90,6 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
         return variables.get(key if key == match[1] else option_variable(key), match[0])
 
     return _VARIABLE.sub(value, text) if variables else text
-
-
-def option_variable(key: str) -> str:
-    return f"CLAUDE_PLUGIN_OPTION_{key.upper()}"
 
 
 def read_object(reader: Reader, path: Path) -> dict[str, Any]:
