@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import psutil
 from acp import PROTOCOL_VERSION, schema, spawn_agent_process
 
 from podium.team.known_agents import recognise
@@ -57,7 +58,7 @@ async def measure(place: ScratchWorkspace, options: argparse.Namespace) -> tuple
         bare_client: Any = BareClient()
         async with (
             place.driver() as driver,
-            spawn_agent_process(bare_client, *same, env=place.env, cwd=place.root) as (agent, _),
+            spawn_agent_process(bare_client, *same, env=place.env, cwd=place.root) as (agent, process),
         ):
             await agent.initialize(protocol_version=PROTOCOL_VERSION)
             session = (await agent.new_session(cwd=str(place.root), mcp_servers=[])).session_id
@@ -72,6 +73,9 @@ async def measure(place: ScratchWorkspace, options: argparse.Namespace) -> tuple
                 bare.append(middle - began)
                 podium.append(time.perf_counter() - middle)
                 assert shown["status"] == "completed", shown["answer"] or shown["interrupted"]
+            # The agent itself would outlive its Node launcher.
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
     assert len(place.read("log.txt").split()) == 2 * (options.rounds + 1) * options.calls
     return bare[1:], podium[1:]
 

@@ -32,6 +32,12 @@ def unheard(state: State, task: Task) -> list[Message]:
     return [each for each in state.threads[task.thread].messages[heard(state, task) :] if each.role == "user"]
 
 
+def has_more(state: State, task: Task) -> bool:
+    """Whether the agent has been prompted, and has something left to finish or to read."""
+    found = conversation(state, task)
+    return bool(found and (found.unfinished or unheard(state, task)))
+
+
 def stretch(state: State, task: Task) -> Call | None:
     """The latest call of the agent itself in this attempt."""
     calls = (state.calls[name] for name in task.calls)

@@ -194,7 +194,7 @@ async def _end(
         )
         overtaken |= isinstance(ending, ev.TaskAnswered) and task.remote and remote.has_more(state, task)
         if isinstance(ending, ev.TaskAnswered) and ending.ok and task.outside:
-            overtaken |= bool(outside.unheard(state, task))
+            overtaken |= outside.has_more(state, task)
         stopping = any(each.stop and each.stop.then == "retry" for each in segment.state.lineage(task))
         return [ev.TaskPaused(task=task.id)] if overtaken or (stopping and local) else [ending, *remarks]
 

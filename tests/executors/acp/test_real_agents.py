@@ -31,7 +31,7 @@ def until_done(action, mark):
 def test_three_makers_change_one_repository_through_a_kill(place, model):
     files = {
         "codex.txt": "old\n",
-        "podium.toml": '[worktree]\ncheck = "! grep -r broken --include=*.txt ."\n',
+        "podium.toml": '[worktree]\ncheck = "grep -q . codex.txt"\n',
     }
     steps = [
         {"step": name, "agent": name, "task": f"Write {name}.txt", "check": f"grep {name} {name}.txt"}
@@ -62,7 +62,7 @@ def test_three_makers_change_one_repository_through_a_kill(place, model):
             wait_for(lambda: killed)
         return say("Qwen is done.") if thinking else qwen_writes(seen)
 
-    killed, thinking, endpoint = [], [], model(own)
+    killed, thinking, endpoint = [], [], model(own, "anthropic")
     with Endpoint(until_done(codex_patches, "Codex")) as codex, Endpoint(slow_qwen) as qwen:
         place.agent("codex", acp=set_up(place, "codex-acp", codex))
         place.agent("qwen", acp=set_up(place, "qwen", qwen))
@@ -82,7 +82,7 @@ def test_three_makers_change_one_repository_through_a_kill(place, model):
         assert not agents_left()
         place.podium("approve", "last", "--all")
 
-        process = place.spawn("resume", "last", "--yes")
+        process = place.spawn("resume", "last")
         wait_for(lambda: thinking)
         process.kill()
         process.communicate()
@@ -90,7 +90,7 @@ def test_three_makers_change_one_repository_through_a_kill(place, model):
         wait_for(lambda: not agents_left())
 
         # The kill may have caught a check, which is safe to run again.
-        while (done := place.podium("resume", "last", "--yes", code=(0, 3))).returncode:
+        while (done := place.podium("resume", "last", code=(0, 3))).returncode:
             for request in waiting():
                 place.podium("resolve", "last", request["id"], "retry")
     assert done.stdout.strip() == "All three are in." and not endpoint.refusals

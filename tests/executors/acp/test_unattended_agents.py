@@ -117,3 +117,19 @@ async def test_a_silent_agent_is_shown_as_stalled_and_then_stopped(place, open_t
     assert shown["status"] == "failed" and "guest sent nothing for 1.5 s" in shown["answer"]
     assert any("nothing has come from guest" in entry.text for entry in state.entries)
     assert not agent.processes()
+
+
+async def test_hooks_see_its_calls_and_its_answer(place, open_team):
+    def hook(command, **more):
+        return [{"hooks": [{"type": "command", "command": command}], **more}]
+
+    hooks = {
+        "PreToolUse": hook("! grep -q forbidden || { echo Not that >&2; exit 2; }", matcher="Bash"),
+        "Stop": hook("grep -q Tested || { echo Run the tests >&2; exit 2; }"),
+    }
+    place.write(".claude/settings.json", {"hooks": hooks})
+    prompts = [["run", "touch forbidden"]], [["say", "Done."]], [["say", "Tested."]]
+    agent = ScriptedAgent(place, "guest", *prompts)
+    shown = await (await open_team()).ask("@guest Work", yes=True, tokens=1000)
+    assert shown["answer"] == "Tested." and not (place.root / "forbidden").exists()
+    assert "Not that" in agent.prompts[1] and "Run the tests" in agent.prompts[2]

@@ -15,6 +15,7 @@ from podium.executors.acp.launch import Unusable
 from podium.executors.acp.pool import Pool
 from podium.executors.base import Executor, is_final
 from podium.hooks import lifecycle
+from podium.hooks import lifecycle
 from podium.journal.segment import Segment
 from podium.runtime.runtime import Runtime
 from podium.tools import results
@@ -56,8 +57,8 @@ class AcpExecutor(Executor):
     async def _advance(self, ctx: TaskContext) -> ev.TaskAnswered | None:
         """Do the next unfinished thing."""
         segment, state, task = ctx.segment, ctx.state, ctx.task
-        call, conversation = outside.stretch(state, task), outside.conversation(state, task)
-        if call and call.phase == "started":
+        call = outside.stretch(state, task)
+        if call and call.phase == "started" and not call.returned:
             await segment.append(ev.CallFinished(call=call.id, status="unknown", result=_LOST))
         elif call and not call.finish:
             tool = AgentTool(ctx, self._pool)
@@ -65,7 +66,7 @@ class AcpExecutor(Executor):
             if tool.obstacle:
                 raise tool.obstacle
         elif (call and call.status in ("failed", "rejected", "denied")) or (
-            call and conversation and not conversation.unfinished and not outside.unheard(state, task)
+            call and call.status == "done" and not outside.has_more(state, task)
         ):
             return await _outcome(ctx, call)
         else:
@@ -75,11 +76,14 @@ class AcpExecutor(Executor):
 
     async def _request(self, ctx: TaskContext) -> None:
         """Open the next stretch, or the request for a limit that stands in its way."""
+        await lifecycle.before_work(ctx.hooks)
         task, going_on = ctx.task, self._pool.busy(ctx.segment)
         limit: ev.RequestOpened | None = None
 
         def decide(state: State) -> list[ev.Event]:
             nonlocal limit
+            if lifecycle.unscreened(ctx.hooks):
+                return []
             if lifecycle.unscreened(ctx.hooks):
                 return []
             limit = overspent(ctx)

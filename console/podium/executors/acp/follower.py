@@ -131,6 +131,7 @@ class Follower:
         reports = (connection.process.pipes.usage, (response.field_meta or {}).get("usage"))
         if not activity.metered and (spent := next(filter(None, map(usage.counted, reports)), None)):
             await self._reporter.spent(spent)
+        await self._warn_if_unmetered()
         more, why = bool(outside.unheard(ctx.state, ctx.task)), response.stop_reason
         told = any(message.content == activity.refusal for message in ctx.thread.messages[ctx.task.opening :])
         if activity.refusal and not more and not told:
@@ -148,6 +149,15 @@ class Follower:
         else:
             output = ToolOutput(activity.answer or f"{connection.name} finished without a message.")
         return Result(output, events=ended)
+
+    async def _warn_if_unmetered(self) -> None:
+        state, task = self._ctx.state, self._ctx.task
+        blind = {"tokens": task.spend.unmetered, "cost": task.spend.cost is None}
+        topics = [topic for topic in blind if blind[topic] and getattr(state.limits, topic) is not None]
+        what = " or ".join(topics)
+        text = f"{task.doer} reports no {what}, so that limit does not hold it. --max-seconds does."
+        if topics and all(entry.text != text for entry in state.entries):
+            await self._ctx.segment.append(ev.Notice(text=text, level="warning", task=task.id))
 
     async def wind_down(self) -> None:
         """Ask the agent to stop, and briefly record its last reports."""

@@ -19,6 +19,7 @@ from podium.executors.acp import intents, usage
 from podium.executors.acp.intents import Intent
 from podium.executors.acp.reported_tool import safety
 from podium.hooks import lifecycle
+from podium.hooks import lifecycle
 from podium.tools.base import Result
 from podium.tools.mcp.types import ToolOutput
 
@@ -62,6 +63,8 @@ class Activity:
 class Reporter:
     def __init__(self, ctx: TaskContext, activity: Activity) -> None:
         self._ctx, self._segment, self._activity = ctx, ctx.segment, activity
+        self._shown = not lifecycle.guards_answer(ctx.hooks)
+        """Any of its words may turn out to be the answer, which a hook must then see first."""
 
     async def take(self, update: Any) -> None:
         activity, segment = self._activity, self._segment
@@ -73,9 +76,9 @@ class Reporter:
                     activity.text += text
                 activity.refusal = "" if text.strip() else activity.refusal
                 if not lifecycle.guards_answer(self._ctx.hooks):
-                    segment.preview.text, segment.preview.output = activity.text, ""
+                    segment.preview.text, segment.preview.output = activity.text * self._shown, ""
             case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)):
-                self._glimpse(segment.preview.output + text)
+                self._glimpse(segment.preview.output + text * self._shown)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 earlier = activity.reports.get(update.tool_call_id)
                 # Some agents number their calls afresh in each reply.
@@ -102,8 +105,8 @@ class Reporter:
         """Record the text so far."""
         activity, segment = self._activity, self._segment
         text, activity.text = activity.text.strip(), ""
-        if text:
-            activity.answer = text
+        activity.answer = text or activity.answer
+        if text and self._shown:
             await segment.append(ev.OutsideReported(task=segment.task_id, text=text))
         segment.log.previews.pop(segment.task_id, None)
 

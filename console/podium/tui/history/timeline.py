@@ -113,6 +113,14 @@ def describe(state: State, event: ev.Event) -> str:
             said = f"goes again ({event.why})"
         case ev.TaskRouted():
             said = f"is offered {counted(len(event.tools), 'tool')}"
+        case ev.OutsidePrompted():
+            said = "is sent a message"
+        case ev.OutsideReported():
+            said = f"reports {styles.gist(event.text) or ('its usage' if event.usage else 'that it is done')}"
+        case ev.CallReported():
+            said = f"reports {what}"
+        case ev.RemoteUpdated() if task and task.outside:
+            said = "has a message to read"
         case ev.RemoteUpdated():
             said = "has news of its A2A task"
         case ev.TaskReleased():
