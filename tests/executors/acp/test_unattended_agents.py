@@ -2,6 +2,7 @@
 
 import pytest
 
+from podium.client.fork import fork
 from podium.core import commands
 from tests.support.endpoint import call, say
 from tests.support.harness import eventually, statuses, wait_for
@@ -133,3 +134,21 @@ async def test_hooks_see_its_calls_and_its_answer(place, open_team):
     shown = await (await open_team()).ask("@guest Work", yes=True, tokens=1000)
     assert shown["answer"] == "Tested." and not (place.root / "forbidden").exists()
     assert "Not that" in agent.prompts[1] and "Run the tests" in agent.prompts[2]
+
+
+async def test_an_interrupted_step_goes_on_and_a_fork_gets_its_own_session(place, open_team):
+    answers = [["say", "Three."]], [["say", '{"count": 3}']]
+    agent = ScriptedAgent(place, "guest", [["say", "Counting."], ["wait"]], *answers, answers[1])
+    team = await open_team()
+    schema = {"type": "object", "required": ["count"]}
+    await team.begin_flow({"step": "count", "agent": "guest", "task": "Count", "schema": schema}, yes=True)
+    await eventually(lambda: agent.log("waiting"))
+    shown = await team.send(commands.Interrupt(reason="a test"))
+    assert agent.log("cancelled") and not agent.processes()
+    copy = await fork(team.session, shown["id"])
+
+    assert (await team.send(commands.Resume()))["tasks"][0]["data"] == {"count": 3}
+    assert "does not fit its schema" in agent.prompts[2]
+    team.run = await team.driver.attach(copy, assume_yes=True)
+    assert (await team.send(commands.Resume()))["status"] == "completed"
+    assert len(agent.log("loaded")) == 1 and "You: Counting." in agent.prompts[3]

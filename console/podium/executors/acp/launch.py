@@ -57,8 +57,8 @@ def terms(environment: ToolEnvironment, agent: AgentSpec, *, frozen: bool) -> st
         why = "NOT sandboxed: srt cannot give it the network" if srt else sandbox.describe(environment.config)
         where = f"with all your files and the network{keys and f', and with {keys}'}. {why}"
     return (
-        f"`{hide_credentials(shlex.join(agent.acp.command))}` runs {where}. "
-        "Its requests for permission are no boundary: it can act without asking."
+        f"Its requests are no boundary: it can act without asking. It runs {where}. "
+        f"Its command is `{hide_credentials(shlex.join(_arguments(environment, agent)))}`."
     )
 
 
@@ -66,10 +66,8 @@ def plan(environment: ToolEnvironment, agent: AgentSpec, grants: Sequence[Grant]
     """Raises `Unusable`. Blocks on the file system."""
     assert agent.acp is not None
     config, workspace, enclosure = environment.config, environment.workspace, None
-    command = (_program(environment, agent), *agent.acp.command[1:])
+    command = (_program(environment, agent), *_arguments(environment, agent)[1:])
     if confinable(environment):
-        known = recognise(agent.acp.command)
-        command += known.confined if known else ()
         permit = Permit(
             hidden=environment.restricted((rules.READ,), grants),
             read_only=environment.restricted(rules.WRITES, grants),
@@ -97,6 +95,12 @@ def login_advice(agent: AgentSpec) -> str:
     known = recognise(agent.acp.command) if agent.acp else None
     general = "Log in with its own command, and name its keys and folders in `acp_env` and `acp_folders`."
     return known.login if known else general
+
+
+def _arguments(environment: ToolEnvironment, agent: AgentSpec) -> tuple[str, ...]:
+    assert agent.acp is not None
+    known = recognise(agent.acp.command)
+    return (*agent.acp.command, *(known.confined if known and confinable(environment) else ()))
 
 
 def _program(environment: ToolEnvironment, agent: AgentSpec) -> str:
