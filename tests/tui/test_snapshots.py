@@ -160,7 +160,7 @@ def test_scene(snap_compare, monkeypatch, tmp_path, scene, size):
     async def drawn(pilot):
         panes = app.main.panes
         while "[ask]" not in app.main.status.render().plain or (
-            state.seq and not (panes.graph and panes.graph.text)
+            state.seq and not (panes.graph and panes.graph.is_mounted)
         ):
             await pilot.pause(0.02)
         for _ in range(3):

@@ -84,6 +84,34 @@ class Spend:
         )
 
 
+@dataclass(slots=True)
+class Checked:
+    """The latest result of a check, a review, or a test that an agent ran."""
+
+    what: str
+    step: str
+    """Empty if it was about the turn's own work."""
+    passed: bool
+    reported: bool = False
+    stale: bool = False
+    """It was about the turn's own work, and files have changed since."""
+
+
+@dataclass(slots=True)
+class Tally:
+    """What a turn has changed, checked and cost."""
+
+    files: dict[str, None] = field(default_factory=dict)
+    merged: bool = False
+    """Some of its work reached the run's branch."""
+    checks: dict[str, Checked] = field(default_factory=dict)
+    spend: Spend = field(default_factory=Spend)
+    steps: int = 0
+    """The steps of its plans and flows, and its single delegations."""
+    seq: int = 0
+    """The event that last ended it."""
+
+
 @dataclass
 class Graph:
     """The steps under a plan, a flow or a fan-out, or the attempts of a step with `best_of`."""
@@ -137,7 +165,8 @@ class Task:
     item: tuple[int, Any] | None = None
     looped_from: str | None = None
     began: ev.TurnStarted | None = None
-    """Set on a turn's own task."""
+    tally: Tally | None = None
+    """These two are set on a turn's own task."""
     expansion: ev.CommandExpanded | None = None
 
     released: bool = False

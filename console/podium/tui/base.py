@@ -125,10 +125,6 @@ class BaseApp(App[int]):
             self.notify("\n".join(problems), severity="warning")
         self.set_keymap(self.remapped)
 
-    def key_for(self, name: str, default: str) -> str:
-        """The key to name in a hint."""
-        return self.remapped.get(name, default).partition(",")[0]
-
     def use_theme(self, name: str) -> None:
         name = {"dark": DARK.name, "light": LIGHT.name}.get(name, name)
         if name in self.available_themes:

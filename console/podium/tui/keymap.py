@@ -16,7 +16,7 @@ _NAMES = """
     replay-back replay-end replay-faster replay-go replay-leap replay-leap-back replay-on replay-play
     replay-run replay-slower replay-start restart-server resume retry-step review runs schemas search-runs
     send sign-in step-context to-reply up waterfall zoom zoom-anywhere
-    select-request stats-period
+    select-request stats-period changes panes unfold-all
 """
 NAMES = frozenset(_NAMES.split())
 """The id of every binding. They are listed here because most screens are imported only when opened."""

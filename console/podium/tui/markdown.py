@@ -140,7 +140,7 @@ def _block(node: "SyntaxTreeNode", width: int) -> list[Content]:
             return [Content.styled("─" * width, styles.FAINT)]
         case "table":
             rows = [row for section in node.children for row in section.children]
-            return _table([[_inline(cell) for cell in row.children] for row in rows], width)
+            return table([[_inline(cell) for cell in row.children] for row in rows], width)
     return styles.wrap(_inline(node), width)
 
 
@@ -157,7 +157,7 @@ def _inline(node: "SyntaxTreeNode") -> Content:
     return inner + styles.plain(f" ({target})", styles.MUTED) if target and target != inner.plain else inner
 
 
-def _table(rows: list[list[Content]], width: int) -> list[Content]:
+def table(rows: list[list[Content]], width: int) -> list[Content]:
     widths = [max(1, *(cell.cell_length for cell in column)) for column in zip(*rows, strict=True)]
     room = width - 2 * (len(widths) - 1)
     if room < 4 * len(widths):

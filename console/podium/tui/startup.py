@@ -17,6 +17,7 @@ from podium.tui.panes.agents import AgentRow
 from podium.tui.screens import onboarding
 from podium.tui.screens.main import MainScreen
 from podium.tui.state import ConsoleState
+from podium.tui.widgets.key_hints import key_for
 from podium.workspace.told import untold
 
 _PROBLEMS_SHOWN = 3
@@ -81,7 +82,7 @@ class Startup:
     async def _recommend_edit(self) -> None:
         conversation = self.conversation
         if not await conversation.session.journal.runs(str(conversation.workspace.root), limit=1):
-            key = self.app.key_for("next-mode", "f3")
+            key = key_for(self.app, "next-mode", "f3")
             self.screen.tell(
                 f"Recommended: edit mode, with far fewer approvals. {key} tries it; /mode keeps it."
             )

@@ -45,6 +45,7 @@ STYLES = {
 }
 """By the status of a run, task or call."""
 BLANK = Content("")
+_TO_SPACE, _TO_PUNCTUATION = re.compile(r" *[^ ].* "), re.compile(r".*\w[^\w\s]+")
 _RULED = re.compile(r"^ *(```.*|[-|: ]*---[-|: ]*)$", re.M)
 _HEADING = re.compile(r"^#{1,6} +(.*?)[:.]? *$(?=(\s*\S)?)", re.M)
 _BULLET = re.compile(r"^ *[-*] +", re.M)
@@ -110,15 +111,29 @@ def dotted(parts: Iterable[str]) -> str:
 
 
 def wrap(content: Content, width: int, *, words: bool = True) -> list[Content]:
-    """Lines of at most `width` cells. Without `words`, they break anywhere and keep every space."""
+    """Lines of at most `width` cells. Without `words`, as for code, every space is kept."""
     width = max(width, 2)
     lines: list[Content] = []
     for each in content.split("\n", allow_blank=True):
         if each.cell_length <= width:
             lines.append(each)
         else:
-            lines += [part.rstrip() for part in each.wrap(width)] if words else each.fold(width)
+            lines += [part.rstrip() for part in each.wrap(width)] if words else _fold(each, width)
     return lines
+
+
+def _fold(line: Content, width: int) -> list[Content]:
+    """Break after a space, or failing that after punctuation. Only a word longer than a line is split."""
+    text, cuts, start = line.plain, [], 0
+    while True:
+        piece = text[start : start + width]
+        while (over := cell_len(piece) - width) > 0:
+            piece = piece[: -((over + 1) // 2)]
+        if start + len(piece) >= len(text):
+            return list(line.divide(cuts))
+        found = _TO_SPACE.match(piece) or _TO_PUNCTUATION.match(piece)
+        start += found.end() if found and text[start + len(piece)] != " " else max(len(piece), 1)
+        cuts.append(start)
 
 
 def hang(first: Content, lines: Iterable[Content], rest: Content | None = None) -> list[Content]:

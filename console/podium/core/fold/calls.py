@@ -6,6 +6,7 @@ import re
 from podium.core import events as ev
 from podium.core.calls import SHELL, digest
 from podium.core.file_affinity import WRITES
+from podium.core.fold import tally
 from podium.core.fold.base import Handlers, close_request, deliver
 from podium.core.fold.threads import offer
 from podium.core.invocation import pending
@@ -62,6 +63,7 @@ def finish(state: State, event: ev.CallFinished) -> None:
         task.recent = []
     for path in event.changed:
         _note_change(state, task, path, event.seq)
+    tally.call_finished(state, call, event)
     if task.thread:
         thread = state.threads[task.thread]
         offer(state, task, event.loaded)

@@ -1,6 +1,7 @@
 """Events about worktrees and the merge queue."""
 
 from podium.core import events as ev
+from podium.core.fold import tally
 from podium.core.fold.base import Handlers
 from podium.core.state import Entry, State
 
@@ -32,6 +33,7 @@ def _merge_finished(state: State, event: ev.MergeFinished) -> None:
         if task:
             task.commits.append(event.commit)
             task.work = None
+            tally.merged(state, task)
             if task.worktree and task.worktree.seed and task.worktree.seed not in branch.seeds:
                 branch.seeds.append(task.worktree.seed)
 

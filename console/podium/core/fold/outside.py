@@ -1,6 +1,7 @@
 """Events about an outside agent: what it was sent, and what it reports."""
 
 from podium.core import events as ev
+from podium.core.fold import tally
 from podium.core.fold.base import Handlers
 from podium.core.messages import Message
 from podium.core.state import Call, Conversation, Entry, State
@@ -16,7 +17,7 @@ def _prompted(state: State, event: ev.OutsidePrompted) -> None:
         thread.conversation.totals = earlier.totals
     task.turns += 1
     first = not task.spend.model_calls
-    for spend in (state.spend, task.spend):
+    for spend in tally.spends(state, task):
         spend.model_calls += 1
         # A task's usage is unknown until the agent reports some.
         spend.unmetered += first
@@ -33,7 +34,7 @@ def _reported(state: State, event: ev.OutsideReported) -> None:
     if usage := event.usage:
         metered = bool(task.spend.unmetered and usage.tokens_in + usage.tokens_out)
         priced = usage.cost is not None and task.spend.cost is None and task.spend.unpriced > 0
-        for spend in (state.spend, task.spend):
+        for spend in tally.spends(state, task):
             spend.tokens_in += usage.tokens_in
             spend.tokens_out += usage.tokens_out
             spend.tokens_cached += usage.tokens_cached

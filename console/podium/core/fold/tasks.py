@@ -4,7 +4,7 @@ from itertools import cycle
 from typing import Any, Literal
 
 from podium.core import events as ev
-from podium.core.fold import steering
+from podium.core.fold import steering, tally
 from podium.core.fold.base import Handlers, close_request, deliver, end_segment, tick, wake
 from podium.core.fold.calls import abandon_calls
 from podium.core.graph import with_reviews
@@ -122,11 +122,11 @@ def _opened(state: State, event: ev.TaskOpened) -> None:
         )
     if event.call and not parent.parent:
         steps = task.graph.steps if task.graph else (event.spec,)
+        count = len(steps) - len(task.graph.implied if task.graph else ())
+        tally.of(state, task).steps += count
         doers = ", ".join(dict.fromkeys(spec.agent or spec.tool or spec.step for spec in steps))
         what = (
-            f"started the flow {task.step}"
-            if event.role == "flow"
-            else f"delegated {counted(len(steps), 'step')}"
+            f"started the flow {task.step}" if event.role == "flow" else f"delegated {counted(count, 'step')}"
         )
         state.entries.append(Entry("route", event.seq, f"{what}: {doers}", task.id, parent.doer))
     if event.call and parent.relayed:
@@ -218,6 +218,7 @@ def _answered(state: State, event: ev.TaskAnswered) -> None:
     _wind_down(state, task, event)
     wake(state, task)
     task.outcome, task.probe = event, None
+    tally.answered(state, task, event)
     messages = state.threads[task.thread].messages if task.thread else []
     if event.ok and event.result and messages and messages[-1].role != "assistant" and task.role != "compact":
         messages.append(Message(role="assistant", content=event.result))
@@ -321,7 +322,7 @@ def _finished(state: State, event: ev.TaskFinished) -> None:
         for edge in graph.shape.outgoing[task.step]:
             _wake_if_unblocked(state, graph, edge.target)
     if not task.parent:
-        state.interrupted = None
+        state.interrupted, tally.of(state, task).seq = None, event.seq
     _announce(state, task, event.seq)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from podium.core import events as ev
+from podium.core.fold import tally
 from podium.core.fold.base import Handlers, deliver
 from podium.core.messages import Message, Usage
 from podium.core.state import Call, Entry, Exchange, Spend, State, Task
@@ -80,8 +81,8 @@ def _replied(state: State, event: ev.ModelReplied) -> None:
     task, exchange, message = state.tasks[event.task], state.exchanges[event.id], event.message
     exchange.reply, exchange.ended, task.exchange = event, event.time, None
     task.outages, task.idle = 0, ""
-    _add(state.spend, event.usage)
-    _add(task.spend, event.usage)
+    for spend in tally.spends(state, task):
+        _add(spend, event.usage)
     if exchange.request.text is None and not event.discarded:
         thread = state.threads[task.thread]
         thread.messages.append(message)

@@ -16,8 +16,9 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from podium.core.text import visible
-from podium.tui import markdown, styles
+from podium.tui import markdown, structured, styles
 from podium.tui.widgets import text_viewer
+from podium.tui.widgets.key_hints import key_for
 
 if TYPE_CHECKING:
     from podium.core.events import RequestOpened
@@ -35,7 +36,6 @@ KINDS = {
 }
 _FILE_NAMES = re.compile(r"\A--- .*\n\+\+\+ .*\n(?=@@)")
 _UNCHANGED = re.compile(r"^ .*\n?", re.M)
-_LANGUAGES = {"diff": "diff", "command": "bash", "json": "json"}
 
 
 def asker(state: State, request: RequestOpened) -> str:
@@ -78,8 +78,10 @@ def parts_of(state: State, request: RequestOpened, *, brief: bool = False) -> li
     elif view == "command":
         prompt = Content.styled("$ ", styles.KEY)
         parts.append(lambda width: styles.hang(prompt, markdown.code(body, "bash", width - 2)))
-    elif view in _LANGUAGES and body:
-        parts += text_viewer.listing(body, _LANGUAGES[view])
+    elif view == "json" and structured.parse(request.body):
+        parts += text_viewer.readable(request.body)
+    elif view in ("diff", "json") and body:
+        parts += text_viewer.listing(body, view)
     elif body and body != visible(request.title):
         parts.append(text_viewer.paragraph(body))
     if fields := (request.form or {}).get("properties"):
@@ -200,7 +202,10 @@ class Approvals(Widget):
         if self.request is None or self._state is None:
             return
         width = self._width
-        most, parts = max(self.app.size.height // 2 - 6, 3), parts_of(self._state, self.request)
+        # Where the graph is above the conversation, it keeps its room.
+        shared = any(node.has_class("-tasks") for node in self.ancestors)
+        most = max(self.app.size.height // 2 - (6 if shared else 3), 3)
+        parts = parts_of(self._state, self.request)
         if cut := text_viewer.height(parts, width, most) > most:
             parts = parts_of(self._state, self.request, brief=True)
         self.page.set_items(parts)
@@ -208,7 +213,7 @@ class Approvals(Widget):
         self.border_subtitle = Content(f"there is more: {self._key('review')} shows all" * cut)
 
     def _key(self, binding: str) -> str:
-        return str(getattr(self.app, "remapped", {}).get(binding, self.KEYS[binding])).partition(",")[0]
+        return key_for(self.app, binding, self.KEYS[binding])
 
     def _label(self) -> None:
         # The state changes in place, so a resize may come between a decision and its frame.

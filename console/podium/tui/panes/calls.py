@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 from textual.content import Content
 from textual.message import Message
 
-from podium.core.hook_log import call_log, outcome
 from podium.core.text import counted, one_line, visible
-from podium.tui import markdown, styles
+from podium.tui import markdown, structured, styles
 from podium.tui.widgets import text_viewer
 from podium.tui.widgets.virtual_list import VirtualList
 
@@ -32,8 +30,15 @@ def summary(arguments: Mapping[str, Any]) -> str:
     if main is None and isinstance(steps := arguments.get("steps"), list):
         main = counted(len(steps), "step")
     if main is None:
-        main = " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
+        main = structured.gist(dict(arguments)) if arguments else ""
     return one_line(main, 200)
+
+
+def change(call: Call) -> str:
+    """The diff of a call that edits a file, if it may be shown."""
+    asked = call.request.body if call.request and call.request.view == "diff" else ""
+    reported = str(call.arguments.get("diff", "")) if call.reported else ""
+    return (call.start and call.start.diff) or asked or reported
 
 
 def decision(call: Call) -> str:
@@ -56,6 +61,9 @@ class Calls(VirtualList["Call"]):
         super().__init__(id="calls")
 
     def show(self, state: State) -> None:
+        # The first paint does without the core's types.
+        from podium.core.hook_log import call_log
+
         self.set_items(call_log(state))
 
     def identify(self, item: Call) -> Hashable:
@@ -75,7 +83,8 @@ class Calls(VirtualList["Call"]):
         tool = Content.styled("↳ ", styles.MUTED) + tool if item.reported else tool
         given = Content(summary(item.arguments))
         if item.result:
-            given += styles.line(f"→ {item.result[:2000]}", styles.MUTED).pad_left(1 if given else 0)
+            result = structured.gist(data) if (data := structured.parse(item.result)) else item.result[:2000]
+            given += styles.line(f"→ {result}", styles.MUTED).pad_left(1 if given else 0)
         took, verdict = Content.styled(styles.duration(item.seconds), styles.MUTED), decision(item)
         style = styles.STYLES.get("waiting" if verdict == "asking" else verdict, styles.MUTED)
         if width >= _COLUMNS:
@@ -140,6 +149,8 @@ def call_page(state: State, call: Call, whole: str | None = None) -> text_viewer
 
 
 def _call_parts(state: State, call: Call, result: str) -> list[text_viewer.Part]:
+    from podium.core.hook_log import outcome
+
     made, task = call.decision, state.tasks.get(call.task)
     when = f"{datetime.fromtimestamp(made.time):%Y-%m-%d %H:%M:%S}" if made else ""
     facts: list[tuple[str, str | Content]] = [
@@ -152,16 +163,11 @@ def _call_parts(state: State, call: Call, result: str) -> list[text_viewer.Part]
         *((each.point, f"{each.name}: {one_line(outcome(each), 200)}") for each in call.hooks),
         ("Changed", ", ".join(call.finish.changed) if call.finish else ""),
     ]
-    arguments = markdown.pretty(call.arguments)
-    parts = [
-        text_viewer.fields(facts),
-        text_viewer.title("Arguments"),
-        *text_viewer.listing(visible(arguments), "json"),
-    ]
-    asked = call.request.body if call.request and call.request.view == "diff" else ""
-    reported = str(call.arguments.get("diff", "")) if call.reported else ""
-    if change := (call.start and call.start.diff) or asked or reported:
-        parts += [text_viewer.title("Change"), *text_viewer.listing(visible(change), "diff")]
+    parts = [text_viewer.fields(facts)]
+    arguments = [text_viewer.title("Arguments"), *text_viewer.readable(markdown.pretty(call.arguments))]
+    if diff := change(call):
+        parts += [text_viewer.title("Change"), *text_viewer.listing(visible(diff), "diff")]
+    parts += arguments if call.arguments else []
     if result:
-        parts += [text_viewer.title("Result"), *text_viewer.listing(result)]
+        parts += [text_viewer.title("Result"), *text_viewer.readable(result)]
     return parts

@@ -27,6 +27,11 @@ class Checklists(Widget):
         self._lists: list[tuple[str, ChecklistUpdated]] = []
         self._rows = 0
 
+    @staticmethod
+    def wanted(state: State) -> int:
+        """The lines that would show every list whole."""
+        return sum(len(each.items) + 1 for _, each in _current(state))
+
     def show(self, state: State, pane_rows: int) -> None:
         has_graph = state.root and state.root.children
         lists, rows = list(_current(state)), max(2, pane_rows // 2 if has_graph else pane_rows - 1)

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, ClassVar
 
-from textual import events, on
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
+from textual.content import Content
+from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
 
 from podium.tui import styles
+from podium.tui.conversation.feed import LocalEntry
+from podium.tui.conversation.pane import ConversationPane, call_of
 from podium.tui.panes.agents import Agents
 from podium.tui.panes.calls import Calls, LiveCallPage, call_page
 from podium.tui.panes.checklist import Checklists
-from podium.tui.panes.conversation import ConversationPane, LocalEntry
 from podium.tui.widgets import text_viewer
 
 if TYPE_CHECKING:
@@ -25,30 +30,42 @@ if TYPE_CHECKING:
     from podium.tui.graph.pane import TaskGraph
 
 
+_ROOMY, _HIGH = 120, 40
+"""From this width all four panes stay. Below it, from this height, more than Tasks may open."""
+
+
 class PaneLayout(Widget):
-    """`TaskGraph.Opened` bubbles up from here. Set `blobs` to open entries and calls in full."""
+    """`TaskGraph.Opened` bubbles up from here. Set `blobs` to open entries and calls in full.
+
+    On a small terminal the conversation has the full width. Above it are only the panes that have something
+    to show, or in its place all three while the user is looking at them.
+    """
 
     DEFAULT_CSS = """
-    PaneLayout { layout: grid; grid-size: 2 2; grid-columns: 11fr 10fr; grid-rows: 1fr auto; height: 1fr; }
-    PaneLayout > #conversation { height: 100%; }
-    PaneLayout > #side { height: 100%; }
-    PaneLayout > #under { column-span: 2; height: auto; }
-    PaneLayout #tasks { height: 1fr; min-height: 3; }
+    PaneLayout { height: 1fr; }
+    PaneLayout > #conversation { height: 1fr; }
+    PaneLayout > #under { height: auto; }
     PaneLayout #tasks > Static { color: $text-muted; padding: 0 1; }
+    PaneLayout #tasks { height: 1fr; min-height: 3; }
     PaneLayout #agents { height: 26%; min-height: 3; max-height: 10; }
     PaneLayout #calls { height: 26%; min-height: 3; }
-    PaneLayout.-roomy { grid-columns: 1fr 1fr; }
-    PaneLayout.-roomy > #side { row-span: 2; }
-    PaneLayout.-roomy > #under { column-span: 1; }
-    PaneLayout.-zoomed .-aside { display: none; }
-    PaneLayout.-zoomed > #side, PaneLayout.-zoomed > #conversation { column-span: 2; row-span: 1; }
-    PaneLayout.-zoomed > #under { column-span: 2; }
-    PaneLayout.-zoomed #agents, PaneLayout.-zoomed #calls { height: 1fr; max-height: 100%; }
+    PaneLayout.-roomy > #side { dock: right; width: 50%; height: 100%; }
+    PaneLayout.-above #agents, PaneLayout.-above #calls { height: 5; }
+    PaneLayout.-instead #agents, PaneLayout.-instead #calls { height: 1fr; max-height: 100%; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("z", "zoom", "Zoom", id="zoom")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("z", "zoom", "Zoom", id="zoom"),
+        Binding("tab", "next_pane(1)", "Next pane"),
+        Binding("shift+tab", "next_pane(-1)", "Previous pane", show=False),
+        Binding("f4", "panes", "Panes", tooltip="Go to Tasks, Agents and Tool calls, or back", id="panes"),
+        Binding("f6", "unfold_all", "Unfold or fold every call", show=False, priority=True, id="unfold-all"),
+    ]
+
+    class ReviewWanted(Message):
+        """The user opened a turn's summary."""
 
     def __init__(self, *under: Widget, id: str | None = None) -> None:
-        """`under` goes below the conversation, or below all four panes where they are narrow."""
+        """`under` goes below the conversation."""
         super().__init__(id=id)
         self.conversation, self.agents, self.calls = ConversationPane(), Agents(), Calls()
         self.checklists = Checklists()
@@ -62,6 +79,10 @@ class PaneLayout(Widget):
         self._seq = -1
         self._graph_next = False
         self._previews: Mapping[str, Preview] = {}
+        self._zoomed: Widget | None = None
+        self._all_three = False
+        self._task_rows = ("", 0)
+        """A turn, and the lines that Tasks has for it. They only grow, so that the screen stays still."""
         self._side = Vertical(self.tasks, self.agents, self.calls, id="side")
         self._panes: list[Widget] = [self.conversation, self.tasks, self.agents, self.calls]
         for pane in self._panes:
@@ -70,13 +91,63 @@ class PaneLayout(Widget):
         self.agents.border_title, self.calls.border_title = "Agents", "Tool calls"
 
     def compose(self) -> ComposeResult:
-        yield self.conversation
+        self._arrange()
         yield self._side
+        yield self.conversation
         yield Vertical(*self._under, id="under")
 
-    def on_resize(self, event: events.Resize) -> None:
-        self.set_class(event.size.width >= 120, "-roomy")
+    def on_resize(self) -> None:
+        self._arrange()
+        self.refresh_bindings()
+
+    @property
+    def _roomy(self) -> bool:
+        return self.app.size.width >= _ROOMY
+
+    @property
+    def covered(self) -> bool:
+        """Whether the user has put some panes out of view, which Escape undoes."""
+        return self._zoomed is not None or (self._all_three and not self._roomy)
+
+    def _arrange(self) -> None:
+        rows = self._rows_above()
+        if self._zoomed:
+            shown = [self._zoomed]
+        elif self._roomy or self._all_three:
+            shown = self._panes[0 if self._roomy else 1 :]
+        else:
+            shown = [self.conversation, *rows]
+        above = not (self.covered or self._roomy)
+        for pane in self._panes:
+            pane.display = pane in shown
+        self._side.display = shown != [self.conversation]
+        self._side.styles.height = sum(rows.values()) if above else "1fr" if self.covered else "100%"
+        self.set_class(self._roomy and not self.covered, "-roomy")
+        self.set_class(above, "-above")
+        self.set_class(self.covered, "-instead")
+        self.set_class(bool(rows.get(self.tasks)), "-tasks")
         self.call_after_refresh(self._show_checklists)
+
+    def _rows_above(self) -> dict[Widget, int]:
+        """The panes that have something to show on a small terminal, and the height of each."""
+        state, root = self.state, self.state and self.state.root
+        if self._roomy or not (state and root):
+            return {}
+        height, rows = self.app.size.height, dict[Widget, int]()
+        lines = Checklists.wanted(state)
+        if root.children or lines:
+            # A plan that is its turn's only work is drawn without a line of its own.
+            lines += sum(task.role != "plan" for task in islice(state.subtree(root), height))
+        lines = max(lines, self._task_rows[1] * (self._task_rows[0] == root.id))
+        self._task_rows = root.id, lines
+        # A finished turn leaves the room to its answer. After a failure, the graph says where.
+        over = root.end in ("completed", "cancelled")
+        if (lines and not over) or self.tasks.has_focus_within:
+            rows[self.tasks] = min(max(lines, 1), max(height // 4 - 1, 3)) + 2
+        for pane, used in ((self.agents, root.children), (self.calls, state.calls)):
+            if (used and not over and height >= _HIGH) or pane.has_focus:
+                rows[pane] = 5
+        return rows
 
     def _show_checklists(self) -> None:
         if self.state:
@@ -95,6 +166,8 @@ class PaneLayout(Widget):
             self.calls.show(state)
             self.agents.show(state)
             self._show_checklists()
+            self._arrange()
+            self.tasks.border_title = _tasks_title(state)
         if self.graph is None and state.tasks:
             # The graph needs the core's types, which the first paint does without.
             from podium.tui.graph.pane import TaskGraph
@@ -128,15 +201,47 @@ class PaneLayout(Widget):
     def action_zoom(self) -> None:
         """Give the focused pane all the room, or restore the layout."""
         focused = next((pane for pane in self._panes if pane.has_focus_within), self.conversation)
-        self.zoom(None if self.has_class("-zoomed") else focused)
+        self._cover(None if self._zoomed else focused, all_three=self._all_three)
 
-    def zoom(self, pane: Widget | None) -> None:
-        for each in self._panes:
-            each.set_class(each is not pane, "-aside")
-        self._side.set_class(pane is self.conversation, "-aside")
-        self.set_class(pane is not None, "-zoomed")
+    def uncover(self) -> None:
+        self._cover(None, all_three=False)
+
+    def _cover(self, zoomed: Widget | None, *, all_three: bool) -> None:
+        self._zoomed, self._all_three = zoomed, all_three
+        self._arrange()
         self.refresh_bindings()
-        self.call_after_refresh(self._show_checklists)
+
+    @property
+    def _stops(self) -> list[Widget]:
+        """What Tab goes through. The last is where the user writes, if there is such a place."""
+        graph = [self.graph] if self.graph and self.graph.is_mounted else []
+        under = (each for each in self._under if each.can_focus and each.display)
+        return [self.conversation, *graph, self.agents, self.calls, *under]
+
+    def _go(self, stop: Widget) -> None:
+        pane = self.tasks if stop is self.graph else stop
+        aside = pane in self._panes[1:]
+        zoomed = self._zoomed and (pane if pane in self._panes else self._zoomed)
+        self._cover(zoomed, all_three=aside and (self._all_three or not pane.display))
+        self.screen.set_focus(stop)
+
+    def action_next_pane(self, direction: int) -> None:
+        stops = self._stops
+        at = next((at for at, stop in enumerate(stops) if stop.has_focus), -1)
+        self._go(stops[(at + direction) % len(stops)])
+
+    def action_panes(self) -> None:
+        stops, away = self._stops, self._side.has_focus_within
+        self._cover(None, all_three=not away)
+        home = stops[-1] if stops[-1] in self._under else self.conversation
+        self.screen.set_focus(home if away else stops[1])
+
+    def on_descendant_focus(self) -> None:
+        if not self._side.has_focus_within and not self._roomy:
+            self._cover(self._zoomed, all_three=False)
+
+    def action_unfold_all(self) -> None:
+        self.conversation.unfold_all()
 
     async def _blob(self, key: str | None) -> str | None:
         data = await self.blobs(key) if self.blobs and key else None
@@ -153,6 +258,12 @@ class PaneLayout(Widget):
     @on(ConversationPane.Opened)
     async def _open_entry(self, event: ConversationPane.Opened) -> None:
         entry = event.entry
+        if call := call_of(entry):
+            await self._open_call(Calls.Opened(call))
+            return
+        if entry.kind == "summary":
+            self.post_message(self.ReviewWanted())
+            return
         written = entry.kind in ("assistant", "result", "stream")
         parts = [text_viewer.formatted(entry.text)] if written else text_viewer.listing(entry.text)
         for attached in () if isinstance(entry, LocalEntry) else entry.attachments:
@@ -164,3 +275,12 @@ class PaneLayout(Widget):
                 parts += text_viewer.listing("(forgotten)" if text is None else text)
         heading = "You" if entry.kind == "user" else entry.agent or "Podium"
         self.app.push_screen(text_viewer.TextViewer(heading, parts, entry.text))
+
+
+def _tasks_title(state: State) -> Content:
+    """The latest turn's steps by state, which stays in view however few of them fit."""
+    tasks = (state.tasks[name] for name in state.root.children) if state.root else ()
+    graphs = [task.graph for task in (state.root, *tasks) if task and task.graph]
+    steps = Counter(state.tasks[name].status for graph in graphs[-1:] for name in graph.current.values())
+    counts = (styles.glyph(status) + f" {steps[status]}" for status in styles.GLYPHS if status in steps)
+    return Content("  ").join([Content("Tasks"), *counts])

@@ -31,7 +31,7 @@ from podium.tui.screens.base import attempt
 from podium.tui.state import ConsoleState
 from podium.tui.widgets.completion import Candidate, Completions, word_at
 from podium.tui.widgets.composer import Composer, edit_outside
-from podium.tui.widgets.key_hints import KeyHints
+from podium.tui.widgets.key_hints import KeyHints, key_for
 from podium.tui.widgets.status_bar import StatusBar, spend
 
 if TYPE_CHECKING:
@@ -72,7 +72,9 @@ class MainScreen(Screen[None]):
         Binding("escape", "interrupt", "Interrupt", tooltip="Interrupt, resumably", id="interrupt"),
         Binding("escape", "back", "Back to the message", show=False, id="back"),
         Binding("ctrl+r", "command('/resume')", "Resume", id="resume"),
-        Binding("tab", "app.focus_next", "Next pane"),
+        Binding(
+            "f7", "command('/diff')", "Review the run's changes", show=False, priority=True, id="changes"
+        ),
         Binding("f2", "zoom", "Zoom the pane", show=False, id="zoom-anywhere"),
         Binding("ctrl+p", "palette", "Commands", id="palette"),
         Binding("f3", "next_mode", "Mode", tooltip="Switch between ask, edit and plan", id="next-mode"),
@@ -183,7 +185,10 @@ class MainScreen(Screen[None]):
         self.attention.show(state, status, conversation.workspace.root.name)
         request = self.approvals.request
         asked = "question" if request and request.kind == "question" and request.form is None else status
-        keys = {"queue": self.app.key_for("queue", "ctrl+s"), "resume": self.app.key_for("resume", "ctrl+r")}
+        keys = {
+            "queue": key_for(self.app, "queue", "ctrl+s"),
+            "resume": key_for(self.app, "resume", "ctrl+r"),
+        }
         self.composer.placeholder = _PROMPTS.get(asked, "Ask for something…").format(**keys)
         if status != self._status:
             self._status = status
@@ -305,10 +310,14 @@ class MainScreen(Screen[None]):
         if self.handlers:
             self.handlers.open_task(vars(event)["task_id"])
 
+    @on(PaneLayout.ReviewWanted)
+    def _review_changes(self) -> None:
+        self.action_command("/diff")
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "interrupt":
             # Escape leaves a zoomed pane first.
-            zoomed = self.panes.has_class("-zoomed") and not self.composer.has_focus
+            zoomed = self.panes.covered and not self.composer.has_focus
             return (self._status in ("running", "waiting") or bool(self.own_command)) and not zoomed
         return parameters != ("/resume",) or self._status == "interrupted"
 
@@ -367,7 +376,7 @@ class MainScreen(Screen[None]):
 
     def action_back(self) -> None:
         if not self.composer.dismiss_completions():
-            self.panes.zoom(None)
+            self.panes.uncover()
             self.composer.focus()
 
     def action_palette(self) -> None:

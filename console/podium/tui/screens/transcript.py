@@ -14,11 +14,11 @@ from textual.widgets import Static
 
 from podium.core import commands
 from podium.core.state import Call, State, Task
-from podium.tui import markdown, styles
+from podium.tui import markdown, structured, styles
+from podium.tui.conversation.blocks import said
 from podium.tui.dialogs import ChoiceDialog, Option, TextDialog
 from podium.tui.graph.labels import status_of
 from podium.tui.panes.calls import call_page, decision, summary
-from podium.tui.panes.conversation import said
 from podium.tui.screens.base import BaseScreen
 from podium.tui.widgets import text_viewer
 from podium.tui.widgets.key_hints import KeyHints
@@ -120,7 +120,7 @@ class Transcript(VirtualList[Block]):
         return [
             styles.BLANK,
             head,
-            *(markdown.streamed if item.kind == "stream" else markdown.markdown)(item.text, width),
+            *(markdown.streamed if item.kind == "stream" else structured.written)(item.text, width),
         ]
 
     def empty(self, width: int) -> Sequence[Content]:

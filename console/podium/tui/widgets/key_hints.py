@@ -1,6 +1,9 @@
 """The line of keys at the foot of a screen. It shows as many as fit, and each can be clicked."""
 
+from typing import Any
+
 from textual import events
+from textual.app import App
 from textual.binding import Binding
 from textual.content import Content
 from textual.screen import Screen
@@ -9,6 +12,11 @@ from textual.widget import Widget
 from podium.tui import styles
 
 _NAMES = {"escape": "esc", "question_mark": "?", "slash": "/", "pageup": "pgup", "pagedown": "pgdn"}
+
+
+def key_for(app: App[Any], name: str, default: str) -> str:
+    """The key to name in a hint, which the user may have remapped."""
+    return str(getattr(app, "remapped", {}).get(name, default)).partition(",")[0]
 
 
 def key_name(widget: Widget, binding: Binding) -> str:

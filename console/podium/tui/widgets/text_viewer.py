@@ -9,7 +9,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
 
-from podium.tui import markdown, styles
+from podium.tui import markdown, structured, styles
 from podium.tui.widgets.key_hints import KeyHints
 from podium.tui.widgets.virtual_list import VirtualList
 
@@ -28,7 +28,13 @@ def paragraph(text: str, style: str = "") -> Part:
 
 
 def formatted(text: str) -> Part:
-    return lambda width: markdown.markdown(text, width)
+    return lambda width: structured.written(text, width)
+
+
+def readable(text: str) -> list[Part]:
+    """Text as it is, or labelled values if it is JSON."""
+    data = structured.parse(text)
+    return [lambda width: structured.lines(data, width)] if data else listing(text)
 
 
 def listing(text: str, language: str = "") -> list[Part]:

@@ -78,6 +78,9 @@ class VirtualList(Widget, Generic[T], can_focus=True):
     def open(self, item: T) -> None:
         """What Enter or a second click does."""
 
+    def clicked(self, line: int) -> None:
+        """What a click on this line of the selected item does, besides selecting it."""
+
     @property
     def selected(self) -> T | None:
         return self.items[self._index] if self.items else None
@@ -258,11 +261,15 @@ class VirtualList(Widget, Generic[T], can_focus=True):
             position = min(at.y / max(self.box.height - 1, 1), 0.9999) * len(self.items)
             index = int(position)
             self._top = (index, int((position - index) * len(self._lines_of(self.items[index]))))
-        elif self.SELECTS and at.y < len(self._rows) and (index := self._rows[at.y][0][0]) >= 0:
-            self._cursor = index
+        elif self.SELECTS and at.y < len(self._rows) and (place := self._rows[at.y][0])[0] >= 0:
             if event.chain == 2:
+                # The first click selected the item, and may have moved it.
                 self.screen.clear_selection()
                 self.action_open()
+            else:
+                self._cursor = place[0]
+                if not self.screen.get_selected_text():
+                    self.clicked(place[1])
         self.lay_out()
 
     def _in_view(self) -> list[_Place]:
@@ -291,6 +298,15 @@ class VirtualList(Widget, Generic[T], can_focus=True):
         self._top = max(low, min(top, high))
         self.post_message(self.Moved())
         self.lay_out()
+
+    def reveal(self) -> None:
+        """Lay out again after items changed their height, and keep the selected one in view."""
+        if self._top is not None:
+            self._top = (self._top[0], min(self._top[1], len(self._lines_of(self.items[self._top[0]])) - 1))
+        if self._cursor is None:
+            self.lay_out()
+        else:
+            self.select(self._cursor)
 
     def action_page(self, direction: int) -> None:
         self._cursor = None if self.TAIL else self._cursor
