@@ -104,7 +104,7 @@ class Story:
         self.add(
             ev.RequestAnswered(id="c2", choice="approve", by="tester"),
             ev.CallStarted(call="c2", safety="file"),
-            ev.CallFinished(call="c2", status="done", result="Changed left.txt."),
+            ev.CallFinished(call="c2", status="done", result="Changed left.txt.", changed=("left.txt",)),
             ev.RequestAnswered(id="c3", choice="approve", by="tester"),
             ev.CallStarted(call="c3", safety="effect"),
             ev.RunInterrupted(reason="the process that drove it is gone."),

@@ -685,6 +685,8 @@ class MergeFinished(Event):
     conflicts: tuple[str, ...] = ()
     call: str | None = None
     """The call that ran the check."""
+    files: tuple[str, ...] = ()
+    """Those that it changed on the branch, if known."""
 
 
 class AttemptChosen(Event):

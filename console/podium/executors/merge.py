@@ -127,8 +127,10 @@ class _Merge:
         if not (commit := candidate.commit):
             await self.segment.append(ev.MergeFinished(outcome="unchanged", **facts))
             return
+        changes = await asyncio.to_thread(self.branch.changes, candidate.onto, commit)
         await self.segment.append(ev.MergeStarted(commit=commit, **facts))
         moved = await asyncio.to_thread(self.branch.move, commit, candidate.onto)
+        facts["files"] = tuple(map(self._shown, changes)) if moved else ()
         await self.segment.append(
             ev.MergeFinished(outcome="merged" if moved else "abandoned", commit=commit, **facts)
         )

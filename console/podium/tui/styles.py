@@ -45,6 +45,8 @@ STYLES = {
 }
 """By the status of a run, task or call."""
 BLANK = Content("")
+THEN = Content.styled(" ›", MUTED)
+"""Between a step and what it does."""
 _TO_SPACE, _TO_PUNCTUATION = re.compile(r" *[^ ].* "), re.compile(r".*\w[^\w\s]+")
 _RULED = re.compile(r"^ *(```.*|[-|: ]*---[-|: ]*)$", re.M)
 _HEADING = re.compile(r"^#{1,6} +(.*?)[:.]? *$(?=(\s*\S)?)", re.M)

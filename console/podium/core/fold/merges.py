@@ -33,7 +33,7 @@ def _merge_finished(state: State, event: ev.MergeFinished) -> None:
         if task:
             task.commits.append(event.commit)
             task.work = None
-            tally.merged(state, task)
+            tally.merged(state, task, event)
             if task.worktree and task.worktree.seed and task.worktree.seed not in branch.seeds:
                 branch.seeds.append(task.worktree.seed)
 

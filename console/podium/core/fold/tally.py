@@ -49,11 +49,10 @@ def answered(state: State, task: Task, event: ev.TaskAnswered) -> None:
         _checked(state, task, f"review by {task.doer}", event.ok)
 
 
-def merged(state: State, task: Task) -> None:
+def merged(state: State, task: Task, event: ev.MergeFinished) -> None:
     tally = of(state, task)
     tally.merged = True
-    for each in state.subtree(task):
-        tally.files |= dict.fromkeys(each.changed)
+    tally.files |= dict.fromkeys(event.files or task.changed)
 
 
 def _changed(tally: Tally, paths: Iterable[str]) -> None:

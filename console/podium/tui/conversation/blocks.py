@@ -49,16 +49,18 @@ def draw(item: Block, task: Task | None, width: int, *, unfolded: bool) -> list[
             head = Content.assemble(name.stylize("bold"), "  ", (route, styles.MUTED))
             return [head, *structured.written(item.text, width)]
         case "work":
-            whole = Content.assemble(name, " ", styles.line(item.text, styles.MUTED))
+            whole = Content.assemble(name, styles.THEN, " ", styles.line(item.text, styles.MUTED))
             return styles.hang(styles.glyph("running") + " ", styles.wrap(whole, width - 2)[:3])
         case "peek" | "glimpse":
             text = item.text
             if item.kind == "glimpse":
                 # A mark that is still open has no partner yet.
                 text = styles.gist(text).replace("**", "").replace("`", "")
-                text = styles.tail(text, width - name.cell_length - 3)
+                text = styles.tail(text, width - name.cell_length - 5)
             return [
-                Content.assemble(styles.glyph("running"), " ", name, " ", styles.line(text, styles.MUTED))
+                Content.assemble(
+                    styles.glyph("running"), " ", name + styles.THEN, " ", styles.line(text, styles.MUTED)
+                )
             ]
         case "command":
             command, _, output = item.text.partition("\n")

@@ -45,7 +45,7 @@ def draw(call: Call, task: Task | None, width: int, *, unfolded: bool, output: s
 def _head(call: Call, task: Task | None, width: int, unfolded: bool) -> Content:
     parts = [styles.glyph(call.status)]
     if task and task.parent:
-        parts.append(styles.line(task.step, styles.AGENT, width // 3))
+        parts.append(styles.line(task.step, styles.AGENT, width // 3) + styles.THEN)
     if call.reported:
         parts.append(Content.styled("↳", styles.MUTED))
     parts += [styles.line(_VERBS.get(call.tool, call.tool), "bold"), Content(summary(call.arguments))]

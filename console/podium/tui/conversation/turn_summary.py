@@ -26,7 +26,7 @@ def draw(task: Task, width: int, review: Content) -> list[Content]:
     assert tally is not None
     cost = _cost(task, tally)
     if not (changed(task) or tally.checks):
-        return [styles.line(styles.dotted(("No files changed", cost)), styles.MUTED)]
+        return [styles.line(styles.dotted(("no file changes seen" * (task.turns != 1), cost)), styles.MUTED)]
     room = width - _LABEL - 2
     rows = (
         ("Changed", [_files(tally, room)]),
@@ -45,7 +45,7 @@ def draw(task: Task, width: int, review: Content) -> list[Content]:
 
 def _files(tally: Tally, width: int) -> Content:
     if not tally.files:
-        return Content("the run's branch" if tally.merged else "no files")
+        return Content("the run's branch" if tally.merged else "no file changes seen")
     names = [styles.line(name).plain for name in islice(tally.files, _FILES)]
     for count in range(len(names), 0, -1):
         rest = len(tally.files) - count
