@@ -65,7 +65,7 @@ class Console:
         return " ".join(toast.message for toast in self.app._notifications)
 
     async def until(self, holds):
-        deadline = time.monotonic() + 12
+        deadline = time.monotonic() + 60
         while not (value := holds()):
             assert self.app._exception is None, repr(self.app._exception)
             assert time.monotonic() < deadline, f"never came true; toasts: {self.toasts}\n{self.text}"

@@ -27,6 +27,7 @@ _VERBS = {
     "database__execute": "Execute",
     "web__fetch": "Fetch",
     "web__search": "Search the web",
+    "ask_user": "Ask",
     "plan": "Plan",
     "delegate": "Delegate to",
 }

@@ -88,6 +88,11 @@ class ConversationPane(VirtualList[Block]):
             items.insert(0, LocalEntry("welcome", "", "welcome"))
         self.set_items(items)
 
+    @property
+    def home(self) -> int:
+        """The answer rather than the summary under it, as that is what people copy and open."""
+        return len(self.items) - 1 - (len(self.items) > 1 and self.items[-1].kind == "summary")
+
     def identify(self, item: Block) -> Hashable:
         return item.key if isinstance(item, LocalEntry) else (item.seq, item.kind, item.task, item.text[:200])
 

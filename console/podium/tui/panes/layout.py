@@ -50,14 +50,15 @@ class PaneLayout(Widget):
     PaneLayout #agents { height: 26%; min-height: 3; max-height: 10; }
     PaneLayout #calls { height: 26%; min-height: 3; }
     PaneLayout.-roomy > #side { dock: right; width: 50%; height: 100%; }
+    PaneLayout.-above > #side { dock: top; }
     PaneLayout.-above #agents, PaneLayout.-above #calls { height: 5; }
     PaneLayout.-instead #agents, PaneLayout.-instead #calls { height: 1fr; max-height: 100%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f4", "panes", "Panes", tooltip="Show Tasks, Agents and Tool calls, or go back", id="panes"),
         Binding("z", "zoom", "Zoom", id="zoom"),
         Binding("tab", "next_pane(1)", "Next pane"),
         Binding("shift+tab", "next_pane(-1)", "Previous pane", show=False),
-        Binding("f4", "panes", "Panes", tooltip="Go to Tasks, Agents and Tool calls, or back", id="panes"),
         Binding("f6", "unfold_all", "Unfold or fold every call", show=False, priority=True, id="unfold-all"),
     ]
 
@@ -92,8 +93,8 @@ class PaneLayout(Widget):
 
     def compose(self) -> ComposeResult:
         self._arrange()
-        yield self._side
         yield self.conversation
+        yield self._side
         yield Vertical(*self._under, id="under")
 
     def on_resize(self) -> None:
@@ -229,6 +230,9 @@ class PaneLayout(Widget):
         stops = self._stops
         at = next((at for at, stop in enumerate(stops) if stop.has_focus), -1)
         self._go(stops[(at + direction) % len(stops)])
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "panes" or not self._roomy
 
     def action_panes(self) -> None:
         stops, away = self._stops, self._side.has_focus_within

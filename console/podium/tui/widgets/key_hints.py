@@ -55,14 +55,16 @@ class KeyHints(Widget):
 
     def render(self) -> Content:
         shown = [binding for binding in bindings_of(self.screen) if binding.show]
-        shown.sort(key=lambda binding: {"leave": 1, "quit": 2, "help": 3}.get(_role(binding), 0))
+        shown.sort(
+            key=lambda binding: {"leave": 1, "quit": 2, "help": 3}.get(_role(binding), -binding.priority)
+        )
         hints = [
             (b, Content.assemble((key_name(self, b), styles.KEY), " ", (b.description, styles.MUTED), "  "))
             for b in shown
         ]
         leaves = "leave" if "leave" in map(_role, shown) else "quit"
         # Of the rest the last gives way first. The way to the other keys, and the way out, stay longest.
-        worth = {"quit": -2, "copy": -1, "newline": -1, "help": 1, leaves: 2}
+        worth = {"quit": -2, "copy": -1, "newline": -1, "zoom": -1, "help": 1, leaves: 2}
         while sum(hint.cell_length for _, hint in hints) > self.size.width + 2 and len(hints) > 1:
             hints.remove(min(reversed(hints), key=lambda each: worth.get(_role(each[0]), 0)))
         self._places, end = [], 0

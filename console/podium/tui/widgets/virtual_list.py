@@ -122,7 +122,12 @@ class VirtualList(Widget, Generic[T], can_focus=True):
 
     @property
     def _index(self) -> int:
-        return self._cursor if self._cursor is not None else len(self.items) - 1 if self.TAIL else 0
+        return self._cursor if self._cursor is not None else self.home
+
+    @property
+    def home(self) -> int:
+        """The item that is selected until the user picks one."""
+        return len(self.items) - 1 if self.TAIL else 0
 
     @property
     def _width(self) -> int:
@@ -160,7 +165,8 @@ class VirtualList(Widget, Generic[T], can_focus=True):
         while index < len(self.items) and len(rows) <= room:
             lines = self._lines_of(self.items[index])
             wanted = range(offset, min(len(lines), offset + room + 1 - len(rows)))
-            rows += [((index, at), lines[at], index == marked) for at in wanted]
+            gap = lines[0] is styles.BLANK and len(lines) > 1
+            rows += [((index, at), lines[at], index == marked and at >= gap) for at in wanted]
             index, offset = index + 1, 0
         return rows
 
@@ -236,7 +242,8 @@ class VirtualList(Widget, Generic[T], can_focus=True):
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         super().watch_has_focus(_has_focus)
-        if not _has_focus and self.TAIL and self._cursor == len(self.items) - 1:
+        # With the end in view, follow new items again.
+        if not _has_focus and self.TAIL and any(at == len(self.items) - 1 for at, _ in self._in_view()):
             self._cursor = None
         self.lay_out()
 
