@@ -122,14 +122,17 @@ class Console:
         return self.app.screen
 
     async def picture(self, name):
-        """With PODIUM_PICTURES set to a folder, saves what is on screen at both sizes, to be looked at."""
+        """With PODIUM_PICTURES set to a folder, saves the screen at both sizes and in both themes."""
         if folder := os.environ.get("PODIUM_PICTURES"):
-            before = self.app.size
-            for width, height in (*SIZES, before):
+            before, theme = self.app.size, self.app.theme
+            for width, height in (*(size for size in SIZES if size != before), before):
                 await self.pilot.resize_terminal(width, height)
                 await self.pilot.pause(0.3)
-                if (width, height) in SIZES:
-                    Path(folder, f"{name}-{width}.svg").write_text(self.app.export_screenshot())
+                for shade in ("light", "dark") * ((width, height) in SIZES):
+                    self.app.use_theme(shade)
+                    await self.pilot.pause(0.1)
+                    Path(folder, f"{name}-{width}-{shade}.svg").write_text(self.app.export_screenshot())
+            self.app.theme = theme
 
 
 @asynccontextmanager
