@@ -7,7 +7,9 @@ import psutil
 import pytest
 
 from podium.core import commands
+from podium.core.errors import PodiumError
 from podium.core.state import State
+from podium.executors.acp.probe import probe
 from podium.journal.run_log import replay
 from podium.reports import summary
 from podium.workspace.workspace import Workspace
@@ -178,6 +180,14 @@ async def test_plan_mode_lets_it_read_and_nothing_more(place, open_team):
     assert [status for _, status in reported(shown)] == ["failed", "denied", "denied"]
     assert shown["status"] == "failed" and "plan mode" in shown["answer"]
     assert "read-only" in agent.prompts[0] and not list(place.root.glob("*.txt"))
+
+
+async def test_a_program_that_never_shakes_hands_is_given_up(place, open_team):
+    place.agent("mute", acp=["sh", "-c", "printf 'Type your message'; sleep 600"])
+    place.trust()
+    runtime = (await open_team()).driver.runtime
+    with pytest.raises(PodiumError, match=r"did not answer within 0\.3 s.*starts it in its ACP mode"):
+        await probe(runtime.environment, runtime.workspace.agents["mute"], seconds=0.3)
 
 
 async def test_a_workspace_must_be_trusted_for_its_program(place, open_team):

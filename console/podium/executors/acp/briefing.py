@@ -26,7 +26,8 @@ def preface(ctx: TaskContext, *, restarted: bool, loaded: bool, frozen: bool) ->
     if not loaded:
         parts += [ctx.agent.prompt, _ON_A_TEAM]
         if conversation:
-            parts.append(_history(ctx.thread.messages[: outside.heard(ctx.state, ctx.task)]))
+            heard, messages = outside.heard(ctx.state, ctx.task), enumerate(ctx.thread.messages)
+            parts.append(_history([each for at, each in messages if at < heard or each.role == "assistant"]))
     if restarted and frozen:
         parts.append(_READ_ONLY)
     if restarted and conversation and conversation.unfinished:
