@@ -41,5 +41,5 @@ def test_the_recipes_start_one_run_a_day(place, model, tmp_path):
         printed.append(run(shlex.split(line.replace("%%", "%").replace("$$", "$")), place.root))
     quiet(place)
     (only,) = json.loads(place.podium("runs", "--json").stdout)
-    assert [each.decode().strip() for each in printed] == ["", only["id"], "", only["id"]]
+    assert [each.decode().strip() for each in printed] == ["", only["id"], only["id"]]
     assert only["status"] == "completed"
