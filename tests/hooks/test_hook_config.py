@@ -78,6 +78,7 @@ def test_a_plugins_hooks_wait_for_trust_and_get_its_variables(place):
         ("SessionStart", {"command": "x", "matcher": "resume"}, True, "never runs"),
         ("SessionEnd", {"command": "x", "onFailure": "block"}, True, "cannot block"),
         ("PostToolUse", {"command": "x", "matcher": "Task"}, True, "SubagentStop"),
+        ("Stop", {"command": "node_modules/.bin/tsc"}, True, "agents can write node_modules"),
         ("Stop", {"command": "python3 scripts/stop.py"}, True, "Move it to .claude/hooks/"),
     ],
 )

@@ -40,6 +40,7 @@ _KINDS = {str: "text in quotes", bool: "true or false", list: "a list of texts",
 _SECONDS = {"UserPromptSubmit": 30.0, "Notification": 30.0, "SessionEnd": 10.0}
 _HANDED_ON = ("Agent", "Task", "AskUserQuestion", "plan", "delegate", "run_flow", "ask_user")
 """Tools whose result comes from an agent or a person, and so never passes the gate."""
+_INSTALLED = {"node_modules", ".venv", "venv"}
 _SHAPE = '[{"matcher": "Bash", "hooks": [{"type": "command", "command": "./check.sh"}]}]'
 Place = tuple[str | int, ...]
 
@@ -163,8 +164,6 @@ class HookLoader:
         command, args = entry.get("command", "") if kind == "command" else "", entry.get("args")
         if plugin and args is not None:
             command, args = plugin.expand(command), [plugin.expand(each) for each in args]
-        if plugin and root in plugin.root.parents:
-            self.closed.append(plugin.root)
         words = hook_scripts.programs(command, args) if command else []
         scripts = hook_scripts.scripts(words, variables, root, self._home)
         name = scripts[-1].name if scripts else one_line(command or str(urlsplit(entry["url"]).hostname), 40)
@@ -206,6 +205,10 @@ class HookLoader:
         """Note the scripts that agents must not write, and yield a warning for any that stays exposed."""
         root = self._reader.root
         for script in scripts:
+            # Closing one file of an installed package would break installs, and leave the rest open.
+            if root in script.parents and (folders := _INSTALLED & {*script.relative_to(root).parts}):
+                yield f"A hook runs {script.name} outside the sandbox, and agents can write {min(folders)}."
+                continue
             for each in dict.fromkeys((script, Path(os.path.realpath(script)))):
                 if root not in each.parents or each.is_dir():
                     continue

@@ -107,6 +107,7 @@ class Command:
         notes += advice.surprises(self._layout, self._text)
         if self._moved:
             failure = failure or "The command ran, but only the user may create or change protected paths."
+            notes.append('[Sandbox: with the user\'s approval, that can be done with access: ["host"].]')
         stdout = self._stdout.text() + self._decoder.decode(b"", final=True) if self._stdout else None
         cut = shown.cut or (self._stdout.cut if self._stdout else "")
         return Outcome(shown.text(), failure, stdout, cut, tuple(notes), self._timed_out)
