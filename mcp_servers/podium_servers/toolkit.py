@@ -21,7 +21,11 @@ def new_server(name: str) -> MCPServer:
 def tool(
     server: MCPServer, name: str, description: str, *, read_only: bool, open_world: bool = False
 ) -> Callable[[Handler], Handler]:
-    """Registers a handler that returns text. A refusal becomes an error result with just its message."""
+    """Registers a handler that returns text. A refusal becomes an error result with just its message.
+
+    A result that was cut has the note as `podium/cut` in its `_meta`. If the request's `_meta` has
+    `podium/whole`, the result's has `podium/output`, the data without notes.
+    """
 
     def register(handler: Handler) -> Handler:
         @functools.wraps(handler)

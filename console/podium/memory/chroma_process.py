@@ -19,6 +19,7 @@ class ChromaProcess:
     def open(self, name: str, url: str, token: str, wipe: bool) -> bool:
         """Open the collection. Return False if another process has its files locked."""
         if not url:
+            # Two writers would corrupt Chroma's files.
             # Held here and not by the parent, so that it lasts exactly as long as the files are open.
             self._lock = FileLock(f"{name}.lock", mode=0o600)
             try:

@@ -40,7 +40,11 @@ _DISTINCT = set(_WEIGHTS) - {0}
 
 
 def count(text: str) -> int:
-    """Estimate the tokens in `text` for any model, erring high."""
+    """Estimate the tokens in `text` for any model, erring high.
+
+    The weights were fitted to prose, code, numbers, base64, Chinese and emoji under the four tokenizers that
+    litellm bundles. `pytest -m slow -s tests/models/test_compaction.py` prints the ratios.
+    """
     weights = text.encode(errors="replace").translate(_WEIGHTS)
     return (sum(weight * weights.count(weight) for weight in _DISTINCT) + 19) // 20
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from podium.search.encoders import Encoder, Matrix
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
+"""Larger models rank tools only a little better, which does not repay their download and CPU time."""
 BRIEF = 5.0
 """Seconds that an answer may wait for the download."""
 PATIENT = 600.0

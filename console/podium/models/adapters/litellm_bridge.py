@@ -2,6 +2,9 @@
 
 litellm takes seconds to import, blocks its loop for about a second on a first call, and leaves background
 tasks and clients bound to that loop. Kept apart, none of that reaches the console.
+
+It also loses parts of a stream that the native adapters keep: pings, the order of Claude's blocks, the text
+of an OpenAI refusal, and the finish reasons by which DeepSeek and OpenRouter report an aborted reply.
 """
 
 import asyncio

@@ -9,6 +9,7 @@ from pathlib import Path
 from podium.storage.atomic_write import write_text
 
 DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
+"""It fits a laptop, has native tool calls, and spends no time on a thinking phase."""
 FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SMALL_BELOW = 3_000_000_000
 SMALL_OUTPUT = 1024
