@@ -19,7 +19,7 @@ def echo(seen):
 
 
 def test_every_command_has_a_handler():
-    assert set(HANDLERS) == set(COMMANDS.values())
+    assert set(HANDLERS) == set(COMMANDS)
 
 
 async def test_a_flow_of_tools_needs_no_model_but_a_message_does(place):

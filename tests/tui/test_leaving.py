@@ -19,7 +19,7 @@ async def test_leaving_a_working_run_asks_first_and_keeps_it_resumable(place, qu
         await c.sees("Leave this run?")
         await c.picture("leave")
         await c.press("enter")
-        await c.until(lambda: c.app.screen is c.main and not c.main.outbox)
+        await c.until(lambda: c.app.screen is c.main and not c.main.outbox.unsent)
         assert (c.state.id, c.main.run.status) == (run, "running")
 
         await c.send("/new")

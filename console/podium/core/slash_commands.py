@@ -1,4 +1,4 @@
-"""The console's own slash commands. `tui/command_handlers.py` has a handler for each."""
+"""The console's own slash commands. `tui/slash/` has a handler for each."""
 
 from dataclasses import dataclass
 

@@ -105,7 +105,9 @@ async def _drive(app: "ConsoleApp") -> bool:
 def exit_message(app: "ConsoleApp") -> list[str]:
     lines = [f"podium: {app.problem}"] if app.problem else []
     drafts = (
-        [*(sent.text for sent in app.main.outbox), app.main.composer.text] if hasattr(app, "main") else []
+        [*(sent.text for sent in app.main.outbox.unsent), app.main.composer.text]
+        if hasattr(app, "main")
+        else []
     )
     lines += [f"Not sent: {text}" for text in drafts if text.strip() and not text.startswith("/")]
     if run := app.state.conversation and app.state.conversation.current:

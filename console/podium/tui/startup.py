@@ -47,7 +47,7 @@ class Startup:
         if launch.worktree:
             await worktrees.preflight(conversation.session)
         await cls(app, screen, conversation)._begin(handlers)
-        screen.ready(handlers)
+        screen.outbox.open(handlers)
         conversation.start_servers()
         await asyncio.to_thread(markdown.parser)
         try:
@@ -74,9 +74,9 @@ class Startup:
             await conversation.attach(launch.run, resume=launch.resume, mode=launch.mode)
         elif launch.flow:
             await handlers.begin(await conversation.session.flow(*launch.flow))
-        elif conversation.model is None and conversation.runs_here and not self.screen.outbox:
+        elif conversation.model is None and conversation.runs_here and not self.screen.outbox.unsent:
             await self._typing_pause()
-            if not self.screen.outbox:
+            if not self.screen.outbox.unsent:
                 await onboarding.choose_model(self.app, conversation)
 
     async def _recommend_edit(self) -> None:

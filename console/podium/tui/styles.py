@@ -126,7 +126,7 @@ def wrap(content: Content, width: int, *, words: bool = True) -> list[Content]:
 
 def _fold(line: Content, width: int) -> list[Content]:
     """Break after a space, or failing that after punctuation. Only a word longer than a line is split."""
-    text, cuts, start = line.plain, [], 0
+    text, cuts, start = line.plain, list[int](), 0
     while True:
         piece = text[start : start + width]
         while (over := cell_len(piece) - width) > 0:

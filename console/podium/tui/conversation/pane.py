@@ -14,6 +14,7 @@ from textual.message import Message
 from podium.tui import styles
 from podium.tui.conversation import blocks, call_lines, turn_summary
 from podium.tui.conversation.feed import Block, Feed, LocalEntry
+from podium.tui.panes.calls import change
 from podium.tui.widgets.key_hints import key_for
 from podium.tui.widgets.virtual_list import VirtualList
 
@@ -137,7 +138,7 @@ class ConversationPane(VirtualList[Block]):
 
     def text_of(self, item: Block) -> str:
         if call := call_of(item):
-            return call_lines.change(call) or call.result or super().text_of(item)
+            return change(call) or call.result or super().text_of(item)
         return item.text or super().text_of(item)
 
     def open(self, item: Block) -> None:

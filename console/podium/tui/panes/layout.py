@@ -202,12 +202,12 @@ class PaneLayout(Widget):
     def action_zoom(self) -> None:
         """Give the focused pane all the room, or restore the layout."""
         focused = next((pane for pane in self._panes if pane.has_focus_within), self.conversation)
-        self._cover(None if self._zoomed else focused, all_three=self._all_three)
+        self._set_view(None if self._zoomed else focused, all_three=self._all_three)
 
     def uncover(self) -> None:
-        self._cover(None, all_three=False)
+        self._set_view(None, all_three=False)
 
-    def _cover(self, zoomed: Widget | None, *, all_three: bool) -> None:
+    def _set_view(self, zoomed: Widget | None, *, all_three: bool) -> None:
         self._zoomed, self._all_three = zoomed, all_three
         self._arrange()
         self.refresh_bindings()
@@ -223,7 +223,7 @@ class PaneLayout(Widget):
         pane = self.tasks if stop is self.graph else stop
         aside = pane in self._panes[1:]
         zoomed = self._zoomed and (pane if pane in self._panes else self._zoomed)
-        self._cover(zoomed, all_three=aside and (self._all_three or not pane.display))
+        self._set_view(zoomed, all_three=aside and (self._all_three or not pane.display))
         self.screen.set_focus(stop)
 
     def action_next_pane(self, direction: int) -> None:
@@ -236,13 +236,13 @@ class PaneLayout(Widget):
 
     def action_panes(self) -> None:
         stops, away = self._stops, self._side.has_focus_within
-        self._cover(None, all_three=not away)
+        self._set_view(None, all_three=not away)
         home = stops[-1] if stops[-1] in self._under else self.conversation
         self.screen.set_focus(home if away else stops[1])
 
     def on_descendant_focus(self) -> None:
         if not self._side.has_focus_within and not self._roomy:
-            self._cover(self._zoomed, all_three=False)
+            self._set_view(self._zoomed, all_three=False)
 
     def action_unfold_all(self) -> None:
         self.conversation.unfold_all()
@@ -285,6 +285,6 @@ def _tasks_title(state: State) -> Content:
     """The latest turn's steps by state, which stays in view however few of them fit."""
     tasks = (state.tasks[name] for name in state.root.children) if state.root else ()
     graphs = [task.graph for task in (state.root, *tasks) if task and task.graph]
-    steps = Counter(state.tasks[name].status for graph in graphs[-1:] for name in graph.current.values())
+    steps = Counter[str](state.tasks[name].status for graph in graphs[-1:] for name in graph.current.values())
     counts = (styles.glyph(status) + f" {steps[status]}" for status in styles.GLYPHS if status in steps)
     return Content("  ").join([Content("Tasks"), *counts])

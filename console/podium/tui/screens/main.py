@@ -1,12 +1,11 @@
-"""The live console's main screen. It draws the open run, and passes what is typed to its `Handlers`."""
+"""The live console's main screen. It draws the open run, and passes what is typed to its `Outbox`."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import on
 from textual.app import ComposeResult
@@ -15,15 +14,14 @@ from textual.command import CommandPalette
 from textual.message import Message
 from textual.screen import Screen
 
-from podium.core.errors import PodiumError, UsageError
+from podium.core.errors import PodiumError
 from podium.core.modes import MODES
 from podium.core.slash_commands import COMMANDS, Command
-from podium.core.text import counted
-from podium.tui import styles
 from podium.tui.attention import Attention, stalled
 from podium.tui.base import BaseApp
 from podium.tui.commands import Chosen, Palette
 from podium.tui.frame_limiter import FrameLimiter
+from podium.tui.outbox import Handlers, Outbox
 from podium.tui.panes import approvals
 from podium.tui.panes.approvals import Approvals
 from podium.tui.panes.layout import PaneLayout
@@ -32,11 +30,11 @@ from podium.tui.state import ConsoleState
 from podium.tui.widgets.completion import Candidate, Completions, word_at
 from podium.tui.widgets.composer import Composer, edit_outside
 from podium.tui.widgets.key_hints import KeyHints, key_for
-from podium.tui.widgets.status_bar import StatusBar, spend
+from podium.tui.widgets.status_bar import StatusBar
 
 if TYPE_CHECKING:
     from podium.client.run import Run
-    from podium.core.events import Choice, RequestOpened
+    from podium.core.events import Choice
 
 _FRAME_SECONDS, _PREVIEW_SECONDS, _TYPING_SECONDS = 0.05, 0.25, 1.0
 _PROMPTS = {
@@ -47,15 +45,6 @@ _PROMPTS = {
     "failed": "Open a step in Tasks to retry it, or write what to do instead…",
     "question": "Type your answer…",
 }
-
-
-class Handlers(Protocol):
-    """What the screen calls once the workspace is open. `CommandHandlers` implements it."""
-
-    async def send(self, text: str, *, queued: bool = False) -> None: ...
-    def answers(self, request: RequestOpened, text: str) -> bool: ...
-    def candidates(self, before: str) -> Iterator[Candidate]: ...
-    def open_task(self, task: str) -> None: ...
 
 
 class MainScreen(Screen[None]):
@@ -85,21 +74,19 @@ class MainScreen(Screen[None]):
     def __init__(self, state: ConsoleState, painted: Callable[[], None]) -> None:
         super().__init__()
         self.state, self._painted = state, painted
-        self.handlers: Handlers | None = None
         self.own_command: asyncio.Task[None] | None = None
         """The `!command` that is running."""
-        self.outbox: deque[Composer.Sent] = deque()
         self.status, self.approvals, completions = StatusBar(), Approvals(), Completions()
         self.composer = Composer(completions, self._candidates, self._recall)
         self.panes = PaneLayout(self.approvals, completions, self.composer)
-        self._sending = self._was_covered = False
+        self.outbox = Outbox(self, state, self.composer, self.approvals, self.panes.conversation.hold)
+        self._was_covered = False
         self.frames = FrameLimiter(self, self._show)
         self.attention = Attention(self.app)
         self._seq = 0
-        self._sent_at = self._uncovered_at = 0.0
+        self._uncovered_at = 0.0
         self._status = ""
         self._alerted_seq = 0
-        self._replied_to: RequestOpened | None = None
         self._failure: Exception | None = None
 
     def compose(self) -> ComposeResult:
@@ -113,10 +100,9 @@ class MainScreen(Screen[None]):
             self._post(Composer.Sent(self.state.launch.prompt, False, 0.0))
         self.call_after_refresh(self._painted)
 
-    def ready(self, handlers: Handlers) -> None:
-        """Start sending messages, first those that were typed during startup."""
-        self.handlers = handlers
-        self._pump()
+    @property
+    def handlers(self) -> Handlers | None:
+        return self.outbox.handlers
 
     @property
     def run(self) -> Run | None:
@@ -165,23 +151,7 @@ class MainScreen(Screen[None]):
         else:
             self.panes.clear()
         self.approvals.show(state)
-        following = run and run.following and f"following {run.following}"
-        branched = state.branch if state else conversation.options.worktree
-        jobs = counted(len(state.jobs), "job") if state and state.jobs else ""
-        flags = styles.dotted(
-            (
-                "stalled" if state and stalled(state) else "",
-                jobs,
-                following or "",
-                "⎇ worktree" * bool(branched),
-                "--yes" * conversation.options.assume_yes,
-            )
-        )
-        about = styles.dotted((state.title, state.id)) if state else conversation.workspace.root.name
-        self.status.show(
-            status, about, flags, conversation.model or "no model", spend(state, self.state.now())
-        )
-        self.status.show_mode(conversation.mode)
+        self.status.show_console(conversation, self.state.now(), stalled=bool(state and stalled(state)))
         self.attention.show(state, status, conversation.workspace.root.name)
         request = self.approvals.request
         asked = "question" if request and request.kind == "question" and request.form is None else status
@@ -219,67 +189,7 @@ class MainScreen(Screen[None]):
 
     @on(Composer.Sent)
     def _post(self, sent: Composer.Sent) -> None:
-        # An error about the last message would seem to be about this one.
-        self.app.clear_notifications()
-        request, conversation = self.approvals.request, self.state.conversation
-        # A draft that was begun before the request came is no answer to it.
-        seen = self.approvals.seen_by(sent.began) and not sent.queued
-        if conversation and request and seen and self.handlers and self.handlers.answers(request, sent.text):
-            self.attempt(self._or_restore(conversation.decide(request, "answer", text=sent.text), sent.text))
-            return
-        plain = not sent.text.startswith(("/", "!", "@"))
-        known = seen or (request is self._replied_to and not sent.queued)
-        if request and known and plain and request.kind in ("approval", "checkpoint"):
-            self._replied_to = request
-            self.attempt(self._or_restore(self._reply_to(request, sent), sent.text))
-        else:
-            self._enqueue(sent)
-
-    async def _reply_to(self, request: RequestOpened, sent: Composer.Sent) -> None:
-        """A message would not be read until the request is decided, so ask what it is meant for."""
-        from podium.tui.screens.request_detail import ask_purpose
-
-        purpose, conversation = await ask_purpose(self.app, request, sent.text), self.state.conversation
-        if purpose is None:
-            self.composer.restore(sent.text)
-        elif purpose == "reject" and conversation:
-            await conversation.decide(request, "reject", text=sent.text)
-        else:
-            self._enqueue(sent)
-
-    def _enqueue(self, sent: Composer.Sent) -> None:
-        self.outbox.append(sent)
-        self._pump()
-
-    def _pump(self) -> None:
-        waiting = self.handlers is None
-        self.panes.conversation.hold([sent.text for sent in self.outbox] if waiting else [])
-        if self.handlers and self.outbox and not self._sending:
-            self._sending = True
-            self.run_worker(self._send_all(self.handlers))
-
-    async def _send_all(self, handlers: Handlers) -> None:
-        while self.outbox:
-            sent = self.outbox[0]
-            self._sent_at = sent.began
-            await self._or_restore(handlers.send(sent.text, queued=sent.queued), sent.text)
-            self.outbox.popleft()
-        self._sending = False
-
-    async def _or_restore(self, work: Awaitable[None], text: str) -> None:
-        try:
-            await work
-        except PodiumError as error:
-            self.notify(str(error), severity="error")
-            self.composer.restore(text)
-
-    def request_seen(self) -> RequestOpened:
-        """The request that a typed command is about."""
-        if self.approvals.request is None:
-            raise UsageError("Nothing waits for a decision.")
-        if not self.approvals.seen_by(self._sent_at):
-            raise UsageError("That request came while you were typing. Read it, then type the command again.")
-        return self.approvals.request
+        self.outbox.post(sent)
 
     def _candidates(self, before: str) -> Iterator[Candidate]:
         if before.startswith("/") and word_at(before) == before and "/" not in before[1:]:

@@ -53,7 +53,7 @@ def blocks(state: State, task: Task, previews: Mapping[str, Preview]) -> list[Bl
     for call in state.calls.values() if thread and thread.conversation else ():
         if call.reported and (owner := state.tasks.get(call.task)) and owner.thread == task.thread:
             reports.setdefault(call.position, []).append(Block(call.id, "call", "", call=call))
-    found = []
+    found: list[Block] = []
     for at, message in enumerate(thread.messages if thread else ()):
         found += reports.pop(at, ())
         if message.role == "user":

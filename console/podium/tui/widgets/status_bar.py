@@ -11,6 +11,7 @@ from podium.core.text import counted
 from podium.tui import styles
 
 if TYPE_CHECKING:
+    from podium.client.conversation import Conversation
     from podium.core.state import State
 
 _MODE_STYLES = {"ask": styles.MUTED, "edit": "bold $text-success", "plan": "bold $text-accent"}
@@ -49,9 +50,22 @@ class StatusBar(Widget):
         self._mode = ""
         self._shown = ("", "starting…", "", "", "")
 
-    def show_mode(self, mode: str) -> None:
-        if mode != self._mode:
-            self._mode = mode
+    def show_console(self, conversation: Conversation, now: float, *, stalled: bool) -> None:
+        """Show the live console's open run, if it has one."""
+        run, options = conversation.current, conversation.options
+        state = run.state if run else None
+        flags = (
+            "stalled" * stalled,
+            counted(len(state.jobs), "job") if state and state.jobs else "",
+            f"following {run.following}" if run and run.following else "",
+            "⎇ worktree" * bool(state.branch if state else options.worktree),
+            "--yes" * options.assume_yes,
+        )
+        about = styles.dotted((state.title, state.id)) if state else conversation.workspace.root.name
+        model = conversation.model or "no model"
+        self.show(run.status if run else "", about, styles.dotted(flags), model, spend(state, now))
+        if conversation.mode != self._mode:
+            self._mode = conversation.mode
             self.refresh()
 
     def show(self, status: str, about: str, flags: str, model: str, spent: str) -> None:

@@ -1,0 +1,1 @@
+"""What each of the console's slash commands does."""
