@@ -1,12 +1,14 @@
-"""`podium demo`: the refund example, in a scratch folder."""
+"""`podium demo`: the refund example, live in a scratch folder, or a recording of a team at work."""
 
 import os
 import sys
+from enum import StrEnum
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from podium.cli.bootstrap import has_terminal, open_console
+from podium.cli.bootstrap import has_terminal, open_console, wait
 from podium.cli.output import note
 from podium.core.errors import UsageError
 
@@ -14,6 +16,24 @@ app = typer.Typer()
 
 FLOW = ("refund-tools", {"order": 1002})
 """That order is large enough to need a manual review."""
+_YOUR_OWN = (
+    "Next, in a git repository of your own:\n"
+    "  Connect a model:  podium login\n"
+    "  Give it a task:   podium --worktree"
+)
+
+
+class Demo(StrEnum):
+    REFUND = "refund"
+    TEAM = "team"
+
+
+def example(name: str) -> Path:
+    from podium.workspace.discovery import bundled_folder
+
+    if not (folder := bundled_folder() / "examples" / name).is_dir():
+        raise UsageError(f"The bundled {name} example is missing. Install Podium again.")
+    return folder
 
 
 def prepare(folder: Path) -> None:
@@ -21,15 +41,13 @@ def prepare(folder: Path) -> None:
     import json
     import shutil
 
-    from podium.workspace.discovery import bundled_folder
     from podium.workspace.trust import trust
     from podium.workspace.workspace import Workspace
 
-    example = bundled_folder() / "examples" / "refund"
-    if not example.is_dir():
-        raise UsageError("The bundled refund example is missing. Install Podium again.")
     skipped = shutil.ignore_patterns("orders.db*", "__pycache__", ".env*")
-    shutil.copytree(example, folder, ignore=skipped, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    shutil.copytree(
+        example("refund"), folder, ignore=skipped, copy_function=shutil.copyfile, dirs_exist_ok=True
+    )
     # Folders keep their modes, and an installation may be read-only.
     for path in (folder, *filter(Path.is_dir, folder.rglob("*"))):
         path.chmod(0o700)
@@ -42,15 +60,35 @@ def prepare(folder: Path) -> None:
 
 
 @app.command()
-def demo() -> None:
-    """Watch a refund flow branch, stop at a checkpoint and ask to pay. Needs no model."""
+def demo(
+    which: Annotated[
+        Demo,
+        typer.Argument(help="`refund` runs a flow that asks you twice. `team` plays a recording of coders."),
+    ] = Demo.REFUND,
+) -> None:
+    """See Podium at work. Needs no model, key or download."""
+    if not has_terminal():
+        raise UsageError("The demo opens the console, which needs a terminal. Run it in one.")
+    if which is Demo.TEAM:
+        _team()
+    else:
+        _refund()
+
+
+def _team() -> None:
+    from podium.tui.history import recording
+
+    code = wait(recording.play(example("recording")))
+    note(f"That was a recording. To run a flow live, with no model:  podium demo\n{_YOUR_OWN}")
+    raise typer.Exit(code)
+
+
+def _refund() -> None:
     import shlex
     import tempfile
 
     from podium.journal.factory import VARIABLES
 
-    if not has_terminal():
-        raise UsageError("The demo opens the console, which needs a terminal. Run it in one.")
     # The demo has nothing to search, so no embedding model should be downloaded for it.
     os.environ["PODIUM_EMBEDDER"] = "none"
     # No worker has the scratch folder, so it runs here.
@@ -62,4 +100,5 @@ def demo() -> None:
         open_console(root=folder, flow=FLOW)
     except SystemExit:
         note(f"Its flows and order book are in {shlex.quote(str(folder))}")
+        note(f"\nTo watch a team of agents change code:  podium demo team\n{_YOUR_OWN}")
         raise

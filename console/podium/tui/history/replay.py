@@ -26,7 +26,7 @@ from podium.tui.widgets import text_viewer
 from podium.tui.widgets.key_hints import KeyHints
 from podium.tui.widgets.status_bar import StatusBar, spend
 
-_PLAY_SECONDS = 0.2
+PLAY_SECONDS = 0.2
 _FASTEST = 256
 _NOUNS: dict[Kind, str] = {"request": "request", "error": "error", "turn": "message"}
 
@@ -155,8 +155,8 @@ class ReplayScreen(BaseScreen):
     def _show(self) -> None:
         state, info = self.seeker.state, self.info
         assert info is not None
-        if state.seq >= self.total and self._player:
-            self._pause()
+        if state.seq >= self.total:
+            self._reached_end()
         # Only the journal knows that a run's process died.
         status = info.status if state.seq == info.events else run_status(state)
         flags = styles.dotted(("replay", "imported" * info.imported, f"×{self._stride}" * (self._stride > 1)))
@@ -235,8 +235,14 @@ class ReplayScreen(BaseScreen):
             self._pause()
             self._go(self._wanted)
         else:
-            self._player = self.set_interval(_PLAY_SECONDS, lambda: self._go(self._wanted + self._stride))
+            self._player = self.set_interval(PLAY_SECONDS, self._play_on)
             self._go(1 if self._wanted >= self.total else self._wanted + 1)
+
+    def _play_on(self) -> None:
+        self._go(self._wanted + self._stride)
+
+    def _reached_end(self) -> None:
+        self._pause()
 
     def action_speed(self, factor: float) -> None:
         self._stride = max(1, min(int(self._stride * factor), _FASTEST))

@@ -38,6 +38,8 @@ class Timeline(Widget):
         self.at = self.total = 1
         self.marks: Mapping[Kind, set[int]] = {}
         """The cells that hold each kind of marker."""
+        self.caption = ""
+        """If set, it stands in place of the event's number and description."""
         self._said, self._elapsed, self._playing = "", "", False
 
     @property
@@ -64,6 +66,8 @@ class Timeline(Widget):
         cells[here] = ("█", "$text-primary")
         place = f"{'▶' if self._playing else '‖'} event {self.at:,} of {self.total:,}"
         left = Content.assemble((place, "bold"), "  ", styles.line(self._said))
+        if self.caption:
+            left = styles.line(f"{place[0]} {self.caption}", "bold $text-accent")
         return Content.assemble(
             *cells, "\n", styles.spread(left, Content.styled(self._elapsed, styles.MUTED), self.size.width)
         )

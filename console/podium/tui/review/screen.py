@@ -1,7 +1,8 @@
 """`/diff`: read a run's changes, keep or drop them, comment on them, and apply them."""
 
 from collections.abc import Awaitable, Callable
-from typing import ClassVar
+from functools import partial
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 from textual import work
 from textual.app import ComposeResult
@@ -11,9 +12,10 @@ from textual.content import Content
 from textual.screen import Screen
 
 from podium.client.conversation import Conversation, TurnInput
-from podium.client.review import Diff, Review, shown
+from podium.client.review import Diff, Draft, Review, shown
 from podium.client.run import current_user
 from podium.core.errors import PodiumError
+from podium.core.state import State, Task
 from podium.core.text import counted
 from podium.review.patch import FileDiff
 from podium.tui import styles
@@ -23,13 +25,28 @@ from podium.tui.widgets import text_viewer
 from podium.tui.widgets.key_hints import KeyHints
 
 
-class DiffScreen(Screen[None]):
+class Changes(Protocol):
+    """The part of a `Review` that only reads."""
+
+    state: State
+
+    def steps(self) -> list[Task]: ...
+
+    async def diff(self, step: str | None = None) -> Diff: ...
+
+
+Source = TypeVar("Source", bound=Changes)
+
+
+class DiffView(Screen[None], Generic[Source]):
+    """The changes, and a draft of what to do with them. It changes no file."""
+
     DEFAULT_CSS = """
-    DiffScreen > Container { height: 1fr; }
-    DiffScreen #files { height: 7; }
-    DiffScreen.-wide > Container { layout: horizontal; }
-    DiffScreen.-wide #files { width: 44; height: 1fr; }
-    DiffScreen.-wide #lines { width: 1fr; }
+    DiffView > Container { height: 1fr; }
+    DiffView #files { height: 7; }
+    DiffView.-wide > Container { layout: horizontal; }
+    DiffView.-wide #files { width: 44; height: 1fr; }
+    DiffView.-wide #lines { width: 1fr; }
     """
     AUTO_FOCUS = "#files"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -47,18 +64,12 @@ class DiffScreen(Screen[None]):
         Binding("escape,q", "dismiss", "Back"),
     ]
 
-    def __init__(
-        self,
-        conversation: Conversation,
-        send: Callable[[TurnInput], Awaitable[None]],
-        step: str | None = None,
-    ) -> None:
+    def __init__(self, read: Callable[[], Awaitable[Source]], draft: Draft, step: str | None = None) -> None:
         super().__init__()
-        self._session, self._run, self._send, self._step = conversation.session, conversation.run, send, step
-        self.draft = conversation.draft()
+        self._read, self.draft, self._step = read, draft, step
         self.files = lists.Files(self.draft, self._moved).add_class("pane")
         self.lines = lists.Lines(self.draft).add_class("pane")
-        self._review: Review | None = None
+        self._review: Source | None = None
         self._open: FileDiff | Diff | None = None
 
     def compose(self) -> ComposeResult:
@@ -72,7 +83,7 @@ class DiffScreen(Screen[None]):
     async def _load(self, *, again: bool = True) -> None:
         try:
             if again or not self._review:
-                self._review = await Review.read(self._session, self._run.id)
+                self._review = await self._read()
             self.draft.forget_absent(await self._review.diff())
             diff = await self._review.diff(self._step)
         except PodiumError as error:
@@ -101,18 +112,14 @@ class DiffScreen(Screen[None]):
     def _changed(self) -> None:
         dropped, comments = len(self.draft.dropped), len(self.draft.comments)
         pending = (f"{dropped} dropped" * bool(dropped), counted(comments, "comment") * bool(comments))
-        self.files.border_subtitle = styles.dotted(pending) or self._run.state.branch_name
+        branch = self._review.state.branch_name if self._review else None
+        self.files.border_subtitle = styles.dotted(pending) or branch
         self.files.lay_out()
         self.lines.lay_out()
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        on_branch, draft = self._run.state.branch is not None, self.draft
-        return {
-            "apply": on_branch,
-            "revert": not on_branch and bool(draft.dropped),
-            "send": bool(draft.comments or draft.dropped),
-        }.get(action, True)
+        return action not in ("apply", "revert", "send")
 
     @property
     def _row(self) -> lists.Row | None:
@@ -182,6 +189,25 @@ class DiffScreen(Screen[None]):
             self._step = step or None
             self.files.reset()
             self._load(again=False)
+
+
+class DiffScreen(DiffView[Review]):
+    def __init__(
+        self,
+        conversation: Conversation,
+        send: Callable[[TurnInput], Awaitable[None]],
+        step: str | None = None,
+    ) -> None:
+        self._run, self._send = conversation.run, send
+        super().__init__(partial(Review.read, conversation.session, self._run.id), conversation.draft(), step)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        on_branch, draft = self._run.state.branch is not None, self.draft
+        return {
+            "apply": on_branch,
+            "revert": not on_branch and bool(draft.dropped),
+            "send": bool(draft.comments or draft.dropped),
+        }.get(action, True)
 
     @work(exclusive=True, group="acting")
     async def action_apply(self) -> None:
