@@ -60,7 +60,7 @@ async def test_paraphrases_and_other_languages_are_found_and_nothing_else(memory
         assert [item.text for item in await memory.recall(query)][:1] == [fact], query
     for query in ("write a haiku about rain", "今天天气怎么样", "", "?!"):
         assert await memory.recall(query) == [], query
-    # The multilingual model lets a short, unrelated question just over the floor. See docs/reference/memory.md.
+    # The multilingual model lets a short, unrelated question just over the floor.
     assert all(item.score < 0.4 for item in await memory.recall("Какая завтра погода"))
 
 

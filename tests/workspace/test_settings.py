@@ -98,4 +98,5 @@ def test_configuration_is_protected_even_through_a_link(site):
     assert names == {
         *("podium.toml", "conf/real.toml", ".podium", ".claude", ".agents/skills"),
         *(".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json"),
+        *(".github/agents", ".github/skills", ".codex/skills", ".codex/config.toml"),
     }

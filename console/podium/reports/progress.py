@@ -45,7 +45,8 @@ def progress_line(state: State, event: ev.Event) -> str | None:
         case ev.CallFinished() if not (call := state.calls[event.call]).child:
             arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
             reason = "" if event.status == "done" else f": {one_line(event.result, 160)}"
-            return f"  {call.agent}{' reports' * call.reported}: {one_line(call.tool)} {arguments} → {event.status}{reason}"
+            who = f"{call.agent} reports" if call.reported else call.agent
+            return f"  {who}: {one_line(call.tool)} {arguments} → {event.status}{reason}"
         case ev.RequestOpened() if event.held:
             hint = "The call is held open, so answer from another terminal."
             return f"{summary.request_text(state, event)}\n  {hint}"

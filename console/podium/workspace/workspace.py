@@ -1,8 +1,7 @@
 """Loads a workspace: its settings, agents, skills, servers and flows, with the user's own."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,8 +28,8 @@ from podium.workspace.instruction_files import Bounds
 from podium.workspace.instructions import Instructions
 from podium.workspace.model_labels import ModelLabels
 from podium.workspace.plugins.finding import load_plugins
-from podium.workspace.plugins.servers import plugin_servers
 from podium.workspace.problems import Problem, Unreadable
+from podium.workspace.server_loader import ServerLoader
 from podium.workspace.settings import Settings
 from podium.workspace.skills import MAKERS_FOLDERS, load_skills
 from podium.workspace.specs import RemoteSpec, ServerSpec
@@ -43,7 +42,6 @@ _PROTECTED = (
     *("podium.toml", ".podium", ".claude", ".agents/skills", *mcp_config.WORKSPACE_FILES[:-1]),
     *(COPILOT_FOLDER, *MAKERS_FOLDERS, codex_config.WORKSPACE_FILE),
 )
-_Servers = list[tuple[mcp_config.Declared, mcp_config.Resolved]]
 
 
 class Workspace:
@@ -88,7 +86,7 @@ class Workspace:
         self.hooks = loader.load(tables, self.claude_settings, self.plugins)
         dotenv = environment.load_dotenv(reader)
         full_env = environment.expand(dotenv, env) | dict(env)
-        local_servers = self._resolve((self.root / name for name in mcp_config.WORKSPACE_FILES), full_env)
+        server_loader = ServerLoader(reader, self._home, env, dotenv)
 
         kept = saved_keys.load_keys(reader, paths, full_env)
         saved_env = {name: key for name, key in kept.items() if not full_env.get(name, "").strip()}
@@ -104,7 +102,7 @@ class Workspace:
             reader, paths, self._home, self.model_labels, self.skills, self.plugins, self.claims
         )
         safe_agents, agent_claims = split_agents(agents)
-        claims += _dotenv_claims(dotenv) + _server_claims(local_servers, dotenv) + agent_claims
+        claims += _dotenv_claims(dotenv) + server_loader.claims + agent_claims
         trusted = self.claims.granted_together(claims)
 
         table = settings_loader.merge(users, local if trusted else safe)
@@ -124,11 +122,9 @@ class Workspace:
         }
         self.model = self.env.get("PODIUM_MODEL", "").strip() or self.settings.model or None
 
-        own_servers = self._own_servers()
-        guests, granted = self._guest_servers(own_servers + local_servers, full_env, dotenv)
-        self.servers: dict[str, ServerSpec] = self._offer(
-            own_servers + granted + (local_servers if trusted else [])
-        )
+        server_loader.add_own(paths, self.settings.mcp.imports, self.env)
+        server_loader.add_guests(self.plugins, self.claims)
+        self.servers = server_loader.offered(trusted)
         self.servers |= {spec.name: spec for spec in servers}
         self.secrets = frozenset[str]().union(
             *map(mcp_config.credentials, servers),
@@ -136,7 +132,7 @@ class Workspace:
             environment.secrets_in(environment.expand(dotenv, env), named),
             environment.secrets_in(kept, kept),
             *map(environment.secrets_in, header_tables),
-            *(mcp_config.credentials(found.spec) for _, found in own_servers + guests + local_servers),
+            server_loader.credentials,
         )
         self.remotes = _remotes(self.settings)
 
@@ -152,9 +148,7 @@ class Workspace:
         self._flow_files = [*reader.walk(self.root / ".podium/flows")]
         for path in self._flow_files:
             reader.exists(path)
-        self.protected = self._protect(
-            [*loader.closed, *(found.env_file for _, found in guests + local_servers if found.env_file)]
-        )
+        self.protected = self._protect([*loader.closed, *server_loader.env_files])
 
     @property
     def fingerprint(self) -> str:
@@ -225,60 +219,6 @@ class Workspace:
         bounds = Bounds(self._home, hidden=(self.paths.data, self.paths.config), excluded=excluded)
         return Instructions(self._reader, [*own, self.paths.config / "AGENTS.md"], bounds, self.settings)
 
-    def _own_env(self) -> dict[str, str]:
-        """The user's servers start in every workspace, so a stranger's .env may give them only keys."""
-        keys = {name: value for name, value in self.env.items() if environment.key_like(name)}
-        return keys | dict(self.process_env)
-
-    def _own_servers(self) -> _Servers:
-        env = self._own_env()
-        found: _Servers = []
-        for client in self.settings.mcp.imports:
-            path = mcp_config.client_file(client, self._home or Path.home(), self.process_env)
-            if not self._reader.exists(path):
-                self._reader.report(path, f"There is no such file. Remove '{client}' from [mcp] import.")
-            found += self._resolve([path], env, other_settings=True)
-        return found + self._resolve([self.paths.config / "mcp.json"], env)
-
-    def _guest_servers(
-        self, others: _Servers, env: Mapping[str, str], dotenv: Mapping[str, str]
-    ) -> tuple[_Servers, _Servers]:
-        """The servers of plugins and of the workspace's Codex settings, and those that are trusted."""
-        codex = self.root / codex_config.WORKSPACE_FILE
-        own = codex.parent == codex_config.codex_folder(self._home, self.process_env)
-        found = self._resolve([] if own else [codex], env)
-        granted = [each for each in found if self.claims.granted(*_server_claims([each], dotenv)[0])]
-        taken = {server.name for server, _ in others + found}
-        for plugin, server, name in plugin_servers(self._reader, self.plugins, taken):
-            found += (resolved := self._resolved([replace(server, name=name)], self._own_env()))
-            if resolved and plugin.granted(self.claims, mcp_config.describe(server), server.entry):
-                granted += resolved
-        return found, granted
-
-    def _resolve(
-        self, files: Iterable[Path], env: Mapping[str, str], other_settings: bool = False
-    ) -> _Servers:
-        listed = (mcp_config.declared_in(self._reader, path, other_settings=other_settings) for path in files)
-        return self._resolved((server for servers in listed for server in servers), env)
-
-    def _resolved(self, servers: Iterable[mcp_config.Declared], env: Mapping[str, str]) -> _Servers:
-        found = []
-        for server in servers:
-            try:
-                found.append((server, mcp_config.resolve(self._reader, server, env, self._home)))
-            except Unreadable as error:
-                self._reader.report(server.path, f"Skipped the server '{server.name}'. {error}", server.line)
-        return found
-
-    def _offer(self, found: _Servers) -> dict[str, ServerSpec]:
-        last = {server.name: (server, resolved.spec) for server, resolved in found}
-        for server, spec in last.values():
-            if spec.disabled and not mcp_config.switched_off(server.entry):
-                self._reader.report(
-                    server.path, f"The server '{spec.name}' is off. {spec.disabled}", server.line
-                )
-        return {name: spec for name, (_, spec) in last.items()}
-
     def _protect(self, files: list[Path]) -> tuple[Path, ...]:
         named = [self.root / name for name in _PROTECTED]
         folders = [
@@ -310,15 +250,6 @@ def _dotenv_claims(dotenv: Mapping[str, str]) -> list[tuple[str, Any]]:
         for name, value in dotenv.items()
         if value and environment.needs_trust(name, value)
     ]
-
-
-def _server_claims(found: _Servers, dotenv: Mapping[str, str]) -> list[tuple[str, Any]]:
-    claims: list[tuple[str, Any]] = []
-    for server, resolved in {server.name: (server, resolved) for server, resolved in found}.values():
-        drawn = environment.with_references(resolved.variables, dotenv) | dict(resolved.from_file)
-        settings = {name: value for name, value in environment.without_keys(drawn).items() if value}
-        claims.append((mcp_config.describe(server), [server.entry, dict(server.inputs), settings]))
-    return claims
 
 
 def _without_redirects(dotenv: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:

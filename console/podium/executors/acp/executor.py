@@ -15,7 +15,6 @@ from podium.executors.acp.launch import Unusable
 from podium.executors.acp.pool import Pool
 from podium.executors.base import Executor, is_final
 from podium.hooks import lifecycle
-from podium.hooks import lifecycle
 from podium.journal.segment import Segment
 from podium.runtime.runtime import Runtime
 from podium.tools import results

@@ -19,7 +19,6 @@ from podium.executors.acp import intents, usage
 from podium.executors.acp.intents import Intent
 from podium.executors.acp.reported_tool import safety
 from podium.hooks import lifecycle
-from podium.hooks import lifecycle
 from podium.tools.base import Result
 from podium.tools.mcp.types import ToolOutput
 
