@@ -10,7 +10,7 @@ PINNED := --quiet --constraint requirements.lock
 install = { "$(BIN)/uv" pip install --python "$(BIN)/python" --compile-bytecode $(PINNED) --editable "$(1)" \
 	|| "$(BIN)/python" -m pip install $(PINNED) --editable "$(1)"; }
 
-.PHONY: run demo test test-slow test-live soak lint lock
+.PHONY: run demo test test-slow test-live soak lint docs lock
 
 run: .venv/.run  ## Open the console. DIR is the workspace; ARGS go to `podium`.
 	@cd $(DIR) && "$(BIN)/podium" $(ARGS)
@@ -35,6 +35,9 @@ lint: .venv/.dev
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+
+docs: .venv/.dev  ## Write the generated pages of docs/reference/ from the code.
+	"$(BIN)/python" -m scripts.reference
 
 lock: .venv/.dev  ## Pin every dependency, by version only. ARGS=--upgrade takes newer ones.
 	"$(BIN)/uv" pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \

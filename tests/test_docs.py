@@ -4,11 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
-import typer
 
 from podium.agent.builtin_tools.registry import BUILTIN_TOOLS
-from podium.cli.app import build_app
-from podium.core import codec
+from podium.cli.app import build_parser, walk
+from scripts import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
@@ -24,12 +23,6 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def commands(command, path="podium"):
-    yield path
-    for name, child in getattr(command, "commands", {}).items():
-        yield from commands(child, f"{path} {name}")
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
@@ -43,10 +36,18 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_reference_has_every_command_event_and_tool():
-    names = [f"`{name}" for name in commands(typer.main.get_command(build_app()))]
-    names += [f"`{name}`" for name in codec.TYPES] + [f"`{name}(" for name in BUILTIN_TOOLS]
-    assert [name for name in names if name not in REFERENCE] == []
+def test_the_generated_pages_are_current():
+    stale = [path.name for path, text in reference.pages() if path.read_text(encoding="utf-8") != text]
+    assert stale == [], "Run `make docs`."
+
+
+def test_the_generated_reference_has_every_command():
+    page = (reference.FOLDER / "commands.md").read_text(encoding="utf-8")
+    assert [path for path, _ in walk(build_parser()) if f"### podium {' '.join(path)}\n" not in page] == []
+
+
+def test_the_reference_has_every_tool():
+    assert [name for name in BUILTIN_TOOLS if f"`{name}(" not in REFERENCE] == []
 
 
 def test_the_architecture_page_names_files_that_exist():

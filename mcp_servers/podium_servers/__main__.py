@@ -17,7 +17,7 @@ from podium_servers.shell import process, sandbox
 TOKEN_VARIABLE = "PODIUM_SERVER_TOKEN"
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="podium-server", description="Run one of Podium's MCP servers.")
     parser.add_argument("name", choices=catalogue.NAMES)
     add = parser.add_argument
@@ -106,7 +106,7 @@ def _serve_http(options: argparse.Namespace, config: ServerConfig, listener: soc
 
 
 def main() -> None:
-    parser = _parser()
+    parser = build_parser()
     options = parser.parse_args()
     config = _config(options)
     if mistake := _mistake(options, config):

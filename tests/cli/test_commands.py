@@ -5,9 +5,7 @@ import subprocess
 import sys
 
 import pytest
-import typer
 
-from podium.cli.app import MODULES, build_app
 from tests.support.endpoint import call, refuse, say
 
 HEAVY = ("litellm", "chromadb", "mcp", "a2a", "onnxruntime", "textual")
@@ -25,11 +23,6 @@ def test_light_commands_load_nothing_heavy(place, model):
         modules = imported(place, *arguments)
         assert "podium.cli" in modules and not modules & {*HEAVY}, arguments
     assert not imported(place, "runs", "--json") & {"pydantic", "podium.cli.history"}
-
-
-def test_each_command_is_found_in_the_module_that_the_table_names():
-    for names in MODULES.values():
-        assert tuple(typer.main.get_command(build_app(names[0])).commands) == names
 
 
 def test_piped_text_attaches_nothing(place, model):

@@ -13,7 +13,7 @@ def test_the_names_are_those_of_the_bindings_and_all_are_documented():
     nodes = (node for path in sources for node in ast.walk(ast.parse(path.read_text())))
     made = (node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "Binding")
     assert {each.value.value for node in made for each in node.keywords if each.arg == "id"} == keymap.NAMES
-    page = (Path(__file__).parents[2] / "docs" / "reference" / "console.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "keys.md").read_text()
     assert not [name for name in keymap.NAMES if f"`{name}`" not in page]
 
 

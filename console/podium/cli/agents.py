@@ -12,7 +12,7 @@ app = typer.Typer(
     help="List the agents; add outside or remote ones, and drain or remove those.",
     invoke_without_command=True,
 )
-Name = Annotated[str, typer.Argument(metavar="NAME")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The agent's name.")]
 _UNTRUSTED = "It is left out until `podium trust`, as other settings here are not trusted yet."
 
 
@@ -20,7 +20,9 @@ _UNTRUSTED = "It is left out until `podium trust`, as other settings here are no
 @bootstrap.blocking
 async def listing(
     invoked: typer.Context,
-    check: Annotated[bool, typer.Option("--check", help="Check each remote agent now.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Check each remote agent now, in place of its cached card.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     if invoked.invoked_subcommand:
@@ -44,7 +46,7 @@ def add(
     url: Annotated[
         str | None,
         typer.Argument(
-            metavar="[URL|NAME]", help="An A2A agent's address or card; or a known agent, such as codex."
+            metavar="URL|NAME", help="An A2A agent's address or card; or a known agent, such as codex."
         ),
     ] = None,
     name: Annotated[

@@ -1,67 +1,61 @@
-"""The command table. Only the module of the command that was named is imported."""
+"""Builds the parser from `table`. Only the module of the command that was named is imported."""
 
+import shlex
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import Any
 
 import typer
 
+from podium.cli.table import COMMANDS, HELP_OPTIONS, examples
 from podium.core.errors import UsageError
-from podium.core.text import suggest
+from podium.core.text import one_line, suggest
 
-MODULES = {
-    "runs": ("console", "run", "resume"),
-    "batch": ("batch",),
-    "evaluation": ("eval", "save-case"),
-    "demo": ("demo",),
-    "follow": ("wait", "attach"),
-    "decisions": ("approve", "reject", "answer", "resolve", "cancel", "steer", "retry"),
-    "inspect_runs": ("runs", "show", "events", "save-flow"),
-    "review": ("diff", "apply", "discard"),
-    "oversight": ("inbox", "stats", "audit", "prune"),
-    "history": ("replay", "export", "import", "fork", "undo", "delete"),
-    "team": ("commands", "skills", "flows", "tools", "agents"),
-    "memory": ("memory",),
-    "editor": ("acp",),
-    "serve": ("serve",),
-    "servers": ("mcp",),
-    "plugins": ("plugin",),
-    "cluster": ("worker", "workers", "cluster"),
-    "login": ("login", "logout", "models"),
-    "setup": ("trust", "init", "doctor"),
-}
-"""Each module of this package that has a Typer `app`, with the commands in it."""
-COMMANDS = {command: module for module, commands in MODULES.items() for command in commands}
-_OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
+_COMPLETION_OPTIONS = ("--install-completion", "--show-completion")
 
 
-def build_app(command: str = "") -> typer.Typer:
-    """The parser for one command, or for all of them if `command` names none."""
+def build_parser(command: str = "") -> Any:
+    """The parser for one command's module, or for all of them if `command` names none."""
     app = typer.Typer(
         name="podium",
-        help="Run a team of agents: see their plan, approve their steps, resume after a crash, "
-        "replay offline.\n\n"
-        "`podium [PROMPT]` opens the console. RUN is an id, a unique prefix, or `last`.",
-        epilog="Exit codes: 0 completed; 1 failed, cancelled or interrupted; 2 bad usage or configuration; "
-        "3 waiting for a person.",
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings={"help_option_names": list(HELP_OPTIONS)},
     )
-    for module in [COMMANDS[command]] if command in COMMANDS else MODULES:
+    wanted = [COMMANDS[command]] if command in COMMANDS else COMMANDS.values()
+    for module in dict.fromkeys(each.module for each in wanted):
         app.add_typer(import_module(f"podium.cli.{module}").app)
-    return app
+    parser = typer.main.get_command(app)
+    for path, each in walk(parser):
+        # After a line that holds only \b, the help formatter keeps line breaks.
+        each.epilog = "\n  ".join(["\b\nExamples:", *examples(*path)])
+    return parser
+
+
+def walk(parser: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each command below `parser` with the words that name it, followed by its subcommands."""
+    for name, command in getattr(parser, "commands", {}).items():
+        yield (*path, name), command
+        yield from walk(command, (*path, name))
+
+
+def no_such_command(word: str, known: Iterable[str], arguments: list[str]) -> UsageError:
+    return UsageError(
+        f"There is no command '{one_line(word, 60)}'.{suggest(word, known)} `podium help` lists them. "
+        f"To send it as a prompt: podium console {one_line(shlex.join(arguments), 200)}"
+    )
 
 
 def run_command(arguments: list[str]) -> None:
     """Parse and run a command line. One that does not begin with a command is a prompt for the console."""
     first = arguments[0] if arguments else ""
-    if arguments and first not in COMMANDS and first not in _OWN_OPTIONS:
-        if first.isalpha() and first.islower() and (hint := suggest(first, COMMANDS)):
-            raise UsageError(
-                f"There is no command '{first}'.{hint} To send it as a prompt: podium console {first}"
-            )
+    if arguments and first not in COMMANDS and first not in _COMPLETION_OPTIONS:
+        # A capital marks a prompt, unless all that was typed is a command's name.
+        mistyped = first.islower() or (len(arguments) == 1 and first.lower() in COMMANDS)
+        if mistyped and first.isalpha() and suggest(first.lower(), COMMANDS):
+            raise no_such_command(first.lower(), COMMANDS, arguments)
         first, arguments = "console", ["console", *arguments]
-    parser: Any = typer.main.get_command(build_app(first))
+    parser = build_parser(first)
     if first in COMMANDS:
         context = typer.Context(parser, **parser.context_settings)
         for parameter in (*parser.get_params(context), *parser.commands[first].get_params(context)):

@@ -128,6 +128,13 @@ async def journal() -> AsyncIterator["Journal"]:
 
 
 @blocking
+async def find_run(run: str) -> str:
+    """The id that a unique prefix or `last` stands for."""
+    async with journal() as opened:
+        return await opened.find(root(), run)
+
+
+@blocking
 async def load_run(run: str) -> "State":
     """The state of a stored run, by its id, a unique prefix or `last`."""
     from podium.reports import summary

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Id = Annotated[str | None, typer.Argument(metavar="[ID]", help="The request; needed when several wait.")]
+Id = Annotated[str | None, typer.Argument(metavar="ID", help="The request; needed when several wait.")]
 All = Annotated[bool, typer.Option("--all", help="Every approval and checkpoint that waits now.")]
 StepGlob = Annotated[str | None, typer.Option(metavar="GLOB", help="With --all: only for these steps.")]
 ToolGlob = Annotated[str | None, typer.Option(metavar="GLOB", help="With --all: only for these tools.")]
@@ -109,7 +109,11 @@ def approve(
     step: StepGlob = None,
     tool: ToolGlob = None,
 ) -> None:
-    """Approve a call, a plan or a checkpoint, or raise a limit."""
+    """Approve a call, a plan or a checkpoint, or raise a limit.
+
+    As with every decision, a run that is detached or being driven acts on it at once, and any other at
+    `podium resume`. A request that no longer waits exits 2.
+    """
     if wide and allow is Scope.ONCE:
         raise UsageError("--wide widens a rule, so it goes with --allow run or --allow always.")
     edited = bootstrap.json_option("--arguments", arguments, '{"command": "make test"}')
@@ -134,7 +138,7 @@ def reject(
     step: StepGlob = None,
     tool: ToolGlob = None,
 ) -> None:
-    """Reject a request."""
+    """Reject a call, a plan or a checkpoint, or stop at a limit."""
     if _selects_all(everything, step, tool, single=bool(id)):
         _send_to_all(run, step, tool, choice="reject", text=why)
     else:
@@ -144,7 +148,9 @@ def reject(
 @app.command()
 def answer(
     run: Run,
-    text: Annotated[str, typer.Argument(help="The answer; for a form, a JSON object.")],
+    text: Annotated[
+        str, typer.Argument(help="The answer, a JSON object for a form, or a new value for a limit.")
+    ],
     id: Annotated[str | None, typer.Option(help="The request; needed when several wait.")] = None,
 ) -> None:
     """Answer a question."""
@@ -155,7 +161,7 @@ def answer(
 def resolve(
     run: Run,
     id: Annotated[str, typer.Argument(help="The call.")],
-    outcome: Outcome,
+    outcome: Annotated[Outcome, typer.Argument(help="It took effect; make it again; or it failed.")],
     result: Annotated[str, typer.Option(help="What the agent should take as the call's result.")] = "",
 ) -> None:
     """Settle a call whose outcome is unknown."""
@@ -169,7 +175,7 @@ def cancel(run: Run, step: Annotated[str | None, typer.Option(help="Only this st
 
 
 @app.command()
-def steer(run: Run, step: Step, text: str) -> None:
+def steer(run: Run, step: Step, text: Annotated[str, typer.Argument(help="The message.")]) -> None:
     """Send a message to the agent that works on a step."""
     _send(run, "steer", task=step, text=text)
 

@@ -5,7 +5,7 @@ import os
 import sys
 
 from podium import __version__
-from podium.cli import bootstrap, output
+from podium.cli import bootstrap, output, table
 from podium.cli.process_tuning import tune_process
 from podium.core.errors import PodiumError
 
@@ -39,6 +39,8 @@ def dispatch() -> None:
 def _choose(arguments: list[str]) -> None:
     if arguments == ["--version"]:
         print(f"podium {__version__}")
+    elif arguments and arguments[0] in table.HELP_OPTIONS:
+        print(table.overview())
     elif arguments or "_PODIUM_COMPLETE" in os.environ:
         from podium.cli.app import run_command
 

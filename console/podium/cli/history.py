@@ -121,7 +121,7 @@ async def fork(
 async def undo(
     run: Run,
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATH]...", help="Only these files and folders.")
+        list[str] | None, typer.Argument(metavar="PATH", help="Only these files and folders.")
     ] = None,
     at: Annotated[int, typer.Option(metavar="SEQ", help="Go back to this event, not to the start.")] = 0,
     keep: Annotated[

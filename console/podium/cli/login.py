@@ -24,7 +24,11 @@ def login(
     url: Annotated[str, typer.Option(help="The address of your own endpoint, or of a gateway.")] = "",
     model: Annotated[str, typer.Option(help="The model to test, and to make your default.")] = "",
 ) -> None:
-    """Test a provider's key and keep it. The key is asked for, or read from stdin."""
+    """Test a provider's key and keep it. The key is asked for, or read from stdin.
+
+    The key goes into the system keyring. Where there is none, it goes into keys.json beside your settings,
+    which only you can read. A wrong key or address exits 2.
+    """
     from podium.client import login as connecting
 
     workspace, asks = bootstrap.workspace(), bool(sys.stdin and sys.stdin.isatty())

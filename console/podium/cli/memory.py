@@ -66,13 +66,13 @@ def _progress() -> "Progress":
 
 @group.command()
 def add(
-    text: str,
+    text: Annotated[str, typer.Argument(help="The fact; `-` reads it from stdin.")],
     user: Annotated[bool, typer.Option("--user", help="For all your workspaces.")] = False,
     replaces: Annotated[str | None, typer.Option(metavar="ID", help="The memory that this outdates.")] = None,
     scope: Scope = None,
     as_json: Json = False,
 ) -> None:
-    """Remember a fact, and print its id. `-` reads it from stdin."""
+    """Remember a fact, and print its id."""
     if user and scope:
         raise UsageError("--user is for all your workspaces, and --scope for one part of this. Drop one.")
     text = bootstrap.stdin_text() if text == "-" else text
@@ -85,7 +85,10 @@ def add(
 
 @group.command()
 def search(
-    text: str, limit: Annotated[int, typer.Option(min=1)] = 10, scope: Scope = None, as_json: Json = False
+    text: Annotated[str, typer.Argument(help="What to look for.")],
+    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 10,
+    scope: Scope = None,
+    as_json: Json = False,
 ) -> None:
     """Find memories by meaning and by keyword."""
     _show(
@@ -106,7 +109,7 @@ def list_(scope: Scope = None, as_json: Json = False) -> None:
 
 
 @group.command()
-def edit(id: Id, text: str, scope: Scope = None) -> None:
+def edit(id: Id, text: Annotated[str, typer.Argument(help="The new text.")], scope: Scope = None) -> None:
     """Change a memory's text."""
     output.result(_using(lambda memory: memory.edit(id, clean(text), scope=scope)).id)
 
@@ -149,7 +152,7 @@ async def erase_(
 
 
 @group.command()
-def index(path: str, scope: Scope = None) -> None:
+def index(path: Annotated[str, typer.Argument(help="A file or a folder.")], scope: Scope = None) -> None:
     """Index a file or folder of documents. Only what changed is read again."""
     report = _using(lambda memory: memory.index(path, _progress(), scope=scope))
     for name, why in list(report.reasons.items())[:_SKIPS_SHOWN]:

@@ -80,7 +80,7 @@ async def stats(
 @app.command()
 @bootstrap.blocking
 async def audit(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Only this run.")] = None,
     since: Since = None,
     as_json: Json = False,
 ) -> None:

@@ -78,7 +78,7 @@ def update(
 
 
 @plugin.command()
-def remove(names: list[str], as_json: Json = False) -> None:
+def remove(names: Annotated[list[str], typer.Argument(help="The plugins.")], as_json: Json = False) -> None:
     """Remove plugins, with their data."""
     from podium.client.plugins import installing
 

@@ -72,7 +72,7 @@ def _stat(files: "list[FileDiff]") -> str:
 async def apply(
     run: Run,
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATH]...", help="Only these files and folders.")
+        list[str] | None, typer.Argument(metavar="PATH", help="Only these files and folders.")
     ] = None,
 ) -> None:
     """Merge the changes on a run's branch into your files. On a conflict nothing is changed."""

@@ -15,41 +15,58 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Model = Annotated[str | None, typer.Option(help="A litellm model name, an alias, or `local`.")]
+Model = Annotated[
+    str | None, typer.Option(help="A litellm model name, an alias, or `local`. A run remembers it.")
+]
 Reasoning = Annotated[
     str | None,
     typer.Option(
-        metavar="LEVEL", help="How hard models think: none, minimal, low, medium, high, xhigh or max."
+        metavar="LEVEL",
+        help="How hard models think: none, minimal, low, medium, high, xhigh or max. A run remembers it.",
     ),
 ]
 Mode = Annotated[
     str | None,
     typer.Option(
         metavar="ask|edit|plan",
-        help="Ask before changes; change files and run sandboxed commands unasked; or change nothing.",
+        help="`ask` asks before changes, `edit` changes files and runs sandboxed commands unasked, "
+        "and `plan` changes nothing. A run remembers it.",
     ),
 ]
 Yes = Annotated[
     bool,
     typer.Option(
         "--yes",
-        help="Approve tool calls and checkpoints. Never a denied call, limit, question or unknown outcome.",
+        help="Approve tool calls, plans and checkpoints, for this command alone. It never widens the "
+        "sandbox, and never settles a denied call, what a person has rejected, a limit, a question "
+        "or an unknown outcome.",
     ),
 ]
 Worktree = Annotated[
     bool, typer.Option("--worktree", help="Work on a new git branch, and leave your checkout as it is.")
 ]
-Events = Annotated[bool, typer.Option("--json", help="Print events as JSON Lines in place of the answer.")]
+Events = Annotated[
+    bool, typer.Option("--json", help="Print this command's events as JSON Lines in place of the answer.")
+]
 Calls = Annotated[int | None, typer.Option(min=0, help="Limit on the run's model calls.")]
 Tokens = Annotated[int | None, typer.Option(min=0, help="Limit on the run's tokens.")]
 Cost = Annotated[float | None, typer.Option(min=0, help="Limit on the run's cost, in US dollars.")]
 Seconds = Annotated[float | None, typer.Option(min=0, help="Limit on the run's working time.")]
 Turns = Annotated[int | None, typer.Option(min=1, help="Limit on the turns of one task.")]
 Detach = Annotated[
-    bool, typer.Option("--detach", help="Print the run's id, and let it go on in the background.")
+    bool,
+    typer.Option(
+        "--detach",
+        help="Print the run's id and exit 0. It goes on in the background, and again after each decision.",
+    ),
 ]
 Until = Annotated[str | None, typer.Option(metavar="COMMAND", help="Send the work back until this exits 0.")]
-Schema = Annotated[str | None, typer.Option(metavar="FILE", help="A JSON Schema that the answer must fit.")]
+Schema = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="A JSON Schema that the answer must fit. The value is `data` in `show --json`."
+    ),
+]
 Key = Annotated[str | None, typer.Option(metavar="TEXT", help="The same key in a workspace is the same run.")]
 Scope = Annotated[
     str | None, typer.Option(metavar="NAME", help="Keep what is remembered apart, under this name.")
@@ -82,6 +99,9 @@ def _options(
 @app.command()
 def console(
     prompt: Annotated[list[str] | None, typer.Argument(help="A first message.")] = None,
+    continue_: Annotated[
+        bool, typer.Option("--continue", "-c", help="Open this workspace's last run, as it stands.")
+    ] = False,
     model: Model = None,
     reasoning: Reasoning = None,
     mode: Mode = None,
@@ -95,6 +115,8 @@ def console(
     options = _options(model, reasoning, mode, False, max_calls, max_tokens, max_cost, max_seconds)
     bootstrap.open_console(
         prompt=" ".join(prompt) if prompt else None,
+        run=bootstrap.find_run("last") if continue_ else None,
+        resume=False,
         model=model,
         reasoning=options.reasoning,
         mode=options.mode,
@@ -105,10 +127,18 @@ def console(
 
 @app.command()
 def run(
-    prompt: Annotated[list[str] | None, typer.Argument(help="What to do; `-` reads it from stdin.")] = None,
+    prompt: Annotated[
+        list[str] | None,
+        typer.Argument(help="What to do. A `-` stands for stdin, which is otherwise left unread."),
+    ] = None,
     agent: Annotated[str | None, typer.Option(help="Address one agent.")] = None,
     continue_: Annotated[
-        str | None, typer.Option("--continue", metavar="RUN", help="Add a turn to a run.")
+        str | None,
+        typer.Option(
+            "--continue",
+            metavar="RUN",
+            help="Add a turn to a run, or replace its interrupted turn. Refused while the run waits.",
+        ),
     ] = None,
     flow: Annotated[
         str | None, typer.Option(metavar="FILE", help="Run a flow file, or a saved flow.")
@@ -132,7 +162,13 @@ def run(
     scope: Scope = None,
     task_memory: TaskMemory = None,
 ) -> None:
-    """Run a request or a flow headless, and print the answer."""
+    """Run a request or a flow without the console, and print the answer.
+
+    It never prompts: it finishes all that can run, then prints what waits and the commands that answer it.
+
+    As in the console, a prompt may use @agent, @file, /COMMAND, /SKILL, /SERVER__PROMPT, /init and /compact.
+    An unknown /name exits 2, unless it is a path or was piped in. An @ in piped text attaches nothing.
+    """
     if bool(prompt) == bool(flow):
         raise UsageError('Give either a prompt or a flow: podium run "PROMPT", or podium run --flow FILE')
     if (flow and agent) or (input_ is not None and not flow):
@@ -181,7 +217,10 @@ def run(
 @app.command()
 def resume(
     run: OptionalRun = None,
-    all_: Annotated[bool, typer.Option("--all", help="With --detach: every run whose process died.")] = False,
+    all_: Annotated[
+        bool,
+        typer.Option("--all", help="With --detach: every run here whose process died. Prints their ids."),
+    ] = False,
     detach: Detach = False,
     console: Annotated[bool, typer.Option("--console", help="Open it in the console.")] = False,
     model: Model = None,
@@ -195,7 +234,7 @@ def resume(
     max_seconds: Seconds = None,
     max_turns: Turns = None,
 ) -> None:
-    """Continue a waiting or interrupted run."""
+    """Continue a waiting or interrupted run. A limit that you give replaces the run's own."""
     if all_ == (run is not None) or (all_ and not detach) or (console and detach):
         raise UsageError(
             "Write either: podium resume RUN [--console | --detach], or: podium resume --all --detach"

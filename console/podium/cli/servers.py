@@ -16,6 +16,7 @@ group = typer.Typer(help="Add, list and remove MCP servers, or be one.", no_args
 group.command()(serve_mcp.serve)
 app.add_typer(group, name="mcp")
 
+Name = Annotated[str, typer.Argument(help="The server's name.")]
 User = Annotated[bool, typer.Option("--user", help="For all your workspaces.")]
 _BARE_ADDRESS = re.compile(r"[\w.-]+:\d+(/.*)?|[\w-]+(\.[\w-]+)+/(mcp|sse)/?|\w+://.*")
 
@@ -30,7 +31,7 @@ def _pairs(items: list[str] | None, separator: str, option: str) -> dict[str, st
 
 @group.command(context_settings={"ignore_unknown_options": True})
 def add(
-    name: str,
+    name: Name,
     target: Annotated[list[str], typer.Argument(help="A URL, or after `--` a command with its arguments.")],
     env: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="May hold ${VARIABLE}.")] = None,
     header: Annotated[
@@ -82,7 +83,7 @@ async def list_(as_json: Json = False) -> None:
 
 
 @group.command()
-def remove(name: str, user: User = False) -> None:
+def remove(name: Name, user: User = False) -> None:
     """Remove a server from Podium's own file."""
     from podium.workspace.config_writer import remove_server
 
@@ -94,7 +95,7 @@ def remove(name: str, user: User = False) -> None:
 
 @group.command()
 @bootstrap.blocking
-async def login(name: str) -> None:
+async def login(name: Name) -> None:
     """Sign in to a server that uses OAuth."""
     from podium.client.servers import Servers
 
@@ -107,7 +108,7 @@ async def login(name: str) -> None:
 
 @group.command()
 @bootstrap.blocking
-async def logout(name: str) -> None:
+async def logout(name: Name) -> None:
     """Forget a server's OAuth tokens."""
     from podium.client.servers import Servers
 

@@ -28,6 +28,28 @@ def trust(revoke: Annotated[bool, typer.Option("--revoke", help="Withdraw trust.
 
 
 @app.command()
+def config() -> None:
+    """Show the settings that apply in this workspace, and the files that they come from."""
+    import tomlkit
+
+    from podium.workspace.environment import hide_credentials
+
+    workspace = bootstrap.workspace()
+    paths = workspace.paths
+    files = {"Your settings": paths.config / "podium.toml", "This workspace's": paths.root / "podium.toml"}
+    lines = [
+        f"# {whose}: {path}{'' if path.exists() else ' (no such file)'}" for whose, path in files.items()
+    ]
+    lines += [f"# Runs, memory and logs: {paths.data}", ""]
+    settings = workspace.settings.model_copy(update={"model": workspace.model})
+    table = settings.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+    text = tomlkit.dumps(table) or "# Every setting has its default. `podium init` writes a starter file."
+    for secret in sorted(workspace.secrets, key=len, reverse=True):
+        text = text.replace(tomlkit.string(secret).as_string()[1:-1], "[redacted]")
+    output.result("\n".join([*lines, hide_credentials(text).rstrip()]))
+
+
+@app.command()
 def init() -> None:
     """Write a commented starter podium.toml."""
     from podium.workspace import config_writer
@@ -45,7 +67,11 @@ async def doctor(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Check the model, servers, sandbox, memory and files, and say how to fix each fault."""
+    """Check the model, servers, sandbox, memory and files, and say how to fix each fault.
+
+    It sends one tiny request to each model but an embedded one, and tries each server, outside agent and
+    remote agent. It lists skipped files, and deny or ask rules that match no tool. A fault exits 1.
+    """
     from dataclasses import asdict
 
     from podium.client.diagnostics import examine

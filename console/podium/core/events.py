@@ -65,6 +65,8 @@ class BranchPoint(Record):
 
 
 class RunStarted(Event):
+    """A run begins, with its model and its limits."""
+
     type: str = "run.started"
     workspace: str
     model: str | None
@@ -93,6 +95,8 @@ class RunStarted(Event):
 
 
 class RunConfigured(Event):
+    """The run's model, mode or limits change."""
+
     type: str = "run.configured"
     by: str | None = None
     """Who changed the mode or a limit."""
@@ -106,15 +110,21 @@ class RunConfigured(Event):
 
 
 class RunInterrupted(Event):
+    """The run stops, and can be resumed."""
+
     type: str = "run.interrupted"
     reason: str
 
 
 class RunResumed(Event):
+    """An interrupted run goes on."""
+
     type: str = "run.resumed"
 
 
 class RunForked(Event):
+    """This run is a copy of another up to here."""
+
     type: str = "run.forked"
     source: str
     at: int
@@ -176,11 +186,15 @@ class Turn(Record):
 
 
 class TurnQueued(Event):
+    """A message waits for the current turn to end."""
+
     type: str = "turn.queued"
     turn: Turn
 
 
 class TurnStarted(Event):
+    """A person's message or flow begins a turn."""
+
     type: str = "turn.started"
     task: str
     turn: Turn
@@ -237,6 +251,8 @@ class TaskStarted(Event):
 
 
 class TaskRouted(Event):
+    """The tools, agents, skills and memories that were picked for a task, and why."""
+
     type: str = "task.routed"
     task: str
     system: str
@@ -267,6 +283,8 @@ class ContextUpdated(Event):
 
 
 class ChecklistUpdated(Event):
+    """An agent sets its checklist."""
+
     type: str = "checklist.updated"
     task: str
     items: tuple[ChecklistItem, ...]
@@ -307,6 +325,8 @@ class TaskAnswered(Event):
 
 
 class TaskSteered(Event):
+    """A message is sent to a task's agent."""
+
     type: str = "task.steered"
     task: str
     text: str
@@ -329,6 +349,8 @@ class TaskStopped(Event):
 
 
 class TaskReopened(Event):
+    """A task is tried again, or sent back for rework."""
+
     type: str = "task.reopened"
     task: str
     why: Literal["retry", "rework", "repair", "person"]
@@ -345,6 +367,8 @@ class TimePassed(Event):
 
 
 class TaskFinished(Event):
+    """A task ends."""
+
     type: str = "task.finished"
     task: str
     status: End
@@ -353,6 +377,8 @@ class TaskFinished(Event):
 
 
 class LoopRepeated(Event):
+    """A flow's loop goes round again."""
+
     type: str = "loop.repeated"
     task: str
     source: str
@@ -423,6 +449,8 @@ class ModelRequested(Event):
 
 
 class ModelReplied(Event):
+    """A model's reply, with its tool calls."""
+
     type: str = "model.replied"
     id: str
     task: str
@@ -435,6 +463,8 @@ class ModelReplied(Event):
 
 
 class ModelFailed(Event):
+    """A model call fails."""
+
     type: str = "model.failed"
     id: str
     task: str
@@ -452,6 +482,8 @@ class HistoryMasked(Event):
 
 
 class HistoryCompacted(Event):
+    """A summary takes the place of earlier messages."""
+
     type: str = "history.compacted"
     task: str
     upto: int
@@ -480,6 +512,8 @@ class CallCleared(Event):
 
 
 class CallStarted(Event):
+    """A call is about to take effect."""
+
     type: str = "call.started"
     call: str
     safety: Safety
@@ -545,6 +579,8 @@ class HookRan(Event):
 
 
 class CallFinished(Event):
+    """A call ends."""
+
     type: str = "call.finished"
     call: str
     status: CallEnd
@@ -575,6 +611,8 @@ class JobStarted(Event):
 
 
 class JobEnded(Event):
+    """A background job ends."""
+
     type: str = "job.ended"
     job: str
     outcome: str
@@ -623,6 +661,8 @@ class RequestOpened(Event):
 
 
 class RequestAnswered(Event):
+    """Who decided what about a request."""
+
     type: str = "request.answered"
     id: str
     choice: Choice
@@ -675,6 +715,8 @@ class MergeStarted(Event):
 
 
 class MergeFinished(Event):
+    """How a merge ended."""
+
     type: str = "merge.finished"
     task: str
     outcome: Literal["merged", "unchanged", "conflicted", "failed", "abandoned"]
@@ -701,6 +743,8 @@ class AttemptChosen(Event):
 
 
 class FilesRestored(Event):
+    """An undo put files back."""
+
     type: str = "files.restored"
     at: int
     paths: tuple[str, ...]
@@ -732,6 +776,8 @@ class ChangesDropped(Event):
 
 
 class BranchDiscarded(Event):
+    """The run's branch was removed."""
+
     type: str = "branch.discarded"
     commit: str
     """The branch's last head."""
@@ -739,6 +785,8 @@ class BranchDiscarded(Event):
 
 
 class Notice(Event):
+    """A warning for the reader."""
+
     type: str = "notice"
     text: str
     level: Literal["info", "warning", "error"] = "info"

@@ -18,8 +18,6 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-import typer.main
-
 KILLED = -signal.SIGKILL
 _PR_SET_CHILD_SUBREAPER = 36
 _WARM = """
@@ -161,7 +159,7 @@ def _serve():
         importlib.import_module(name)
     importlib.import_module("podium_servers.shell.sandbox").available()
     _build_validators()
-    typer.main.get_command(importlib.import_module("podium.cli.app").build_app())
+    importlib.import_module("podium.cli.app").build_parser()
     gc.freeze()
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
