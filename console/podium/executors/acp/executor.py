@@ -75,14 +75,11 @@ class AcpExecutor(Executor):
 
     async def _request(self, ctx: TaskContext) -> None:
         """Open the next stretch, or the request for a limit that stands in its way."""
-        await lifecycle.before_work(ctx.hooks)
         task, going_on = ctx.task, self._pool.busy(ctx.segment)
         limit: ev.RequestOpened | None = None
 
         def decide(state: State) -> list[ev.Event]:
             nonlocal limit
-            if lifecycle.unscreened(ctx.hooks):
-                return []
             if lifecycle.unscreened(ctx.hooks):
                 return []
             limit = overspent(ctx)

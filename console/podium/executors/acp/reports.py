@@ -74,8 +74,7 @@ class Reporter:
                 if len(activity.text) < MAX_STEP_RESULT_CHARS:
                     activity.text += text
                 activity.refusal = "" if text.strip() else activity.refusal
-                if not lifecycle.guards_answer(self._ctx.hooks):
-                    segment.preview.text, segment.preview.output = activity.text * self._shown, ""
+                segment.preview.text, segment.preview.output = activity.text * self._shown, ""
             case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)):
                 self._glimpse(segment.preview.output + text * self._shown)
             case schema.ToolCallStart() | schema.ToolCallProgress():
