@@ -55,7 +55,7 @@ class BaseApp(App[int]):
     VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-high")]
     CSS = """
     Screen { background: $background; }
-    ModalScreen { align: center middle; background: $background 65%; }
+    ModalScreen { align: center middle; background: $background 75%; }
     * { scrollbar-size: 1 1; scrollbar-color: $foreground 30%; scrollbar-background: $background 0%; }
     .pane {
         border: round $foreground 25%;

@@ -84,7 +84,7 @@ class Startup:
         if not await conversation.session.journal.runs(str(conversation.workspace.root), limit=1):
             key = key_for(self.app, "next-mode", "f3")
             self.screen.tell(
-                f"Recommended: edit mode, with far fewer approvals. {key} tries it; /mode keeps it."
+                f"Recommended: edit mode, which asks less. {key} tries it; /mode keeps it."
             )
 
     async def _typing_pause(self) -> None:

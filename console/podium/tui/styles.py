@@ -134,7 +134,7 @@ def _fold(line: Content, width: int) -> list[Content]:
         if start + len(piece) >= len(text):
             return list(line.divide(cuts))
         found = _TO_SPACE.match(piece) or _TO_PUNCTUATION.match(piece)
-        start += found.end() if found and text[start + len(piece)] != " " else max(len(piece), 1)
+        start += found.end() if found else max(len(piece), 1)
         cuts.append(start)
 
 

@@ -49,7 +49,9 @@ def _head(call: Call, task: Task | None, width: int, unfolded: bool) -> Content:
         parts.append(styles.line(task.step, styles.AGENT, width // 3) + styles.THEN)
     if call.reported:
         parts.append(Content.styled("↳", styles.MUTED))
-    parts += [styles.line(_VERBS.get(call.tool, call.tool), "bold"), Content(summary(call.arguments))]
+    server, _, name = call.tool.partition("__")
+    verb = f"Send to {name}" if server in ("a2a", "acp") else _VERBS.get(call.tool, call.tool)
+    parts += [styles.line(verb, "bold"), Content(summary(call.arguments) or "." * (server == "files"))]
     facts = [each for each in (_size(call), _note(call)) if each]
     facts.append(Content.styled("▾" if unfolded else "▸", styles.MUTED))
     return styles.spread(Content(" ").join(parts), Content(" ").join(facts).pad_left(1), width)
@@ -97,10 +99,9 @@ def _verdicts(call: Call, width: int, *, every: bool) -> list[Content]:
 
 def _glimpse(call: Call, task: Task | None, output: str, width: int) -> list[Content]:
     """What is worth seeing without unfolding: live output, a failure, a tool step's result, a small edit."""
-    if output:
-        return last_lines(output, _GLIMPSE, width)
-    if call.status == "failed" and "command" in call.arguments:
-        return last_lines(call.result, _GLIMPSE, width)
+    if output or (call.status == "failed" and "command" in call.arguments):
+        said = filter(str.strip, (output or call.result).split("\n"))
+        return last_lines("\n".join(said), _GLIMPSE, width)
     blocked = any(ran.decision == "block" for ran in call.hooks)
     if call.status not in ("done", "cancelled") or (task and task.kind == "tool"):
         if "command" in call.arguments and call.status == "done":

@@ -45,13 +45,15 @@ class Feed:
         self._seq = self._entries = self._calls = self._occasions = self._turns = 0
         self._last: Entry | None = None
         self._open: dict[str, None] = {}
-        self._ended: Task | None = None
+        self._ended: tuple[Task, int] | None = None
+        """The latest turn that has a summary, and the event that ended it."""
 
     def follows(self, state: State) -> bool:
         """False for another state, or if something that was listed has been taken back."""
         kept = state.entries[self._entries - 1 : self._entries]
         same = self._last is None or (bool(kept) and kept[0] is self._last)
-        revived = self._ended is not None and not self._ended.end
+        turn, seq = self._ended or (None, 0)
+        revived = turn and not (turn.end and turn.tally and turn.tally.seq == seq)
         return state is self.state and state.seq >= self._seq and same and not revived
 
     def update(self) -> None:
@@ -87,7 +89,7 @@ class Feed:
     def _ended_turns(self) -> Iterator[LocalEntry]:
         for task in (self.state.tasks[name] for name in self.state.turns[max(self._turns - 1, 0) :]):
             if task.end and task.tally and task.tally.seq > self._seq and task.role == "turn":
-                self._ended = task
+                self._ended = task, task.tally.seq
                 yield LocalEntry("summary", "", f"end {task.tally.seq}", seq=task.tally.seq, task=task.id)
         self._turns = len(self.state.turns)
 

@@ -128,8 +128,9 @@ class ConversationPane(VirtualList[Block]):
             return styles.BLANK
         if not self.live:
             return styles.line(f"podium diff {state.id}")
-        what = f" on {state.branch_name}, and applies them" if state.unapplied else ""
-        return Content.assemble((key_for(self.app, "changes", "f7"), styles.KEY), f" shows the changes{what}")
+        where = f" The work is on {state.branch_name}." * state.unapplied
+        key = key_for(self.app, "changes", "f7")
+        return Content.assemble((key, styles.KEY), " opens the review.", (where, styles.MUTED))
 
     def empty(self, width: int) -> Sequence[Content]:
         return (

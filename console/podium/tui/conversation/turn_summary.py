@@ -39,7 +39,7 @@ def draw(task: Task, width: int, review: Content) -> list[Content]:
         for label, values in rows
         for line in styles.hang(Content.styled(label.ljust(_LABEL), styles.MUTED), values)
     ]
-    edge = Content.styled("▎ ", styles.STYLES[task.status])
+    edge = Content.styled("┃ ", styles.STYLES[task.status])
     return [styles.fit(edge + line, width).stylize_before("on $foreground 4%") for line in lines]
 
 
@@ -56,9 +56,9 @@ def _files(tally: Tally, width: int) -> Content:
 
 
 def _checks(tally: Tally) -> list[Content]:
-    """One line for each check, however many steps it ran for. Failures come first."""
+    """One line for each check, however many steps it ran for. Failures that still stand come first."""
     alike: dict[tuple[object, ...], list[Checked]] = {}
-    for check in sorted(tally.checks.values(), key=lambda check: check.passed):
+    for check in sorted(tally.checks.values(), key=lambda check: (check.stale, check.passed)):
         alike.setdefault((check.what, check.passed, check.reported, check.stale), []).append(check)
     lines = [_check(group) for group in islice(alike.values(), _CHECKS)]
     if len(alike) > _CHECKS:

@@ -24,6 +24,7 @@ from podium.tui.graph.strokes import Line, Slot
 
 PAST = "-past"
 """On a screen with this class, clocks show the time of the latest event and stand still."""
+_BOXED_HEIGHT = 8
 _EMPTY = "A plan appears here as a graph: each step, who does it, and what it waits for."
 
 
@@ -155,7 +156,7 @@ class TaskGraph(Widget, can_focus=True):
         if root.inner and self._wants_boxes is not False:
             # Judged on bare boxes, so that the view does not flip as checks and notes come and go.
             bare = boxes.draw(root.inner._replace(nodes=tuple(Node(n.id) for n in root.inner.nodes)), width)
-            roomy = bare and len(bare) + 2 <= height and len(list(_walk(root))) <= 2 * boxes.MOST_NODES
+            roomy = bare and max(len(bare) + 2, _BOXED_HEIGHT) <= height and len(list(_walk(root))) <= 2 * boxes.MOST_NODES
             drawn = boxes.draw(root.inner, width) if roomy or self._wants_boxes else None
             self.boxed = drawn is not None
             if drawn:

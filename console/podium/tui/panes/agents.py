@@ -104,7 +104,7 @@ class Agents(VirtualList[AgentRow]):
         return item.name
 
     def version(self, item: AgentRow) -> Hashable:
-        return astuple(item)
+        return astuple(item), self.box.height < 3
 
     def heading(self, width: int) -> Sequence[Content]:
         if self.box.height < 3:

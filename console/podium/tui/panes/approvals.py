@@ -42,9 +42,10 @@ def asker(state: State, request: RequestOpened) -> str:
     task = state.tasks.get(request.task)
     if task is None:
         return ""
-    who = f"{task.doer} (remote)" if task.remote else task.agent or "flow"
+    who = f"{task.doer} (remote)" if task.remote else task.agent or (task.role if task.role in ("check", "setup", "merge") else "flow")
     who += " (outside)" * task.outside
-    steps = [each.step for each in state.lineage(task) if each.parent and each.kind != "graph"]
+    own = (each for each in state.lineage(task) if each.role in ("step", "delegate"))
+    steps = [each.step for each in own if each.kind != "graph"]
     return styles.dotted((who, " › ".join(step for step in reversed(steps) if step != who)))
 
 
@@ -73,13 +74,14 @@ def parts_of(state: State, request: RequestOpened, *, brief: bool = False) -> li
         body = _FILE_NAMES.sub("", body)
     if view == "diff" and brief:
         body = _UNCHANGED.sub("", body)
+    said, _, listing = request.body.rpartition("\n\n")
     if view == "plan" and request.steps:
         parts.append(lambda width: _plan(request.steps, width))
     elif view == "command":
         prompt = Content.styled("$ ", styles.KEY)
         parts.append(lambda width: styles.hang(prompt, markdown.code(body, "bash", width - 2)))
-    elif view == "json" and structured.parse(request.body):
-        parts += text_viewer.readable(request.body)
+    elif (view == "json" or request.data is not None) and structured.parse(listing):
+        parts += [text_viewer.paragraph(visible(said))] * bool(said) + text_viewer.readable(listing)
     elif view in ("diff", "json") and body:
         parts += text_viewer.listing(body, view)
     elif body and body != visible(request.title):
@@ -144,7 +146,7 @@ class Approvals(Widget):
         super().__init__()
         self.request: RequestOpened | None = None
         self.page, self._keys = _Preview(), Static()
-        self._shown_at = math.inf
+        self._shown_at, self._shared = math.inf, False
         self._state: State | None = None
         self._places: list[tuple[int, str]] = []
 
@@ -174,6 +176,8 @@ class Approvals(Widget):
         waiting = state.requests if state else {}
         kept = self.request is not None and waiting.get(self.request.id) is self.request
         self._state = state
+        if kept and self._shares_room != self._shared:
+            self._fit()
         if not kept and (waiting or self.request):
             self._turn_to(next(iter(waiting.values()), None))
         self._label()
@@ -198,13 +202,17 @@ class Approvals(Widget):
     def _width(self) -> int:
         return max(getattr(self.parent, "size", self.app.size).width - 4, 4)
 
+    @property
+    def _shares_room(self) -> bool:
+        """Whether the graph is above the conversation, where it keeps its room."""
+        return any(node.has_class("-tasks") for node in self.ancestors)
+
     def _fit(self) -> None:
         if self.request is None or self._state is None:
             return
         width = self._width
-        # Where the graph is above the conversation, it keeps its room.
-        shared = any(node.has_class("-tasks") for node in self.ancestors)
-        most = max(self.app.size.height // 2 - (6 if shared else 3), 3)
+        self._shared = self._shares_room
+        most = max(self.app.size.height // 2 - (6 if self._shared else 3), 3)
         parts = parts_of(self._state, self.request)
         if cut := text_viewer.height(parts, width, most) > most:
             parts = parts_of(self._state, self.request, brief=True)

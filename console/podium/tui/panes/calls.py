@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from textual import events
 from textual.content import Content
 from textual.message import Message
 
@@ -125,6 +126,10 @@ class LiveCallPage(text_viewer.TextViewer):
         super().__init__(f"{call.tool} · {call.id}", ())
         self._state, self._call, self._previews = state, call, previews
         self._shown: object = None
+
+    def on_resize(self, event: events.Resize) -> None:
+        """It keeps its full height, since it grows."""
+        event.prevent_default()
 
     def on_mount(self) -> None:
         self._follow()

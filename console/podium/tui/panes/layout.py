@@ -77,7 +77,7 @@ class PaneLayout(Widget):
         self.state: State | None = None
         self.blobs: Callable[[str], Awaitable[bytes | None]] | None = None
         self._under = under
-        self._seq = -1
+        self._seq, self._title = -1, ""
         self._graph_next = False
         self._previews: Mapping[str, Preview] = {}
         self._zoomed: Widget | None = None
@@ -121,6 +121,9 @@ class PaneLayout(Widget):
         above = not (self.covered or self._roomy)
         for pane in self._panes:
             pane.display = pane in shown
+        beside = self.covered and not self._zoomed
+        self.tasks.styles.height = self._task_rows[1] + 4 if beside else "1fr"
+        self.tasks.styles.max_height = "50%" if beside else None
         self._side.display = shown != [self.conversation]
         self._side.styles.height = sum(rows.values()) if above else "1fr" if self.covered else "100%"
         self.set_class(self._roomy and not self.covered, "-roomy")
@@ -168,7 +171,8 @@ class PaneLayout(Widget):
             self.agents.show(state)
             self._show_checklists()
             self._arrange()
-            self.tasks.border_title = _tasks_title(state)
+            if (title := _tasks_title(state)).plain != self._title:
+                self._title, self.tasks.border_title = title.plain, title
         if self.graph is None and state.tasks:
             # The graph needs the core's types, which the first paint does without.
             from podium.tui.graph.pane import TaskGraph

@@ -72,7 +72,7 @@ def _options(request: RequestOpened, *, saving: bool) -> list[Option[str]]:
         scope = "program" if request.view == "command" else "folder"
         options.append(Option("wide", f"Allow this {scope} for this run", "by the wider rule", "w"))
     if request.rules and saving:
-        options.append(Option("always", "Always allow", "saves the rule above for this workspace", "a"))
+        options.append(Option("always", "Always allow", "saves the rule for this workspace", "a"))
     return options
 
 

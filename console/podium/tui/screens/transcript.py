@@ -98,7 +98,8 @@ class Transcript(VirtualList[Block]):
             facts = Content.styled(
                 styles.dotted((decision(call), styles.duration(call.seconds))), styles.MUTED
             )
-            result = styles.wrap(styles.plain(call.result[: width * 4].strip(), styles.MUTED), width - 2)
+            text = structured.gist(data) if (data := structured.parse(call.result)) else call.result
+            result = styles.wrap(styles.plain(text[: width * 4].strip(), styles.MUTED), width - 2)
             shown = styles.hang(Content("  "), result[:_RESULT_LINES]) if call.result else []
             return [styles.spread(head + summary(call.arguments), facts, width), *shown]
         if item.kind == "user":

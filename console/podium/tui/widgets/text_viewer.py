@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -106,6 +107,12 @@ class TextViewer(ModalScreen[None]):
             box.border_title = styles.line(self._heading)
             yield self.page
             yield KeyHints()
+
+    def on_resize(self, event: events.Resize) -> None:
+        """A short page takes no more room than it needs."""
+        most = event.size.height * 92 // 100
+        lines = height(self.page.items, min(120, event.size.width * 96 // 100) - 4, most)
+        self.query_one(".dialog").styles.height = min(lines + 4, most)
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard(self._source or "\n".join(map(self.page.text_of, self.page.items)))
