@@ -21,4 +21,4 @@ async def test_its_reports_fill_the_panes(place):
         await c.sees("Looking first.", "Change the number", "↳ shell__run", "+two", "usage unknown")
         await c.picture("outside-diff")
         await c.press("ctrl+y")
-        await c.sees("It says two now.")
+        await c.sees("It says two now.", "↳ Run cat a.txt", "↳ Edit a.txt", "guest reports", "Changed  a.txt")

@@ -91,7 +91,8 @@ class Checked:
     what: str
     step: str
     """Empty if it was about the turn's own work."""
-    passed: bool
+    passed: bool | None
+    """None if the command hides its tests' exit code."""
     reported: bool = False
     stale: bool = False
     """It was about the turn's own work, and files have changed since."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from podium.core.known_checks import tests_passed
 from podium.core.state import State
 
 
@@ -23,6 +24,16 @@ def checks(state: State, tasks: Collection[str] | None = None) -> list[Check]:
             what = f"review by {task.doer}" if task.role == "review" else task.arguments["command"]
             step = state.tasks[task.parent or task.id].step
             found.append((task.outcome.seq, Check(step, what, task.outcome.ok, task.outcome.result)))
+    latest = {
+        (call.task, call.arguments["command"]): call
+        for call in state.calls.values()
+        if tests_passed(call) is not None
+    }
+    for (name, command), call in latest.items():
+        task = state.tasks[name]
+        if task.role not in ("check", "merge") and (tasks is None or name in tasks):
+            what = f"{command} ({'as reported' if call.reported else 'run'} by {call.agent})"
+            found.append((call.seq, Check(task.step, what, call.status == "done", call.result)))
     for merge in state.branch.merges if state.branch else ():
         if tasks is not None and merge.task not in tasks:
             continue

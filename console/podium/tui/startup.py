@@ -83,9 +83,7 @@ class Startup:
         conversation = self.conversation
         if not await conversation.session.journal.runs(str(conversation.workspace.root), limit=1):
             key = key_for(self.app, "next-mode", "f3")
-            self.screen.tell(
-                f"Recommended: edit mode, which asks less. {key} tries it; /mode keeps it."
-            )
+            self.screen.tell(f"Recommended: edit mode, which asks less. {key} tries it; /mode keeps it.")
 
     async def _typing_pause(self) -> None:
         """Wait for typing to stop, or a new dialog would take the next keys as its answer."""

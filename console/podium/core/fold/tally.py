@@ -1,21 +1,12 @@
 """Keeps each turn's `Tally` up to date, so that it is whole even in a trimmed replay snapshot."""
 
-import re
 from collections.abc import Iterable
 
 from podium.core import events as ev
-from podium.core.calls import SHELL
+from podium.core.known_checks import ran_command, ran_tests, tests_passed
 from podium.core.placement import contending, owner, worktree_name
 from podium.core.state import MAIN_WORKTREE, Call, Checked, Spend, State, Tally, Task
 from podium.core.text import one_line
-
-_CHECKS = re.compile(
-    r"(?:^|[;&|(]\s*)(?:\w+=\S+\s+)*(?:(?:uv|poetry|npm|pnpm|yarn|bun) run |npx |python[\d.]* -m )?(?:\S*/)?"
-    r"(?:pytest|unittest|tox|nox|mypy|pyright|ruff check|eslint|tsc|jest|vitest|rspec|phpunit|ctest|test|lint"
-    r"|(?:make|just|npm|pnpm|yarn|bun|cargo|go|dotnet|mvn|gradlew?) (?:test|check|lint|vet|clippy|verify))"
-    r"(?<!^test)(?![\w.])"
-)
-"""Commands that an agent runs in order to test its work."""
 
 
 def of(state: State, task: Task) -> Tally:
@@ -34,14 +25,10 @@ def call_finished(state: State, call: Call, event: ev.CallFinished) -> None:
     # What is changed in a step's own worktree counts once it is merged.
     if worktree_name(state, task) in (None, MAIN_WORKTREE):
         _changed(of(state, task), event.changed)
-    command = call.arguments.get("command")
-    ran = call.tool == SHELL and event.status in ("done", "failed") and not call.arguments.get("background")
-    if (
-        ran
-        and isinstance(command, str)
-        and (task.role in ("check", "merge") or _CHECKS.search(command[:400]))
-    ):
-        _checked(state, task, command, event.status == "done", reported=call.reported)
+    if task.role in ("check", "merge") and ran_command(call):
+        _checked(state, task, call.arguments["command"], event.status == "done")
+    elif ran_tests(call):
+        _checked(state, task, call.arguments["command"], tests_passed(call), reported=call.reported)
 
 
 def answered(state: State, task: Task, event: ev.TaskAnswered) -> None:
@@ -62,7 +49,7 @@ def _changed(tally: Tally, paths: Iterable[str]) -> None:
             check.stale |= not check.step
 
 
-def _checked(state: State, task: Task, what: str, passed: bool, *, reported: bool = False) -> None:
+def _checked(state: State, task: Task, what: str, passed: bool | None, *, reported: bool = False) -> None:
     subject = owner(state, task)
     # A rival attempt that fails says nothing about the one that is chosen.
     if passed or not contending(state, subject):

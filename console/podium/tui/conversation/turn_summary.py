@@ -58,7 +58,7 @@ def _files(tally: Tally, width: int) -> Content:
 def _checks(tally: Tally) -> list[Content]:
     """One line for each check, however many steps it ran for. Failures that still stand come first."""
     alike: dict[tuple[object, ...], list[Checked]] = {}
-    for check in sorted(tally.checks.values(), key=lambda check: (check.stale, check.passed)):
+    for check in sorted(tally.checks.values(), key=lambda check: (check.stale, check.passed is not False)):
         alike.setdefault((check.what, check.passed, check.reported, check.stale), []).append(check)
     lines = [_check(group) for group in islice(alike.values(), _CHECKS)]
     if len(alike) > _CHECKS:
@@ -69,9 +69,11 @@ def _checks(tally: Tally) -> list[Content]:
 def _check(group: list[Checked]) -> Content:
     first, steps = group[0], [check.step for check in group if check.step]
     where = counted(len(steps), "step") if len(steps) > 3 else ", ".join(steps)
-    notes = styles.dotted((where, "by its own report" * first.reported))
+    notes = styles.dotted(
+        (where, "exit code hidden" * (first.passed is None), "by its own report" * first.reported)
+    )
     return Content.assemble(
-        styles.glyph("done" if first.passed else "failed"),
+        styles.glyph({True: "done", False: "failed", None: "unknown"}[first.passed]),
         " ",
         styles.line(first.what, width=36 if first.stale or notes else 200),
         ("  before the last change" * first.stale, "$text-warning"),

@@ -156,7 +156,11 @@ class TaskGraph(Widget, can_focus=True):
         if root.inner and self._wants_boxes is not False:
             # Judged on bare boxes, so that the view does not flip as checks and notes come and go.
             bare = boxes.draw(root.inner._replace(nodes=tuple(Node(n.id) for n in root.inner.nodes)), width)
-            roomy = bare and max(len(bare) + 2, _BOXED_HEIGHT) <= height and len(list(_walk(root))) <= 2 * boxes.MOST_NODES
+            roomy = (
+                bare
+                and max(len(bare) + 2, _BOXED_HEIGHT) <= height
+                and len(list(_walk(root))) <= 2 * boxes.MOST_NODES
+            )
             drawn = boxes.draw(root.inner, width) if roomy or self._wants_boxes else None
             self.boxed = drawn is not None
             if drawn:

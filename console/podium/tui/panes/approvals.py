@@ -42,7 +42,11 @@ def asker(state: State, request: RequestOpened) -> str:
     task = state.tasks.get(request.task)
     if task is None:
         return ""
-    who = f"{task.doer} (remote)" if task.remote else task.agent or (task.role if task.role in ("check", "setup", "merge") else "flow")
+    who = (
+        f"{task.doer} (remote)"
+        if task.remote
+        else task.agent or (task.role if task.role in ("check", "setup", "merge") else "flow")
+    )
     who += " (outside)" * task.outside
     own = (each for each in state.lineage(task) if each.role in ("step", "delegate"))
     steps = [each.step for each in own if each.kind != "graph"]
