@@ -2,13 +2,13 @@ site_name: Podium
 site_description: A terminal console for a team of agents.
 theme:
   name: readthedocs
-  hljs_languages: [yaml, ini]
+  highlightjs: false
 hooks:
   - scripts/site_links.py
 markdown_extensions:
   - pymdownx.superfences
   - pymdownx.highlight:
-      use_pygments: false
+      noclasses: true
 validation:
   omitted_files: warn
   unrecognized_links: warn
@@ -47,7 +47,8 @@ nav:
       - reference/a2a.md
       - reference/cluster.md
       - reference/events.md
-  - Troubleshooting: troubleshooting.md
+  - Troubleshooting:
+      - troubleshooting.md
   - Architecture:
       - architecture.md
       - testing.md

@@ -42,7 +42,7 @@ async def test_tutorial(place, model):
     place.root = reader.folder
     async with console(place, coder, size=(80, 24), run=place.show()["id"]) as c:
         await c.status("completed")
-        await c.send("/diff")
+        await c.press("f7")
         await c.sees("slug.py", "Checks", "+ import re")
         await c.press("c")
         await c.sees("Comment on slug.py")

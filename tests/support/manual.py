@@ -4,7 +4,7 @@ Every fenced block of a page is one of these:
 
     ```sh                    Runs in bash. The folder and exported variables carry over to the next block.
     ```yaml title="a.yaml"   Is saved under that name, which the page's prose must also give.
-    ```text                  Is output of the block before. Each line must appear, and `…` stands for any text.
+    ```text                  Is the last command block's output. Each line must appear. `…` is any text.
 
 A comment on the line above a block changes that:
 
