@@ -50,6 +50,9 @@ def redact_unfinished(text: str, secrets: Collection[str]) -> str:
 
 def inert(text: str) -> str:
     """Text without terminal control characters. Newlines and tabs stay."""
+    # Nearly all text has none, and this tells so several times faster than a pattern does.
+    if text.replace("\n", " ").isprintable():
+        return text
     return _CONTROL.sub("", _ESCAPE.sub("", clean(text)))
 
 

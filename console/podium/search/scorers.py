@@ -2,16 +2,15 @@
 
 import math
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from podium.core.text import clean, digest
 from podium.search.embedder import Embedder, Model
-from podium.search.encoders import Matrix, pack, unit
+from podium.search.encoders import Matrix, pack
 from podium.search.tokenizer import spaced, term_counts, terms, weight
 from podium.search.types import Entry
 from podium.search.vector_cache import VectorCache
@@ -114,9 +113,9 @@ class VectorScorer:
 
     def _weigh(self) -> None:
         """Weight each token by its similarity to its entry and its rarity among entries."""
-        ids = self._ids.tolist()
-        having = Counter(chain.from_iterable(map(set, ids)))
-        counts = np.array([[*map(having.__getitem__, each)] for each in ids], dtype=np.float32)
+        ordered = np.sort(self._ids)
+        ids, having = np.unique(ordered[np.diff(ordered, prepend=-1) != 0], return_counts=True)
+        counts = having[np.searchsorted(ids, self._ids)].astype(np.float32)
         worth = self._typical * np.log1p(len(counts) / (counts + 0.5))
         self._shares = worth / np.maximum(worth.sum(axis=1, keepdims=True), 1e-9)
 
@@ -129,9 +128,10 @@ class VectorScorer:
             return False
         packed = np.frombuffer(data, dtype=np.int8, offset=count * 4).reshape(count, -1)
         vectors = packed.astype(np.float32)
-        self._pooled[row], self.ready[row] = unit(vectors[0]), 1
+        inverse = 1 / np.sqrt(np.maximum(np.einsum("ij,ij->i", vectors, vectors), 1))
+        self._pooled[row], self.ready[row] = vectors[0] * inverse[0], 1
         if count > 1:
-            scales = 1 / np.maximum(np.linalg.norm(vectors[1:], axis=1), 1e-9)
+            scales = inverse[1:]
             typical = np.maximum(vectors[1:] @ self._pooled[row] * scales, 0.01)
             self._tokens[row, : count - 1], self._scales[row, : count - 1] = packed[1:], scales
             self._typical[row, : count - 1] = typical

@@ -256,7 +256,7 @@ def _table(entry: Entry, value: Any, check: Callable[[Table], Table], report: Re
     try:
         if entry.text() and not isinstance(value, dict):
             raise ValueError("Write each `name: value` on an indented line below it.")
-        return check(value or {})
+        return check(value) if value else {}
     except ValueError as error:
         report(f"{entry.key} is ignored. {error}", entry.line)
         return {}

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from podium.workspace.problems import Problem, Unreadable
@@ -24,10 +25,12 @@ def _load(path: Path, limit: int = MAX_FILE_BYTES) -> Decoded:
         # Opening a pipe would wait for ever.
         if not stat.S_ISREG((status := os.stat(path)).st_mode):
             raise Unreadable("This is not a regular file. Replace it with one.")
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             # Asking for the limit at once would allocate all of it, for every file.
             data = file.read(min(status.st_size, limit) + 1)
-            data += file.read(limit + 1 - len(data)) if len(data) > status.st_size else b""
+            # Its size may have been wrong, and one read may give less than was asked.
+            while len(data) != status.st_size and (more := file.read(max(0, limit + 1 - len(data)))):
+                data += more
     except OSError as error:
         if isinstance(error, FileNotFoundError) and path.is_symlink():
             raise Unreadable("This link points to nothing. Fix or remove it.") from error
@@ -49,9 +52,12 @@ def normalise(text: str) -> str:
 
 def _stamp(path: str) -> tuple[int, ...]:
     try:
-        found = os.stat(path)
+        return _marks(os.stat(path))
     except (OSError, ValueError):
         return ()
+
+
+def _marks(found: os.stat_result) -> tuple[int, ...]:
     return found.st_mtime_ns, found.st_ctime_ns, found.st_size, found.st_ino
 
 
@@ -59,7 +65,7 @@ class Reader:
     """Reads a workspace's files, and records which it looked at and what problems it found."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self._prefix = root, f"{root}{os.sep}"
         self.problems: list[Problem] = []
         self.notes: list[Problem] = []
         """What was changed or left unused, and is no mistake. Only `podium doctor` shows these."""
@@ -68,7 +74,7 @@ class Reader:
         self._stamps: dict[str, tuple[int, ...]] = {}
 
     def label(self, path: Path) -> str:
-        return str(path).removeprefix(f"{self.root}{os.sep}")
+        return str(path).removeprefix(self._prefix)
 
     def report(self, path: Path, message: str, line: int | None = None) -> None:
         self.problems.append(Problem(self.label(path), message, line))
@@ -84,7 +90,7 @@ class Reader:
     def markdown(self, path: Path) -> str:
         """Read Markdown for a model. A link to anything else, such as a private key, is refused."""
         self.exists(path)
-        if path.is_symlink() and os.path.exists(path):
+        if os.path.islink(path) and os.path.exists(path):
             target = path.resolve()
             if target.suffix.lower() not in (".md", ".markdown", ".mdc"):
                 raise Unreadable(f"This links to {target}, which is not Markdown. Link to a .md file.")
@@ -101,14 +107,14 @@ class Reader:
         todo, seen = [top] if self.exists(top) else [], set()
         while todo:
             folder = todo.pop()
-            self.exists(folder)
             try:
-                found = folder.stat()
+                found = os.stat(folder)
+                self._stamps.setdefault(str(folder), _marks(found))
                 if (found.st_dev, found.st_ino) in seen:
                     continue
                 seen.add((found.st_dev, found.st_ino))
                 with os.scandir(folder) as listing:
-                    entries = sorted(listing, key=lambda entry: entry.name)
+                    entries = sorted(listing, key=attrgetter("name"))
             except OSError as error:
                 self.report(folder, f"Cannot list this folder: {error.strerror}. Fix or remove it.")
                 continue

@@ -7,10 +7,9 @@ import json
 import re
 import textwrap
 import unicodedata
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from podium.core.text import inert
 from podium.workspace.problems import Unreadable
@@ -28,31 +27,32 @@ _WORDS = re.compile(rf"\[ *(?:(?:{_WORD}) *(?:, *|(?=\])))*+\]")
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     key: str
     """As it was typed."""
     value: Any
     """Text, or lists and dicts of text."""
     line: int
-    source: str = ""
-    """The value's own lines, if it has any."""
+    lines: Sequence[str] = ()
+    """The value as it was typed."""
 
     def typed(self) -> Any:
         """The value with its numbers and booleans, which `value` keeps as text."""
-        parsed = _yaml(self.source, typed=True) if self.source else None
+        parsed = _yaml(_as_yaml(self.lines), typed=True) if self.lines else None
         return parsed.get("k") if isinstance(parsed, dict) else self.value
 
     def text(self) -> str:
-        return " ".join(_flat(self.value).split())
+        return " ".join(_flat(self.value).split()) if self.value != "" else ""
 
     def as_typed(self) -> str:
         """Like `text`, but `[file]` keeps its brackets, where YAML would read a list."""
-        first = self.source.partition("\n")[0].removeprefix("k: ")
+        first = self.lines[0] if self.lines else ""
         return first if first.startswith("[") else self.text()
 
     def items(self) -> list[str]:
         """A list, or text split at commas and spaces outside parentheses."""
+        if not self.value:
+            return []
         found, word, depth = [], "", 0
         for char in _flat(self.value, ",") + ",":
             depth = max(0, depth + (char == "(") - (char == ")"))
@@ -71,6 +71,8 @@ class Entry:
 
 
 def _flat(value: Any, glue: str = ", ") -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return glue.join(f"{key}: {_flat(item)}" for key, item in value.items())
     return glue.join(_flat(item) for item in value) if isinstance(value, list) else str(value)
@@ -122,9 +124,7 @@ def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
         if not isinstance(whole, dict):
             raise Unreadable("The front matter cannot be read. Write one `key: value` on each line.", 2)
         typed = _yaml(header, typed=True) or whole
-        return {
-            fold(key): Entry(key, value, 2, json.dumps({"k": typed.get(key)})) for key, value in whole.items()
-        }
+        return {fold(key): Entry(key, value, 2, [json.dumps(typed.get(key))]) for key, value in whole.items()}
     chunks: list[tuple[str, int, list[str]]] = []
     margin = 0
     for number, line in enumerate(header.replace("\xa0", " ").replace("\u200b", "").split("\n"), 1):
@@ -142,7 +142,7 @@ def parse(header: str, known: Collection[str]) -> dict[str, Entry]:
     # Nothing reads the free-form metadata.
     for key, number, lines in (chunk for chunk in chunks if chunk[0] != "metadata"):
         entry, earlier = (
-            Entry(key, _value(lines, prose=fold(key) == "description"), number, _as_yaml(lines)),
+            Entry(key, _value(lines, prose=fold(key) == "description"), number, lines),
             entries.get(fold(key)),
         )
         if earlier and fold(key) in known and earlier.value != entry.value:
@@ -191,7 +191,7 @@ def _value(lines: list[str], *, prose: bool) -> Any:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
-def _as_yaml(lines: list[str]) -> str:
+def _as_yaml(lines: Sequence[str]) -> str:
     if not any(lines[1:]):
         return f"k: {lines[0]}\n"
     block = textwrap.indent(textwrap.dedent("\n".join(lines[1:]).expandtabs(2)), "  ")

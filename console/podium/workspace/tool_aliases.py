@@ -1,6 +1,7 @@
 """Translates other clients' tool names into Podium's rules."""
 
 import re
+from functools import lru_cache
 
 from podium.core.rules import ACCESS, ACCESS_KINDS, matches
 from podium.core.text import suggest
@@ -109,6 +110,7 @@ def unknown(text: str) -> str:
     return f"'{text}' is not a tool that Podium knows.{hint or ' Write an MCP tool as server__tool.'}"
 
 
+@lru_cache(maxsize=1024)
 def misspelt(rule: str) -> bool:
     """Whether a rule is a near miss for a bundled tool. Other servers' tools are unknown until they start."""
     name = rule.partition("(")[0].strip()

@@ -44,7 +44,7 @@ class Decoded:
 def decode(data: bytes) -> Decoded:
     """Read UTF-8, UTF-16 or UTF-32 with a byte order mark, or Windows-1252. Never raises."""
     with contextlib.suppress(UnicodeDecodeError):  # Keeps the library out of launch.
-        return Decoded(data.decode("utf-8-sig"), has_mark=data.startswith(codecs.BOM_UTF8))
+        return Decoded(data.decode().removeprefix("\ufeff"), has_mark=data.startswith(codecs.BOM_UTF8))
     from charset_normalizer import from_bytes
 
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
