@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 from acp import PROTOCOL_VERSION, schema, spawn_agent_process
 
+from benchmarks import MISSED
 from podium.team.known_agents import recognise
 from tests.support import outside_programs as programs
 from tests.support.endpoint import Endpoint, Reply, Seen, call, say
@@ -98,7 +99,7 @@ def main() -> int:
         f"{options.agent}, {options.calls} commands, {options.delay:g} s a reply, median of {options.rounds}"
     )
     print(f"bare client {bare:.3f} s, Podium {podium:.3f} s: {podium / bare:.2f}x (target {TARGET}x)")
-    return int(podium > TARGET * bare)
+    return MISSED if podium > TARGET * bare else 0
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The time and memory of a batch beside one with a tenth of its rows, each a cold process.
 
-    python benchmarks/batch.py [--rows 10000]
+    python -m benchmarks.batch [--rows 10000]
 
 Each row is one call to the scripted model. The target is 11 times the time, in 1.5 times the memory.
 """
@@ -12,8 +12,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.endpoint import Endpoint
 from tests.support.harness import PODIUM, ScratchWorkspace

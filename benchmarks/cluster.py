@@ -15,6 +15,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+from benchmarks import MISSED
 from podium.client import turn_input
 from podium.core.state import State
 from podium.drivers.base import Driver, RunOptions
@@ -45,7 +46,7 @@ def answered(states: list[State]) -> int:
     return sum(state.answer == "Done." for state in states)
 
 
-async def measure(place: ScratchWorkspace, workers: cluster.Workers, options: argparse.Namespace) -> bool:
+async def measure(place: ScratchWorkspace, workers: cluster.Workers, options: argparse.Namespace) -> int:
     together = threading.Barrier(options.crowd, timeout=600)
 
     def script(seen: Seen) -> Reply:
@@ -97,7 +98,7 @@ async def measure(place: ScratchWorkspace, workers: cluster.Workers, options: ar
             )
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[1]:.1f}")
     whole &= answered(states) == options.crowd and not together.broken
-    return whole and rates[1] / rates[0] >= TARGET
+    return 1 if not whole else MISSED if rates[1] / rates[0] < TARGET else 0
 
 
 def main() -> None:
@@ -112,8 +113,8 @@ def main() -> None:
         place = ScratchWorkspace(folder)
         with cluster.running(folder / "servers") as trial, cluster.Workers(folder) as workers:
             cluster.join(place, trial)
-            met = asyncio.run(measure(place, workers, options))
-    sys.exit(0 if met else 1)
+            code = asyncio.run(measure(place, workers, options))
+    sys.exit(code)
 
 
 if __name__ == "__main__":

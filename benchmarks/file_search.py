@@ -6,12 +6,12 @@ Each search goes through an MCP client, as in a run. The two take turns, and the
 A FOLDER is kept, and used again by the next run.
 """
 
+import argparse
 import asyncio
-import os
 import random
+import resource
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -45,7 +45,7 @@ def generate(root: Path, count: int) -> None:
 
 def clocks() -> tuple[float, float]:
     """Elapsed time, and the CPU time of this process and its children."""
-    return time.perf_counter(), sum(os.times()[:4])
+    return time.perf_counter(), time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 async def measure(root: Path) -> None:
@@ -71,9 +71,17 @@ async def measure(root: Path) -> None:
             )
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(sys.argv[2] if sys.argv[2:] else folder).resolve()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("files", nargs="?", type=int, default=50_000)
+    parser.add_argument("folder", nargs="?")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(options.folder or scratch).resolve()
         if not root.exists() or not any(root.iterdir()):
-            generate(root, int(sys.argv[1]) if sys.argv[1:] else 50_000)
+            generate(root, options.files)
         asyncio.run(measure(root))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,6 @@
 """How often memory and tool search find the right text when asked in another language.
 
-    python benchmarks/languages.py FOLDER [--questions 300] [en:zh zh:en ...]
+    python -m benchmarks.languages FOLDER [--questions 300] [en:zh zh:en ...]
 
 FOLDER is a clone of github.com/google-deepmind/xquad: 240 passages and their questions, in twelve languages.
 A pair is the questions' language, then the passages'. For tool search, each passage stands for a description.

@@ -1,6 +1,6 @@
 """Opening and seeking in a run of 100,000 events, and listing 10,000 runs, each beside the same at 100.
 
-    python -m benchmarks.long_runs [--events N] [--runs N]
+    python -m benchmarks.long_runs [--events N] [--runs N] [--rounds N] [--seeks N]
 
 The sizes take turns within one process, and each figure is a median of CPU time.
 """
@@ -77,8 +77,10 @@ async def compare(name: str, measure: Callable[[int], Awaitable[list[float]]], r
     print(f"| {name} | {small:.1f} ms | {large:.1f} ms | {large / small:.2f} |", flush=True)
 
 
-async def replaying(journal: SqliteJournal, shape: Callable[[str, int], Story], events: int) -> str:
-    name, sizes, dice = shape.__name__, (SHORT, events), random.Random(1)
+async def replaying(
+    journal: SqliteJournal, shape: Callable[[str, int], Story], given: argparse.Namespace
+) -> str:
+    name, sizes, dice = shape.__name__, (SHORT, given.events), random.Random(1)
     runs = [f"{name}-{size}" for size in sizes]
     for run, size in zip(runs, sizes, strict=True):
         stored, cached = await store(journal, shape(run, size), size)
@@ -107,16 +109,17 @@ async def replaying(journal: SqliteJournal, shape: Callable[[str, int], Story], 
         app = ReplayApp(journal, runs[which])
         async with app.run_test(size=SIZE):
             await ready(app)
-            return [await timed(go()) for _ in range(20)]
+            return [await timed(go()) for _ in range(given.seeks)]
 
     async def state_alone(which: int) -> list[float]:
         return [
-            await timed(Seeker(journal, runs[which]).seek(dice.randint(1, sizes[which]))) for _ in range(40)
+            await timed(Seeker(journal, runs[which]).seek(dice.randint(1, sizes[which])))
+            for _ in range(2 * given.seeks)
         ]
 
-    await compare(f"Open replay, to its paint ({name})", opening, 9)
-    await compare(f"Seek to a random event, to its paint ({name})", seeking, 3)
-    await compare(f"The state alone at a random event ({name})", state_alone, 3)
+    await compare(f"Open replay, to its paint ({name})", opening, 3 * given.rounds)
+    await compare(f"Seek to a random event, to its paint ({name})", seeking, given.rounds)
+    await compare(f"The state alone at a random event ({name})", state_alone, given.rounds)
     return f"Snapshots add {cached / stored:.0%} to the {stored / 1e6:.0f} MB of the {name}'s events."
 
 
@@ -145,6 +148,8 @@ async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=100_000)
     parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seeks", type=int, default=20, help="in each round")
     given = parser.parse_args()
     print(f"Python {platform.python_version()} on {platform.machine()}")
     print(f"| Measure | At {SHORT} | At {given.events:,} events or {given.runs:,} runs | Ratio |")
@@ -153,7 +158,7 @@ async def main() -> None:
         folder = Path(scratch)
         journal = await SqliteJournal.open(Paths(folder, folder, folder, folder))
         try:
-            notes = [await replaying(journal, shape, given.events) for shape in (conversation, loop)]
+            notes = [await replaying(journal, shape, given) for shape in (conversation, loop)]
         finally:
             await journal.close()
         await listing(folder, given.runs)

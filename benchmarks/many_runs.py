@@ -1,6 +1,6 @@
 """`inbox` with 10,000 stored runs beside 100, and `stats` for a week beside `runs`, each a cold process.
 
-    python benchmarks/many_runs.py [--runs 10000] [--repeats 9]
+    python -m benchmarks.many_runs [--runs 10000] [--repeats 9]
 
 Every stored run is a copy of one real run, and all of them fall within the week. Three runs wait.
 """
@@ -8,13 +8,10 @@ Every stored run is a copy of one real run, and all of them fall within the week
 import argparse
 import sqlite3
 import statistics
-import sys
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.endpoint import Endpoint, call
 from tests.support.harness import ScratchWorkspace

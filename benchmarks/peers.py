@@ -1,9 +1,10 @@
 """Podium beside fast-agent-mcp, deepagents-code and Codex, interleaved, against one instant endpoint.
 
-    python -m benchmarks.peers [--rounds 5] [--only MEASURE ...]
+    python -m benchmarks.peers [--rounds 5] [--only MEASURE ...] [--peers [NAME ...]]
 
 The peers are installed under .cache/ on first use, which needs npm, and micromamba or Python 3.13 and 3.14.
 The benchmark then starts again under bubblewrap, where nothing but loopback can be reached.
+With --peers and no names, nothing is installed and Podium is measured alone.
 Podium has its default embedder and 100 memories, unless a line says otherwise.
 """
 
@@ -52,6 +53,11 @@ FORMATS = {
     "Gemini": ("gemini/gemini-3.8-flash", "google.gemini-3.8-flash"),
 }
 COMPATIBLE, *NATIVE = FORMATS
+INSTALL = {
+    "fast-agent": partial(peer_python, "fast-agent"),
+    "deepagents": partial(peer_python, "deepagents"),
+    "codex": codex,
+}
 
 
 class Cost(NamedTuple):
@@ -104,13 +110,13 @@ class Program:
             seconds = terminal.seconds_to_typing()
             return Cost(seconds, sum(sum(process.cpu_times()[:4]) for process in terminal.tree()))
 
-    def idle(self) -> tuple[float, float]:
+    def idle(self, seconds: float) -> tuple[float, float]:
         with Terminal(self.console, self.place.root, self.prepare()) as terminal:
             terminal.seconds_to_typing()
             terminal.watch(1)
             terminal.type("\r")
             terminal.await_text(ANSWER)
-            return terminal.idle(settle=10, seconds=20)
+            return terminal.idle(settle=seconds / 2, seconds=seconds)
 
 
 def children_cpu() -> float:
@@ -216,11 +222,14 @@ def report(
     title: str, costs: dict[str, Cost], ours: str, *others: str, target: float | None, by: str = "wall"
 ) -> None:
     """Print the ratios of one cost to the best of the others. The target is for `by`, wall or cpu."""
-    best = min((costs[name] for name in others), key=lambda cost: getattr(cost, by))
-    ratio = Cost(costs[ours].wall / best.wall, costs[ours].cpu / best.cpu)
     times = ", ".join(
         f"{name} {costs[name].wall:.2f} s ({costs[name].cpu:.2f} CPU)" for name in (ours, *others)
     )
+    if not others:
+        print(f"{title}: {times}", flush=True)
+        return
+    best = min((costs[name] for name in others), key=lambda cost: getattr(cost, by))
+    ratio = Cost(costs[ours].wall / best.wall, costs[ours].cpu / best.cpu)
     verdict = (
         f"; {by} target {target}: {'met' if getattr(ratio, by) <= target else 'MISSED'}" if target else ""
     )
@@ -230,17 +239,23 @@ def report(
 class Bench:
     """Each method named in MEASURES prints one group of figures."""
 
-    def __init__(self, folder: Path, endpoint: Endpoint, rounds: int) -> None:
-        self.folder, self.endpoint, self.rounds = folder, endpoint, rounds
-        self.ours = podium(folder / "podium", endpoint)
-        self.fast = {name: fast_agent(folder / name, endpoint, models[1]) for name, models in FORMATS.items()}
-        self.peers = [self.fast[COMPATIBLE], deepagents(folder / "deepagents", endpoint)]
+    def __init__(self, folder: Path, endpoint: Endpoint, options: argparse.Namespace) -> None:
+        self.folder, self.endpoint, self.options, self.rounds = folder, endpoint, options, options.rounds
+        self.ours = podium(folder / "podium", endpoint, memories=options.memories)
+        self.fast = {
+            name: [fast_agent(folder / name, endpoint, models[1])] if "fast-agent" in options.peers else []
+            for name, models in FORMATS.items()
+        }
+        self.peers = [*self.fast[COMPATIBLE]]
+        if "deepagents" in options.peers:
+            self.peers.append(deepagents(folder / "deepagents", endpoint))
         self.forced = replace(self.ours.using(PODIUM_FORCE_LITELLM="1"), name="Podium with litellm")
 
     @cached_property
     def full(self) -> Program:
-        program = podium(self.folder / "full", self.endpoint, memories=1000)
-        return replace(program, name="Podium with 1,000 memories")
+        count = 10 * self.options.memories
+        program = podium(self.folder / "full", self.endpoint, memories=count)
+        return replace(program, name=f"Podium with {count:,} memories")
 
     def against_peers(
         self, title: str, ours: Program, action: Callable[[Program], Cost], target: float
@@ -253,10 +268,17 @@ class Bench:
 
     def answer(self) -> None:
         for name, (model, _) in FORMATS.items():
-            programs = [self.ours.using(PODIUM_MODEL=model), self.fast[name]]
-            programs += [codex_cli(self.folder / "codex", self.endpoint)] if name == "Responses" else []
+            programs = [self.ours.using(PODIUM_MODEL=model), *self.fast[name]]
+            if name == "Responses" and "codex" in self.options.peers:
+                programs.append(codex_cli(self.folder / "codex", self.endpoint))
             costs = measure(self.rounds, {each.name: each.answer for each in programs})
-            report(f"Headless answer, {name}", costs, "Podium", "fast-agent", target=0.5)
+            report(
+                f"Headless answer, {name}",
+                costs,
+                "Podium",
+                *(each.name for each in self.fast[name]),
+                target=0.5,
+            )
             if "Codex" in costs:
                 report(f"Headless answer, {name}", costs, "Podium", "Codex", target=None)
 
@@ -264,7 +286,7 @@ class Bench:
         plain = self.ours.using(PODIUM_EMBEDDER="none")
         measures = {name: plain.using(PODIUM_MODEL=models[0]).answer for name, models in FORMATS.items()}
         # Memories that no Chroma holds yet, as short runs leave them.
-        fresh = podium(self.folder / "fresh", self.endpoint, indexed=False)
+        fresh = podium(self.folder / "fresh", self.endpoint, memories=self.options.memories, indexed=False)
         costs = measure(self.rounds, measures | {"the default embedder": fresh.answer})
         for name in NATIVE:
             report("Keyword search alone", costs, name, COMPATIBLE, target=1.8)
@@ -289,18 +311,19 @@ class Bench:
     def idle(self) -> None:
         self.ours.answer()
         for program in (self.ours, self.full, self.forced, *self.peers):
-            memory, cpu = program.idle()
+            memory, cpu = program.idle(self.options.idle)
             print(f"Idle after a turn, {program.name}: {memory:.0f} MiB, {cpu:.2f}% CPU", flush=True)
 
 
 MEASURES = ("launch", "answer", "keyword", "tool", "litellm", "help", "idle")
 
 
-def isolate() -> None:
+def isolate(peers: list[str]) -> None:
     """Install what needs the network, then replace this process with one that has only loopback."""
     if not shutil.which("bwrap"):
         raise SystemExit("The peers are run with no network, which needs Linux and bubblewrap.")
-    peer_python("fast-agent"), peer_python("deepagents"), codex()
+    for name in peers:
+        INSTALL[name]()
     if not embedder_download.cached(DEFAULT, os.environ):
         embedder_download.download(DEFAULT, os.environ)
     sandbox = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
@@ -311,14 +334,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
+    parser.add_argument("--peers", nargs="*", choices=INSTALL, default=list(INSTALL))
+    parser.add_argument("--memories", type=int, default=100)
+    parser.add_argument("--idle", type=float, default=20, metavar="SECONDS")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if not options.isolated:
-        isolate()
+        isolate(options.peers)
     with tempfile.TemporaryDirectory() as scratch, Endpoint(script) as endpoint:
-        bench = Bench(Path(scratch), endpoint, options.rounds)
+        bench = Bench(Path(scratch), endpoint, options)
         for name in options.only:
             getattr(bench, name)()
 

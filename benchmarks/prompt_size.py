@@ -1,6 +1,6 @@
 """What a one-tool request costs on a bare install, and with 1,000 tools, 200 skills and 200 agents.
 
-python -m benchmarks.prompt_size
+python -m benchmarks.prompt_size [--tools 1000] [--skills 200] [--agents 200]
 """
 
 import argparse
@@ -29,10 +29,13 @@ def measure(place: ScratchWorkspace, request: str, tool: str, **arguments: str) 
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    for name, count in (("--tools", 1000), ("--skills", 200), ("--agents", 200)):
+        parser.add_argument(name, type=int, default=count)
+    sizes = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as scratch:
         bare, full = ScratchWorkspace(Path(scratch, "bare")), ScratchWorkspace(Path(scratch, "full"))
-        crowd.install(full)
+        crowd.install(full, **sizes)
         calls, size = measure(bare, "Which files are here?", "files__list")
         print(f"Bare: {calls} model calls, first request {size:,} bytes (target 12,000)")
         calls, crowded = measure(

@@ -1,6 +1,6 @@
 """Recall of catalogue search on a labelled set of requests.
 
-    python benchmarks/retrieval.py FOLDER [--half tuning]
+    python -m benchmarks.retrieval FOLDER [--half tuning]
 
 FOLDER holds tools.json ({name: description}) and queries.jsonl ({"query": ..., "tool": ...} a line).
 Podium's weights were chosen on the odd-numbered lines of a ToolE sample, so the even ones are reported.

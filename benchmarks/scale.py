@@ -1,12 +1,13 @@
 """50 parallel steps against their critical path; then ten times the steps, turns and output.
 
-    python -m benchmarks.scale
+    python -m benchmarks.scale [--size 1.0] [--rounds 3]
 
 Each case runs in a process of its own, after a first run there has loaded everything.
 """
 
 import argparse
 import asyncio
+import math
 import multiprocessing
 import re
 import statistics
@@ -23,7 +24,6 @@ from tests.support.endpoint import Endpoint, call, say
 from tests.support.endpoint_script import Reply, Seen
 from tests.support.harness import ScratchWorkspace, Team
 
-ROUNDS = 3
 GROWN = {
     "steps": ("Steps in a flow", 40),
     "loop": ("Turns in a task, each with a tool call", 20),
@@ -121,24 +121,29 @@ def in_process(env: dict[str, str], kind: str, size: int) -> Cost:
     return asyncio.run(measured(env, kind, size))
 
 
-def medians(env: dict[str, str], kind: str, *sizes: int) -> list[Cost]:
+def medians(env: dict[str, str], rounds: int, kind: str, *sizes: int) -> list[Cost]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        taken = [[pool.submit(in_process, env, kind, size).result() for size in sizes] for _ in range(ROUNDS)]
+        taken = [[pool.submit(in_process, env, kind, size).result() for size in sizes] for _ in range(rounds)]
     return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*taken, strict=True)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--checked", action="store_true", help="the endpoint checks every request's history")
-    with (Endpoint if parser.parse_args().checked else Instant)(script) as endpoint:
-        (wide,) = medians(endpoint.env(), "parallel", 50)
+    parser.add_argument("--size", type=float, default=1.0, help="multiplies the size of every case")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    steps = math.ceil(50 * options.size)
+    with (Endpoint if options.checked else Instant)(script) as endpoint:
+        (wide,) = medians(endpoint.env(), options.rounds, "parallel", steps)
         print(
-            f"50 parallel steps: {wide.seconds:.2f} s, "
+            f"{steps} parallel steps: {wide.seconds:.2f} s, "
             f"{wide.seconds / 2:.2f} of the critical path (target 1.5)",
             flush=True,
         )
-        for kind, (title, size) in GROWN.items():
-            one, ten = medians(endpoint.env(), kind, size, 10 * size)
+        for kind, (title, usual) in GROWN.items():
+            size = math.ceil(usual * options.size)
+            one, ten = medians(endpoint.env(), options.rounds, kind, size, 10 * size)
             endpoint.requests.clear()
             print(
                 f"{title}, {size:,} to {10 * size:,}: time {one.seconds:.2f} to {ten.seconds:.2f} s "

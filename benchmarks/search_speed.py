@@ -1,6 +1,6 @@
 """A warm search against a bare embed-and-query, interleaved in one process.
 
-    python benchmarks/search_speed.py [--tools 1000] [--memories 100000]
+    python -m benchmarks.search_speed [--tools 1000] [--memories 100000]
 
 The bare side embeds the query with the same model and asks an in-process Chroma collection of the same
 vectors for ten. Tools are really embedded. Memories are generated sentences whose vectors are synthetic

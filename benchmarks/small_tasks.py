@@ -1,6 +1,6 @@
 """Ten small tasks through the `podium` command, each in a new workspace and judged by its outcome.
 
-    python benchmarks/small_tasks.py [--model NAME] [--agent NAME] [TASK ...]
+    python -m benchmarks.small_tasks [--model NAME] [--agent NAME] [TASK ...]
 
 The prompts of podium.models.constrained were not tuned on these tasks. Keep it so: tune on others.
 """

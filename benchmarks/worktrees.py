@@ -16,6 +16,7 @@ import time
 from collections.abc import Awaitable
 from pathlib import Path
 
+from benchmarks import MISSED
 from tests.support.harness import ScratchWorkspace, Team
 from tests.support.repository import Repository, run_flow
 
@@ -91,7 +92,7 @@ async def main() -> int:
     options = parser.parse_args()
     worst = max([await compare(files, options.rounds) for files in options.files])
     print(f"The target is {TARGET}x: {'met' if worst <= TARGET else 'missed'}.")
-    return int(worst > TARGET)
+    return MISSED if worst > TARGET else 0
 
 
 if __name__ == "__main__":

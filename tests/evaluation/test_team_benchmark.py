@@ -1,14 +1,13 @@
-import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from benchmarks.team_tasks import TASKS
 from tests.support.endpoint import calls
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-TASKS = runpy.run_path(str(BENCHMARKS / "team_tasks.py"))["TASKS"]
+CHECKOUT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
@@ -30,7 +29,7 @@ def test_one_command_compares_the_team_with_one_agent(place, model):
         return calls(*writes) if solves else "Done."
 
     model(script)
-    command = [sys.executable, BENCHMARKS / "team_vs_agent.py"]
-    done = subprocess.run(command, env=place.env, capture_output=True, text=True)
-    assert done.returncode == 0 and "1 of 12 cases passed" in done.stderr, done.stderr
+    command = [sys.executable, "-m", "benchmarks.team_vs_agent", "--tasks", "rename", task.name]
+    done = subprocess.run(command, cwd=CHECKOUT, env=place.env, capture_output=True, text=True)
+    assert done.returncode == 0 and "1 of 2 cases passed" in done.stderr, done.stderr
     assert "1 regressed" in done.stderr and "from-the-spec" in done.stdout
