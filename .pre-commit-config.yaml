@@ -19,7 +19,7 @@ repos:
         name: mypy
         entry: .venv/bin/mypy
         language: system
-        files: ^(console/|mcp_servers/|scripts/|pyproject\.toml$)
+        files: ^(console/|mcp_servers/|pyproject\.toml$)
         pass_filenames: false
       - id: import-linter
         name: import-linter

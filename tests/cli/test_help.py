@@ -10,6 +10,7 @@ from podium import __version__
 from podium.cli import table
 from podium.cli.app import build_parser, run_command, walk
 from podium.core.errors import UsageError
+from tests.support.unattended import Terminal
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +90,15 @@ def test_config_shows_what_applies_without_keys_or_a_model_call(place, model):
     assert shown["limits"] == {"cost": 2.5} and "sandbox" not in shown and "podium trust" in done.stderr
     assert str(place.root / "podium.toml") in done.stdout and "X-Api-Key" in done.stdout
     assert "s3cr3t" not in done.stdout and "hunter2" not in done.stdout and not endpoint.requests
+
+
+@pytest.mark.slow
+def test_dash_c_opens_the_last_run(place, model):
+    endpoint = model(["Plums.", "Pears.", "Quinces."])
+    assert "no runs yet" in place.podium("-c", code=2).stderr
+    for prompt in ("First", "Second"):
+        place.podium("run", prompt)
+    with Terminal(place, "-c", "Third") as terminal:
+        terminal.sees("Pears.")
+        terminal.sees("Quinces.")
+    assert [seen.texts("user") for seen in endpoint.requests[1:]] == [["Second"], ["Second", "Third"]]

@@ -1,5 +1,6 @@
-"""Installed away from the checkout, Podium runs its main job with the agents and skills that it ships."""
+"""Installed away from the checkout, Podium runs its main job with the agents, skills and demos that it ships."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,15 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import harness
+from tests.support import harness, unattended
 from tests.support.endpoint import call
 
 CHECKOUT = Path(__file__).parents[2]
+PINS = CHECKOUT / "requirements.lock"
 UV = Path(sys.executable).with_name("uv")
 
 
-def run(*command, cwd):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+def run(*command, cwd, **variables):
+    env = os.environ | {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -46,16 +49,15 @@ def repository(folder):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_team(source, place, model, tmp_path, monkeypatch):
-    clone, environment = repository(tmp_path / "clone"), tmp_path / "env"
-    requirement = f"podium @ git+{clone.as_uri()}"
+    clone, tools, programs = repository(tmp_path / "clone"), tmp_path / "tools", tmp_path / "bin"
+    requirement = f"git+{clone.as_uri()}"
     if source == "wheel":
         run(UV, "build", "--wheel", "--quiet", cwd=clone)
         requirement = shutil.move(next(clone.glob("dist/*.whl")), tmp_path)
-    run(UV, "venv", "--quiet", "--python", sys.executable, environment, cwd=tmp_path)
-    pins = CHECKOUT / "requirements.lock"
-    run(UV, "pip", "install", "--quiet", "--python", environment, "-c", pins, requirement, cwd=tmp_path)
+    install = ["tool", "install", "--quiet", "--python", sys.executable, "-c", PINS, requirement]
+    run(UV, *install, cwd=tmp_path, UV_TOOL_DIR=tools, UV_TOOL_BIN_DIR=programs)
     shutil.rmtree(clone)
-    packages = next(environment.glob("lib/*/site-packages"))
+    packages = next(tools.glob("podium/lib/*/site-packages"))
     assert not any((packages / name).exists() for name in ("agents", "console", "skills", "tests"))
 
     for name in ("agents", "console", "skills"):
@@ -69,9 +71,24 @@ def test_an_installed_copy_runs_the_team(source, place, model, tmp_path, monkeyp
         "Written.",
     ]
     endpoint = model(script)
-    monkeypatch.setattr(harness, "PODIUM", [str(environment / "bin" / "podium")])
+    for module in (harness, unattended):
+        monkeypatch.setattr(module, "PODIUM", [str(programs / "podium")])
     assert place.podium("run", "Make out.txt", "--yes").stdout == "Written.\n"
     assert place.read("out.txt") == "made"
     assert endpoint.requests[1].system.startswith("You are a coder")
     assert [each["status"] for each in place.show()["tool_calls"]] == ["done"] * 3
     assert "podium[local]" in place.podium("run", "Hi", "--model", "local", code=(1, 2)).stderr
+
+    assert "podium-server" in run(programs / "podium-server", "--help", cwd=place.root)
+    place.env["TMPDIR"] = str(tmp_path)
+    for demo, shown in (("refund", "'risk'"), ("team", "coder")):
+        with unattended.Terminal(place, "demo", demo) as terminal:
+            terminal.sees(shown)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("chip", "python"), [("x86_64", "3.11"), ("aarch64", "3.13")])
+def test_the_pinned_versions_have_wheels_for_macos_13(chip, python):
+    target = ["--python-platform", f"{chip}-apple-darwin", "--python-version", python]
+    command = ["pip", "compile", "pyproject.toml", "--extra", "local", "--only-binary", ":all:", "-c", PINS]
+    assert "onnxruntime==" in run(UV, *command, *target, cwd=CHECKOUT, MACOSX_DEPLOYMENT_TARGET="13.0")

@@ -36,7 +36,7 @@ GROUPS = {
             "Do one run for each row of a file",
             ('batch in.csv --prompt "Sum up {{ input.text }}" --out out.csv',),
         ),
-        Command("demo", "demo", "Try Podium without a model or a key"),
+        Command("demo", "demo team", "Try Podium without a model or a key", ("demo",)),
     ),
     "Set up": (
         Command(
