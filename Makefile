@@ -10,7 +10,7 @@ PINNED := --quiet --constraint requirements.lock
 install = { "$(BIN)/uv" pip install --python "$(BIN)/python" --compile-bytecode $(PINNED) --editable "$(1)" \
 	|| "$(BIN)/python" -m pip install $(PINNED) --editable "$(1)"; }
 
-.PHONY: run demo test test-slow test-live soak lint docs lock
+.PHONY: run demo test test-slow test-live soak lint docs site lock
 
 run: .venv/.run  ## Open the console. DIR is the workspace; ARGS go to `podium`.
 	@cd $(DIR) && "$(BIN)/podium" $(ARGS)
@@ -38,6 +38,9 @@ lint: .venv/.dev
 
 docs: .venv/.dev  ## Write the generated pages of docs/reference/ from the code.
 	"$(BIN)/python" -m scripts.reference
+
+site: .venv/.dev  ## Build the manual into site/.
+	"$(BIN)/python" -m mkdocs build --strict
 
 lock: .venv/.dev  ## Pin every dependency, by version only. ARGS=--upgrade takes newer ones.
 	"$(BIN)/uv" pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
