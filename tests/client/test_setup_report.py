@@ -14,6 +14,14 @@ def findings(place, **options):
     return setup_findings(Workspace.load(place.root, place.env), **options)
 
 
+def test_a_denied_import_is_not_counted_as_loaded(place):
+    place.write(".claude/settings.json", {"permissions": {"deny": ["Read(./private/**)"]}})
+    place.write("CLAUDE.md", "See @private/plans.md")
+    place.write("private/plans.md", "Plans.")
+    loaded = [each.detail for each in findings(place, verbose=True) if each.name == "loaded instruction file"]
+    assert loaded == ["CLAUDE.md"]
+
+
 def test_doctor_counts_what_loaded_and_names_what_did_not(place):
     hooks = {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}
     place.write(".claude/settings.json", {"permissions": {"deny": ["Bash(rm *)"]}, "hooks": hooks})

@@ -71,6 +71,25 @@ def test_clashes_keep_every_command_within_reach(site):
     ]
 
 
+def test_a_skill_keeps_its_name_from_a_command_of_its_own_scope(site):
+    site.write(".claude/skills/kit/.claude-plugin/plugin.json", "{}")
+    for top, name in ((".claude", "diff"), (".claude/skills/kit", "ship")):
+        site.write(f"{top}/commands/{name}.md", "---\nallowed-tools: Bash(ls)\n---\nGo.")
+        site.write(f"{top}/skills/{name}/SKILL.md", "Go.")
+    workspace = site.load()
+    assert {name: each.kind for name, each in workspace.commands.items() if each.source != "bundled"} == {
+        "project:diff": "skill",
+        "project:commands:diff": "command",
+        "kit:ship": "skill",
+        "kit:commands:ship": "command",
+    }
+    assert find(workspace, "ship").kind == "skill" and find(workspace, "commands:ship").kind == "command"
+    assert [each.split()[1] for each in workspace.withheld] == [
+        "/kit:commands:ship",
+        "/project:commands:diff",
+    ]
+
+
 def test_what_cannot_be_honoured_is_named(site):
     causes = {
         "empty.md": ("\n", "Skipped. The command is empty"),

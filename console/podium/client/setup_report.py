@@ -92,7 +92,7 @@ def _skips(problem: Problem) -> bool:
 
 
 def _loaded(workspace: Workspace) -> dict[str, list[str]]:
-    permissions = workspace.settings.permissions
+    permissions, instructions = workspace.settings.permissions, workspace.instructions
     rules = {"deny": permissions.deny, "ask": permissions.ask, "allow": permissions.allow}
     commands = (each for each in workspace.commands.values() if each.kind == "command")
     return {
@@ -102,7 +102,7 @@ def _loaded(workspace: Workspace) -> dict[str, list[str]]:
         "command": [f"/{each.name} ({each.source})" for each in commands],
         "hook": [f"{each.point}: {each.name} ({each.source})" for each in workspace.hooks],
         "rule": [f"{action} {rule}" for action, texts in rules.items() for rule in texts],
-        "instruction file": [each.label for each in workspace.instructions.sources],
+        "instruction file": [each.label for each in (*instructions.selected.sources, *instructions.scoped)],
         "server": [
             f"{each.name} ({each.source})" for each in workspace.servers.values() if not each.disabled
         ],

@@ -48,6 +48,9 @@ def find(workspace: Workspace, name: str) -> CommandSpec | None:
         meant = [each for scope in SCOPES if (each := f"{scope}:{wanted}") in commands][:1]
     elif not meant:
         meant = [each for each in commands if each.casefold().endswith(f":{wanted}")]
+        # Of one plugin's skill and command, the skill has the plain name.
+        twins = {each.replace(":", ":commands:", 1) for each in meant}
+        meant = [each for each in meant if each not in twins]
     if len(meant) > 1:
         raise UsageError(f"/{name} may mean {_either(sorted(meant))}. Give the whole name.")
     return commands[meant[0]] if meant else None

@@ -115,7 +115,8 @@ class Gate:
         segment, state, clearance = self._segment, self._segment.state, self._clearance(call, inspection)
         verdict, inspection.granted = clearance.verdict, clearance.granted
         if verdict.action == "deny":
-            raise Refusal(f"Denied: {verdict.why}", rule=verdict.rule)
+            opening = "" if verdict.why.startswith("Denied") else "Denied: "
+            raise Refusal(opening + verdict.why, rule=verdict.rule)
         # The rule or mode that allowed the call earlier may be gone, or its path may lead elsewhere now.
         lapsed = verdict.action == "ask" and call.decision and call.decision.action == "allowed"
         rejected = bool(rejections.on_call(state, call))

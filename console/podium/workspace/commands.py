@@ -78,7 +78,10 @@ def load_commands(
     origins = {
         each.name: _Origin(each.name, partial(each.granted, claims), each.variables) for each in plugins
     }
-    loader, invocable = _Loader(reader, anchors), [skill for skill in skills if skill.user_invocable]
+    invocable = [skill for skill in skills if skill.user_invocable]
+    loader = _Loader(
+        reader, anchors, {each.name: each.source for each in invocable if each.source != BUNDLED}
+    )
 
     def add_skills(*, bundled: bool) -> None:
         for skill in (each for each in invocable if (each.source == BUNDLED) == bundled):
@@ -110,9 +113,9 @@ def load_commands(
 class _Loader:
     """Gathers the commands in `found`. What is added later replaces what has the same name."""
 
-    def __init__(self, reader: Reader, anchors: claude_rules.Anchors) -> None:
-        self._reader, self._anchors = reader, anchors
-        self._scopes: dict[str, str] = {}
+    def __init__(self, reader: Reader, anchors: claude_rules.Anchors, skills: Mapping[str, str]) -> None:
+        """`skills` has the file of each skill that keeps its name from a command."""
+        self._reader, self._anchors, self._skills = reader, anchors, skills
         self.found: dict[str, CommandSpec] = {}
 
     def add_init(self) -> None:
@@ -156,20 +159,21 @@ class _Loader:
         """A name that the console or a skill has taken gets its scope in front, as in `project:diff`."""
         if spec.name in BUILT_IN:
             spec = self._renamed(spec, origin.scope, "a command of the console")
-        earlier = self.found.get(spec.name)
-        if earlier and earlier.source != BUNDLED and (earlier.kind, spec.kind) == ("command", "skill"):
-            moved = self._renamed(earlier, self._scopes[spec.name], f"the skill in {spec.source}")
-            self.found[moved.name] = moved
+        elif not spec.skill and spec.name in self._skills:
+            where = f"in {self._skills[spec.name]}" if origin.scope in SCOPES else "of the same plugin"
+            spec = self._renamed(spec, origin.scope, f"the skill {where}")
         if allowed and (grants := dict(self._grants(spec.path, allowed, spec.variables))):
             if origin.granted(f"let /{spec.name} use {', '.join(grants)} without asking"):
                 spec = replace(spec, allow=tuple(rule for each in grants.values() for rule in each))
             else:
                 spec = replace(spec, withheld=True)
         self.found[spec.name] = spec
-        self._scopes[spec.name] = origin.scope
 
     def _renamed(self, spec: CommandSpec, scope: str, holder: str) -> CommandSpec:
-        name = f"{scope}:{spec.name}" if scope in SCOPES else spec.name.replace(":", ":commands:", 1)
+        # Where a skill has the name with the scope in front too, the command says what it is.
+        shared = not spec.skill and spec.name in self._skills
+        kind = "commands:" if shared and (scope not in SCOPES or spec.name in BUILT_IN) else ""
+        name = f"{scope}:{kind}{spec.name.removeprefix(f'{scope}:')}"
         self._reader.report(spec.path, f"/{spec.name} is {holder}, so this one is /{name}.")
         return replace(spec, name=name)
 

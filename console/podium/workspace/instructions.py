@@ -75,7 +75,8 @@ class Instructions:
         may = _judge(permissions.ask, permissions.deny, self._root)
         self.selected = self.standing(self._root, may)
         """What an agent with no limits of its own is given at the start."""
-        _, refused = _permitted([each for each in self.sources if each.scope], may)
+        self.scoped, refused = _permitted([each for each in self.sources if each.scope], may)
+        """Those that arrive with the files that they are for."""
         reader.problems[:] = dict.fromkeys([*reader.problems, *self.selected.problems, *refused])
 
     def standing(self, root: Path, may: May) -> Selection:

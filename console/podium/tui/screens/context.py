@@ -15,7 +15,7 @@ _CHARACTERS_A_TOKEN = 4
 def _instructions(instructions: Instructions, sizes: dict[str, int]) -> list[text_viewer.Part]:
     """Where each text in the prompt came from, and the rules that wait for a file."""
     rows = [(f"{size:>7,}", name) for name, size in sizes.items()]
-    scoped = (origin(each) for each in instructions.sources if each.scope and each.text)
+    scoped = (origin(each) for each in instructions.scoped if each.text)
     rows += [("  later", name) for name in scoped if name not in sizes]
     if not rows:
         return [text_viewer.title("Instructions"), text_viewer.paragraph("None. /init writes an AGENTS.md.")]
