@@ -209,9 +209,9 @@ def codex_cli(folder: Path, endpoint: Endpoint) -> Program:
     return Program("Codex", place(folder), {}, command, [*command, "exec", "--skip-git-repo-check"])
 
 
-def measure(rounds: int, measures: dict[str, Callable[[], Cost]]) -> dict[str, Cost]:
-    """The median cost of each, taken in turn. A first round warms every cache and is not counted."""
-    taken = [[each() for each in measures.values()] for _ in range(rounds + 1)][1:]
+def measure(rounds: int, measures: dict[str, Callable[[], Cost]], *, cold: bool) -> dict[str, Cost]:
+    """The median cost of each, taken in turn. Unless `cold`, a round that is not counted warms every cache."""
+    taken = [[each() for each in measures.values()] for _ in range(rounds + (not cold))][-rounds:]
     return {
         name: Cost(*map(statistics.median, zip(*column, strict=True)))
         for name, column in zip(measures, zip(*taken, strict=True), strict=True)
@@ -240,7 +240,7 @@ class Bench:
     """Each method named in MEASURES prints one group of figures."""
 
     def __init__(self, folder: Path, endpoint: Endpoint, options: argparse.Namespace) -> None:
-        self.folder, self.endpoint, self.options, self.rounds = folder, endpoint, options, options.rounds
+        self.folder, self.endpoint, self.options = folder, endpoint, options
         self.ours = podium(folder / "podium", endpoint, memories=options.memories)
         self.fast = {
             name: [fast_agent(folder / name, endpoint, models[1])] if "fast-agent" in options.peers else []
@@ -257,10 +257,13 @@ class Bench:
         program = podium(self.folder / "full", self.endpoint, memories=count)
         return replace(program, name=f"Podium with {count:,} memories")
 
+    def measure(self, measures: dict[str, Callable[[], Cost]], times: int = 1) -> dict[str, Cost]:
+        return measure(times * self.options.rounds, measures, cold=self.options.cold)
+
     def against_peers(
         self, title: str, ours: Program, action: Callable[[Program], Cost], target: float
     ) -> None:
-        costs = measure(self.rounds, {each.name: partial(action, each) for each in (ours, *self.peers)})
+        costs = self.measure({each.name: partial(action, each) for each in (ours, *self.peers)})
         report(title, costs, *costs, target=target)
 
     def launch(self) -> None:
@@ -271,7 +274,7 @@ class Bench:
             programs = [self.ours.using(PODIUM_MODEL=model), *self.fast[name]]
             if name == "Responses" and "codex" in self.options.peers:
                 programs.append(codex_cli(self.folder / "codex", self.endpoint))
-            costs = measure(self.rounds, {each.name: each.answer for each in programs})
+            costs = self.measure({each.name: each.answer for each in programs})
             report(
                 f"Headless answer, {name}",
                 costs,
@@ -287,7 +290,7 @@ class Bench:
         measures = {name: plain.using(PODIUM_MODEL=models[0]).answer for name, models in FORMATS.items()}
         # Memories that no Chroma holds yet, as short runs leave them.
         fresh = podium(self.folder / "fresh", self.endpoint, memories=self.options.memories, indexed=False)
-        costs = measure(self.rounds, measures | {"the default embedder": fresh.answer})
+        costs = self.measure(measures | {"the default embedder": fresh.answer})
         for name in NATIVE:
             report("Keyword search alone", costs, name, COMPATIBLE, target=1.8)
         report("Against keyword search", costs, "the default embedder", COMPATIBLE, target=1.7, by="cpu")
@@ -297,14 +300,14 @@ class Bench:
 
     def litellm(self) -> None:
         bare = replace(self.ours.using(**OFFLINE_LITELLM), headless=[sys.executable, "-c", BARE_LITELLM])
-        costs = measure(self.rounds, {"Podium": self.forced.answer, "a bare script": bare.answer})
+        costs = self.measure({"Podium": self.forced.answer, "a bare script": bare.answer})
         report("Answer through litellm", costs, *costs, target=1.3)
 
     def help(self) -> None:
         self.ours.answer()
         measures = {each.name: each.help for each in (self.ours, *self.peers)}
         listing = partial(self.ours.timed, [self.ours.console[0], "runs"], "completed")
-        costs = measure(self.rounds * 3, measures | {"runs": listing})
+        costs = self.measure(measures | {"runs": listing}, times=3)
         for title, name in (("--help", "Podium"), ("runs, against --help", "runs")):
             report(title, costs, name, *(peer.name for peer in self.peers), target=0.7)
 
@@ -335,6 +338,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
     parser.add_argument("--peers", nargs="*", choices=INSTALL, default=list(INSTALL))
+    parser.add_argument("--cold", action="store_true", help="leave out the round that warms the caches")
     parser.add_argument("--memories", type=int, default=100)
     parser.add_argument("--idle", type=float, default=20, metavar="SECONDS")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)

@@ -132,10 +132,12 @@ def main() -> None:
     parser.add_argument("--checked", action="store_true", help="the endpoint checks every request's history")
     parser.add_argument("--size", type=float, default=1.0, help="multiplies the size of every case")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--embedder", help="in place of the default one; `none` is keyword search")
     options = parser.parse_args()
     steps = math.ceil(50 * options.size)
     with (Endpoint if options.checked else Instant)(script) as endpoint:
-        (wide,) = medians(endpoint.env(), options.rounds, "parallel", steps)
+        env = endpoint.env() | ({"PODIUM_EMBEDDER": options.embedder} if options.embedder else {})
+        (wide,) = medians(env, options.rounds, "parallel", steps)
         print(
             f"{steps} parallel steps: {wide.seconds:.2f} s, "
             f"{wide.seconds / 2:.2f} of the critical path (target 1.5)",
@@ -143,7 +145,7 @@ def main() -> None:
         )
         for kind, (title, usual) in GROWN.items():
             size = math.ceil(usual * options.size)
-            one, ten = medians(endpoint.env(), options.rounds, kind, size, 10 * size)
+            one, ten = medians(env, options.rounds, kind, size, 10 * size)
             endpoint.requests.clear()
             print(
                 f"{title}, {size:,} to {10 * size:,}: time {one.seconds:.2f} to {ten.seconds:.2f} s "

@@ -18,11 +18,11 @@ CHECKOUT = Path(__file__).parents[1]
 HELPERS = {"__init__", "team_tasks", "terminal"}
 # Each one's arguments, and words from the last thing that it prints. The slowest start first.
 TINY = {
-    "peers": ("--peers --rounds 1 --memories 2 --idle 0.2", "Idle after a turn, Podium with litellm"),
+    "peers": ("--peers --cold --rounds 1 --memories 2 --idle 0.2", "Idle after a turn, Podium with litellm"),
     "cluster": ("--runs 2 --slots 1 --delay 0.1 --crowd 4", "4 of 4 runs completed"),
-    "scale": ("--size 0.02 --rounds 1", "Bytes from a command"),
+    "scale": ("--size 0.02 --rounds 1 --embedder none", "Bytes from a command"),
     "console": ("--entries 20 --keys 3 --rounds 1", "Ratio of the p99s"),
-    "large_setup": ("--rounds 1", "First request"),
+    "large_setup": ("--agents 2 --skills 2 --commands 2 --cold --rounds 1", "First request"),
     "long_runs": ("--events 150 --runs 5 --rounds 1 --seeks 1", "Snapshots add"),
     "acp": ("--calls 1 --delay 0 --rounds 1", "bare client"),
     "prompt_size": ("--tools 100 --skills 2 --agents 2", "Crowded"),
@@ -83,7 +83,8 @@ def test_every_benchmark_runs_at_a_tiny_size(tmp_path):
             timeout=900,
         )
         print(f"{name}: {time.monotonic() - began:.0f} s\n{done.stdout}")
-        if done.returncode in (0, MISSED) and last_words in done.stdout and "Traceback" not in done.stderr:
+        crashed = done.returncode not in (0, MISSED) or "\nTraceback" in f"\n{done.stderr}"
+        if not crashed and last_words in done.stdout:
             return ""
         return f"python {shlex.join(command)} exited {done.returncode}:\n{done.stderr[-3000:]}\n"
 
