@@ -210,7 +210,7 @@ def codex_cli(folder: Path, endpoint: Endpoint) -> Program:
 
 
 def measure(rounds: int, measures: dict[str, Callable[[], Cost]], *, cold: bool) -> dict[str, Cost]:
-    """The median cost of each, taken in turn. Unless `cold`, a round that is not counted warms every cache."""
+    """The median cost of each, taken in turn. Unless `cold`, an uncounted round warms every cache."""
     taken = [[each() for each in measures.values()] for _ in range(rounds + (not cold))][-rounds:]
     return {
         name: Cost(*map(statistics.median, zip(*column, strict=True)))
