@@ -77,7 +77,7 @@ def scenes(events: list[ev.Event]) -> Iterator[Scene]:
     caption, state, conflicted = "You ask for three changes at once.", State(id=events[0].run), False
     for event, following in pairwise(events):
         fold(state, event)
-        seconds = 0.0
+        seconds, spotlight = 0.0, None
         match event, following:
             case ev.TurnStarted(), _:
                 seconds = 1.8
@@ -95,8 +95,9 @@ def scenes(events: list[ev.Event]) -> Iterator[Scene]:
                 call = state.calls[event.call]
                 seconds = _CALL_SECONDS.get(call.tool, 0) * (state.tasks[call.task].role != "merge")
                 seconds *= 2 if conflicted else 1
+                spotlight = event.seq if conflicted or call.tool != "files__read" else None
             case ev.TaskReopened(), _:
-                conflicted = True
+                conflicted, spotlight = True, state.entries[-1].seq
                 seconds, caption = (
                     3.0,
                     "Two steps changed the same lines. The conflict goes back to the coder.",
@@ -107,7 +108,7 @@ def scenes(events: list[ev.Event]) -> Iterator[Scene]:
                     conflicted = False
                     seconds, caption = 1.6, "The tests pass on the merged result, so the branch moves."
         if seconds:
-            yield Scene(event.seq, round(seconds, 1), caption)
+            yield Scene(event.seq, round(seconds, 1), caption, spotlight)
     yield Scene(len(events), 5.0, "The work is on a branch. Your checkout is untouched. Next: the review.")
 
 

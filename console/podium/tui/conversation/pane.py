@@ -47,6 +47,10 @@ class ConversationPane(VirtualList[Block]):
         self.state: State | None = None
         self.live = True
         self.notes: list[LocalEntry] = []
+        self.spotlight: int | None = None
+        """An event, whose call or result is shown unfolded."""
+        self.review_hint: Content | None = None
+        """In a replay, what to offer in place of `podium diff`."""
         self._feed: Feed | None = None
         self._unsent: list[str] = []
         self._tail: list[LocalEntry] = []
@@ -107,7 +111,8 @@ class ConversationPane(VirtualList[Block]):
         return self.state.tasks.get(item.task or "") if self.state else None
 
     def _unfolded(self, item: Block) -> bool:
-        return item.kind in _FOLDING and self._all_unfolded != (self.identify(item) in self._toggled)
+        unfolded = self._all_unfolded or item.seq == self.spotlight
+        return item.kind in _FOLDING and unfolded != (self.identify(item) in self._toggled)
 
     def draw(self, item: Block, width: int) -> Sequence[Content]:
         task, unfolded = self._task_of(item), self._unfolded(item)
@@ -127,7 +132,7 @@ class ConversationPane(VirtualList[Block]):
         if not turn_summary.changed(turn) or turn is not next(filter(turn_summary.changed, turns), None):
             return styles.BLANK
         if not self.live:
-            return styles.line(f"podium diff {state.id}")
+            return self.review_hint or styles.line(f"podium diff {state.id}")
         where = f" The work is on {state.branch_name}." * state.unapplied
         key = key_for(self.app, "changes", "f7")
         return Content.assemble((key, styles.KEY), " opens the review.", (where, styles.MUTED))

@@ -3,15 +3,17 @@
 from bisect import bisect_right
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import ClassVar
 
 from pydantic import TypeAdapter
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.content import Content
 from textual.widgets import Static
 
 from podium.core import codec
@@ -23,8 +25,10 @@ from podium.reports import portable, summary
 from podium.review.feedback import Draft
 from podium.review.patch import Diff
 from podium.storage.paths import Paths
+from podium.tui import styles
 from podium.tui.history.launch import ReplayApp
 from podium.tui.history.replay import PLAY_SECONDS, ReplayScreen
+from podium.tui.panes.layout import PaneLayout
 from podium.tui.review.screen import DiffView
 
 LABEL = "A recording with model-written replies. Its costs and times are not real ones."
@@ -37,6 +41,8 @@ class Scene:
     at: int
     seconds: float
     caption: str
+    spotlight: int | None = None
+    """The event whose call or result is unfolded."""
 
 
 @dataclass
@@ -76,19 +82,24 @@ class RecordedReview(DiffView[RecordedChanges]):
 class RecordingScreen(ReplayScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+y", "approve", "Approve", show=False, priority=True, id="approve"),
-        Binding("f7", "review", "Review", priority=True),
+        Binding("f7", "review", "Review", priority=True, id="changes"),
     ]
 
     def __init__(self, journal: Journal, run: str, tour: Tour) -> None:
         super().__init__(journal, run, tour.scenes[0].at)
         self.tour = tour
         self.waiting.border_subtitle = "ctrl+y approves, or wait and it goes on"
+        self.panes.conversation.review_hint = Content.assemble(("f7", styles.KEY), " opens the review.")
         self._watched = (0, 0.0)
         """A scene's number, and the seconds that it has played."""
 
     def compose(self) -> ComposeResult:
         yield Banner(LABEL)
         yield from super().compose()
+
+    async def load(self) -> None:
+        await super().load()
+        self.info = self.info and replace(self.info, imported=False)
 
     def on_mount(self) -> None:
         self.call_next(self.action_play)
@@ -98,8 +109,9 @@ class RecordingScreen(ReplayScreen):
         return max(bisect_right(self.tour.scenes, self._wanted, key=attrgetter("at")) - 1, 0)
 
     def _show(self) -> None:
+        scene = self.tour.scenes[self._scene]
+        self.timeline.caption, self.panes.conversation.spotlight = scene.caption, scene.spotlight
         super()._show()
-        self.timeline.caption = self.tour.scenes[self._scene].caption
 
     def _play_on(self) -> None:
         scenes, now = self.tour.scenes, self._scene
@@ -127,6 +139,7 @@ class RecordingScreen(ReplayScreen):
             next(each.seq for each in events if isinstance(each, RequestAnswered) and each.id in waiting)
         )
 
+    @on(PaneLayout.ReviewWanted)
     def action_review(self) -> None:
         async def read() -> RecordedChanges:
             return RecordedChanges(await summary.load(self.journal, self.seeker.run), self.tour.changes)
