@@ -10,13 +10,16 @@ PINNED := --quiet --constraint requirements.lock
 install = { "$(BIN)/uv" pip install --python "$(BIN)/python" --compile-bytecode $(PINNED) --editable "$(1)" \
 	|| "$(BIN)/python" -m pip install $(PINNED) --editable "$(1)"; }
 
-.PHONY: run demo test test-slow test-live soak lint docs site lock
+.PHONY: run demo demo-team test test-slow test-live soak lint docs site lock
 
 run: .venv/.run  ## Open the console. DIR is the workspace; ARGS go to `podium`.
 	@cd $(DIR) && "$(BIN)/podium" $(ARGS)
 
 demo: .venv/.run  ## Open the console on the refund flow. Needs no model.
 	@"$(BIN)/podium" demo
+
+demo-team: .venv/.run  ## Play a recording of a team at work. Needs no model.
+	@"$(BIN)/podium" demo team
 
 test: .venv/.dev  ## The quick suite.
 	"$(BIN)/pytest" -q -n auto --dist worksteal $(ARGS)

@@ -94,7 +94,8 @@ def scenes(events: list[ev.Event]) -> Iterator[Scene]:
             case ev.CallFinished(), _:
                 call = state.calls[event.call]
                 seconds = _CALL_SECONDS.get(call.tool, 0) * (state.tasks[call.task].role != "merge")
-                seconds *= 2 if conflicted else 1
+                if seconds and conflicted:
+                    seconds, caption = 1.6, "The coder keeps both changes, and tries them together."
                 spotlight = event.seq if conflicted or call.tool != "files__read" else None
             case ev.TaskReopened(), _:
                 conflicted, spotlight = True, state.entries[-1].seq

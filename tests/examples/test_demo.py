@@ -10,6 +10,7 @@ from podium.cli import demo
 from tests.core.flows.kit import run_saved, waiting
 from tests.examples.kit import EXAMPLES, rows
 from tests.support.harness import wait_for
+from tests.tui.kit import console
 
 
 async def test_the_demo_needs_no_model_or_trust_and_stops_twice(place, open_team, monkeypatch):
@@ -31,7 +32,7 @@ def test_without_a_terminal_the_demo_says_so(place):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_the_demo_runs_from_a_wheel_in_a_real_terminal(place, tmp_path):
+def test_both_demos_run_from_a_wheel_in_a_real_terminal(place, tmp_path):
     build = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, EXAMPLES.parent]
     subprocess.run(build, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")
@@ -58,7 +59,24 @@ def test_the_demo_runs_from_a_wheel_in_a_real_terminal(place, tmp_path):
         tmux("send-keys", "C-q")
         folder = wait_for(lambda: re.search(r"cd (\S+podium-demo-\S+) && podium resume", screen()))[1]
         run = re.search(r"podium replay (\w+)", screen())[1]
+        wait_for(lambda: "podium demo team" in screen())
+        tmux("new-window", f"'{sys.executable}' -m podium demo team; cat")
+        wait_for(lambda: "model-written replies" in screen() and "Give the report" in screen())
+        tmux("send-keys", "+", "+", "+")
+        wait_for(lambda: "7 files" in screen())
+        tmux("send-keys", "C-q")
+        wait_for(lambda: "That was a recording" in screen())
     finally:
         tmux("kill-server")
     assert (Path(folder) / "orders.db").exists()
+    assert [*tmp_path.glob("podium-demo-*")] == [Path(folder)]
     assert place.show(run)["usage"]["model_calls"] == 0
+
+
+async def test_the_refund_is_readable_and_lists_no_idle_agents(place, monkeypatch):
+    for name, value in place.env.items():
+        monkeypatch.setenv(name, value)
+    demo.prepare(place.root)
+    async with console(place, size=(160, 48), flow=demo.FLOW) as c:
+        await c.sees("Go on although 'risk' failed?", "amount: $899.00", "needs no agent")
+        assert "idle" not in c.text and '"order"' not in c.text

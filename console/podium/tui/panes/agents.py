@@ -92,7 +92,7 @@ class Agents(VirtualList[AgentRow]):
 
     def show(self, state: State | None) -> None:
         self._state = state
-        cards = {card.name: AgentRow(**vars(card)) for card in self._roster}
+        cards = {card.name: AgentRow(**vars(card)) for card in self._roster if not _tools_only(state)}
         if state:
             _tally(state, cards)
         for card in cards.values():
@@ -125,7 +125,9 @@ class Agents(VirtualList[AgentRow]):
         return [_row(width, name, cells, styles.line(model, styles.MUTED))]
 
     def empty(self, width: int) -> Sequence[Content]:
-        return styles.wrap(Content.styled("The team's agents appear here.", styles.MUTED), width)
+        unneeded = "Each step of this flow calls a tool, so it needs no agent and no model."
+        text = unneeded if _tools_only(self._state) else "The team's agents appear here."
+        return styles.wrap(Content.styled(text, styles.MUTED), width)
 
     def open(self, item: AgentRow) -> None:
         tools = "all" if item.tools is None else ", ".join(item.tools) or "only Podium's own"
@@ -140,6 +142,13 @@ class Agents(VirtualList[AgentRow]):
         ]
         about = [text_viewer.paragraph(f"{item.description}\n")] if item.description else []
         self.app.push_screen(text_viewer.TextViewer(item.name, [*about, text_viewer.fields(facts)]))
+
+
+def _tools_only(state: State | None) -> bool:
+    """Whether the latest turn is a flow that names no agent."""
+    bundle = state and state.root and state.root.began and state.root.began.turn.flow
+    flows = bundle.flows.values() if bundle else ()
+    return bool(flows) and not any(step.agent or step.review for flow in flows for step in flow.steps)
 
 
 def _prominence(card: AgentRow) -> tuple[bool, ...]:
