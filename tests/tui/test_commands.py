@@ -138,8 +138,7 @@ async def test_help_is_for_the_focused_pane_and_zoom_gives_it_the_board(place):
         await c.picture("help")
         await c.press("escape")
         await c.ask("Why?")
-        await c.pilot.click(c.panes.calls, offset=(4, 1))
-        await c.press("?")
+        await c.press("shift+tab", "?")
         await c.sees("Every tool call")
         await c.press("escape", "z")
         await c.until(lambda: "Conversation" not in c.text and "decision" in c.text)
@@ -150,8 +149,7 @@ async def test_help_is_for_the_focused_pane_and_zoom_gives_it_the_board(place):
         await c.press("escape", "escape")
         await c.sees("Conversation")
         assert c.app.focused is c.composer
-        c.panes.agents.focus()
-        await c.press("down", "enter")
+        await c.press("f4", "tab", "down", "enter")
         await c.sees("Tools", "Failure rate")
         await c.picture("card")
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.core import events as ev
-from podium.core.known_checks import ran_tests, tests_passed
+from podium.core.known_checks import ran_tests, outcome_of_tests
 from podium.core.state import Call, State
 from podium.journal.run_log import Preview, replay
 from podium.tui import structured, styles
@@ -144,7 +144,7 @@ def test_following_a_run_lists_what_opening_it_would():
 def test_tests_pass_only_if_the_commands_exit_code_is_theirs(command, counts):
     call = Call("c1", "t1", "a", "shell__run", {"command": command}, 1)
     call.finish = ev.CallFinished(call="c1", status="done", result="")
-    assert (ran_tests(call), tests_passed(call)) == (counts is not False, counts or None)
+    assert (ran_tests(call), outcome_of_tests(call)) == (counts is not False, counts or None)
 
 
 def test_data_is_shown_as_labels_and_tables_and_text_cannot_pass_for_a_number():

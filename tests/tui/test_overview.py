@@ -30,5 +30,5 @@ async def test_the_status_screen_shows_what_was_spent(place):
     async with console(place, ["Hello."]) as user:
         await user.ask("Hi")
         await user.send("/stats")
-        await user.sees("By agent", "orchestrator", "By model", "tokens 120", "█")
+        await user.sees("By agent", "orchestrator", "By model", "1        1      120", "█")
         await user.picture("stats")

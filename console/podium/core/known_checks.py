@@ -23,7 +23,7 @@ def ran_tests(call: Call) -> bool:
     return ran_command(call) and bool(_TESTS.search(call.arguments["command"][:1000]))
 
 
-def tests_passed(call: Call) -> bool | None:
+def outcome_of_tests(call: Call) -> bool | None:
     """None if it ran none, or if a pipe or a later command hides their exit code."""
     command = call.arguments["command"].strip() if ran_command(call) else ""
     found = _TESTS.search(command[:1000])

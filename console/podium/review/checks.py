@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from podium.core.known_checks import tests_passed
+from podium.core.known_checks import outcome_of_tests
 from podium.core.state import State
 
 
@@ -27,7 +27,7 @@ def checks(state: State, tasks: Collection[str] | None = None) -> list[Check]:
     latest = {
         (call.task, call.arguments["command"]): call
         for call in state.calls.values()
-        if tests_passed(call) is not None
+        if outcome_of_tests(call) is not None
     }
     for (name, command), call in latest.items():
         task = state.tasks[name]

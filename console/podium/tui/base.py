@@ -82,6 +82,7 @@ class BaseApp(App[int]):
     CommandPalette CommandList, CommandPalette CommandList:focus {
         border: round $primary; border-top: none; max-height: 60vh;
     }
+    CommandPalette CommandList { text-wrap: nowrap; text-overflow: ellipsis; }
     CommandPalette CommandList > .option-list--option-highlighted { background: $primary 25%; }
     Toast { width: 50; max-width: 100%; padding: 0 1; }
     ToastRack { dock: top; align: right top; margin: 1 1 0 0; }

@@ -125,7 +125,7 @@ def wrap(content: Content, width: int, *, words: bool = True) -> list[Content]:
 
 
 def _fold(line: Content, width: int) -> list[Content]:
-    """Break after a space, or failing that after punctuation. Only a word longer than a line is split."""
+    """Break after a space, or else after late punctuation. Only a word longer than a line is split."""
     text, cuts, start = line.plain, list[int](), 0
     while True:
         piece = text[start : start + width]
@@ -133,7 +133,7 @@ def _fold(line: Content, width: int) -> list[Content]:
             piece = piece[: -((over + 1) // 2)]
         if start + len(piece) >= len(text):
             return list(line.divide(cuts))
-        found = _TO_SPACE.match(piece) or _TO_PUNCTUATION.match(piece)
+        found = _TO_SPACE.match(piece) or _TO_PUNCTUATION.match(piece, width * 2 // 3)
         start += found.end() if found else max(len(piece), 1)
         cuts.append(start)
 

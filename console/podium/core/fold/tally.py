@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from podium.core import events as ev
-from podium.core.known_checks import ran_command, ran_tests, tests_passed
+from podium.core.known_checks import ran_command, ran_tests, outcome_of_tests
 from podium.core.placement import contending, owner, worktree_name
 from podium.core.state import MAIN_WORKTREE, Call, Checked, Spend, State, Tally, Task
 from podium.core.text import one_line
@@ -28,7 +28,7 @@ def call_finished(state: State, call: Call, event: ev.CallFinished) -> None:
     if task.role in ("check", "merge") and ran_command(call):
         _checked(state, task, call.arguments["command"], event.status == "done")
     elif ran_tests(call):
-        _checked(state, task, call.arguments["command"], tests_passed(call), reported=call.reported)
+        _checked(state, task, call.arguments["command"], outcome_of_tests(call), reported=call.reported)
 
 
 def answered(state: State, task: Task, event: ev.TaskAnswered) -> None:

@@ -111,6 +111,9 @@ def _under(lines: list[Content]) -> list[Content]:
 
 
 def _result(text: str, task: Task | None, width: int, unfolded: bool) -> list[Content]:
+    if task and task.role == "merge" and task.end == "completed" and not unfolded and "\n" not in text:
+        step = styles.line(task.step.removesuffix(":merge"), styles.AGENT) + styles.THEN
+        return [Content.assemble(("⎇ ", "$text-accent"), step, " ", styles.line(text, styles.MUTED))]
     if unfolded:
         body = structured.written(text, width - 4)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -54,14 +55,17 @@ def _head(call: Call, task: Task | None, width: int, unfolded: bool) -> Content:
     parts += [styles.line(verb, "bold"), Content(summary(call.arguments) or "." * (server == "files"))]
     facts = [each for each in (_size(call), _note(call)) if each]
     facts.append(Content.styled("▾" if unfolded else "▸", styles.MUTED))
-    return styles.spread(Content(" ").join(parts), Content(" ").join(facts).pad_left(1), width)
+    return styles.spread(
+        Content(" ").join(parts), Content("  ").join(facts[:-1]).pad_left(1) + " " + facts[-1], width
+    )
 
 
 def _size(call: Call) -> Content:
-    changed = _changed_lines(call)
-    added = sum(line[0] == "+" for line in changed)
-    counts = ((f"+{added}", "$text-success"), " ", (f"-{len(changed) - added}", "$text-error"))
-    return Content.assemble(*counts) if changed else styles.BLANK
+    signs = Counter(line[0] for line in _changed_lines(call) if call.status in ("done", "waiting"))
+    styled = (("+", "$text-success"), ("-", "$text-error"))
+    return Content(" ").join(
+        Content.styled(f"{sign}{signs[sign]}", style) for sign, style in styled if signs[sign]
+    )
 
 
 def _note(call: Call) -> Content:
@@ -76,8 +80,7 @@ def _note(call: Call) -> Content:
 
 def _hunks(call: Call) -> str:
     """The diff without its heading, as the line names the file."""
-    diff = change(call)
-    return diff[diff.find("\n@@") + 1 :]
+    return "".join(change(call).partition("@@ -")[1:])
 
 
 def _changed_lines(call: Call) -> list[str]:
@@ -102,8 +105,11 @@ def _glimpse(call: Call, task: Task | None, output: str, width: int) -> list[Con
     if output or (call.status == "failed" and "command" in call.arguments):
         said = filter(str.strip, (output or call.result).split("\n"))
         return last_lines("\n".join(said), _GLIMPSE, width)
+    if call.status == "rejected":
+        reason = call.reply.text if call.reply else call.result
+        return [styles.fit(styles.line(reason, styles.MUTED), width)] if reason else []
     blocked = any(ran.decision == "block" for ran in call.hooks)
-    if call.status not in ("done", "cancelled") or (task and task.kind == "tool"):
+    if call.status not in ("done", "cancelled") or (call.status == "done" and task and task.kind == "tool"):
         if "command" in call.arguments and call.status == "done":
             return last_lines(call.result, 1, width)
         text = structured.gist(data) if (data := structured.parse(call.result)) else call.result

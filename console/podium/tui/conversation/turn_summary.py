@@ -63,7 +63,9 @@ def _checks(tally: Tally) -> list[Content]:
     lines = [_check(group) for group in islice(alike.values(), _CHECKS)]
     if len(alike) > _CHECKS:
         lines.append(Content.styled(f"and {len(alike) - _CHECKS} more", styles.MUTED))
-    return lines or [Content.styled("no test, check or review was seen", "$text-warning")]
+    # What a model wrote needs a check more than what a flow of tools did.
+    style = "$text-warning" if tally.spend.model_calls else styles.MUTED
+    return lines or [Content.styled("no test or check was seen", style)]
 
 
 def _check(group: list[Checked]) -> Content:

@@ -59,6 +59,8 @@ def parts_of(state: State, request: RequestOpened, *, brief: bool = False) -> li
         styles.plain(visible(request.title), "bold"),
         styles.plain(visible(request.why), styles.MUTED),
     )
+    if request.view == "plan":
+        why = styles.plain(why.plain.removeprefix("No rule allows this call.").strip(), styles.MUTED)
     caveats: list[text_viewer.Part] = []
     if (task := state.tasks.get(request.task)) and task.remote and request.kind in ("approval", "question"):
         # What is said of any remote agent is long, and would push what this one wants out of view.
@@ -150,7 +152,7 @@ class Approvals(Widget):
         super().__init__()
         self.request: RequestOpened | None = None
         self.page, self._keys = _Preview(), Static()
-        self._shown_at, self._shared = math.inf, False
+        self._shown_at, self._fitted = math.inf, (0, 0)
         self._state: State | None = None
         self._places: list[tuple[int, str]] = []
 
@@ -180,8 +182,6 @@ class Approvals(Widget):
         waiting = state.requests if state else {}
         kept = self.request is not None and waiting.get(self.request.id) is self.request
         self._state = state
-        if kept and self._shares_room != self._shared:
-            self._fit()
         if not kept and (waiting or self.request):
             self._turn_to(next(iter(waiting.values()), None))
         self._label()
@@ -198,25 +198,28 @@ class Approvals(Widget):
         self.guard()
         self._fit()
 
-    def on_resize(self) -> None:
-        self._fit()
-        self._label()
+    def on_mount(self) -> None:
+        self.screen.screen_layout_refresh_signal.subscribe(self, self._refit)
+
+    def _refit(self, _: object) -> None:
+        if self.request and self._room != self._fitted:
+            self._fit()
+            self._label()
 
     @property
     def _width(self) -> int:
         return max(getattr(self.parent, "size", self.app.size).width - 4, 4)
 
     @property
-    def _shares_room(self) -> bool:
-        """Whether the graph is above the conversation, where it keeps its room."""
-        return any(node.has_class("-tasks") for node in self.ancestors)
+    def _room(self) -> tuple[int, int]:
+        """The width, and the most lines. A graph above the conversation keeps its own."""
+        shared = any(node.has_class("-tasks") for node in self.ancestors)
+        return self._width, max(self.app.size.height // 2 - (6 if shared else 3), 3)
 
     def _fit(self) -> None:
         if self.request is None or self._state is None:
             return
-        width = self._width
-        self._shared = self._shares_room
-        most = max(self.app.size.height // 2 - (6 if self._shared else 3), 3)
+        width, most = self._fitted = self._room
         parts = parts_of(self._state, self.request)
         if cut := text_viewer.height(parts, width, most) > most:
             parts = parts_of(self._state, self.request, brief=True)

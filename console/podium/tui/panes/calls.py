@@ -85,16 +85,15 @@ class Calls(VirtualList["Call"]):
         given = Content(summary(item.arguments))
         if item.result:
             result = structured.gist(data) if (data := structured.parse(item.result)) else item.result[:2000]
+            if "command" in item.arguments and item.status in ("done", "failed"):
+                result = item.result.rstrip().rpartition("\n")[2]
             given += styles.line(f"→ {result}", styles.MUTED).pad_left(1 if given else 0)
         took, verdict = Content.styled(styles.duration(item.seconds), styles.MUTED), decision(item)
         style = styles.STYLES.get("waiting" if verdict == "asking" else verdict, styles.MUTED)
+        sign = styles.glyph("pending" if item.phase in ("new", "cleared") else item.status)
         if width >= _COLUMNS:
-            return [
-                _row(
-                    width, styles.glyph(item.status), agent, tool, given, took, Content.styled(verdict, style)
-                )
-            ]
-        head = Content.assemble(styles.glyph(item.status), " ", tool, " ", given)
+            return [_row(width, sign, agent, tool, given, took, Content.styled(verdict, style))]
+        head = Content.assemble(sign, " ", tool, " ", given)
         if self.box.height <= 5:
             return [head]
         facts = Content.assemble("  ", agent, " ", (verdict, style))

@@ -95,6 +95,7 @@ class DiffView(Screen[None], Generic[Source]):
         totals = (sum(file.counts[side] for file in diff.files) for side in (0, 1))
         self.files.border_title = styles.line(title) + " " + lists.counts(*totals)
         self.files.set_items([*diff.files, diff])
+        self.set_class(len(diff.files) < 3, "-few")
         self._changed()
 
     def _moved(self) -> None:

@@ -1,6 +1,7 @@
 """The status screen: cost, failure rate and latency by agent, model and flow, with plots over time."""
 
 import time
+from collections.abc import Iterable
 from typing import ClassVar, get_args
 
 from textual.app import ComposeResult
@@ -17,6 +18,7 @@ from podium.tui.widgets.key_hints import KeyHints
 
 _PERIODS = ("7 days", "30 days", "24 hours")
 _PLOTS = (("cost", "cost"), ("failure_rate", "failed"), ("latency", "latency"))
+_COUNTS = ("tasks", "calls", "tokens")
 _COLUMN = stats.PERIODS + 10
 
 
@@ -44,23 +46,32 @@ class StatsScreen(BaseScreen):
         journal, root = self._session.journal, str(self._session.workspace.root)
         for by in get_args(stats.Grouping):
             if groups := await stats.collect(journal, root, by, moment(period, now), now):
-                heading = "  " + "".join(label.ljust(_COLUMN) for _, label in _PLOTS)
-                parts += [text_viewer.title(f"By {by}"), _lines(Content.styled(heading, styles.MUTED))]
-                parts += map(_group, groups)
+                parts += [_heading(by), *map(_group, groups)]
         self.page.border_title = f"The last {period} in this workspace"
         self.page.set_items(parts or [text_viewer.paragraph("Nothing has run in that time.", styles.MUTED)])
 
 
-def _lines(*lines: Content) -> text_viewer.Part:
-    return lambda width: [styles.fit(line, width) for line in lines]
+def _row(width: int, name: Content, counts: Iterable[str], plots: Iterable[Content]) -> list[Content]:
+    """One line, or two where the plots do not fit beside the counts."""
+    drawn = Content.assemble("  ", *(styles.fit(each, _COLUMN) for each in plots))
+    figures = Content.assemble(*(styles.fit(Content(each), 9, right=True) for each in counts))
+    line = styles.fit(name, 40) + figures
+    return [line + "  " + drawn] if line.cell_length + drawn.cell_length + 2 <= width else [line, drawn]
+
+
+def _heading(by: str) -> text_viewer.Part:
+    name, labels = Content.styled(f"By {by}", "bold $text-primary"), [Content(label) for _, label in _PLOTS]
+    return lambda width: [
+        styles.BLANK,
+        *(line.stylize_before(styles.MUTED) for line in _row(width, name, _COUNTS, labels)),
+    ]
 
 
 def _group(group: stats.Group) -> text_viewer.Part:
     cells = stats.cells(group.total)
-    counts = styles.dotted(f"{name} {cells[name]}" for name in ("tasks", "calls", "tokens"))
-    plots = (
-        styles.fit(Content.assemble((stats.plot(group, figure), "$text-primary"), " ", cells[label]), _COLUMN)
+    plots = [
+        Content.assemble((stats.plot(group, figure), "$text-primary"), " ", cells[label])
         for figure, label in _PLOTS
-    )
-    name = Content.assemble(styles.line(group.name, "bold"), "  ", (counts, styles.MUTED))
-    return _lines(name, Content.assemble("  ", *plots))
+    ]
+    name, counts = styles.line(group.name, "bold"), [cells[each] for each in _COUNTS]
+    return lambda width: _row(width, name, counts, plots)

@@ -79,8 +79,12 @@ class StatusBar(Widget):
         left += styles.badge(status) + "  " if status else ""
         left += styles.line(f"[{self._mode}]", _MODE_STYLES[self._mode]) + " " if self._mode else ""
         left += styles.line(flags, "bold $text-warning") + "  " if flags else ""
-        right = Content(f"{spent} ")
-        # Spend never gives way; the model's provider goes first, then the model.
+        # The model's provider gives way first, then the model, then counts that have no limit.
+        figures = spent.split(" · ")
+        for figure in [each for each in figures[:-2] if "/" not in each and "unknown" not in each]:
+            if left.cell_length + len(styles.dotted(figures)) + 3 > self.size.width:
+                figures.remove(figure)
+        right = Content(f"{styles.dotted(figures)} ")
         for name in (model, model.rpartition("/")[2]):
             if name and left.cell_length + len(name) + right.cell_length + 14 <= self.size.width:
                 right = Content.assemble(styles.line(name, styles.AGENT), "  ", right)
