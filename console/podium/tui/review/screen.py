@@ -44,6 +44,7 @@ class DiffView(Screen[None], Generic[Source]):
     DEFAULT_CSS = """
     DiffView > Container { height: 1fr; }
     DiffView #files { height: 7; }
+    DiffView.-few #files { height: 5; }
     DiffView.-wide > Container { layout: horizontal; }
     DiffView.-wide #files { width: 44; height: 1fr; }
     DiffView.-wide #lines { width: 1fr; }
