@@ -73,6 +73,8 @@ def test_a_plugins_hooks_wait_for_trust_and_get_its_variables(place):
         ("Stop", {"command": "x", "shell": "powershell"}, False, "with bash"),
         ("PreToolUse", {"command": "x", "matcher": "(Bash"}, False, "not a regular expression"),
         ("PreToolUse", {"command": "x", "matcher": "Bash(git:*)"}, True, "names only"),
+        ("PreToolUse", {"command": "x", "matcher": "Edit|Wirte"}, True, "Did you mean 'Write'"),
+        ("PreToolUse", {"command": "x", "matcher": "Bash."}, True, "Did you mean 'Bash'"),
         ("Stop", {"command": "x", "timout": 5}, True, "Did you mean 'timeout'"),
         ("Stop", {"command": "x", "async": True}, True, "foreground"),
         ("SessionStart", {"command": "x", "matcher": "resume"}, True, "never runs"),

@@ -30,6 +30,7 @@ def permissions(**lists):
     ("action", "rule", "tool", "matched", "unmatched"),
     [
         ("deny", "Read(./private/**)", "files__read", ["private/a", "x/private/b/c"], ["privateer"]),
+        ("deny", "Bash(rm\xa0*)", "shell__run", ["rm a"], ["rmdir a"]),
         ("deny", "Read(key.pem)", "files__write", ["key.pem", "a/key.pem"], ["monkey.pem"]),
         ("deny", "Edit(/src/**)", "files__write", ["src/a"], ["vendor/src/a"]),
         ("deny", "Read(~/**/*.pem)", "files__read", ["a.pem", "x/a.pem"], ["a.txt"]),
@@ -136,9 +137,16 @@ def test_whatever_cannot_be_honoured_is_named_with_its_line(site):
 
 
 @pytest.mark.parametrize(
-    "text", ['{"permissions": {"deny": ["a" "b"]}}', "[]", '{"permissions": {"deny": 1}}']
+    "text", ['{"permissions": {"deny": ["a" "b"]}}', '["deny"]', '{"permissions": {"deny": 1}}']
 )
 def test_a_broken_file_stops_the_load_rather_than_lose_its_rules(site, text):
     site.write(PROJECT, text)
     with pytest.raises(UsageError, match=r"\.claude/settings\.json:1: "):
         site.load()
+
+
+def test_a_broken_file_that_forbids_nothing_does_not_stop_podium(site):
+    site.write(PROJECT, '{"permissions": {"allow": ["Bash"')
+    (site.root / LOCAL).symlink_to("gone")
+    assert not site.trusted().settings.permissions.allow
+    assert "Skipped. This is not valid JSON" in site.problems() and "points to nothing" in site.problems()

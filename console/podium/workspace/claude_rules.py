@@ -136,6 +136,8 @@ def translate(text: str, action: str, anchors: Anchors) -> list[str]:
         raise Unreadable("Write it as Tool or Tool(pattern), with both brackets.")
     name, pattern = match[1], re.sub(r"\\([()])", r"\1", match[2] or "").strip()
     pattern = "" if pattern == "*" else pattern
+    # A rule pasted from a web page may have no-break spaces, and would then match no command.
+    pattern = pattern.replace("\xa0", " ") if name.lower() == "bash" else pattern
     if not restrict and "*" in name and not re.fullmatch(r"mcp__[^*]+__.*", name):
         raise Unreadable("An allow rule may have * in a tool's name only after mcp__SERVER__.")
     tools = tool_aliases.tools_named(name, restrict=restrict)

@@ -1,5 +1,7 @@
 """Reads Claude Code's settings files: the user's, the project's, and the project's local twin."""
 
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,8 @@ USED_KEYS = (
     "enabledPlugins",
     "pluginConfigs",
 )
+_RESTRICTS = re.compile(r"\b(deny|ask|hooks|disable\w+|enabledPlugins|claudeMdExcludes)\b", re.IGNORECASE)
+"""Going on without a file that has one of these would allow what its author forbade."""
 
 
 @dataclass(frozen=True)
@@ -41,17 +45,21 @@ def claude_folder(home: Path | None, env: Mapping[str, str]) -> Path | None:
 
 
 def load_settings(reader: Reader, own_folder: Path | None) -> list[SettingsFile]:
-    """The files that exist, weakest first. A broken one stops the load, or its deny rules would be lost."""
+    """The files that exist, weakest first. A broken one stops the load if it may hold rules or guards."""
     own = [own_folder / "settings.json"] if own_folder else []
     project = [reader.root / ".claude" / name for name in ("settings.json", "settings.local.json")]
     files = []
     for path in filter(reader.exists, dict.fromkeys(own + project)):
+        text = None
         try:
-            file = SettingsFile(path, parse_json(reader.text(path)), path in own)
+            file = SettingsFile(path, parse_json(text := reader.text(path)), path in own)
             if not isinstance(file.document.value, dict | None):
                 raise Unreadable('This must be a JSON object, such as {"permissions": {"deny": []}}.', 1)
         except Unreadable as error:
-            raise error.fatal(reader.label(path)) from error
+            if os.path.isfile(path) and (text is None or _RESTRICTS.search(text)):
+                raise error.fatal(reader.label(path)) from error
+            reader.report(path, f"Skipped. {error}", error.line)
+            continue
         if unused := [key for key in file.table if key not in USED_KEYS]:
             message = f"Podium does not use these settings: {', '.join(unused)}. Its own are in podium.toml."
             reader.report(path, message, file.document.line(unused[0]))

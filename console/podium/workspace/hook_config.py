@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from podium.core.text import digest, one_line, suggest
-from podium.workspace import claude_rules, hook_scripts
+from podium.workspace import claude_rules, hook_scripts, tool_aliases
 from podium.workspace.claude_settings import SettingsFile
 from podium.workspace.file_reader import Reader
 from podium.workspace.hook_specs import BLOCKING, MATCHED, TOOL_POINTS, Hook
@@ -281,3 +281,8 @@ def _remarks(hook: Hook, matcher: str, entry: dict[str, Any]) -> Iterator[str]:
         yield f"{point} does not follow a delegation or a question. Use SubagentStop or UserPromptSubmit."
     elif point in TOOL_POINTS and re.fullmatch(r"\w+\([^|]*\)", matcher):
         yield f"The matcher '{matcher}' is compared with tools' names only. Write a rule as \"if\"."
+    elif point in TOOL_POINTS:
+        for name in re.split(r"[|,\s]+", matcher):
+            meant = re.fullmatch(r"\w+\.?", name) and tool_aliases.meant(name)
+            if meant and not hook.matches([meant]):
+                yield f"No tool is called '{name}', so the hook does not run for it. Did you mean '{meant}'?"

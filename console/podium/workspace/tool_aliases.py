@@ -1,6 +1,8 @@
 """Translates other clients' tool names into Podium's rules."""
 
+import difflib
 import re
+import unicodedata
 from functools import lru_cache
 
 from podium.core.rules import ACCESS, ACCESS_KINDS, matches
@@ -108,6 +110,14 @@ def unknown(text: str) -> str:
         return f"'{text}' names no kind of access. Use access(git), access(network) or access(host)."
     hint = suggest(name, [*_CLAUDE, *BUNDLED_TOOLS, *OWN_TOOLS])
     return f"'{text}' is not a tool that Podium knows.{hint or ' Write an MCP tool as server__tool.'}"
+
+
+def meant(name: str) -> str | None:
+    """The tool that a name which means nothing is probably a slip for."""
+    if tools_named(name, restrict=True) is not None:
+        return None
+    folded = unicodedata.normalize("NFKC", name).capitalize()
+    return next(iter(difflib.get_close_matches(folded, _CLAUDE, n=1, cutoff=0.75)), None)
 
 
 @lru_cache(maxsize=1024)
