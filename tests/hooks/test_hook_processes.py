@@ -49,12 +49,15 @@ def test_after_a_kill_only_the_hook_that_was_cut_short_runs_again(place, model):
 
 
 def test_notification_hooks_hear_of_approvals_and_of_the_end(place, model):
+    keep = """cp "$(grep Notification ../hook-input.jsonl | grep -o '[^"]*transcript.jsonl')" ../thread"""
     install(
-        place, Notification=[hook("", "permission_prompt"), hook("exit 1", "idle_prompt")], SessionEnd=hook()
+        place,
+        Notification=[hook(keep, "permission_prompt"), hook("exit 1", "idle_prompt")],
+        SessionEnd=hook(),
     )
     model([call("files__write", path="a.txt", content="x"), "Done."])
     place.podium("run", "Go", code=3)
-    wait_for(lambda: inputs(place))
+    wait_for((place.root.parent / "thread").exists)
     place.podium("approve", "last")
     place.podium("resume", "last")
     wait_for(lambda: len(inputs(place)) == 3)
@@ -62,6 +65,9 @@ def test_notification_hooks_hear_of_approvals_and_of_the_end(place, model):
     told = [(each["notification_type"], each["message"]) for each in inputs(place, "Notification")]
     assert told == [("permission_prompt", "orchestrator wants to create a.txt"), ("idle_prompt", "Done.")]
     assert len(inputs(place, "SessionEnd")) == 1
+    thread = (place.root.parent / "thread").read_text().splitlines()
+    asked, calling = (json.loads(line)["message"] for line in thread)
+    assert asked["content"] == "Go" and calling["content"][0]["name"] == "Write"
 
 
 @sandboxed

@@ -114,3 +114,21 @@ async def test_sending_back_is_bounded_and_a_guard_then_fails_the_task(place, mo
     shown = await team.flow({"step": "code", "agent": "coder", "task": "Code", "retries": 2})
     assert statuses(shown) == {"code": "failed"} and "Tests fail." in shown["answer"]
     assert len(endpoint.requests) == 6
+
+
+async def test_what_start_hooks_export_reaches_every_command_without_its_keys(place, model, open_team):
+    place.write("first.sh", "export STAGE='a; b' MY_API_KEY=$'plum\\'s';export PATH=\"$PATH:/more\"\n# end")
+    place.write("second.sh", "echo noise\nexport LATER=$STAGE!\nif then")
+    writes = [hook(f'cat {name}.sh >> "$CLAUDE_ENV_FILE"') for name in ("first", "second")]
+    flood = hook('head -c 40000 /dev/zero > "$CLAUDE_ENV_FILE"')
+    install(place, SessionStart=[*writes, flood], PreToolUse=hook('test -z "$CLAUDE_ENV_FILE" || exit 2'))
+    show = 'echo "[$LATER|$MY_API_KEY|${PATH##*:}|$#]"'
+    job = [call("shell__run", command=show, background=True), call("shell__output", job="j2", wait=30)]
+    endpoint = model([call("shell__run", command=show), *job, "Done."])
+    team = await open_team()
+    await team.ask("Go", yes=True)
+    for seen in (endpoint.requests[1], endpoint.requests[3]):
+        assert "[a; b!||/more|0]" in seen.results[-1] and "noise" not in seen.results[-1]
+    first, _, third = team.run.state.hooks["SessionStart"]
+    assert "MY_API_KEY" in first.message and "plum" not in first.model_dump_json()
+    assert "more than 32,000 bytes" in third.error

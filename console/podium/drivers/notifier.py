@@ -12,6 +12,7 @@ from operator import attrgetter
 
 from podium.core import codec
 from podium.core import events as ev
+from podium.core.errors import PodiumError
 from podium.hooks import notifications
 from podium.hooks.process import Failed
 from podium.journal.base import OwnedJournal
@@ -101,8 +102,10 @@ class Notifier:
         async def tell(hook: Hook) -> None:
             """A hook that fails is not tried again."""
             try:
-                await notifications.tell(hook, workspace, item.body)
-            except Failed as error:
+                rows = await self._journal.read(item.run, 0, item.seq)
+                thread = await asyncio.to_thread(notifications.transcript, rows, workspace.root)
+                await notifications.tell(hook, workspace, item.body, thread)
+            except (Failed, PodiumError) as error:
                 _log.warning("The Notification hook %s failed: %s", hook.name, error)
             item.sent.append(hook.key)
             await outbox.update(item)

@@ -22,6 +22,7 @@ from podium_servers.config import ServerConfig
 from podium_servers.shared.process_ledger import kill_group
 
 MAX_OUTPUT_BYTES = 16 * 2**20
+MAX_PREAMBLE_BYTES = 32_000
 _POLL_SECONDS = 0.1
 # Nothing is written to its stdin. End of file means that Podium has gone, however that happened.
 _WATCHER = 'read -r _; kill -s KILL -- "-$1"; rm -rf -- "$2"'
@@ -36,6 +37,8 @@ class Reply:
     code: int
     stdout: str
     stderr: str = ""
+    preamble: str = ""
+    """What a SessionStart hook wrote to CLAUDE_ENV_FILE."""
 
 
 async def run(
@@ -86,6 +89,11 @@ def _launch(hook: Hook, workspace: Workspace) -> tuple[list[str], dict[str, str]
 
 async def _command(hook: Hook, workspace: Workspace, body: str, folder: Path, cwd: str) -> Reply:
     argv, env = _launch(hook, workspace)
+    preamble = folder / "env.sh"
+    env.pop("CLAUDE_ENV_FILE", None)
+    if hook.point == "SessionStart":
+        preamble.touch()
+        env["CLAUDE_ENV_FILE"] = str(preamble)
     deadline = time.monotonic() + hook.timeout
     # Files, unlike pipes, hold up neither a hook that does not read nor one whose children stay.
     with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
@@ -108,7 +116,15 @@ async def _command(hook: Hook, workspace: Workspace, body: str, folder: Path, cw
         except BaseException:
             kill_group(process.pid, 1)
             raise
-        return Reply(process.returncode, _text(stdout), _text(stderr))
+        return Reply(process.returncode, _text(stdout), _text(stderr), _preamble(preamble))
+
+
+def _preamble(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    if path.stat().st_size > MAX_PREAMBLE_BYTES:
+        raise Failed(f"it wrote more than {MAX_PREAMBLE_BYTES:,} bytes to CLAUDE_ENV_FILE.")
+    return path.read_text("utf-8-sig", "replace").replace("\0", "").strip()
 
 
 def _watch(group: int, folder: Path) -> "subprocess.Popen[bytes]":

@@ -9,6 +9,7 @@ from podium.core import events as ev
 from podium.core.messages import Attachment, Message
 from podium.core.state import State, Task
 from podium.hooks import claude_format, process, verdict
+from podium.hooks.preamble import without_keys
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment
 from podium.workspace.hook_specs import Hook
@@ -95,6 +96,7 @@ class HookRunner:
                 message=found.message,
                 context=note,
                 stop=found.stop,
+                preamble=found.preamble,
                 **(occasion.about or {}),
                 **({} if found.update is None else occasion.updated(found.update)),
             )
@@ -132,7 +134,15 @@ class HookRunner:
         preview = self.log.preview(task.id)
         preview.status = hook.status or preview.status
         try:
-            return verdict.read(hook, await process.run(hook, self.workspace, payload, files, self.config))
+            reply = await process.run(hook, self.workspace, payload, files, self.config)
+            found = verdict.read(hook, reply)
+            found.preamble, keys = without_keys(reply.preamble)
+            if keys:
+                left_out = (
+                    f"Commands get no keys, so these from CLAUDE_ENV_FILE are empty: {', '.join(keys)}."
+                )
+                found.message = f"{found.message}\n{left_out}".strip()
+            return found
         except process.Failed as error:
             return verdict.failure(hook, error)
         finally:

@@ -45,6 +45,7 @@ class Verdict:
     context: str = ""
     stop: str | None = None
     update: Any = None
+    preamble: str = ""
     unused: tuple[str, ...] = ()
     """The fields that it gave and that have no effect here."""
 

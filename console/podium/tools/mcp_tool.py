@@ -14,6 +14,7 @@ from podium.core.rules import READ
 from podium.core.state import Call
 from podium.core.text import clip, suggest
 from podium.core.tracing import traceparent
+from podium.hooks.preamble import preamble
 from podium.journal.segment import Segment
 from podium.journal.waiting import until
 from podium.tools import inspection as inspector
@@ -202,6 +203,7 @@ class McpTool(Tool):
         elif self._tool.name == SHELL:
             meta |= shell_tool.command_meta(self._environment, call, inspection, grants)
             meta |= shell_tool.check_input(self._segment)
+            meta["podium/preamble"] = preamble(self._segment.state)
         if self._tool.server == "shell":
             meta["podium/run"] = self._segment.state.id
         return meta

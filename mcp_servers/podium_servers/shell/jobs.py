@@ -53,11 +53,13 @@ class Job:
         job.ended.set_result(job.record.outcome)
         return job
 
-    def launch(self, config: ServerConfig, seconds: float, permit: Permit, run: str) -> None:
+    def launch(self, config: ServerConfig, seconds: float, permit: Permit, run: str, preamble: str) -> None:
         self._log.write_bytes(b"")
         self._save()
         _running[self._file] = self
-        self.command = Command(config, self.record.command, seconds, permit=permit, run=run, copy=self._log)
+        self.command = Command(
+            config, self.record.command, seconds, permit=permit, run=run, copy=self._log, preamble=preamble
+        )
         self.command.outcome.add_done_callback(self._finish)
 
     def stop(self, why: str) -> None:
@@ -123,7 +125,9 @@ class Jobs:
         self._config, self._run, self._scratch = config, run, scratch.folder_for(config, run)
         self._folder = self._scratch / "jobs"
 
-    def start(self, command: str, seconds: float | None, permit: Permit, name: str | None = None) -> Job:
+    def start(
+        self, command: str, seconds: float | None, permit: Permit, name: str | None = None, preamble: str = ""
+    ) -> Job:
         """Returns once the process has started."""
         with _lock:
             if len(self.running()) >= MAX_RUNNING:
@@ -134,7 +138,7 @@ class Jobs:
             if file in _running:
                 return _running[file]
             job = Job(file, _Record(command, time.time()))
-            job.launch(self._config, seconds or math.inf, permit, self._run)
+            job.launch(self._config, seconds or math.inf, permit, self._run, preamble)
         if job.command:
             job.command.launched.wait()
         return job

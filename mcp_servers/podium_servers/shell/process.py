@@ -58,10 +58,14 @@ class Command:
         run: str = "",
         copy: Path | None = None,
         stdin: str = "",
+        preamble: str = "",
     ) -> None:
-        """Commands of the same `run` share a sandbox. `copy` is a file that gets the output as it comes."""
+        """Commands of the same `run` share a sandbox. `copy` is a file that gets the output as it comes.
+
+        `preamble` runs first in the same shell. What it prints is dropped, and its failure stops nothing.
+        """
         self._config, self._text, self._timeout, self._copy = config, text, timeout, copy
-        self._stdin = stdin
+        self._stdin, self._preamble = stdin, preamble
         self._permit, self._folder = permit or Permit(), scratch.folder_for(config, run)
         self._stop, self._why_stopped = threading.Event(), ""
         self._terminal, self._size = Terminal(WHOLE_KEPT_CHARS if whole else KEPT_CHARS), 0
@@ -115,6 +119,13 @@ class Command:
     def _confine(self) -> str | None:
         config, permit = self._config, self._permit
         argv = [shutil.which("bash") or "/bin/sh", "-c", self._text]
+        if self._preamble:
+            # As an argument, it leaves the command's own line numbers and quoting alone.
+            argv[2:] = [
+                f'eval "$1" </dev/null >/dev/null 2>&1; set --; {self._text}',
+                argv[0],
+                self._preamble,
+            ]
         if "host" in permit.access or not sandbox.confines(config):
             return self._run(argv)
         scratch.prepare(self._folder)

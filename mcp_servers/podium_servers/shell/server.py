@@ -114,15 +114,27 @@ def build(config: ServerConfig) -> MCPServer:
     ) -> Result:
         _check(command)
         permit, jobs = await asyncio.to_thread(_permit, ctx, config, access), Jobs(config, run_of(ctx))
+        preamble = str(meta(ctx, "podium/preamble") or "")
         if background:
             limit = min(timeout, cap) if timeout > 0 else config.shell_cap
             name = meta(ctx, "podium/job")
-            job = await asyncio.to_thread(jobs.start, command, limit, permit, str(name) if name else None)
+            job = await asyncio.to_thread(
+                jobs.start, command, limit, permit, str(name) if name else None, preamble
+            )
             ends = f" It is killed after {limit:g} s." if limit else ""
             return Result(f"Started job {job.id}.{ends}", job.id)
         seconds = min(timeout if timeout > 0 else config.shell_timeout, cap)
         whole, stdin = for_program(ctx), str(meta(ctx, "podium/stdin") or "")
-        running = Command(config, command, seconds, whole=whole, permit=permit, run=run_of(ctx), stdin=stdin)
+        running = Command(
+            config,
+            command,
+            seconds,
+            whole=whole,
+            permit=permit,
+            run=run_of(ctx),
+            stdin=stdin,
+            preamble=preamble,
+        )
         if isinstance(call := meta(ctx, "podium/call"), str):
             _remember(call, running)
         try:

@@ -110,6 +110,8 @@ class HookRan(Event):
     """What replaces a prompt or an answer."""
     blob: str | None = None
     """What replaces a call's output or an attachment."""
+    preamble: str = ""
+    """Shell lines to run before each of the run's commands, from CLAUDE_ENV_FILE."""
 
 
 class CallFinished(Event):
