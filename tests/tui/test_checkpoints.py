@@ -13,7 +13,7 @@ async def test_a_checkpoints_data_is_shown_edited_and_noted(place, quick):
     async with console(place) as c:
         await c.send("/flow pay")
         await c.request()
-        await c.sees("for T-1?", '"content": 900')
+        await c.sees("for T-1?", "content  900")
         await c.picture("checkpoint")
         await c.press("ctrl+o")
         await c.opened("ChoiceDialog")

@@ -144,7 +144,7 @@ async def test_help_is_for_the_focused_pane_and_zoom_gives_it_the_board(place):
         await c.until(lambda: "Conversation" not in c.text and "decision" in c.text)
         await c.picture("zoom")
         await c.press("enter")
-        await c.sees("Arguments", "allowed by policy")
+        await c.sees("Result", "allowed by policy")
         await c.picture("call")
         await c.press("escape", "escape")
         await c.sees("Conversation")
