@@ -8,8 +8,7 @@ import pytest
 
 from podium.client import turn_input
 from podium.core import commands
-from podium.core.apply import Refused
-from podium.core.errors import UsageError
+from podium.core.errors import Refused, UsageError
 from tests.support.endpoint import call
 from tests.support.harness import eventually
 

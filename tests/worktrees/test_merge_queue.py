@@ -3,7 +3,7 @@
 import pytest
 
 from podium.core import commands
-from podium.core.apply import Refused
+from podium.core.errors import Refused
 from tests.support.endpoint import call, calls, say
 from tests.support.harness import statuses
 from tests.support.repository import ask, run_flow, shell

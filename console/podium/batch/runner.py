@@ -14,9 +14,8 @@ from podium.batch.job import Batch, stored_state
 from podium.client.options import RunOptions
 from podium.client.run import Run
 from podium.core import commands
-from podium.core.apply import Refused
 from podium.core.budget import RUN_WIDE
-from podium.core.errors import UsageError
+from podium.core.errors import Refused, UsageError
 from podium.core.state import State
 from podium.journal.batch_ledger import ENDED, Row
 from podium.journal.waiting import uninterrupted

@@ -61,7 +61,7 @@ async def _send_to_all(run: str, step: str | None, tool: str | None, **fields: A
     """Decide each approval and checkpoint that waits now. One that opens meanwhile is left waiting."""
     from podium.client.inbox import decidable
     from podium.client.run import make_command
-    from podium.core.apply import Refused
+    from podium.core.errors import Refused
     from podium.reports import summary
 
     async with bootstrap.session(quiet=True) as session:

@@ -15,8 +15,8 @@ from podium.client.options import RunOptions, TurnInput
 from podium.client.run import Run
 from podium.client.session import Session
 from podium.core import codec, commands
-from podium.core.apply import HUNG_UP, TERMINATED
 from podium.core.errors import PodiumError, UsageError
+from podium.core.recovery import HUNG_UP, TERMINATED
 from podium.journal.run_log import Listener
 from podium.journal.waiting import until
 from podium.reports import summary

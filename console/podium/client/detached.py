@@ -7,8 +7,8 @@ from podium.client import model_check
 from podium.client.run import current_user
 from podium.client.session import Session
 from podium.core import commands
-from podium.core.apply import DEATHS
 from podium.core.memory_scope import check_same_scope
+from podium.core.recovery import DEATHS
 from podium.drivers.base import RunOptions, TurnInput
 from podium.drivers.local_notifications import send_all
 from podium.journal.factory import open_journal

@@ -10,9 +10,10 @@ from podium.client import turn_input
 from podium.client.session import Session
 from podium.core import codec, commands
 from podium.core import events as ev
-from podium.core.apply import apply, recovery
+from podium.core.apply import apply
 from podium.core.errors import UsageError
 from podium.core.memory_scope import scope_of
+from podium.core.recovery import recovery
 from podium.core.schedule import bookkeeping, run_status
 from podium.core.state import State
 from podium.drivers import command_handling

@@ -4,69 +4,14 @@ import math
 from functools import singledispatch
 from typing import Any
 
-from podium.core import budget, checkpoints, commands, plans
+from podium.core import budget, commands
 from podium.core import events as ev
-from podium.core.calls import doubt
-from podium.core.errors import UsageError
-from podium.core.fold.tasks import finished_steps
-from podium.core.limits import MAX_PROMPT_CHARS
+from podium.core.decisions import check_text, decide
+from podium.core.errors import Refused
 from podium.core.placement import VERIFYING
-from podium.core.policy import Policy
-from podium.core.remote import is_open
 from podium.core.schedule import resting, run_status
 from podium.core.state import State, Task
-from podium.core.templates import parse_data
 from podium.core.text import suggest
-
-JOB_LOST = "The process that ran it is gone, so how far it got is not known."
-UNDRIVEN = "no process is driving it."
-GONE = "the process that drove it is gone."
-TERMINATED, HUNG_UP = "it got SIGTERM.", "the terminal closed."
-DEATHS = (UNDRIVEN, GONE, TERMINATED, HUNG_UP)
-"""The reasons for an interruption that neither a person nor an error caused."""
-
-
-class Refused(UsageError):
-    pass
-
-
-def choices(request: ev.RequestOpened) -> tuple[ev.Choice, ...]:
-    if request.kind == "unknown_outcome":
-        return ("done", "retry", "fail")
-    if request.kind == "question":
-        return ("answer", "reject")
-    if request.kind == "limit" and not request.call:
-        return (
-            ("approve", "answer", "reject", "done")
-            if request.topic == "rework"
-            else ("approve", "answer", "reject")
-        )
-    return ("approve", "reject")
-
-
-def recovery(state: State) -> list[ev.Event]:
-    """The events that interrupt a run whose journal says it is running, but whose process is gone."""
-    lost: list[ev.Event] = [ev.JobEnded(job=job, outcome=JOB_LOST) for job in state.jobs]
-    if not state.working and run_status(state) != "running":
-        return lost
-    events: list[ev.Event] = []
-    for task in (state.tasks[name] for name in state.working):
-        events += orphaned(state, task, "Podium stopped after the call began.")
-    if not state.interrupted and state.root and not state.root.end:
-        events.append(ev.RunInterrupted(reason=GONE if events else UNDRIVEN))
-    return events + lost
-
-
-def orphaned(state: State, task: Task, cause: str) -> list[ev.Event]:
-    """End a segment whose process died, and ask a person about each effect that it left unfinished."""
-    events: list[ev.Event] = [ev.TaskPaused(task=task.id, died=state.time)]
-    for call in (state.calls[name] for name in task.calls):
-        begun = call.phase == "started" and not (call.child or call.returned or is_open(task))
-        # An outside agent is not started over: it is told what is known.
-        begun &= call.reported or not task.outside
-        if begun and call.start and call.start.safety == "effect":
-            events.append(doubt(call, cause))
-    return events
 
 
 def apply(state: State, command: commands.Command) -> list[ev.Event]:
@@ -83,10 +28,13 @@ def _apply(command: commands.Command, state: State) -> list[ev.Event]:
     raise Refused(f"This Podium does not know the command '{command.type}'. Upgrade it.")
 
 
+_apply.register(decide)
+
+
 @_apply.register
 def _say(command: commands.Say, state: State) -> list[ev.Event]:
     turn, root = command.turn, state.root
-    _check_text(turn.text, required=not (turn.flow or turn.compact))
+    check_text(turn.text, required=not (turn.flow or turn.compact))
     if (root is None or root.end) and not state.queued:
         return [ev.TurnStarted(task=f"t{len(state.turns) + 1}", turn=turn)]
     if root and not root.end and state.interrupted and not turn.compact:
@@ -113,151 +61,6 @@ def _say(command: commands.Say, state: State) -> list[ev.Event]:
     return [ev.TurnQueued(turn=turn)]
 
 
-def _check_text(text: str, *, required: bool = True) -> None:
-    if required and not text.strip():
-        raise Refused("The message is empty. Say what you want done.")
-    if len(text) > MAX_PROMPT_CHARS:
-        raise Refused(
-            f"The message has {len(text):,} characters; the limit is {MAX_PROMPT_CHARS:,}. "
-            "Save it as a file in the workspace and refer to that."
-        )
-
-
-def find_request(state: State, command: commands.Decide) -> ev.RequestOpened:
-    listing = ", ".join(f"{r.id} ({r.kind}: {r.title})" for r in state.requests.values())
-    waiting = f"Waiting now: {listing}." if listing else "Nothing waits for a decision."
-    if command.id is None:
-        fitting = [r for r in state.requests.values() if command.choice in choices(r)]
-        if len(state.requests) > 1 and (len(fitting) != 1 or command.choice != "answer"):
-            raise Refused(f"Several requests wait, so name one by its ID. {waiting}")
-        request = next(iter(fitting or state.requests.values()), None)
-        if request is None:
-            raise Refused(f"Run {state.id} is {run_status(state)}. {waiting}")
-    else:
-        request = state.requests.get(command.id)
-        if request is None or command.seq not in (None, request.seq):
-            raise Refused(f"'{command.id}' is not waiting: it was decided already, or never asked. {waiting}")
-    if command.choice not in choices(request):
-        verbs = " or ".join(f"resolve {c}" if c in ("done", "retry", "fail") else c for c in choices(request))
-        raise Refused(
-            f"{request.id} is of kind {request.kind}, which '{command.choice}' does not settle. Use {verbs}."
-        )
-    return request
-
-
-@_apply.register
-def _decide(command: commands.Decide, state: State) -> list[ev.Event]:
-    request = find_request(state, command)
-    arguments = command.arguments
-    if command.choice == "answer" and request.form is not None:
-        arguments = _filled_form(request.form, command)
-    elif arguments is not None and request.kind == "checkpoint" and command.choice == "approve":
-        if flaw := checkpoints.flaw(state, request, arguments):
-            raise Refused(f"Nothing was approved. {flaw}")
-        arguments = None if arguments == request.data else arguments
-    elif arguments is not None and (
-        request.kind != "approval" or not request.call or command.choice != "approve"
-    ):
-        raise Refused("Only a call, or a checkpoint's data, can be edited, and only on approving it.")
-    elif arguments is not None and request.view == "plan":
-        try:
-            plans.parse(arguments, finished_steps(state, state.tasks[request.task]))
-        except plans.BadPlan as error:
-            raise Refused(f"The edited plan cannot run. {error}") from error
-    _check_text(command.text, required=command.choice == "answer" and arguments is None)
-    allow = offered_rules(request, command) if command.allow != "once" and command.choice == "approve" else ()
-    if command.allow != "once" and not allow:
-        raise Refused("No rule can stand for this request. Approve it once, or write a rule in podium.toml.")
-    answered = ev.RequestAnswered(
-        id=request.id,
-        choice=command.choice,
-        by=command.by,
-        text=command.text,
-        arguments=arguments,
-        allow=allow,
-    )
-    resumed: list[ev.Event] = [ev.RunResumed()] if state.detached and state.interrupted else []
-    if request.call:
-        return [*resumed, answered, *_also_allowed(state, request, allow, command.by)]
-    return [*resumed, answered, *_consequences(state, request, command)]
-
-
-def offered_rules(request: ev.RequestOpened, command: commands.Decide) -> tuple[str, ...]:
-    return request.wide_rules if command.wide else request.rules
-
-
-def _filled_form(form: dict[str, object], command: commands.Decide) -> dict[str, object]:
-    import jsonschema
-    from referencing import Registry
-
-    fields = form.get("properties")
-    fields = fields if isinstance(fields, dict) else {}
-    values = command.arguments if command.arguments is not None else parse_data(command.text)
-    if not isinstance(values, dict) and len(fields) == 1:
-        ((name, field),) = fields.items()
-        words = {"yes": True, "y": True, "no": False, "n": False} if field.get("type") == "boolean" else {}
-        textual = field.get("type") == "string" or values is None
-        values = {name: words.get(command.text.strip().lower(), command.text) if textual else values}
-    if not isinstance(values, dict):
-        if fields:
-            raise Refused(f"This form has the fields {', '.join(fields)}. Answer with a JSON object of them.")
-        values = {}
-    validator = jsonschema.Draft202012Validator(form, registry=Registry())
-    if error := jsonschema.exceptions.best_match(validator.iter_errors(values)):
-        where = f"{error.path[0]}: " if error.path else ""
-        raise Refused(f"The form cannot be sent. {where}{error.message}.")
-    return values
-
-
-def _also_allowed(state: State, decided: ev.RequestOpened, allow: tuple[str, ...], by: str) -> list[ev.Event]:
-    """Approve the other waiting calls that a new rule allows."""
-    policy, events = Policy(allow=allow), list[ev.Event]()
-    for request in state.requests.values() if allow else ():
-        if request is not decided and request.call and request.rules:
-            verdict = policy.judge(state.calls[request.call].tool, request.subject, default="ask")
-            opened = all(policy.access(kind).action == "allow" for kind in request.access)
-            if verdict.action == "allow" and opened:
-                events.append(ev.RequestAnswered(id=request.id, choice="approve", by=by, rule=verdict.rule))
-    return events
-
-
-def _consequences(state: State, request: ev.RequestOpened, command: commands.Decide) -> list[ev.Event]:
-    run_wide = request.kind == "limit" and request.topic in budget.RUN_WIDE
-    if request.kind not in ("limit", "checkpoint"):
-        return []
-    if command.choice == "reject":
-        reason = "Rejected at its checkpoint" if request.kind == "checkpoint" else request.title
-        text = f"{reason}. {command.text}".strip()
-        return [
-            ev.TaskStopped(
-                task=state.turns[-1] if run_wide else request.task, then="fail", text=text, by=command.by
-            )
-        ]
-    if run_wide:
-        value = budget.raised(state, request.topic) if command.choice == "approve" else _number(command.text)
-        limits = budget.with_limit(state.limits, request.topic, value)
-        if getattr(limits, request.topic) <= getattr(state.limits, request.topic):
-            raise Refused(
-                f"The limit is already {getattr(state.limits, request.topic):g}. Give a higher number."
-            )
-        return [ev.RunConfigured(limits=limits)]
-    if command.text and command.choice != "done" and state.tasks[request.task].kind == "agent":
-        return [ev.TaskSteered(task=request.task, text=command.text, by=command.by)]
-    return []
-
-
-def _number(text: str) -> float:
-    try:
-        value = float(text.strip().lstrip("$").replace("_", ""))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise Refused(
-            f"'{text}' is not a number. Answer with the new limit in plain digits, or approve to double it."
-        )
-    return value
-
-
 def find_task(state: State, name: str) -> Task:
     """Find a task by id, or by step name within the latest turn."""
     steps = {task.step: task for task in state.subtree(state.root)} if state.root else {}
@@ -271,7 +74,7 @@ def find_task(state: State, name: str) -> Task:
 @_apply.register
 def _steer(command: commands.Steer, state: State) -> list[ev.Event]:
     task = find_task(state, command.task)
-    _check_text(command.text)
+    check_text(command.text)
     if task.kind != "agent":
         raise Refused(f"No agent works on '{task.step}', so there is nobody to tell. Pick an agent's step.")
     if task.end:

@@ -23,3 +23,7 @@ class MissingInput(UsageError):
     def __init__(self, message: str, names: list[str]) -> None:
         super().__init__(message)
         self.names = names
+
+
+class Refused(UsageError):
+    """A command does not fit the state of its run."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from podium.core import events as ev
-from podium.core.apply import UNDRIVEN
+from podium.core.recovery import UNDRIVEN
 from podium.core.schedule import run_status
 from podium.core.state import State
 from podium.core.text import clip

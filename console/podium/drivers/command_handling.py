@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from podium.core import commands
 from podium.core import events as ev
-from podium.core.apply import apply, find_request, offered_rules
+from podium.core.apply import apply
+from podium.core.decisions import find_request, offered_rules
 from podium.core.errors import UsageError
 from podium.core.placement import require_branch
 from podium.core.state import State

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from podium.core import commands
 from podium.core import events as ev
-from podium.core.apply import UNDRIVEN, Refused, apply, recovery
-from podium.core.errors import PodiumError
+from podium.core.apply import apply
+from podium.core.errors import PodiumError, Refused
+from podium.core.recovery import UNDRIVEN, recovery
 from podium.core.state import State
 from podium.drivers.command_handling import deduplicated
 from podium.journal.base import OwnedJournal

@@ -7,10 +7,11 @@ from typing import Any
 
 from podium.core import events as ev
 from podium.core import file_affinity, hook_log
-from podium.core.apply import choices, recovery
+from podium.core.decisions import choices
 from podium.core.fold import fold
 from podium.core.outside import unknown_usage
 from podium.core.placement import merge_status
+from podium.core.recovery import recovery
 from podium.core.schedule import run_status
 from podium.core.schedule.values import data_of, schema_of
 from podium.core.state import Call, State, Task

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from podium.client.run import Run
 from podium.client.session import Session
 from podium.core import commands
-from podium.core.apply import UNDRIVEN
+from podium.core.recovery import UNDRIVEN
 from podium.journal.run_log import RunLog
 
 _log = logging.getLogger(__name__)

@@ -4,8 +4,10 @@ from collections import Counter
 
 from podium.core import codec, commands
 from podium.core import events as ev
-from podium.core.apply import Refused, apply, choices
+from podium.core.apply import apply
 from podium.core.calls import doubt, next_call_id
+from podium.core.decisions import choices
+from podium.core.errors import Refused
 from podium.core.fold import fold
 from podium.core.limits import Limits
 from podium.core.schedule import Work, bookkeeping, next_steps, resting, run_status

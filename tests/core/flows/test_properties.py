@@ -1,5 +1,6 @@
 """Random flows, outcomes, decisions and commands. `Simulation` audits each event; the end is checked here."""
 
+from functools import reduce
 from random import Random
 
 import pytest
@@ -7,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.core import codec, graph
-from podium.core.fold import fold_all
+from podium.core.fold import fold
 from podium.core.schedule import next_steps, run_status
+from podium.core.state import State
 from podium.core.steps import Flow, FlowBundle, StepSpec
 from tests.core.flows.simulation import Simulation, unhandled
 
@@ -63,10 +65,10 @@ def check(seed, meddling):
         assert not task.graph or max(task.graph.passes.values(), default=1) <= 3
 
     events = [codec.decode(line) for line in run.lines]
-    assert fold_all(events) == state
+    assert reduce(fold, events, State()) == state
     cut = random.randrange(2, len(events))
-    halfway = fold_all(events[:cut])
-    assert next_steps(halfway) == next_steps(fold_all(events[:cut]))
+    halfway = reduce(fold, events[:cut], State())
+    assert next_steps(halfway) == next_steps(reduce(fold, events[:cut], State()))
     assert all(state.tasks[name].step == task.step for name, task in halfway.tasks.items())
 
 

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from podium.core import commands
-from podium.core.apply import Refused
+from podium.core.errors import Refused
 from podium.undo.store import transaction
 from podium.workspace.workspace import Workspace
 from tests.drivers.safety.kit import ends, restart, shell, waits

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from podium.core import commands
-from podium.core.apply import Refused
+from podium.core.errors import Refused
 from podium.core.limits import MAX_PLAN_STEPS, MAX_PROMPT_CHARS
 from tests.drivers.safety.kit import ends, restart, shell, waits
 from tests.support.endpoint import call, calls, refuse, say

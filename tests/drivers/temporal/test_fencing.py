@@ -6,7 +6,7 @@ import pytest
 
 from podium.client import turn_input
 from podium.core import events as ev
-from podium.core.apply import orphaned
+from podium.core.recovery import orphaned
 from podium.core.schedule import Work
 from podium.drivers import command_handling
 from podium.drivers.base import RunOptions

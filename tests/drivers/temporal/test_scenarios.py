@@ -7,7 +7,7 @@ import pytest
 
 from podium.client import delete, fork, turn_input
 from podium.core import codec, commands
-from podium.core.apply import Refused
+from podium.core.errors import Refused
 from podium.core.state import State
 from podium.journal.run_log import replay
 from podium.reports import summary

@@ -7,7 +7,7 @@ from google.protobuf.json_format import MessageToDict
 from starlette.responses import Response
 
 from podium.core import commands
-from podium.core.apply import Refused
+from podium.core.errors import Refused
 from tests.support.endpoint import call
 from tests.support.harness import eventually, statuses
 

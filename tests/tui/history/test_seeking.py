@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from podium.core import commands
 from podium.core import events as ev
-from podium.core.apply import Refused, apply
+from podium.core.apply import apply
+from podium.core.errors import Refused
 from podium.core.schedule import Work, next_steps, run_status
 from podium.core.state import State
 from podium.journal import state_snapshots

@@ -1,7 +1,5 @@
 """`fold(state, event) -> state`: the only way that state changes."""
 
-from collections.abc import Iterable
-
 from podium.core.events import Event, RequestAnswered
 from podium.core.fold import (
     calls,
@@ -34,11 +32,4 @@ def fold(state: State, event: Event) -> State:
     state.id, state.seq, state.time = event.run, event.seq, event.time
     if event.command:
         state.commands.add(event.command)
-    return state
-
-
-def fold_all(events: Iterable[Event], state: State | None = None) -> State:
-    state = State() if state is None else state
-    for event in events:
-        fold(state, event)
     return state

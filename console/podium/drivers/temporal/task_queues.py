@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from podium.core import events as ev
 from podium.core import file_affinity
-from podium.core.apply import orphaned
+from podium.core.recovery import orphaned
 from podium.core.schedule import Work, next_steps, withdrawing
 from podium.core.state import State, Task
 from podium.drivers.temporal.workflow import ATTEMPTS, Job, Progress

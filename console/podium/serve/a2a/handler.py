@@ -12,7 +12,7 @@ from a2a.utils import errors
 from a2a.utils import task as paging
 from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 
-from podium.core.apply import Refused
+from podium.core.errors import Refused
 from podium.serve.a2a import inbound, streaming, task_views
 from podium.serve.a2a.push_sender import PushSender
 from podium.serve.a2a.tasks import Tasks

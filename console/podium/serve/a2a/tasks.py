@@ -18,9 +18,8 @@ from podium.client.options import RunOptions
 from podium.client.session import Session
 from podium.core import commands
 from podium.core import events as ev
-from podium.core.apply import Refused
 from podium.core.calls import digest
-from podium.core.errors import UsageError
+from podium.core.errors import Refused, UsageError
 from podium.core.state import State, Task
 from podium.core.text import counted, one_line
 from podium.journal.base import Damaged, RunInfo

@@ -16,7 +16,8 @@ from podium.client.run import Run
 from podium.client.session import Session
 from podium.core import commands
 from podium.core import events as ev
-from podium.core.apply import apply, choices
+from podium.core.apply import apply
+from podium.core.decisions import choices
 from podium.core.errors import PodiumError, UsageError
 from podium.core.text import read_json
 from podium.serve.acp import cards, prompts, questions, slash

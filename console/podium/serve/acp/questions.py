@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from podium.core import events as ev
 from podium.core import rejections
-from podium.core.apply import choices
+from podium.core.decisions import choices
 from podium.core.state import State
 from podium.core.text import clip, one_line, visible
 from podium.serve.acp.content import fenced

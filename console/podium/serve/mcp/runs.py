@@ -13,9 +13,9 @@ from podium.client.run import Run
 from podium.client.session import Session
 from podium.core import commands
 from podium.core import events as ev
-from podium.core.apply import DEATHS, UNDRIVEN
 from podium.core.calls import digest
 from podium.core.errors import UsageError
+from podium.core.recovery import DEATHS, UNDRIVEN
 from podium.core.schedule import run_status
 from podium.core.state import State
 from podium.journal.base import Damaged, RunInfo

@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 from textual.app import App
 
-from podium.core.apply import choices
 from podium.core.budget import RUN_WIDE
+from podium.core.decisions import choices
 from podium.core.errors import UsageError
 from podium.core.events import RequestOpened
 from podium.core.state import State
