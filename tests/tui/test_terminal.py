@@ -103,7 +103,7 @@ def test_lines_pasted_before_the_console_shows_are_not_sent(place, model, tmux):
 def test_every_way_out_leaves_a_resumable_run_and_no_child(place, model, tmux, way):
     model([call("shell__run", command="touch begun; sleep 600")])
     place.configure('[permissions]\nallow = ["shell__run"]')
-    tmux.start("Wait")
+    tmux.start("Hold on")
     wait_for((place.root / "begun").exists)
     family = [tmux.process, *tmux.process.children(recursive=True)]
     if way == "closed":
