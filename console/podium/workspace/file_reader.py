@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
@@ -20,10 +21,10 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     return normalise(_load(path, limit).text)
 
 
-def _load(path: Path, limit: int = MAX_FILE_BYTES) -> Decoded:
+def _load(path: Path, limit: int = MAX_FILE_BYTES, status: os.stat_result | None = None) -> Decoded:
     try:
         # Opening a pipe would wait for ever.
-        if not stat.S_ISREG((status := os.stat(path)).st_mode):
+        if not stat.S_ISREG((status := status or os.stat(path)).st_mode):
             raise Unreadable("This is not a regular file. Replace it with one.")
         with open(path, "rb", buffering=0) as file:
             # Asking for the limit at once would allocate all of it, for every file.
@@ -89,6 +90,11 @@ class Reader:
 
     def markdown(self, path: Path) -> str:
         """Read Markdown for a model. A link to anything else, such as a private key, is refused."""
+        # Hundreds are read at launch, so a plain file is examined only once.
+        with suppress(OSError):
+            if stat.S_ISREG((status := os.lstat(path)).st_mode):
+                self._stamps.setdefault(str(path), _marks(status))
+                return self.text(path, status)
         self.exists(path)
         if os.path.islink(path) and os.path.exists(path):
             target = path.resolve()
@@ -96,9 +102,9 @@ class Reader:
                 raise Unreadable(f"This links to {target}, which is not Markdown. Link to a .md file.")
         return self.text(path)
 
-    def text(self, path: Path) -> str:
+    def text(self, path: Path, status: os.stat_result | None = None) -> str:
         """Like `read_text`, and reports a file whose encoding had to be guessed."""
-        if not (found := _load(path)).is_unicode:
+        if not (found := _load(path, status=status)).is_unicode:
             self.report(path, "This is not UTF-8, so it was read as Windows-1252. Save the file as UTF-8.")
         return normalise(found.text)
 
