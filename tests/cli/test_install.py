@@ -45,19 +45,26 @@ def repository(folder):
     return folder
 
 
+@pytest.fixture(scope="module")
+def tools(tmp_path_factory):
+    """The second install replaces only Podium, which saves fetching and compiling its dependencies again."""
+    return tmp_path_factory.mktemp("tools")
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_team(source, place, model, tmp_path, monkeypatch):
-    clone, tools, programs = repository(tmp_path / "clone"), tmp_path / "tools", tmp_path / "bin"
+def test_an_installed_copy_runs_the_team(source, tools, place, model, tmp_path, monkeypatch):
+    clone, programs = repository(tmp_path / "clone"), tmp_path / "bin"
     requirement = f"git+{clone.as_uri()}"
     if source == "wheel":
         run(UV, "build", "--wheel", "--quiet", cwd=clone)
         requirement = shutil.move(next(clone.glob("dist/*.whl")), tmp_path)
-    install = ["tool", "install", "--quiet", "--python", sys.executable, "-c", PINS, requirement]
-    run(UV, *install, cwd=tmp_path, UV_TOOL_DIR=tools, UV_TOOL_BIN_DIR=programs)
+    install = ["tool", "install", "--reinstall-package", "podium", "--python", sys.executable, "-c", PINS]
+    run(UV, *install, requirement, cwd=tmp_path, UV_TOOL_DIR=tools, UV_TOOL_BIN_DIR=programs)
     shutil.rmtree(clone)
     packages = next(tools.glob("podium/lib/*/site-packages"))
+    assert tmp_path.as_uri() in next(packages.glob("podium-*.dist-info/direct_url.json")).read_text()
     assert not any((packages / name).exists() for name in ("agents", "console", "skills", "tests"))
 
     for name in ("agents", "console", "skills"):
