@@ -16,6 +16,11 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as tests spend a third of their time waiting."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.fixture
 def place(tmp_path):
     return ScratchWorkspace(tmp_path)
