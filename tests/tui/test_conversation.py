@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podium.core import events as ev
-from podium.core.known_checks import ran_tests, outcome_of_tests
+from podium.core.known_checks import outcome_of_tests, ran_tests
 from podium.core.state import Call, State
 from podium.journal.run_log import Preview, replay
 from podium.tui import structured, styles
-from podium.tui.conversation.feed import Feed
+from podium.tui.panes.conversation.feed import Feed
 from tests.support.story import DIAMOND, Story, diamond, step
 from tests.tui.history.kit import Viewer
 from tests.tui.history.test_seeking import wander

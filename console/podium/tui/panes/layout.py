@@ -17,11 +17,11 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from podium.tui import styles
-from podium.tui.conversation.feed import LocalEntry
-from podium.tui.conversation.pane import ConversationPane, call_of
 from podium.tui.panes.agents import Agents
 from podium.tui.panes.calls import Calls, LiveCallPage, call_page
 from podium.tui.panes.checklist import Checklists
+from podium.tui.panes.conversation.feed import LocalEntry
+from podium.tui.panes.conversation.pane import ConversationPane, call_of
 from podium.tui.widgets import text_viewer
 
 if TYPE_CHECKING:

@@ -21,11 +21,11 @@ from podium.tui.attention import Attention, stalled
 from podium.tui.base import BaseApp
 from podium.tui.commands import Chosen, Palette
 from podium.tui.frame_limiter import FrameLimiter
-from podium.tui.outbox import Handlers, Outbox
 from podium.tui.panes import approvals
 from podium.tui.panes.approvals import Approvals
 from podium.tui.panes.layout import PaneLayout
 from podium.tui.screens.base import attempt
+from podium.tui.screens.outbox import Handlers, Outbox
 from podium.tui.state import ConsoleState
 from podium.tui.widgets.completion import Candidate, Completions, word_at
 from podium.tui.widgets.composer import Composer, edit_outside

@@ -15,10 +15,10 @@ from textual.widgets import Static
 from podium.core import commands
 from podium.core.state import Call, State, Task
 from podium.tui import markdown, structured, styles
-from podium.tui.conversation.blocks import said
 from podium.tui.dialogs import ChoiceDialog, Option, TextDialog
 from podium.tui.graph.labels import status_of
 from podium.tui.panes.calls import call_page, decision, summary
+from podium.tui.panes.conversation.blocks import said
 from podium.tui.screens.base import BaseScreen
 from podium.tui.widgets import text_viewer
 from podium.tui.widgets.key_hints import KeyHints

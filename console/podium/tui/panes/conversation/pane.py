@@ -12,9 +12,9 @@ from textual.content import Content
 from textual.message import Message
 
 from podium.tui import styles
-from podium.tui.conversation import blocks, call_lines, turn_summary
-from podium.tui.conversation.feed import Block, Feed, LocalEntry
 from podium.tui.panes.calls import change
+from podium.tui.panes.conversation import blocks, call_lines, turn_summary
+from podium.tui.panes.conversation.feed import Block, Feed, LocalEntry
 from podium.tui.widgets.key_hints import key_for
 from podium.tui.widgets.virtual_list import VirtualList
 

@@ -9,8 +9,8 @@ from textual.content import Content
 
 from podium.core.text import counted
 from podium.tui import markdown, structured, styles
-from podium.tui.conversation.call_lines import last_lines
-from podium.tui.conversation.feed import Block, LocalEntry
+from podium.tui.panes.conversation.call_lines import last_lines
+from podium.tui.panes.conversation.feed import Block, LocalEntry
 
 if TYPE_CHECKING:
     from podium.core.state import Task
