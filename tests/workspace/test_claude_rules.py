@@ -8,8 +8,8 @@ from pathspec import GitIgnoreSpec
 
 from podium.core.errors import UsageError
 from podium.core.policy import Policy
-from podium.workspace import config_writer
 from podium.workspace.claude_rules import Anchors, translate
+from podium.workspace.edits.servers import add_server
 from podium.workspace.trust import distrust
 
 ANCHORS = Anchors(Path("/home/me/app"), Path("/home/me/app"), Path("/home/me"))
@@ -104,7 +104,7 @@ def test_a_new_grant_withholds_only_itself(site):
     site.write(LOCAL, permissions(allow=["Bash(make)"]))
     site.trusted()
     site.write(LOCAL, permissions(allow=["Bash(make)", "Bash(curl *)"]))
-    config_writer.add_server(site.load(), "db", {"command": "db-server"}, user=False)
+    add_server(site.load(), "db", {"command": "db-server"}, user=False)
     workspace = site.load()
     assert workspace.settings.permissions.allow == ("a__b", "shell__run(make)") and "db" in workspace.servers
     assert workspace.withheld == [f"allow Bash(curl *) without asking ({LOCAL})"]

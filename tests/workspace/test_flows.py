@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from podium.core import templates
 from podium.core.errors import UsageError
 from podium.core.steps import Flow, FlowBundle, StepSpec
-from podium.workspace import config_writer, flowfile, flows
+from podium.workspace import flowfile, flows
+from podium.workspace.edits.library import save_flow
 from podium.workspace.yaml_json import parse_yaml
 
 REFUND = """{"flow": "refund", "steps": [
@@ -141,12 +142,12 @@ def test_a_saved_plan_loads_again_and_is_not_overwritten(site):
         StepSpec(step="no", agent="b", needs=("1",)),
     )
     flow = Flow(flow="发布", steps=steps)
-    path = config_writer.save_flow(site.load(), flow)
+    path = save_flow(site.load(), flow)
     assert site.load().flows == {"发布": flow} and "task: |-" in path.read_text()
     with pytest.raises(UsageError, match="already exists"):
-        config_writer.save_flow(site.load(), flow)
+        save_flow(site.load(), flow)
     with pytest.raises(UsageError, match="cannot name a flow"):
-        config_writer.save_flow(site.load(), Flow(flow="../out", steps=steps))
+        save_flow(site.load(), Flow(flow="../out", steps=steps))
 
 
 PIECES = [*"{}%#'\"\n :-é\xa0", "{{", "}}", "{% raw %}", "{% endraw %}", "steps.a-b.c", "tRue", "1.5"]

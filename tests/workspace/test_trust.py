@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from podium.core.errors import UsageError
-from podium.workspace import config_writer
+from podium.workspace.edits.settings import save_rule
 from podium.workspace.trust import distrust, record_path, trust
 
 GOLDEN = Path(__file__).parents[1] / "golden/workspace-decisions-v1.toml"
@@ -108,9 +108,9 @@ def test_a_grant_shows_the_command_and_hides_credentials(site):
 def test_a_saved_rule_needs_no_trust_and_gives_none(site):
     site.write("podium.toml", 'permissions.allow = ["theirs__*"]')
     for _ in range(2):
-        config_writer.save_rule(site.load(), "shell__run(ls*)")
+        save_rule(site.load(), "shell__run(ls*)")
     assert site.load().settings.permissions.allow == ("shell__run(ls*)",)
-    config_writer.save_rule(site.trusted(), "a__b")
+    save_rule(site.trusted(), "a__b")
     assert site.load().settings.permissions.allow == ("theirs__*", "shell__run(ls*)", "a__b")
     assert record_path(site.load().paths).stat().st_mode & 0o777 == 0o600
 

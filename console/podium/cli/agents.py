@@ -115,13 +115,13 @@ def _add_outside(wanted: str, name: str | None, *, user: bool) -> None:
 def remove(name: Name) -> None:
     """Remove a remote or joined agent."""
     from podium.client import joining
-    from podium.workspace import config_writer
+    from podium.workspace.edits.agents import remove_remote
 
     workspace = bootstrap.workspace(quiet=True)
     if joining.forget(workspace, name):
         output.result(f"Removed {name}, and freed its name. It can join again while its token is valid.")
     else:
-        output.result(f"Removed {name} from {config_writer.remove_remote(workspace, name)}.")
+        output.result(f"Removed {name} from {remove_remote(workspace, name)}.")
 
 
 @app.command()
@@ -130,9 +130,9 @@ def drain(
 ) -> None:
     """Let a remote agent finish its tasks, and give it no new ones."""
     from podium.client import joining
-    from podium.workspace import config_writer
+    from podium.workspace.edits.agents import set_draining
 
     workspace = bootstrap.workspace(quiet=True)
     if not joining.set_draining(workspace, name, not undo):
-        config_writer.set_draining(workspace, name, not undo)
+        set_draining(workspace, name, not undo)
     output.result(f"{name} takes work again." if undo else f"{name} is draining: it gets no new tasks.")

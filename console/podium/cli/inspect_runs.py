@@ -86,7 +86,7 @@ async def events(run: Run, as_json: Annotated[bool, typer.Option("--json", hidde
 def save_flow(run: Run, name: Annotated[str, typer.Argument(help="The flow's name.")]) -> None:
     """Save a run's plan as a flow in .podium/flows."""
     from podium.client.turn_input import plan_as_flow
-    from podium.workspace import config_writer
+    from podium.workspace.edits import library
 
     flow = plan_as_flow(bootstrap.load_run(run), name)
-    output.result(str(config_writer.save_flow(bootstrap.workspace(quiet=True), flow)))
+    output.result(str(library.save_flow(bootstrap.workspace(quiet=True), flow)))

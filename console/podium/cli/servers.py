@@ -42,7 +42,7 @@ def add(
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite the server of this name.")] = False,
 ) -> None:
     """Add a server to Podium's own file. Other tools' files are never changed."""
-    from podium.workspace.config_writer import add_server
+    from podium.workspace.edits.servers import add_server
 
     # Unknown options pass through to the server's command, so a mistyped one would be taken for it.
     stray = [word for word in target if word.startswith("-")]
@@ -85,7 +85,7 @@ async def list_(as_json: Json = False) -> None:
 @group.command()
 def remove(name: Name, user: User = False) -> None:
     """Remove a server from Podium's own file."""
-    from podium.workspace.config_writer import remove_server
+    from podium.workspace.edits.servers import remove_server
 
     workspace = bootstrap.workspace(quiet=True)
     output.note(f"Removed '{name}' from {remove_server(workspace, name, user=user or None)}.")

@@ -52,10 +52,10 @@ def config() -> None:
 @app.command()
 def init() -> None:
     """Write a commented starter podium.toml."""
-    from podium.workspace import config_writer
+    from podium.workspace.edits import settings
 
     output.result(
-        f"Wrote {config_writer.init(bootstrap.workspace(quiet=True))}. Every setting in it is a comment."
+        f"Wrote {settings.init(bootstrap.workspace(quiet=True))}. Every setting in it is a comment."
     )
 
 

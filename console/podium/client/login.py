@@ -17,7 +17,8 @@ from podium.models.listing import Listed
 from podium.models.providers import PROVIDERS, Provider, first_set
 from podium.models.types import ModelConfig, ModelRequest, Watcher
 from podium.runtime.runtime import model_config
-from podium.workspace import config_writer, saved_keys
+from podium.workspace import saved_keys
+from podium.workspace.edits.settings import save_model
 from podium.workspace.settings import check_url
 from podium.workspace.workspace import Workspace
 
@@ -205,7 +206,7 @@ def _save(
     url = connection.url if connection.url or redirected else None
     if default or url is not None or window:
         key_variable = variable if connection.key else None
-        config_writer.save_model(workspace, name, url, key_variable, window=window, default=default)
+        save_model(workspace, name, url, key_variable, window=window, default=default)
     if default:
         notes.append(f"{name} is now your default model.")
         if (used := workspace.reload().model) != name:

@@ -8,7 +8,7 @@ from pathlib import Path
 from podium.core.errors import UsageError
 from podium.core.text import suggest
 from podium.team.known_agents import KNOWN_AGENTS, KnownAgent, recognise
-from podium.workspace import config_writer
+from podium.workspace.edits import agents
 from podium.workspace.frontmatter import slug
 from podium.workspace.workspace import Workspace
 
@@ -72,4 +72,4 @@ def add_outside(workspace: Workspace, wanted: str, name: str | None, *, user: bo
         )
     name = known.name if name is None else name
     description = f"{known.title}, an outside coding agent. Writes, changes and reviews code."
-    return name, config_writer.add_outside(workspace, name, description, command, user=user)
+    return name, agents.add_outside(workspace, name, description, command, user=user)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from podium.core.errors import UsageError
 from podium.team import agent_cards
-from podium.workspace import config_writer
+from podium.workspace.edits import agents
 from podium.workspace.frontmatter import slug
 from podium.workspace.settings import check_url
 from podium.workspace.specs import RemoteSpec
@@ -58,7 +58,7 @@ async def add_remote(
                 f"The card's name, '{card.name}', is taken or unusable. Choose one with --name{replica}."
             )
     agent_cards.save_cached(workspace.paths, url, seen)
-    path = config_writer.add_remote(
+    path = agents.add_remote(
         workspace, name, url, token_env=token_env, api_key_env=api_key_env, user=user, alone=replace
     )
     warning = agent_cards.NO_CREDENTIALS if card.lacks_credentials(spec) else ""

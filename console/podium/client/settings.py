@@ -10,7 +10,9 @@ from podium.core.state import State
 from podium.models import discovery
 from podium.models.discovery import has_engine, offers
 from podium.runtime.runtime import model_config
-from podium.workspace import config_writer, trust
+from podium.workspace import trust
+from podium.workspace.edits import library
+from podium.workspace.edits.settings import save_console_mode, save_model
 from podium.workspace.workspace import Workspace
 
 __all__ = [
@@ -29,7 +31,7 @@ async def choose_model(session: Session, name: str, *, save: bool) -> None:
     if problem := await asyncio.to_thread(discovery.check, name, model_config(session.workspace)):
         raise UsageError(problem)
     if save:
-        await asyncio.to_thread(config_writer.save_model, session.workspace, name)
+        await asyncio.to_thread(save_model, session.workspace, name)
         await session.runtime.refresh(force=True)
 
 
@@ -51,12 +53,12 @@ async def trust_workspace(session: Session, shown: Workspace) -> None:
 async def save_flow(session: Session, state: State, name: str) -> Path:
     """Save a run's latest plan as a flow, and return its path within the workspace."""
     flow = turn_input.plan_as_flow(state, name)
-    path = await asyncio.to_thread(config_writer.save_flow, session.workspace, flow)
+    path = await asyncio.to_thread(library.save_flow, session.workspace, flow)
     await session.runtime.refresh(force=True)
     return path.relative_to(session.workspace.root)
 
 
 async def save_mode(session: Session, mode: str) -> None:
     """Make it the mode that the user's consoles start in."""
-    await asyncio.to_thread(config_writer.save_console_mode, session.workspace, mode)
+    await asyncio.to_thread(save_console_mode, session.workspace, mode)
     await session.runtime.refresh(force=True)

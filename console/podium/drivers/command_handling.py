@@ -103,7 +103,7 @@ def lasting_rules(state: State, command: commands.Command) -> tuple[str, ...]:
 
 async def save_rules(runtime: Runtime, rules: Sequence[str]) -> None:
     for rule in rules:
-        from podium.workspace.config_writer import save_rule
+        from podium.workspace.edits.settings import save_rule
 
         await asyncio.to_thread(save_rule, runtime.workspace, rule)
         await runtime.refresh(force=True)

@@ -91,7 +91,7 @@ class SaveSkill(BuiltinTool):
         return found
 
     async def run(self, call: Call) -> str:
-        from podium.workspace.config_writer import save_skill
+        from podium.workspace.edits.library import save_skill
 
         workspace = self.runtime.workspace
         path = await asyncio.to_thread(

@@ -1,0 +1,1 @@
+"""Changes the files that users write, at their request. Reload the workspace after each edit."""
