@@ -14,7 +14,7 @@ from rich.style import Style
 from textual.app import App
 
 from podium.cli.demo import example
-from podium.tui.history import recording
+from podium.tui import recording
 
 TARGET = Path(__file__).parents[1] / "docs" / "demo.gif"
 SIZE = (120, 34)

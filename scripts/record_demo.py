@@ -23,7 +23,7 @@ from podium.core.state import State
 from podium.drivers.base import RunOptions
 from podium.reports import portable
 from podium.review.patch import Diff
-from podium.tui.history.recording import TOUR, Scene, Tour
+from podium.tui.recording import TOUR, Scene, Tour
 from scripts import demo_story as story
 from tests.support.endpoint import Endpoint, Reply, Seen
 from tests.support.harness import ScratchWorkspace, Team

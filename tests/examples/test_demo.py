@@ -66,10 +66,13 @@ def test_both_demos_run_from_a_wheel_in_a_real_terminal(place, tmp_path):
         wait_for(lambda: "7 files" in screen())
         tmux("send-keys", "C-q")
         wait_for(lambda: "That was a recording" in screen())
+        # A terminal that is closed meanwhile leaves no scratch journal either.
+        tmux("new-window", f"'{sys.executable}' -m podium demo team")
+        wait_for(lambda: "Give the report" in screen())
     finally:
         tmux("kill-server")
     assert (Path(folder) / "orders.db").exists()
-    assert [*tmp_path.glob("podium-demo-*")] == [Path(folder)]
+    wait_for(lambda: [*tmp_path.glob("podium-demo-*")] == [Path(folder)])
     assert place.show(run)["usage"]["model_calls"] == 0
 
 

@@ -7,7 +7,8 @@ import tempfile
 import pytest
 
 from podium.cli.demo import example
-from podium.tui.history import recording, replay
+from podium.tui import recording
+from podium.tui.history import replay
 from scripts import record_demo
 from tests.support.harness import eventually
 from tests.tui.kit import screen_text

@@ -76,11 +76,12 @@ def demo(
 
 
 def _team() -> None:
-    from podium.tui.history import recording
+    from podium.tui import recording
 
     code = wait(recording.play(example("recording")))
+    if code:
+        raise typer.Exit(code)
     note(f"That was a recording. To run a flow live, with no model:  podium demo\n{_YOUR_OWN}")
-    raise typer.Exit(code)
 
 
 def _refund() -> None:

@@ -8,7 +8,7 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from podium.core.text import inert
 if TYPE_CHECKING:
     from podium.core.modes import Mode
     from podium.tui.app import ConsoleApp
+    from podium.tui.base import BaseApp
 
 _LAST_RESORT_SECONDS = 20.0
 """After a signal, the process ends by then even if a frozen terminal blocks the event loop."""
@@ -62,7 +63,14 @@ def run_console(
             worktree=worktree,
         )
     )
-    signalled = asyncio.run(_drive(app))
+
+    async def close() -> None:
+        try:
+            await app.close()
+        except PodiumError as error:
+            app.problem = app.problem or error
+
+    signalled = asyncio.run(drive(app, close))
     # After SIGHUP there is no terminal to write to.
     with contextlib.suppress(OSError):
         for line in exit_message(app):
@@ -70,8 +78,8 @@ def run_console(
     return app.problem.exit_code if app.problem else 1 if signalled else app.return_code or 0
 
 
-async def _drive(app: "ConsoleApp") -> bool:
-    """Run the app until it exits or a signal comes. Returns whether a signal came."""
+async def drive(app: "BaseApp", close: Callable[[], Awaitable[None]]) -> bool:
+    """Run the app until it exits or a signal comes, and then `close`. Returns whether a signal came."""
     loop, signalled = asyncio.get_running_loop(), asyncio.Event()
 
     def stop(*_: object) -> None:
@@ -92,10 +100,7 @@ async def _drive(app: "ConsoleApp") -> bool:
         app.exit()
     finally:
         # Close the run first: restoring a terminal that has gone can fail or hang.
-        try:
-            await app.close()
-        except PodiumError as error:
-            app.problem = app.problem or error
+        await close()
     stopping.cancel()
     with contextlib.suppress(TimeoutError, OSError):
         await asyncio.wait_for(showing, 3)

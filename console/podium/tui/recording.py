@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
@@ -28,6 +28,7 @@ from podium.storage.paths import Paths
 from podium.tui import styles
 from podium.tui.history.launch import ReplayApp
 from podium.tui.history.replay import PLAY_SECONDS, ReplayScreen
+from podium.tui.launch import drive
 from podium.tui.panes.layout import PaneLayout
 from podium.tui.review.screen import DiffView
 
@@ -101,7 +102,7 @@ class RecordingScreen(ReplayScreen):
         await super().load()
         self.info = self.info and replace(self.info, imported=False)
 
-    def on_mount(self) -> None:
+    async def on_mount(self) -> None:
         self.call_next(self.action_play)
 
     @property
@@ -166,6 +167,6 @@ async def opened(folder: Path) -> AsyncIterator[ReplayApp]:
 
 
 async def play(folder: Path) -> int:
-    async with opened(folder) as app:
-        await app.run_async()
-        return app.return_code or 0
+    async with AsyncExitStack() as stack:
+        app = await stack.enter_async_context(opened(folder))
+        return 1 if await drive(app, stack.aclose) else app.return_code or 0
