@@ -151,6 +151,18 @@ class _Agent:
         except acp.RequestError as error:
             self.note(file=str(error))
 
+    async def _ask_vaguely(self):
+        """Ask to edit without naming a file, and never report how it ended."""
+        options = [schema.PermissionOption(option_id="yes", name="Yes", kind="allow_once")]
+        call = schema.ToolCallUpdate(tool_call_id="vague", title="Write it", kind="edit")
+        await self.client.request_permission(self.session, tool_call=call, options=options)
+
+    async def _terminal(self):
+        try:
+            await self.client.create_terminal(session_id=self.session, command="true")
+        except acp.RequestError as error:
+            self.note(terminal=str(error))
+
     async def _read(self, path, line=None, limit=None):
         try:
             where = {"path": os.path.abspath(path), "line": line, "limit": limit}

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from podium.client.options import TurnInput
 from podium.client.session import Session
+from podium.client.turn_input import addressed
 from podium.core import templates
 from podium.core.errors import UsageError
 from podium.core.events import Turn
@@ -56,6 +57,7 @@ class Recipe:
             return cls(await load_flow(session.runtime, flow))
         assert prompt is not None
         check_template("--prompt", prompt)
+        agent, prompt = await addressed(session.runtime, prompt, agent)
         return cls(None, prompt, (await session.verbatim(prompt, agent=agent)).turn.agent)
 
     @property

@@ -104,19 +104,26 @@ async def message(
     is for a `run` with a worktree, a file is taken from there first.
     """
     await runtime.refresh(force=True)
-    text, registry = clean(text), runtime.registry
     places = _places(runtime, run)
-    address = None if agent else _ADDRESS.match(text)
-    if address and not any(_is_file(place, address[1]) for place in places):
-        await registry.search(address[1])
-        if registry.candidates(address[1]) or re.fullmatch(r"[\w-]+", address[1]):
-            agent, text = address[1], text[address.end() :]
+    agent, text = await addressed(runtime, clean(text), agent, run)
     member = await _member(runtime, agent)
     mentions = _MENTION.findall(text if typed is None else clean(typed))
     contents: list[Content] = []
     for name in list(dict.fromkeys(quoted or bare for quoted, bare in mentions))[:200]:
         contents += await _mentioned(runtime, name, places)
     return _turn_input(text, contents, member)
+
+
+async def addressed(
+    runtime: Runtime, text: str, agent: str | None, run: State | None = None
+) -> tuple[str | None, str]:
+    """Who a message is for, and its text without a leading `@agent`."""
+    address, registry = None if agent else _ADDRESS.match(text), runtime.registry
+    if address and not any(_is_file(place, address[1]) for place in _places(runtime, run)):
+        await registry.search(address[1])
+        if registry.candidates(address[1]) or re.fullmatch(r"[\w-]+", address[1]):
+            return address[1], text[address.end() :]
+    return agent, text
 
 
 async def verbatim(runtime: Runtime, text: str, contents: Sequence[Content], agent: str | None) -> TurnInput:

@@ -10,6 +10,8 @@ from podium.core.messages import Message
 from podium.core.state import Call, Conversation, State, Task
 
 PREFIX = "acp__"
+SUSPENDED = "Suspended"
+"""How the result of a stretch begins if the agent must wait."""
 
 
 def tool_name(agent: str) -> str:
@@ -42,6 +44,11 @@ def stretch(state: State, task: Task) -> Call | None:
     """The latest call of the agent itself in this attempt."""
     calls = (state.calls[name] for name in task.calls)
     return next((call for call in calls if call.tool.startswith(PREFIX) and not call.reported), None)
+
+
+def was_suspended(call: Call) -> bool:
+    """Whether this is a stretch that ended only so that the agent could wait."""
+    return call.tool.startswith(PREFIX) and not call.reported and call.result.startswith(SUSPENDED)
 
 
 def open_reports(state: State, task: Task) -> list[Call]:

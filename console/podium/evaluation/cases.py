@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from podium.agent.builtin_tools.registry import BUILTIN_TOOLS
 from podium.batch.table import read_json_lines
-from podium.core import templates
+from podium.core import outside, templates
 from podium.core.calls import SHELL
 from podium.core.errors import UsageError
 from podium.core.state import Call, State
@@ -89,6 +89,9 @@ def _checked(fields: dict[str, Any]) -> Case:
 
 
 def _may_leave_the_copy(call: Call) -> bool:
+    # Only an outside agent's answer is replayed, and not its way there.
+    if call.reported or outside.was_suspended(call):
+        return False
     if call.tool == SHELL:
         return bool(call.arguments.get("access"))
     return call.tool not in BUILTIN_TOOLS and not call.tool.startswith(("files__", "shell__"))

@@ -3,6 +3,7 @@
 import json
 
 from podium.core import events as ev
+from podium.core import outside
 from podium.core.hook_log import outcome
 from podium.core.state import State
 from podium.core.text import one_line
@@ -43,6 +44,8 @@ def progress_line(state: State, event: ev.Event) -> str | None:
         case ev.TaskRouted() if event.recalled:
             return f"  recalled from memory: {'; '.join(each.label for each in event.recalled)}"
         case ev.CallFinished() if not (call := state.calls[event.call]).child:
+            if outside.was_suspended(call):
+                return None
             arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
             reason = "" if event.status == "done" else f": {one_line(event.result, 160)}"
             who = f"{call.agent} reports" if call.reported else call.agent

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +10,10 @@ from podium_servers.config import ServerConfig
 from podium_servers.files.confine import Bounds
 from podium_servers.shell import guarding, layout, sandbox, scratch
 from podium_servers.shell.layout import Layout, Permit
+
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs")
+_MAX_MODULES = 200
+"""Each is a mount."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,8 @@ class Enclosure:
         files = {path for path in files | (others - folders) if not within(path, others & folders)}
         covers = folders | {Path(each).resolve() for each in layout.PRIVATE}
         parts = {path for path in _installed(command) if within(path.parent, covers)}
-        parts = {
-            path for path in parts if not within(path, {*bounds.roots, *opened, *files, *base.read_only})
-        }
+        settled = {*bounds.roots, *opened, *files, *base.read_only, *base.ruled}
+        parts = {path for path in parts if not within(path, settled)}
         guarded = tuple(path for path in map(Path.resolve, locked) if within(path, opened))
         shown = replace(
             base,
@@ -83,10 +86,27 @@ class Enclosure:
 
 
 def _installed(command: Sequence[str]) -> Iterator[Path]:
-    """The files that a command names, or for one from npm, all that was installed with it."""
+    """The files that a command names, each with the code that was installed with it."""
     for word in (word for word in command if os.path.isabs(word) and os.path.isfile(word)):
         for path in (
             Path(os.path.realpath(Path(word).parent), Path(word).name),
             Path(os.path.realpath(word)),
         ):
-            yield next((each for each in reversed(path.parents) if each.name == "node_modules"), path)
+            if npm := [each for each in path.parents if each.name == "node_modules"]:
+                yield npm[-1]
+            elif os.path.isfile(path.parent.parent / "pyvenv.cfg"):
+                yield path.parent.parent
+            else:
+                yield from (path, *_modules(path))
+
+
+def _modules(script: Path) -> list[Path]:
+    """What a script may import from its folder. The rest of that folder, such as sockets, stays hidden."""
+    with suppress(OSError):
+        found = (
+            each
+            for each in (script.parent.iterdir() if script.suffix in _SCRIPTS else ())
+            if each.suffix in _SCRIPTS or each.name == "node_modules" or os.path.isfile(each / "__init__.py")
+        )
+        return sorted(each for each in found if not each.is_symlink())[:_MAX_MODULES]
+    return []

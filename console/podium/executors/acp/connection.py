@@ -179,6 +179,10 @@ class Connection:
     async def write_text_file(self, session_id: str, path: str, content: str, **meta: Any) -> Any:
         return await self._ask(Write(path, content))
 
+    async def create_terminal(self, **given: Any) -> Any:
+        """The SDK would answer with null, which an agent takes for a broken reply."""
+        raise RequestError.method_not_found("terminal/create")
+
     async def _ask(self, request: Request) -> Any:
         if not self.prompting:
             raise RequestError.invalid_request({"details": "No prompt is under way."})

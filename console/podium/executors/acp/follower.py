@@ -11,10 +11,13 @@ from acp import RequestError
 from podium.agent.task_context import TaskContext
 from podium.core import budget, outside
 from podium.core import events as ev
+from podium.core.state import Call
+from podium.core.text import one_line
 from podium.executors.acp import usage
+from podium.executors.acp.briefing import described
 from podium.executors.acp.connection import Broken, Permission, Request
 from podium.executors.acp.pool import Running
-from podium.executors.acp.reports import Reporter
+from podium.executors.acp.reports import BY_PODIUM, Reporter
 from podium.executors.acp.requests import Requests
 from podium.tools.base import Result
 from podium.tools.mcp.types import ToolOutput
@@ -33,15 +36,25 @@ _UNCONFIRMED = "It began, and its end was not reported: it may or may not have t
 
 async def settle(ctx: TaskContext, status: ev.CallEnd, *, unused: bool = False) -> None:
     """End the calls that the agent began and will not report on. With `unused`, also those it never began."""
-    ends = [
+    calls = outside.open_reports(ctx.state, ctx.task)
+    ends: list[ev.Event] = [
         ev.CallFinished(call=call.id, status=status, result=_UNCONFIRMED)
         if call.phase == "started"
         else ev.CallFinished(call=call.id, status="cancelled", result="It was not carried out.")
-        for call in outside.open_reports(ctx.state, ctx.task)
+        for call in calls
         if call.phase in ("started", "new") or (unused and call.phase == "cleared")
     ]
+    ends += [_left_undone(call) for call in calls if unused and call.phase == "cleared"]
     if ends:
         await ctx.segment.append(*ends)
+
+
+def _left_undone(call: Call) -> ev.Notice:
+    """An agent that has reloaded its conversation may believe, and say, that the call ran."""
+    text = (
+        f"{call.agent} did not come back for {one_line(described(call), 200)}, so it is not known to be done."
+    )
+    return ev.Notice(text=text, level="warning", task=call.task)
 
 
 def overspent(ctx: TaskContext) -> ev.RequestOpened | None:
@@ -73,7 +86,7 @@ class Follower:
             await self._requests.advance()
             while not backlog.waiting:
                 if await self._out_of_budget():
-                    return await self._suspended("Suspended, as a budget is spent.")
+                    return await self._suspended(f"{outside.SUSPENDED}, as a budget is spent.")
                 await self._steer()
                 item = await self._next()
                 if item is connection.prompting:
@@ -85,7 +98,7 @@ class Follower:
                 elif item is not None:
                     await self._reporter.take(item)
             names = ", ".join(call.id for call in backlog.waiting[1])
-            return await self._suspended(f"Suspended until {names} is decided.")
+            return await self._suspended(f"{outside.SUSPENDED} until {names} is decided.")
         finally:
             stop()
 
@@ -138,6 +151,8 @@ class Follower:
             # Codex and Qwen Code end their turn at a refusal, where Podium's own agents look for another way.
             await ctx.segment.append(ev.TaskSteered(task=ctx.task.id, text=activity.refusal))
             more = True
+        for report in activity.reports.values():
+            await self._reporter.finish(report.written, BY_PODIUM)
         await settle(ctx, "unknown", unused=not more)
         if more:
             return Result(ToolOutput(activity.answer or "Stopped to read a new message."))

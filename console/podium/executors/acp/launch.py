@@ -66,7 +66,8 @@ def plan(environment: ToolEnvironment, agent: AgentSpec, grants: Sequence[Grant]
     """Raises `Unusable`. Blocks on the file system."""
     assert agent.acp is not None
     config, workspace, enclosure = environment.config, environment.workspace, None
-    command = (_program(environment, agent), *_arguments(environment, agent)[1:])
+    words = (_located(environment, word) for word in _arguments(environment, agent)[1:])
+    command = (_program(environment, agent), *words)
     if confinable(environment):
         permit = Permit(
             hidden=environment.restricted((rules.READ,), grants),
@@ -103,6 +104,14 @@ def _arguments(environment: ToolEnvironment, agent: AgentSpec) -> tuple[str, ...
     return (*agent.acp.command, *(known.confined if known and confinable(environment) else ()))
 
 
+def _located(environment: ToolEnvironment, word: str) -> str:
+    """No shell fills in `~`, and a worktree lacks a script that git does not track."""
+    if word.startswith("~/"):
+        return _expanded(environment, word)
+    original = os.path.join(environment.workspace.root, word)
+    return original if os.path.isfile(original) and not os.path.exists(environment.root / word) else word
+
+
 def _program(environment: ToolEnvironment, agent: AgentSpec) -> str:
     assert agent.acp is not None
     if not agent.acp.trusted:
@@ -111,6 +120,11 @@ def _program(environment: ToolEnvironment, agent: AgentSpec) -> str:
     given = str(workspace.root / _expanded(environment, name)) if "/" in name else name
     if found := shutil.which(given, path=workspace.child_env.get("PATH", os.defpath)):
         return os.path.abspath(found)
+    if "/" in name and os.path.isfile(given):
+        raise Unusable(
+            f"The program '{name}' of the agent {agent.name} is not executable. Run `chmod +x` on it, "
+            f"or put its interpreter before it in {agent.source}."
+        )
     known = recognise([name])
     fix = f"Install it with `{known.install}`" if known else "Install it"
     raise Unusable(

@@ -22,6 +22,7 @@ from podium.hooks import lifecycle
 from podium.tools.base import Result
 from podium.tools.mcp.types import ToolOutput
 
+BY_PODIUM = "Podium did this at the agent's request."
 _STATUSES: dict[str, Any] = {"pending": "pending", "in_progress": "running", "completed": "done"}
 _OUTPUT_KEYS = ("formatted_output", "aggregated_output", "output", "stdout")
 _GLIMPSE_CHARS = 600
@@ -35,6 +36,9 @@ class Report:
     said: schema.ToolCallUpdate
     calls: list[Call] = field(default_factory=list)
     wrote: bool = False
+    """Whether it has used up the one write that an edit which names no file is good for."""
+    written: list[Call] = field(default_factory=list)
+    """The calls whose file Podium itself has written."""
 
 
 @dataclass

@@ -16,7 +16,7 @@ from podium.executors.acp.briefing import described
 from podium.executors.acp.connection import Permission, Read, Request, Write
 from podium.executors.acp.intents import Intent
 from podium.executors.acp.reported_tool import ReportedTool
-from podium.executors.acp.reports import Activity, Reporter
+from podium.executors.acp.reports import BY_PODIUM, Activity, Report, Reporter
 from podium_servers.errors import Refused
 from podium_servers.preview import locate, read_text, write_text
 
@@ -38,10 +38,13 @@ class Requests:
     def __init__(self, ctx: TaskContext, activity: Activity, backlog: Backlog, *, confined: bool) -> None:
         self._ctx, self._activity, self._backlog, self._confined = ctx, activity, backlog, confined
         self._reporter = Reporter(ctx, activity)
+        self._cover: tuple[Report, Call] | None = None
+        """The approved edit that the write in hand carries out."""
 
     async def take(self, request: Request) -> None:
         """Answer the request, or leave it in the backlog if a person must decide."""
         await self._ctx.refresh()
+        self._cover = None
         try:
             calls = await self._calls(request)
         except Refused as error:
@@ -104,29 +107,31 @@ class Requests:
             return [] if free else await self._open([Intent(rules.READ, {"path": path})], [])
         now = await asyncio.to_thread(read_text, environment.config, path)
         verdict = environment.may("write", path, ctx.grants, secret=secret)
-        if verdict.action != "deny" and self._covered(
-            path, now, request.content, free=verdict.action == "allow"
-        ):
+        if verdict.action != "deny":
+            self._cover = self._covering(path, now, request.content, free=verdict.action == "allow")
+        if self._cover:
             return []
         return await self._open([intents.change(environment, path, [(now, request.content)])], [])
 
-    def _covered(self, path: str, now: str | None, content: str, *, free: bool) -> bool:
-        """Whether this write is an edit that was let through. One that named no file covers one write."""
+    def _covering(
+        self, path: str, now: str | None, content: str, *, free: bool
+    ) -> tuple[Report, Call] | None:
+        """The edit that was let through for this write. One that named no file covers one write."""
         for report in self._activity.reports.values():
             for call in report.calls:
                 if call.phase != "started" or not call.decision or call.tool not in rules.WRITES:
                     continue
                 if "path" not in call.arguments and free and not report.wrote:
                     report.wrote = True
-                    return True
+                    return report, call
                 if call.arguments.get("path") == path:
                     diffs = intents.diffs(report.said)
                     shown = [
                         each for each in diffs if intents.shown(self._ctx.environment, each.path) == path
                     ]
                     if not shown or _plain(content) in _outcomes(now or "", shown):
-                        return True
-        return False
+                        return report, call
+        return None
 
     async def _open(self, wanted: list[Intent], instead: list[Call]) -> list[Call]:
         """A decision that the agent could not be given in time goes to its next request for the same."""
@@ -156,7 +161,10 @@ class Requests:
             await self._reporter.finish(calls, str(error), failed=True)
             request.answer(RequestError(_REFUSED, str(error)))
         else:
-            await self._reporter.finish(calls, "Podium did this at the agent's request.")
+            await self._reporter.finish(calls, BY_PODIUM)
+            if self._cover:
+                report, call = self._cover
+                report.written.append(call)
             request.answer(done)
 
     async def _use_file(self, request: Request) -> object:
