@@ -1,4 +1,4 @@
-"""Installed away from the checkout, Podium runs its main job with the agents, skills and demos that it ships."""
+"""Installed away from the checkout, Podium works with the agents, skills and demos that it ships."""
 
 import os
 import shutil
