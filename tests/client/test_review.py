@@ -14,6 +14,8 @@ from podium.client.undo import Past
 from podium.core import commands
 from podium.core import events as ev
 from podium.core.errors import UsageError
+from podium.drivers.base import RunOptions, TurnInput
+from tests.support.endpoint import call
 from tests.support.harness import PODIUM
 from tests.support.repository import Repository, run_flow, shell
 
@@ -139,6 +141,20 @@ async def test_a_run_with_no_branch_or_repository_is_shown_and_a_hunk_taken_out(
     await free_snapshots(team.session, team.run.id)
     with pytest.raises(UsageError, match="pruned"):
         await (await review_of(team)).diff()
+
+
+async def test_a_revision_must_pass_until_again(place, model, open_team):
+    def writes(text):
+        return [call("files__write", path="a.txt", content=text), "Written."]
+
+    model([*writes("good"), *writes("bad"), *writes("good again")])
+    team = await open_team()
+    opening = TurnInput(ev.Turn(text="Write a.txt", until="grep good a.txt"))
+    team.run = await team.driver.start(opening, RunOptions(assume_yes=True))
+    await team.settled()
+    revision = await (await review_of(team)).feedback(Draft())
+    assert (await team.send(commands.Say(turn=revision.turn)))["status"] == "completed"
+    assert place.read("a.txt") == "good again"
 
 
 @pytest.mark.slow

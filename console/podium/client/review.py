@@ -187,10 +187,11 @@ class Review:
         return chosen
 
     async def feedback(self, draft: Draft) -> TurnInput:
-        """The draft as a turn for the agent that the run last addressed."""
+        """The draft as a turn for the agent that the run last addressed, held to the same `--until`."""
         text = draft.message(await self.diff(), on_branch=self.state.branch is not None)
         began = self.state.root and self.state.root.began
-        return TurnInput(ev.Turn(text=text, agent=began.turn.agent if began else None))
+        last = began.turn if began else ev.Turn()
+        return TurnInput(ev.Turn(text=text, agent=last.agent, until=last.until))
 
     async def take_out(self, draft: Draft, by: str = "user") -> list[str]:
         """For a run with no branch, take the dropped parts out of the files. Returns the paths written."""

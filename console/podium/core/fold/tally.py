@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from podium.core import events as ev
-from podium.core.known_checks import ran_command, ran_tests, outcome_of_tests
+from podium.core.known_checks import outcome_of_tests, ran_command, ran_tests
 from podium.core.placement import contending, owner, worktree_name
 from podium.core.state import MAIN_WORKTREE, Call, Checked, Spend, State, Tally, Task
 from podium.core.text import one_line
