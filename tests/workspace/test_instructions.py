@@ -103,6 +103,7 @@ def test_the_users_own_file_imports_from_anywhere_and_excludes_hold(site):
         (".claude/rules/a.md", "paths:\n  - **/*.py\n  - photos [2024/**", "photos [2024/a", "a.pyc"),
         (".claude/rules/a.md", "Paths: app/[id]/**, lib/*.{c,h}", "app/[id]/page.tsx", "lib/a/b.c"),
         (".claude/rules/a.md", "paths: [*.go, cmd/**]", "main.go", "x/main.go"),
+        (".cursor/rules/a.mdc", "globs: {Makefile,go.mod}", "go.mod", "go.sum"),
         (".cursor/rules/a.mdc", "description:\nglobs: *.ts,*.tsx\nalwaysApply: false", "x/a.tsx", "a.js"),
         (".cursor/rules/a/RULE.md", 'globs: ["api/**", "!api/gen/**"]', "api/a.py", "api/gen/a.py"),
         (".github/instructions/a.instructions.md", "applyTo: '**.go, **/*.{c,h}'", "x/y.h", "y.rs"),

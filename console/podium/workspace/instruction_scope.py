@@ -87,7 +87,7 @@ def _globs(entry: Entry) -> list[str]:
     """A list, or text with commas. Globs are often left unquoted, which YAML cannot read."""
     value = entry.value
     if isinstance(value, dict):
-        value = entry.source.removeprefix("k:")
+        value = "\n".join(entry.lines)
     if isinstance(value, str):
         value = re.split(r"(?:^|\s)-\s", re.sub(r"(?s)\A\[(.*)\]\Z", r"\1", value.strip()))
     items = (item.strip().strip("\"'“”‘’`") for each in value for item in _ITEM.findall(str(each)))
