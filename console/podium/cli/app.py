@@ -41,7 +41,7 @@ def walk(parser: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, .
 
 def no_such_command(word: str, known: Iterable[str], arguments: list[str]) -> UsageError:
     return UsageError(
-        f"There is no command '{one_line(word, 60)}'.{suggest(word, known)} `podium help` lists them. "
+        f"There is no command '{one_line(word, 60)}'.{suggest(word.lower(), known)} `podium help` lists them. "
         f"To send it as a prompt: podium console {one_line(shlex.join(arguments), 200)}"
     )
 
@@ -53,7 +53,7 @@ def run_command(arguments: list[str]) -> None:
         # A capital marks a prompt, unless all that was typed is a command's name.
         mistyped = first.islower() or (len(arguments) == 1 and first.lower() in COMMANDS)
         if mistyped and first.isalpha() and suggest(first.lower(), COMMANDS):
-            raise no_such_command(first.lower(), COMMANDS, arguments)
+            raise no_such_command(first, COMMANDS, arguments)
         first, arguments = "console", ["console", *arguments]
     parser = build_parser(first)
     if first in COMMANDS:
