@@ -16,6 +16,7 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, as tests spend a third of their time waiting."""
     return (os.cpu_count() or 1) + 1
