@@ -133,7 +133,7 @@ class ConversationPane(VirtualList[Block]):
             return styles.BLANK
         if not self.live:
             return self.review_hint or styles.line(f"podium diff {state.id}")
-        where = f" The work is on {state.branch_name}." * state.unapplied
+        where = f"\nThe work is on {state.branch_name}." * state.unapplied
         key = key_for(self.app, "changes", "f7")
         return Content.assemble((key, styles.KEY), " opens the review.", (where, styles.MUTED))
 
