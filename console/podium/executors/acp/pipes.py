@@ -3,9 +3,10 @@
 import asyncio
 import json
 from collections import deque
-from typing import Any, cast
+from typing import Any
 
 from podium.core.text import clean_data, one_line
+from podium.tools.child_process import ChildProcess
 
 MAX_MESSAGE_BYTES = 64 << 20
 MAX_JUNK_BYTES = 1 << 20
@@ -13,11 +14,11 @@ _LAST_LINES = 4
 _DRAIN_SECONDS = 0.1
 
 
-class Pipes(asyncio.SubprocessProtocol):
+class Pipes(ChildProcess):
     def __init__(self) -> None:
+        super().__init__()
         self.lost = ""
         """Why no more messages will come."""
-        self.exited = asyncio.Event()
         self.usage: Any = None
         """The `usage` of the latest response. Agents send it, but the SDK's schema has no such field."""
         self._messages: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
@@ -31,10 +32,6 @@ class Pipes(asyncio.SubprocessProtocol):
         unended = (one_line(each[:2000].decode(errors="replace"), 200) for each in self._pending.values())
         lines = [*self._stray, *filter(None, unended)]
         return " Its last output:\n" + "\n".join(lines) if lines else ""
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._process = cast(asyncio.SubprocessTransport, transport)
-        self.stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         pending = self._pending[fd]
@@ -72,10 +69,8 @@ class Pipes(asyncio.SubprocessProtocol):
             asyncio.get_running_loop().call_later(5 * _DRAIN_SECONDS, self._end, "closed its output")
 
     def process_exited(self) -> None:
-        self.exited.set()
-        code = self._process.get_returncode() or 0
-        reason = f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}"
-        asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._end, reason)
+        super().process_exited()
+        asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._end, self.how_it_ended)
 
     def _end(self, reason: str) -> None:
         if not self.lost:

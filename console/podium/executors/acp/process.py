@@ -1,15 +1,15 @@
 """An outside agent's process: starting it, suspending it, and ending it with all that it started."""
 
 import asyncio
-import os
 import signal
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import psutil
 
 from podium.executors.acp.launch import Launch, Unusable
 from podium.executors.acp.pipes import Pipes
 from podium.journal.waiting import uninterrupted
+from podium.tools.child_process import signal_each
 from podium.tools.mcp.watchdog import keeping
 from podium_servers.shared.process_ledger import Ledger, kill_group
 
@@ -52,11 +52,11 @@ class AgentProcess:
         """Keep it from changing files or spending while no segment watches it."""
         if self.alive:
             self._signal(signal.SIGSTOP)
-            self._suspended = await uninterrupted(asyncio.to_thread(self._descendants))
-            _send(self._suspended, signal.SIGSTOP)
+            self._suspended = await uninterrupted(self.pipes.descendants())
+            signal_each(self._suspended, signal.SIGSTOP)
 
     def resume(self) -> None:
-        _send(self._suspended, signal.SIGCONT)
+        signal_each(self._suspended, signal.SIGCONT)
         self._suspended = []
         self._signal(signal.SIGCONT)
 
@@ -68,35 +68,17 @@ class AgentProcess:
         with self._cleanup:
             if not self._pid:
                 return
-            descendants = {*self._suspended, *await asyncio.to_thread(self._descendants)}
+            descendants = {*self._suspended, *await self.pipes.descendants()}
             if grace and self.alive:
                 self._let_go()
                 self.pipes.stdin.close()
                 self._signal(signal.SIGCONT)
-                await self._exit(grace)
-            _send(list(descendants), signal.SIGKILL)
+                await self.pipes.wait(grace)
+            signal_each(descendants, signal.SIGKILL)
             await asyncio.to_thread(kill_group, self._pid)
-            await self._exit(1.0)
+            await self.pipes.wait(1.0)
             self._pid = 0
-
-    async def _exit(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.pipes.exited.wait(), seconds)
-
-    def _descendants(self) -> list[psutil.Process]:
-        """Agents run commands in process groups of their own."""
-        with suppress(psutil.Error):
-            if not self.pipes.exited.is_set():
-                return psutil.Process(self._pid).children(recursive=True)
-        return []
 
     def _signal(self, number: int) -> None:
         if self.alive:
-            with suppress(OSError):
-                os.killpg(self._pid, number)
-
-
-def _send(processes: list[psutil.Process], number: int) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.send_signal(number)
+            self.pipes.signal_group(number)

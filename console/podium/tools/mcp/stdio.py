@@ -6,15 +6,15 @@ import json
 import os
 import signal
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import anyio
 import mcp_types
-import psutil
 from mcp.shared.message import SessionMessage
 
 from podium.core.templates import as_text
 from podium.core.text import clean_data
+from podium.tools.child_process import ChildProcess, signal_each
 from podium.tools.mcp.transport_state import MAX_MESSAGE, ServerContext, TransportState
 from podium.tools.mcp.types import NotSent
 from podium.tools.mcp.watchdog import keeping
@@ -47,10 +47,11 @@ class _Lines:
         self._deliver(text)
 
 
-class _Server(asyncio.SubprocessProtocol):
+class _Server(ChildProcess):
     """The process's pipes. It is also the SDK's write stream."""
 
     def __init__(self, transport_state: TransportState) -> None:
+        super().__init__()
         self._transport_state = transport_state
         self._sink, self.messages = anyio.create_memory_object_stream[SessionMessage | Exception](
             float("inf")
@@ -58,12 +59,7 @@ class _Server(asyncio.SubprocessProtocol):
         self._stdout = _Lines(self._read)
         self._stderr = _Lines(transport_state.log.write)
         self.answered = False
-        self.exited = asyncio.Event()
         self.let_go: Callable[[], None] = lambda: None
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._process = cast(asyncio.SubprocessTransport, transport)
-        self.stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         (self._stdout if fd == 1 else self._stderr).feed(data)
@@ -81,11 +77,9 @@ class _Server(asyncio.SubprocessProtocol):
             asyncio.get_running_loop().call_later(_GRACE, self._end, "it closed its input or output")
 
     def process_exited(self) -> None:
-        self.exited.set()
-        code = self._process.get_returncode() or 0
-        reason = f"it exited with code {code}" if code >= 0 else f"it was killed by signal {-code}"
+        super().process_exited()
         # Its last reply and error output may still be in the pipes.
-        asyncio.get_running_loop().call_later(0.05, self._end, reason)
+        asyncio.get_running_loop().call_later(0.05, self._end, f"it {self.how_it_ended}")
 
     @property
     def listening(self) -> bool:
@@ -170,7 +164,7 @@ async def stdio_transport(
                 cleanup.callback(asyncio.create_task(_nudge(server)).cancel)
             yield server.messages, server
         finally:
-            await _stop(pid, server)
+            await _stop(server)
 
 
 async def _spawn(
@@ -212,32 +206,17 @@ async def _nudge(server: _Server) -> None:
         server.stdin.write(_NUDGE)
 
 
-async def _stop(pid: int, server: _Server) -> None:
+async def _stop(server: _Server) -> None:
     """End of input, SIGTERM, then SIGKILL, which is sent even if this is cancelled."""
-    descendants: list[psutil.Process] = []
-
-    async def patience() -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(server.exited.wait(), _GRACE)
-
+    descendants = []
     try:
-        if not server.exited.is_set():
-            # A browser, for one, leaves the process group.
-            with contextlib.suppress(psutil.Error):
-                descendants = await asyncio.to_thread(psutil.Process(pid).children, recursive=True)
+        descendants = await server.descendants()
         server.let_go()
         server.stdin.close()
-        await patience()
-        _signal(pid, signal.SIGTERM)
-        await patience()
+        await server.wait(_GRACE)
+        server.signal_group(signal.SIGTERM)
+        await server.wait(_GRACE)
     finally:
-        _signal(pid, signal.SIGKILL)
-        for descendant in descendants:
-            with contextlib.suppress(psutil.Error):
-                descendant.kill()
-    await patience()
-
-
-def _signal(group: int, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, number)
+        server.signal_group(signal.SIGKILL)
+        signal_each(descendants, signal.SIGKILL)
+    await server.wait(_GRACE)
