@@ -25,7 +25,7 @@ from podium.core.placement import require_branch
 from podium.core.state import State
 from podium.core.text import counted, digest
 from podium.drivers.background import BackgroundProcess
-from podium.journal.base import Damaged, Journal
+from podium.journal.base import Journal, if_stored
 from podium.journal.batch_ledger import ENDED, RUN_PREFIX, About, Ledger, Row
 from podium.journal.sqlite.locks import RunLock
 from podium.reports import summary
@@ -57,12 +57,7 @@ def lock_of(paths: Paths, batch: str) -> RunLock:
 
 async def stored_state(journal: Journal, run: str) -> State | None:
     """None if the run was never stored, or was deleted."""
-    try:
-        return await summary.load(journal, run)
-    except Damaged:
-        raise
-    except UsageError:
-        return None
+    return await if_stored(summary.load(journal, run))
 
 
 async def hand_over(session: Session, job: Job) -> None:

@@ -6,10 +6,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from podium.core import rejections
-from podium.core.errors import UsageError
 from podium.core.events import RequestOpened
 from podium.core.state import State
-from podium.journal.base import Damaged, Journal, RunInfo
+from podium.journal.base import Journal, RunInfo, if_stored
 from podium.reports import summary
 
 UNFINISHED = ("waiting", "running", "interrupted")
@@ -35,14 +34,9 @@ async def live_runs(
         for info in await journal.runs(workspace, status=status):
             if info.id in known and known[info.id].info == info:
                 found[info.id] = known[info.id]
-            elif not info.imported:
-                try:
-                    found[info.id] = LiveRun(info, await summary.load(journal, info.id))
-                except Damaged:
-                    raise
-                except UsageError:
-                    # It was deleted since it was listed.
-                    continue
+            # It may have been deleted since it was listed.
+            elif not info.imported and (state := await if_stored(summary.load(journal, info.id))):
+                found[info.id] = LiveRun(info, state)
     return sorted(found.values(), key=lambda run: run.info.started)
 
 

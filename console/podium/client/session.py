@@ -23,7 +23,7 @@ from podium.core.modes import Mode
 from podium.core.state import State
 from podium.drivers.base import Driver, RunHandle, RunOptions, TurnInput
 from podium.drivers.factory import open_driver
-from podium.journal.base import Damaged, Journal
+from podium.journal.base import Journal, if_stored
 from podium.reports import summary
 from podium.runtime.runtime import Runtime
 from podium.workspace.workspace import Workspace
@@ -272,13 +272,7 @@ class Session:
         return opened
 
     async def _exists(self, run: str) -> bool:
-        try:
-            await self.journal.info(run)
-        except Damaged:
-            raise
-        except UsageError:
-            return False
-        return True
+        return await if_stored(self.journal.info(run)) is not None
 
     async def adopt(self, run: str, *, yes: bool) -> Run | None:
         """Open a run that was handed to this background process. None if another has taken it."""

@@ -1,9 +1,9 @@
 """The journal interface. It handles events as lines of JSON, and imports nothing heavy."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from podium.core.errors import PodiumError, UsageError
 from podium.journal.outbox import Outbox
@@ -15,8 +15,21 @@ Row = tuple[int, str]
 _SEARCHED = {"text", "content", "result", "prompt", "arguments", "title", "input", "reason"}
 
 
+T = TypeVar("T")
+
+
 class Damaged(UsageError):
     """The journal cannot be read. It is left as it is."""
+
+
+async def if_stored(reading: Awaitable[T]) -> T | None:
+    """The result of reading a run, or None if there is no such run. A damaged journal still raises."""
+    try:
+        return await reading
+    except Damaged:
+        raise
+    except UsageError:
+        return None
 
 
 class WriteFailed(PodiumError):

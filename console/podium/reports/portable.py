@@ -16,7 +16,7 @@ from podium.core import events as ev
 from podium.core.errors import UsageError
 from podium.core.state import State
 from podium.core.text import REDACTED, clean_data
-from podium.journal.base import Batch, Damaged, Journal, Row
+from podium.journal.base import Batch, Damaged, Journal, Row, if_stored
 from podium.journal.run_log import describe
 from podium.journal.seeking import fold_rows
 from podium.journal.state_snapshots import Snapshotter
@@ -68,13 +68,7 @@ async def import_run(journal: Journal, workspace: str, data: bytes) -> str:
 
 
 async def _is_free(journal: Journal, run: str) -> bool:
-    try:
-        await journal.info(run)
-    except Damaged:
-        raise
-    except UsageError:
-        return True
-    return False
+    return await if_stored(journal.info(run)) is None
 
 
 def _finite(text: str) -> float:

@@ -22,7 +22,7 @@ from podium.core.calls import digest
 from podium.core.errors import Refused, UsageError
 from podium.core.state import State, Task
 from podium.core.text import counted, one_line
-from podium.journal.base import Damaged, RunInfo
+from podium.journal.base import RunInfo, if_stored
 from podium.journal.run_log import RunLog
 from podium.serve.a2a import inbound, replies, task_views
 from podium.serve.a2a.config import ServeConfig
@@ -53,12 +53,7 @@ class Tasks:
         return source is not None and self._run_id(caller, source.context) == state.id
 
     async def stored(self, run: str) -> RunInfo | None:
-        try:
-            return await self.session.journal.info(run)
-        except Damaged:
-            raise
-        except UsageError:
-            return None
+        return await if_stored(self.session.journal.info(run))
 
     async def recover(self) -> int:
         """Reopen unfinished runs, and return how many. One that a person interrupted is not resumed."""

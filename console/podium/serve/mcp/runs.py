@@ -18,7 +18,7 @@ from podium.core.errors import UsageError
 from podium.core.recovery import DEATHS, UNDRIVEN
 from podium.core.schedule import run_status
 from podium.core.state import State
-from podium.journal.base import Damaged, RunInfo
+from podium.journal.base import RunInfo, if_stored
 from podium.journal.waiting import uninterrupted
 from podium.reports.progress import progress_line
 from podium.serve.open_runs import OpenRuns
@@ -61,12 +61,8 @@ class ClientRuns:
         )
 
     async def _stored(self, run: str) -> RunInfo | None:
-        try:
-            return await self.session.journal.info(await self.session.find(run))
-        except Damaged:
-            raise
-        except UsageError:
-            return None
+        found = await if_stored(self.session.find(run))
+        return await if_stored(self.session.journal.info(found)) if found else None
 
     async def find(self, run: str) -> str:
         """A person's own runs are not found, so that a client can neither read nor move them."""
