@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from podium.core.budget import RUN_WIDE
-from podium.journal.batch_ledger import ENDED, Row
+from podium.core.schedule import ENDED
+from podium.journal.batch_ledger import Row
 
 
 class Budget:

@@ -22,11 +22,12 @@ from podium.client.session import Session
 from podium.core import templates
 from podium.core.errors import UsageError
 from podium.core.placement import require_branch
+from podium.core.schedule import ENDED
 from podium.core.state import State
 from podium.core.text import counted, digest
 from podium.drivers.background import BackgroundProcess
 from podium.journal.base import Journal, if_stored
-from podium.journal.batch_ledger import ENDED, RUN_PREFIX, About, Ledger, Row
+from podium.journal.batch_ledger import RUN_PREFIX, About, Ledger, Row
 from podium.journal.sqlite.locks import RunLock
 from podium.reports import summary
 from podium.storage.paths import Paths

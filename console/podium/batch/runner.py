@@ -16,8 +16,9 @@ from podium.client.run import Run
 from podium.core import commands
 from podium.core.budget import RUN_WIDE
 from podium.core.errors import Refused, UsageError
+from podium.core.schedule import ENDED
 from podium.core.state import State
-from podium.journal.batch_ledger import ENDED, Row
+from podium.journal.batch_ledger import Row
 from podium.journal.waiting import uninterrupted
 
 _UNLIMITED = 10**12

@@ -53,7 +53,7 @@ def decidable(
         task = state.tasks[request.task]
         called = state.calls[request.call].tool if request.call else task.spec.tool
         return (
-            request.kind in ("approval", "checkpoint")
+            request.approvable
             and not (approving and rejections.on_request(state, request))
             and (step is None or any(fnmatchcase(each.step, step) for each in state.lineage(task)))
             and (tool is None or fnmatchcase(called or "", tool))

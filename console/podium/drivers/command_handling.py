@@ -111,7 +111,7 @@ async def save_rules(runtime: Runtime, rules: Sequence[str]) -> None:
 
 def auto_approvals(state: State) -> list[ev.Event]:
     """What `--yes` answers: approvals and checkpoints. Never a limit, a question or an unknown outcome."""
-    requests = (request for request in state.requests.values() if request.kind in ("approval", "checkpoint"))
+    requests = (request for request in state.requests.values() if request.approvable)
     return [
         ev.RequestAnswered(id=request.id, choice="approve", by=ASSUMED, user=current_user())
         for request in requests

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from podium.core.schedule import ENDED
 from podium.core.text import digest
 from podium.storage.paths import Paths
 from podium.storage.sqlite import Database
@@ -18,7 +19,6 @@ _SCHEMA = (
     "CREATE INDEX rows_in_order ON rows (position)",
 )
 _PAGE = 200
-ENDED = ("completed", "failed", "cancelled")
 RUN_PREFIX = "b"
 """The id of every row's run begins with this."""
 

@@ -2,14 +2,7 @@
 
 from typing import Any, Literal
 
-from podium.core.events.base import (
-    CallEnd,
-    Choice,
-    Event,
-    FileChange,
-    RequestKind,
-    Safety,
-)
+from podium.core.events.base import CallEnd, Choice, Event, FileChange, RequestKind, Safety
 from podium.core.messages import Attachment
 from podium.core.steps import StepSpec
 
@@ -194,6 +187,11 @@ class RequestOpened(Event):
     """For a checkpoint, the data that is being approved, which a person may edit."""
     sources: dict[str, str] = {}
     """Where each part of `data` comes from. See `core.checkpoints`."""
+
+    @property
+    def approvable(self) -> bool:
+        """Whether it asks for consent. A question, a limit or an unknown outcome needs more than that."""
+        return self.kind in ("approval", "checkpoint")
 
 
 class RequestAnswered(Event):

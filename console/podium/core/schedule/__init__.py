@@ -17,6 +17,7 @@ from podium.core.schedule.attempts import judge
 from podium.core.state import State, Task
 
 RunStatus = Literal["running", "waiting", "interrupted", "completed", "failed", "cancelled"]
+ENDED = ("completed", "failed", "cancelled")
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,6 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.state import State, Task
 from podium.serve.a2a.inbound import Inbound, Verdict
-from podium.serve.a2a.task_views import APPROVABLE
 
 
 def by(caller: str) -> str:
@@ -57,7 +56,7 @@ def _decision(
         raise InvalidParamsError("No such request that you were shown is waiting. Get the task again.")
     if request.kind in ("limit", "unknown_outcome"):
         raise UnsupportedOperationError("Only this agent's operator settles a limit or an unknown outcome.")
-    if verdict.approve and request.kind in APPROVABLE and not approver:
+    if verdict.approve and request.approvable and not approver:
         raise UnsupportedOperationError(
             "This agent's operator has not granted you approval. Wait for their decision, reject, or cancel."
         )

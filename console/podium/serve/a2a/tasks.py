@@ -20,6 +20,7 @@ from podium.core import commands
 from podium.core import events as ev
 from podium.core.calls import digest
 from podium.core.errors import Refused, UsageError
+from podium.core.schedule import ENDED
 from podium.core.state import State, Task
 from podium.core.text import counted, one_line
 from podium.journal.base import RunInfo, if_stored
@@ -58,7 +59,7 @@ class Tasks:
     async def recover(self) -> int:
         """Reopen unfinished runs, and return how many. One that a person interrupted is not resumed."""
         for info in await self.session.journal.runs(self._root):
-            if not info.caller or info.imported or info.status in ("completed", "failed", "cancelled"):
+            if not info.caller or info.imported or info.status in ENDED:
                 continue
             try:
                 state = (await self.open_runs.read(info.id)).state

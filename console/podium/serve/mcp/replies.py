@@ -8,6 +8,7 @@ from mcp import types
 
 from podium.client.result import result_of
 from podium.core import events as ev
+from podium.core.schedule import ENDED
 from podium.core.state import State
 from podium.core.text import clip, visible
 from podium.serve.mcp.runs import questions, stopped_by_person
@@ -86,7 +87,7 @@ def _next(state: State, status: str) -> str:
         said.append(f"The first {_LISTED} of {len(state.requests)} are listed; `podium inbox` has all.")
     if status == "running":
         said.append("The work goes on. Call `wait` with this id for the answer; do not start it again.")
-    if status in ("completed", "failed", "cancelled"):
+    if status in ENDED:
         if state.unapplied:
             said.append(f"Its changes are on the branch {state.branch_name}: see `podium diff {state.id}`.")
         said.append("`follow_up` with this id continues the conversation.")

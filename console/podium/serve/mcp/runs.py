@@ -16,7 +16,7 @@ from podium.core import events as ev
 from podium.core.calls import digest
 from podium.core.errors import UsageError
 from podium.core.recovery import DEATHS, UNDRIVEN
-from podium.core.schedule import run_status
+from podium.core.schedule import ENDED, run_status
 from podium.core.state import State
 from podium.journal.base import RunInfo, if_stored
 from podium.journal.waiting import uninterrupted
@@ -28,7 +28,6 @@ Report = Callable[[str], Awaitable[None]]
 
 BY = "mcp"
 MAX_WORKING = 16
-ENDED = ("completed", "failed", "cancelled")
 _HEARTBEAT_SECONDS = 10.0
 _WIDTH = {"plan": 0, "ask": 1, "edit": 2}
 
@@ -154,9 +153,7 @@ class ClientRuns:
         """Whether it has stopped, other than for a person whom the client has told, or for `--yes`."""
         status, requests = run_status(state), state.requests.values()
         if status == "waiting":
-            assumed = any(
-                each.kind in ("approval", "checkpoint") and not each.needs_person for each in requests
-            )
+            assumed = any(each.approvable and not each.needs_person for each in requests)
             unseen = any(each.seq > told for each in requests)
             return bool(unseen or questions(state)) and not (self.options.assume_yes and assumed)
         return status != "running" and not state.working and state.interrupted != UNDRIVEN
