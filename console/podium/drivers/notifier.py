@@ -5,7 +5,6 @@ import hashlib
 import json
 import logging
 import os
-import re
 import time
 from itertools import groupby, takewhile
 from operator import attrgetter
@@ -136,17 +135,13 @@ class Notifier:
 
 
 async def _run_command(workspace: Workspace, command: str, body: bytes) -> None:
-    """Run the command as it was written. It gets no keys but those that it names."""
-    named = {
-        name: workspace.env[name] for name in re.findall(r"\$\{?(\w+)", command) if name in workspace.env
-    }
     process = await asyncio.create_subprocess_shell(
         command,
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.DEVNULL,
         cwd=workspace.root,
-        env={**workspace.child_env, **named},
+        env=workspace.env_for(command),
         start_new_session=True,
     )
     ledger = Ledger(workspace.paths.folder("children"))

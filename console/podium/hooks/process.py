@@ -77,14 +77,13 @@ def _folder(workspace: Workspace) -> Iterator[Path]:
 
 
 def _launch(hook: Hook, workspace: Workspace) -> tuple[list[str], dict[str, str]]:
-    """The arguments and the environment. It gets no keys but those that its command names."""
-    names = re.findall(r"\$\{?(\w+)", hook.command)
-    env = {**workspace.child_env, **{name: workspace.env[name] for name in names if name in workspace.env}}
+    """The arguments and the environment."""
+    env = workspace.env_for(hook.command) | dict(hook.variables)
     if data := hook.variables.get("CLAUDE_PLUGIN_DATA"):
         os.makedirs(data, mode=0o700, exist_ok=True)
     if hook.args is None:
-        return [shutil.which("bash") or "/bin/sh", "-c", hook.command], env | dict(hook.variables)
-    return [expand(word, hook.variables) for word in (hook.command, *hook.args)], env | dict(hook.variables)
+        return [shutil.which("bash") or "/bin/sh", "-c", hook.command], env
+    return [expand(word, hook.variables) for word in (hook.command, *hook.args)], env
 
 
 async def _command(hook: Hook, workspace: Workspace, body: str, folder: Path, cwd: str) -> Reply:

@@ -1,6 +1,7 @@
 """Loads a workspace: its settings, agents, skills, servers and flows, with the user's own."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -168,6 +169,11 @@ class Workspace:
     def trusted(self) -> bool:
         """Also true when nothing here needs trust."""
         return not self.claims.labels(withheld=True)
+
+    def env_for(self, command: str) -> dict[str, str]:
+        """The environment of a command that the user configured. It gets no keys but those that it names."""
+        names = re.findall(r"\$\{?(\w+)", command)
+        return {**self.child_env, **{name: self.env[name] for name in names if name in self.env}}
 
     def reload(self) -> "Workspace":
         return Workspace(self.paths, self.process_env, self._given_servers)
