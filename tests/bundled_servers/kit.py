@@ -1,4 +1,3 @@
-import asyncio
 import contextlib
 import sys
 import uuid
@@ -27,12 +26,6 @@ async def refused(target, tool, meta=None, **arguments):
     failed, text = await call(target, tool, meta, **arguments)
     assert failed, text
     return text
-
-
-async def until(condition):
-    async with asyncio.timeout(90):
-        while not condition():
-            await asyncio.sleep(0.02)
 
 
 class Sleeper:

@@ -10,7 +10,8 @@ import pytest
 
 from podium_servers.shared.process_ledger import Ledger, reap
 from podium_servers.shell import sandbox
-from tests.bundled_servers.kit import Sleeper, until
+from tests.bundled_servers.kit import Sleeper
+from tests.support.harness import eventually
 
 GOLDEN = Path(__file__).parents[1] / "golden/children-v1.json"
 OWNER = """
@@ -28,7 +29,7 @@ async def crash(config, sandboxed, script, sleeper):
     arguments = [config.root, config.ledger, str(sandboxed), script]
     with subprocess.Popen([sys.executable, "-c", OWNER, *arguments]) as owner:
         try:
-            await until(lambda: sleeper.running() and list(config.ledger.glob("*.json")))
+            await eventually(lambda: sleeper.running() and list(config.ledger.glob("*.json")))
             assert reap(config.ledger) == []
             assert sleeper.running()
         finally:
@@ -42,7 +43,7 @@ async def test_a_dead_owners_group_is_stopped(config, leader_exits):
     if leader_exits:
         leader = psutil.Process(json.loads(next(config.ledger.glob("*.json")).read_text())["pid"])
         (config.root / "go").touch()
-        await until(lambda: gone(leader))
+        await eventually(lambda: gone(leader))
     assert sleeper.running()
     [line] = reap(config.ledger)
     assert line.startswith("Stopped") and str(sleeper) in line
@@ -61,7 +62,7 @@ def gone(process):
 async def test_a_sandbox_dies_with_its_owner_and_leaves_no_configuration(config):
     sleeper = Sleeper()
     await crash(config, True, f"touch podium.toml; {sleeper}", sleeper)
-    await until(lambda: not sleeper.running() and os.listdir(config.root) == ["data"])
+    await eventually(lambda: not sleeper.running() and os.listdir(config.root) == ["data"])
 
 
 @pytest.mark.parametrize("change", [{"started": 0.5}, {"boot": "earlier"}])

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from podium_servers.shell import bubblewrap, namespaces, sandbox, srt
-from tests.bundled_servers.kit import Sleeper, call, ok, refused, until
+from tests.bundled_servers.kit import Sleeper, call, ok, refused
+from tests.support.harness import eventually
 from tests.tools.mcp.installs import npm_path, python_with
 
 needs_bubblewrap = pytest.mark.skipif(bool(bubblewrap.obstacle()), reason="bubblewrap does not run here")
@@ -55,7 +56,7 @@ async def test_a_cache_shows_the_users_files_and_keeps_its_changes_while_idle(co
     (cache := root.parent / "home/.cache").mkdir()
     (cache / "old").write_text("downloaded\n")
     await ok(config, "shell.run", command="echo added >> ~/.cache/old")
-    await until(lambda: not any(root in folder.parents for folder in list(namespaces._open)))
+    await eventually(lambda: not any(root in folder.parents for folder in list(namespaces._open)))
     assert await ok(config, "shell.run", command="cat ~/.cache/old") == "downloaded\nadded\n"
     assert (cache / "old").read_text() == "downloaded\n"
 
@@ -105,7 +106,7 @@ async def test_srt_confines_commands_where_bubblewrap_is_missing(config, root, m
 
     sleeper = Sleeper()
     await ok(config, "shell.run", command=str(sleeper), background=True)
-    await until(sleeper.running)
+    await eventually(sleeper.running)
     await ok(config, "shell.stop", job="j1")
-    await until(lambda: not sleeper.running())
+    await eventually(lambda: not sleeper.running())
     assert sorted(os.listdir(root)) == [".env", ".git", "data", "made", "podium.toml", "private"]

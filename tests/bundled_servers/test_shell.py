@@ -10,7 +10,8 @@ import pytest
 
 from podium_servers import catalogue
 from podium_servers.shell import process, sandbox, server
-from tests.bundled_servers.kit import Sleeper, call, ok, refused, until
+from tests.bundled_servers.kit import Sleeper, call, ok, refused
+from tests.support.harness import eventually
 
 needs_sandbox = pytest.mark.skipif(not sandbox.available(), reason="bubblewrap does not run here")
 
@@ -46,7 +47,7 @@ async def test_background_children_end_with_the_command(either, root):
     sleeper = Sleeper()
     script = f"{sleeper} & until [ -e go ]; do sleep 0.02; done; echo done"
     running = asyncio.create_task(ok(either, "shell.run", command=script))
-    await until(sleeper.running)
+    await eventually(sleeper.running)
     (root / "go").touch()
     assert await running == "done\n"
     assert not sleeper.running()
@@ -58,9 +59,9 @@ async def test_cancelling_kills_the_group_and_keeps_the_output(either, mode):
     async with mcp.Client(catalogue.build("shell", either), mode=mode) as client:
         arguments, meta = {"command": f"echo so far; {sleeper} & wait"}, {"podium/call": sleeper.seconds}
         running = asyncio.create_task(client.call_tool("run", arguments, meta=meta))
-        await until(sleeper.running)
+        await eventually(sleeper.running)
         running.cancel()
-        await until(lambda: not sleeper.running())
+        await eventually(lambda: not sleeper.running())
         assert await server.killed_output(sleeper.seconds) == "so far\n"
     assert await server.killed_output("never made") is None
 
@@ -148,7 +149,7 @@ class TestSandbox:
             return asyncio.create_task(call(config, "shell.run", command=script))
 
         first = start("touch podium.toml; until [ -e second ]; do sleep 0.02; done")
-        await until((root / "podium.toml").exists)
+        await eventually((root / "podium.toml").exists)
         second = start("touch second; until [ -e go ]; do sleep 0.02; done; touch podium.toml")
         await first
         (root / "go").touch()

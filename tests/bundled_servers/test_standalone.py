@@ -11,7 +11,8 @@ from mcp.client.streamable_http import streamable_http_client
 
 from podium_servers.shared import http_middleware
 from podium_servers.standalone import without_keys
-from tests.bundled_servers.kit import Sleeper, server_command, until
+from tests.bundled_servers.kit import Sleeper, server_command
+from tests.support.harness import eventually
 
 
 async def echo(scope, receive, send):
@@ -112,7 +113,7 @@ async def test_shell_over_http_until_it_is_terminated(root, env):
         _, url, token = [(await process.stderr.readline()).decode().split()[-1] for _ in range(3)]
         assert url.startswith("http://127.0.0.1:")
         using = asyncio.create_task(use(url, token))
-        await until(lambda: using.done() or sleeper.running())
+        await eventually(lambda: using.done() or sleeper.running())
         assert not using.done(), using.exception()
     finally:
         process.terminate()

@@ -9,6 +9,7 @@ import psutil
 import uvicorn
 
 from podium.workspace.specs import ServerSpec
+from tests.support.harness import eventually
 
 HERE = Path(__file__).parent
 
@@ -32,12 +33,6 @@ def status(hub, name="s"):
 
 async def ask(hub, tool, arguments=None, **options):
     return json.loads((await hub.call(tool, arguments or {}, **options)).text)
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 def running(pid):
@@ -75,7 +70,7 @@ async def serving(app, listener=None):
     server.url = address(listener)
     task = asyncio.create_task(server.serve([listener]))
     try:
-        await until(lambda: server.started or task.done())
+        await eventually(lambda: server.started or task.done())
         yield server
     finally:
         for listening in server.servers:

@@ -8,7 +8,8 @@ import pytest
 
 from podium.tools.mcp import manager as hub_module
 from podium.tools.mcp.types import Form, FormReply, NotSent, OutcomeUnknown
-from tests.tools.mcp.support import ask, received, running, scripted, status, until
+from tests.support.harness import eventually
+from tests.tools.mcp.support import ask, received, running, scripted, status
 
 SCHEMA = {
     "type": "object",
@@ -20,7 +21,7 @@ QUESTION = {"message": "Who?", "requestedSchema": SCHEMA}
 async def test_calls_share_one_connection_without_waiting_for_each_other(listed, paths):
     hub = await listed(scripted())
     waiting = [asyncio.create_task(ask(hub, "s__hang")) for _ in range(5)]
-    await until(lambda: len(received(paths, "tools/call")) == 5)
+    await eventually(lambda: len(received(paths, "tools/call")) == 5)
     await hub.call("s__release", {})
     assert await asyncio.gather(*waiting) == ["released"] * 5
     assert len(received(paths, "initialize")) == 1
@@ -36,10 +37,10 @@ async def test_meta_and_roots_reach_the_server(listed, paths):
 async def test_progress_arrives_and_cancelling_tells_the_server(listed, paths):
     hub, seen = await listed(scripted()), []
     call = asyncio.create_task(hub.call("s__count", {}, progress=seen.append))
-    await until(lambda: seen == ["Busy (1/2)", "Busy (2/2)"])
+    await eventually(lambda: seen == ["Busy (1/2)", "Busy (2/2)"])
     call.cancel()
     (sent,) = received(paths, "tools/call")
-    await until(
+    await eventually(
         lambda: sent["id"] in [m["params"]["requestId"] for m in received(paths, "notifications/cancelled")]
     )
     assert status(hub).state == "ready"
@@ -57,7 +58,7 @@ async def test_a_crash_is_an_unknown_outcome_and_the_next_call_reconnects(listed
     hub = await listed(scripted())
     with pytest.raises(OutcomeUnknown, match="exited with code 7"):
         await hub.call("s__die", {})
-    await until(lambda: "out of cheese" in status(hub).detail)
+    await eventually(lambda: "out of cheese" in status(hub).detail)
     await hub.call("s__echo", {})
     assert [message["params"]["name"] for message in received(paths, "tools/call")] == ["die", "echo"]
 
@@ -66,14 +67,14 @@ async def test_a_server_that_died_while_idle_costs_no_call(listed):
     hub = await listed(scripted())
     (pid,) = (await ask(hub, "s__about"))["pids"]
     os.kill(pid, signal.SIGKILL)
-    await until(lambda: status(hub).state == "failed")
+    await eventually(lambda: status(hub).state == "failed")
     assert (await ask(hub, "s__about"))["pids"] != [pid]
 
 
 async def test_a_restart_under_a_call_is_an_unknown_outcome(listed, paths):
     hub = await listed(scripted())
     call = asyncio.create_task(hub.call("s__hang", {}))
-    await until(lambda: received(paths, "tools/call"))
+    await eventually(lambda: received(paths, "tools/call"))
     await hub.restart("s")
     with pytest.raises(OutcomeUnknown, match="Podium stopped it"):
         await call
@@ -132,11 +133,11 @@ async def test_the_bundled_shell_has_no_deadline_but_is_really_cancelled(new_hub
     monkeypatch.setattr(hub_module, "CALL_SECONDS", 1e-6)
     file = paths.root / "pid"
     call = asyncio.create_task(new_hub().call("shell__run", {"command": "echo $$ > pid; exec sleep 120"}))
-    await until(lambda: file.exists() and file.read_text())
+    await eventually(lambda: file.exists() and file.read_text())
     call.cancel()
     with pytest.raises(asyncio.CancelledError):
         await call
-    await until(lambda: not running(int(file.read_text())))
+    await eventually(lambda: not running(int(file.read_text())))
 
 
 async def test_a_reply_in_the_wrong_shape_ends_its_call(listed):

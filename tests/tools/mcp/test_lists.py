@@ -15,7 +15,8 @@ from podium.tools.mcp.listing import Cache
 from podium.tools.mcp.redaction import Redactor
 from podium.tools.mcp.types import NotSent
 from podium.workspace.specs import ServerSpec
-from tests.tools.mcp.support import ask, received, running, scripted, status, until
+from tests.support.harness import eventually
+from tests.tools.mcp.support import ask, received, running, scripted, status
 
 GOLDEN = Path(__file__).parents[2] / "golden" / "mcp-cache-v1.json"
 
@@ -57,7 +58,7 @@ async def test_a_list_change_is_taken_up_and_cached(listed, new_hub):
     await hub.discover(90)
     before = hub.version
     await hub.call("s__grow", {})
-    await until(lambda: before + 1 in versions)
+    await eventually(lambda: before + 1 in versions)
     assert "s__grown" in hub.tools
     later = new_hub(scripted())
     assert "s__grown" in later.tools
@@ -144,14 +145,14 @@ async def test_only_changed_servers_restart_and_never_under_a_call(listed, paths
     hub = await listed(scripted("same"), scripted("changed", timeout=90), scripted("gone"))
     before = {name: (await ask(hub, f"{name}__about"))["pids"][0] for name in ("same", "changed", "gone")}
     call = asyncio.create_task(hub.call("changed__hang", {}))
-    await until(lambda: len(received(paths, "tools/call")) == 4)
+    await eventually(lambda: len(received(paths, "tools/call")) == 4)
     await hub.reconfigure(bundled, {"same": scripted("same"), "changed": scripted("changed", v=2)}, child_env)
     await hub.discover(90)
-    await until(lambda: not running(before["gone"]))
+    await eventually(lambda: not running(before["gone"]))
     assert "gone__about" not in hub.tools
     assert (await ask(hub, "same__about"))["pids"] == [before["same"]]
     assert (await ask(hub, "changed__about"))["pids"] != [before["changed"]]
     assert running(before["changed"])
     assert not call.done()
     call.cancel()
-    await until(lambda: not running(before["changed"]))
+    await eventually(lambda: not running(before["changed"]))

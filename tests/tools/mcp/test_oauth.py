@@ -9,8 +9,9 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from podium.core.errors import PodiumError, UsageError
 from podium.tools.mcp.types import NotSent
 from podium.workspace.specs import ServerSpec
+from tests.support.harness import eventually
 from tests.tools.mcp import modern
-from tests.tools.mcp.support import scripted, serving, status, until
+from tests.tools.mcp.support import scripted, serving, status
 
 
 class Guarded:
@@ -112,7 +113,7 @@ async def test_the_console_opens_a_browser_on_request_and_reports_a_refusal(list
         assert not browser.exists()
         with pytest.raises(PodiumError, match="Cannot sign in to 's'"):
             await sign_in(hub)
-        await until(lambda: browser.exists() and browser.read_text().startswith("http://127.0.0.1:"))
+        await eventually(lambda: browser.exists() and browser.read_text().startswith("http://127.0.0.1:"))
 
 
 async def test_metadata_that_points_at_another_authority_is_refused(listed):

@@ -9,7 +9,8 @@ import pytest
 from podium.tools.mcp import connection, log, stdio
 from podium.tools.mcp.types import NotSent, OutcomeUnknown
 from podium.workspace.specs import ServerSpec
-from tests.tools.mcp.support import ask, received, running, scripted, status, until
+from tests.support.harness import eventually
+from tests.tools.mcp.support import ask, received, running, scripted, status
 
 
 async def test_four_servers_each_show_their_state_and_the_healthy_one_works(new_hub, capfd):
@@ -21,11 +22,11 @@ async def test_four_servers_each_show_their_state_and_the_healthy_one_works(new_
     )
     hub.start()
     names = ("healthy", "silent", "exits", "missing")
-    await until(
+    await eventually(
         lambda: [status(hub, name).state for name in names] == ["ready", "starting", "failed", "failed"]
     )
     assert (await ask(hub, "healthy__echo"))["tool"] == "echo"
-    await until(lambda: status(hub, "silent").log == ("thinking",))
+    await eventually(lambda: status(hub, "silent").log == ("thinking",))
     assert status(hub, "exits").detail == "It exited with code 3. Its last output: no licence"
     assert (
         "'no-such-program' was not found. Install it, or correct .mcp.json" in status(hub, "missing").detail
@@ -86,7 +87,7 @@ async def test_the_log_is_redacted_inert_private_and_bounded(listed, paths):
     hub = await listed(scripted(env={"DB_PASSWORD": "hunter-2-hunter"}), secrets=["sk-provider-key"])
     await hub.call("s__shout", {"pieces": ["x" * 400 + "\n"], "times": 4000})
     await hub.call("s__shout", {"pieces": ["\x1b[2Jsk-prov", "ider-key and hunter-2-hunter\n"]})
-    await until(lambda: status(hub).log[-1] == "[redacted] and [redacted]")
+    await eventually(lambda: status(hub).log[-1] == "[redacted] and [redacted]")
     (file,) = (paths.data / "logs").iterdir()
     assert file.read_text().endswith("[redacted] and [redacted]\n")
     assert file.stat().st_size <= log.MAX_BYTES
@@ -115,7 +116,7 @@ async def test_closing_leaves_no_process_and_an_empty_ledger(listed, paths):
     pids = (await ask(hub, "s__about"))["pids"]
     assert len(list(paths.folder("children").iterdir())) == 1
     await hub.close()
-    await until(lambda: not any(map(running, pids)))
+    await eventually(lambda: not any(map(running, pids)))
     assert list(paths.folder("children").iterdir()) == []
     with pytest.raises(NotSent):
         await hub.connect("s__echo")
@@ -173,4 +174,4 @@ asyncio.run(main())
     assert [running(pid) for pid in pids] == [True] * (2 + stubborn)
     owner.send_signal(number)
     await owner.wait()
-    await until(lambda: not any(map(running, pids)))
+    await eventually(lambda: not any(map(running, pids)))

@@ -11,8 +11,9 @@ import pytest
 
 from podium.tools.mcp.types import FormReply
 from podium.workspace.specs import ServerSpec
+from tests.support.harness import eventually
 from tests.tools.mcp import installs
-from tests.tools.mcp.support import reserve, status, until
+from tests.tools.mcp.support import reserve, status
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -37,7 +38,7 @@ async def everything(transport, env):
     command = ["mcp-server-everything", transport]
     with subprocess.Popen(command, env=env | {"PORT": str(port)}, stdout=subprocess.DEVNULL) as process:
         try:
-            await until(lambda: accepting(port))
+            await eventually(lambda: accepting(port))
             path = "sse" if transport == "sse" else "mcp"
             yield ServerSpec("s", transport="auto", url=f"http://127.0.0.1:{port}/{path}")
         finally:
@@ -66,7 +67,7 @@ async def test_server_everything(listed, npm, paths, transport):
         assert seen[:2] == ["1/3", "2/3"]
 
         # It adds these once it has seen what the client can do.
-        await until(lambda: {"s__trigger-elicitation-request", "s__get-roots-list"} <= set(hub.tools))
+        await eventually(lambda: {"s__trigger-elicitation-request", "s__get-roots-list"} <= set(hub.tools))
         assert "Ada Lovelace" in (await hub.call("s__trigger-elicitation-request", {}, elicit=fill_in)).text
         assert paths.root.as_uri() in (await hub.call("s__get-roots-list", {})).text
 
@@ -84,7 +85,7 @@ async def test_server_filesystem_keeps_to_the_folder_it_was_given(listed, npm, p
     (paths.root / "docs").mkdir()
     (paths.root / "private.txt").write_text("private")
     hub = await listed(ServerSpec("s", command="mcp-server-filesystem", args=("docs",), env=npm))
-    await until(lambda: any("from MCP roots" in line for line in status(hub).log))
+    await eventually(lambda: any("from MCP roots" in line for line in status(hub).log))
     await hub.call("s__write_file", {"path": str(paths.root / "docs/a.txt"), "content": "é"})
     assert (paths.root / "docs/a.txt").read_text() == "é"
     assert (await hub.call("s__read_text_file", {"path": str(paths.root / "private.txt")})).is_error

@@ -12,8 +12,9 @@ from podium.core.errors import UsageError
 from podium.tools.mcp import connection, session
 from podium.tools.mcp.types import FormReply, NotSent, OutcomeUnknown
 from podium.workspace.specs import ServerSpec
+from tests.support.harness import eventually
 from tests.tools.mcp import modern
-from tests.tools.mcp.support import HERE, address, reserve, serving, status, until
+from tests.tools.mcp.support import HERE, address, reserve, serving, status
 
 META = {"traceparent": f"00-{'a' * 32}-{'b' * 16}-01", "podium/call": "c1"}
 
@@ -68,9 +69,9 @@ async def test_everything_works_on_each_transport(listed, kind, revision):
 
         seen = []
         call = asyncio.create_task(hub.call("s__wait", {}, progress=seen.append))
-        await until(lambda: seen == ["Half (1/2)"])
+        await eventually(lambda: seen == ["Half (1/2)"])
         call.cancel()
-        await until(lambda: "stopped" in front.effects)
+        await eventually(lambda: "stopped" in front.effects)
         assert {headers.get(b"x-team") for headers in front.headers} == {b"blue"}
         await hub.close()
 
@@ -79,7 +80,7 @@ async def test_list_changes_arrive_on_the_new_revision(listed):
     async with serving(Front("new")) as server:
         hub = await listed(remote(server.url))
         await hub.call("s__grow", {})
-        await until(lambda: "s__grown" in hub.tools)
+        await eventually(lambda: "s__grown" in hub.tools)
 
 
 async def test_forms_on_the_new_revision_survive_a_restart_of_podium(listed):
@@ -128,7 +129,7 @@ async def test_a_connection_dropped_under_a_call_is_an_unknown_outcome(listed, k
         hub = await listed(remote(server.url))
         seen = []
         call = asyncio.create_task(hub.call("s__wait", {}, progress=seen.append))
-        await until(lambda: seen)
+        await eventually(lambda: seen)
         server.drop_connections()
         with pytest.raises(OutcomeUnknown):
             await call
@@ -181,7 +182,7 @@ async def test_closing_does_not_wait_for_a_server_that_ignores_the_goodbye(liste
         hub = await listed(remote(server.url))
         front.instead = lambda *_: released.wait()
         await hub.close()
-        await until(lambda: not [task for task in asyncio.all_tasks() if task.get_name() == "mcp s"])
+        await eventually(lambda: not [task for task in asyncio.all_tasks() if task.get_name() == "mcp s"])
         released.set()
 
 
@@ -192,7 +193,7 @@ async def test_a_server_that_is_down_is_not_sent_to_and_is_found_when_it_comes_u
     assert "cannot be reached" in status(hub).detail
     where = listener.getsockname()
     async with serving(Front("new"), listener):
-        await until(lambda: status(hub).state == "ready")
+        await eventually(lambda: status(hub).state == "ready")
     with socket.socket() as closed:
         closed.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         closed.bind(where)
