@@ -24,7 +24,6 @@ _ENDS = {
     "failed": a2a.TaskState.TASK_STATE_FAILED,
 }
 TERMINAL = frozenset(_ENDS.values())
-APPROVABLE = ("approval", "checkpoint")
 ANSWER = "answer"
 _BODY_CHARS = 20_000
 # The reason names the operator's endpoints and files, so it stays in the journal.
@@ -51,7 +50,7 @@ def waiting(state: State, turn: Task, *, assume_yes: bool) -> list[ev.RequestOpe
     if turn.end or run_status(state) != "waiting":
         return []
     requests = list(state.requests.values())
-    assumed = any(each.kind in APPROVABLE and not each.needs_person for each in requests)
+    assumed = any(each.approvable and not each.needs_person for each in requests)
     return [] if assume_yes and assumed else requests
 
 
@@ -130,7 +129,7 @@ def _question(request: ev.RequestOpened) -> str:
 def _paused(state: State, requests: list[ev.RequestOpened], approver: bool) -> list[a2a.Part]:
     listed: list[dict[str, Any]] = []
     paragraphs = []
-    decidable = ("question", *(APPROVABLE if approver else ()))
+    decidable = {each.kind for each in requests if each.kind == "question" or (approver and each.approvable)}
     for request in sorted(requests, key=lambda each: (each.kind != "question", each.kind not in decidable)):
         yours = request.kind in decidable
         title, why, body = (_relative(state, text) for text in (request.title, request.why, request.body))
