@@ -56,7 +56,7 @@ def request(state: State, task: Task, wanted: InputRequest) -> list[ev.Event]:
     kind: ev.RequestKind = "limit"
     if wanted.kind == "question":
         kind = "question"
-    elif wanted.approvable and not (assumed and endless):
+    elif wanted.kind in ("approval", "checkpoint") and not (assumed and endless):
         kind = "approval"
     verb = "asks" if kind == "question" else "asks for approval"
     if wanted.kind == OPERATOR:
