@@ -8,8 +8,8 @@ import pytest
 
 from podium.hooks import verdict
 from podium.hooks.process import Failed, Reply
-from podium.workspace import hook_scripts
-from podium.workspace.hook_specs import MATCHED, Hook
+from podium.workspace.hooks.scripts import find_scripts, programs
+from podium.workspace.hooks.specs import MATCHED, Hook
 from podium.workspace.workspace import Workspace
 
 
@@ -104,10 +104,8 @@ def test_what_cannot_be_honoured_is_named(place, event, group, runs, words):
     ],
 )
 def test_scripts_are_told_from_the_files_that_they_work_on(command, found):
-    root, words = Path("/work"), hook_scripts.programs(command, None)
-    assert hook_scripts.scripts(words, {"CLAUDE_PROJECT_DIR": "/work"}, root, None) == [
-        root / each for each in found
-    ]
+    root, words = Path("/work"), programs(command, None)
+    assert find_scripts(words, {"CLAUDE_PROJECT_DIR": "/work"}, root, None) == [root / each for each in found]
 
 
 def test_any_answer_is_read_or_called_a_failure_and_exit_2_always_blocks():

@@ -4,8 +4,7 @@ import re
 import pytest
 
 from podium.core.policy import Verdict
-from podium.workspace import instructions
-from podium.workspace.instructions import origin
+from podium.workspace.instructions.selection import BUDGET_CHARS, origin
 
 
 def marks(selection):
@@ -149,7 +148,7 @@ def test_the_nearest_instructions_come_last_and_whole(site):
     site.root /= "app"
     text = site.load().instructions.selected.text
     assert text.endswith("Use tabs here.") and "Outside" not in text and "From ../AGENTS.md" in text
-    assert "characters were cut" in text and len(text) < instructions.BUDGET_CHARS + 300
+    assert "characters were cut" in text and len(text) < BUDGET_CHARS + 300
     assert "did not fit: ../.claude/rules/late.md" in text
     assert "characters were cut" in site.problems() and "late.md: Skipped. Nearer" in site.problems()
 

@@ -14,7 +14,7 @@ from podium.core import events as ev
 from podium.core.messages import Attachment
 from podium.core.text import as_data, clip, digest, one_line
 from podium.models.types import ModelInfo
-from podium.workspace.instructions import LABEL, Selection, origin
+from podium.workspace.instructions.selection import LABEL, Selection, origin
 
 Sections = dict[str, str]
 """Text by name. Names of the form `kind:name` are the lines of a list."""

@@ -13,7 +13,7 @@ from podium.agent.task_context import TaskContext
 from podium.core.calls import SHELL
 from podium.core.text import one_line
 from podium.tools.limits_prompt import describe_limits
-from podium.workspace.instructions import Selection
+from podium.workspace.instructions.selection import Selection
 
 _LIST = "files__list"
 _PROGRAMS = "git python python3 uv pytest node npm pnpm go cargo java make gcc rg jq curl"

@@ -15,7 +15,7 @@ from podium.core.events import Invocation
 from podium.core.steps import ORCHESTRATOR
 from podium.core.text import clean, digest
 from podium.runtime.runtime import Runtime
-from podium.workspace.commands import CommandSpec
+from podium.workspace.commands.finding import CommandSpec
 from podium.workspace.file_reader import read_text
 from podium.workspace.plugins.manifest import expand
 from podium.workspace.problems import Unreadable

@@ -10,7 +10,7 @@ from typing import Literal
 from podium.core.errors import UsageError
 from podium.core.slash_commands import BUILT_IN
 from podium.runtime.runtime import Runtime
-from podium.workspace.commands import SCOPES, CommandSpec
+from podium.workspace.commands.finding import SCOPES, CommandSpec
 from podium.workspace.workspace import Workspace
 
 _NAME = re.compile(r"[\w:-]+")

@@ -22,7 +22,7 @@ from podium.drivers.base import TurnInput
 from podium.runtime.flow_validation import load_flow, require_input
 from podium.runtime.runtime import Runtime
 from podium.tools.environment import ToolEnvironment
-from podium.workspace.commands import CommandSpec
+from podium.workspace.commands.finding import CommandSpec
 from podium.workspace.file_reader import MAX_FILE_BYTES, read_text
 from podium.workspace.problems import Unreadable
 from podium_servers.errors import Refused

@@ -17,7 +17,7 @@ from podium.hooks.process import Failed
 from podium.journal.base import OwnedJournal
 from podium.journal.outbox import Notification
 from podium.tools.clearance import ASSUMED
-from podium.workspace.hook_specs import Hook
+from podium.workspace.hooks.specs import Hook
 from podium.workspace.workspace import Workspace
 from podium_servers.shared.process_ledger import Ledger, kill_group
 

@@ -10,7 +10,7 @@ from podium.core import events as ev
 from podium.core.state import BLOCKED_PROMPT
 from podium.hooks.runner import Fields, HookRunner, Occasion, objection
 from podium.journal.waiting import until
-from podium.workspace.hook_specs import Hook
+from podium.workspace.hooks.specs import Hook
 
 ROUNDS = 8
 """How often in a row stop hooks may send an answer back, unless `_ROUNDS_VARIABLE` says otherwise."""

@@ -8,7 +8,7 @@ from podium.core.state import State
 from podium.hooks import claude_format, process, verdict
 from podium.journal.base import Row
 from podium.journal.run_log import replay
-from podium.workspace.hook_specs import Hook
+from podium.workspace.hooks.specs import Hook
 from podium.workspace.workspace import Workspace
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
 from typing import IO, Any
 
-from podium.workspace.hook_specs import Hook, expand
+from podium.workspace.hooks.specs import Hook, expand
 from podium.workspace.workspace import Workspace
 from podium_servers.config import ServerConfig
 from podium_servers.shared.process_ledger import kill_group

@@ -12,7 +12,7 @@ from podium.hooks import claude_format, process, verdict
 from podium.hooks.preamble import without_keys
 from podium.journal.run_log import RunLog
 from podium.journal.segment import Segment
-from podium.workspace.hook_specs import Hook
+from podium.workspace.hooks.specs import Hook
 from podium.workspace.workspace import Workspace
 from podium_servers.config import ServerConfig
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from podium.core.text import clip, one_line, read_json
 from podium.hooks.process import Failed, Reply
-from podium.workspace.hook_specs import BLOCKING, STOP_POINTS, Hook
+from podium.workspace.hooks.specs import BLOCKING, STOP_POINTS, Hook
 
 _CHARS = 10_000
 _NO_REASON = "It gave no reason."

@@ -8,7 +8,7 @@ from podium.core import model_context
 from podium.core.errors import UsageError
 from podium.core.state import MAIN_THREAD, State
 from podium.journal.run_log import RunLog
-from podium.workspace.instructions import LABEL
+from podium.workspace.instructions.selection import LABEL
 
 
 @dataclass(frozen=True)

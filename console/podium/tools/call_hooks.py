@@ -13,7 +13,7 @@ from podium.hooks.runner import Fields, HookRunner, Occasion, objection
 from podium.tools import results
 from podium.tools.base import Inspection, Refusal, Result
 from podium.tools.mcp.types import ToolOutput
-from podium.workspace.hook_specs import Hook
+from podium.workspace.hooks.specs import Hook
 
 _WITHHELD = "The call ran, but its output is withheld, because a hook that must see it first has failed."
 

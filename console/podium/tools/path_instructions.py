@@ -8,7 +8,7 @@ from podium.core import events as ev
 from podium.core.messages import Attachment
 from podium.journal.segment import Segment
 from podium.tools.environment import ToolEnvironment
-from podium.workspace.instructions import LABEL, origin
+from podium.workspace.instructions.selection import LABEL, origin
 
 
 async def instructions_for(

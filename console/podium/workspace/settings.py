@@ -1,6 +1,6 @@
 """What podium.toml may say. Each field's docstring is its entry in the manual.
 
-Paths are absolute once a workspace has loaded them. `hook_config` checks `hooks`.
+Paths are absolute once a workspace has loaded them. `hooks.config` checks `hooks`.
 """
 
 import json

@@ -16,17 +16,17 @@ from podium.workspace import (
     claude_settings,
     codex_config,
     environment,
-    hook_config,
     mcp_config,
     saved_keys,
     settings_loader,
 )
 from podium.workspace.agents import COPILOT_FOLDER, load_agents, split_agents
-from podium.workspace.command_file import CommandFile, parse_command
-from podium.workspace.commands import CommandSpec, load_commands
+from podium.workspace.commands.finding import CommandSpec, load_commands
+from podium.workspace.commands.parsing import CommandFile, parse_command
 from podium.workspace.file_reader import Reader
-from podium.workspace.instruction_files import Bounds
-from podium.workspace.instructions import Instructions
+from podium.workspace.hooks.config import HookLoader
+from podium.workspace.instructions.finding import Bounds
+from podium.workspace.instructions.selection import Instructions
 from podium.workspace.model_labels import ModelLabels
 from podium.workspace.plugins.finding import load_plugins
 from podium.workspace.problems import Problem, Unreadable
@@ -79,7 +79,7 @@ class Workspace:
         if local.pop("mcp", None):
             message = f"[mcp] is ignored in a workspace. Move it to {paths.config / 'podium.toml'}."
             reader.report(self.root / "podium.toml", message)
-        loader = hook_config.HookLoader(reader, self.claims, self._home)
+        loader = HookLoader(reader, self.claims, self._home)
         tables = {
             paths.config / "podium.toml": users.pop("hooks", None),
             self.root / "podium.toml": local.pop("hooks", None),

@@ -7,7 +7,7 @@ from podium.core.text import counted
 from podium.reports.context_usage import context_usage
 from podium.tui import styles
 from podium.tui.widgets import text_viewer
-from podium.workspace.instructions import Instructions, origin
+from podium.workspace.instructions.selection import Instructions, origin
 
 _CHARACTERS_A_TOKEN = 4
 

@@ -11,9 +11,9 @@ from typing import Literal
 from podium.core.names import qualified
 from podium.core.slash_commands import BUILT_IN
 from podium.workspace import claude_rules, frontmatter
-from podium.workspace.command_file import parse_command, tool_rules
+from podium.workspace.commands.parsing import parse_command, tool_rules
 from podium.workspace.file_reader import Reader
-from podium.workspace.instruction_files import AGENTS_NAMES
+from podium.workspace.instructions.finding import AGENTS_NAMES
 from podium.workspace.plugins.manifest import Plugin
 from podium.workspace.problems import Unreadable
 from podium.workspace.specs import BUNDLED, SkillSpec

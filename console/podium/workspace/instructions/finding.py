@@ -11,7 +11,7 @@ from pathlib import Path
 from podium.core import markdown
 from podium.workspace import frontmatter
 from podium.workspace.file_reader import Reader
-from podium.workspace.instruction_scope import Scope, read_scope
+from podium.workspace.instructions.scope import Scope, read_scope
 from podium.workspace.problems import Unreadable
 from podium_servers.shared.file_names import is_secret
 

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from podium.workspace.hook_specs import expand
+from podium.workspace.hooks.specs import expand
 
 _RUNNER = re.compile(
     r"(ba|z|da|k)?sh|python[\d.]*|node|deno|bun|ruby|perl|php|pwsh|tsx|uv|uvx|npx|poetry|pipenv"
@@ -21,7 +21,9 @@ def programs(command: str, args: Sequence[str] | None) -> list[str]:
     return [_program(words) for words in ([[command, *args]] if args is not None else _commands(command))]
 
 
-def scripts(words: Sequence[str], variables: Mapping[str, str], root: Path, home: Path | None) -> list[Path]:
+def find_scripts(
+    words: Sequence[str], variables: Mapping[str, str], root: Path, home: Path | None
+) -> list[Path]:
     """Where those of `programs` that are files lie, whether or not they exist yet."""
     known = {**variables, "PWD": str(root), **({"HOME": str(home)} if home else {})}
     texts = (expand(re.sub(r"\A~(?=/)", "$HOME", word), known) for word in words)

@@ -13,10 +13,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from podium.core.text import digest, one_line, suggest
-from podium.workspace import claude_rules, hook_scripts, tool_aliases
+from podium.workspace import claude_rules, tool_aliases
 from podium.workspace.claude_settings import SettingsFile
 from podium.workspace.file_reader import Reader
-from podium.workspace.hook_specs import BLOCKING, MATCHED, TOOL_POINTS, Hook
+from podium.workspace.hooks.scripts import find_scripts, holder, programs
+from podium.workspace.hooks.specs import BLOCKING, MATCHED, TOOL_POINTS, Hook
 from podium.workspace.plugins.manifest import Plugin
 from podium.workspace.problems import Unreadable
 from podium.workspace.settings import check_url
@@ -164,8 +165,8 @@ class HookLoader:
         command, args = entry.get("command", "") if kind == "command" else "", entry.get("args")
         if plugin and args is not None:
             command, args = plugin.expand(command), [plugin.expand(each) for each in args]
-        words = hook_scripts.programs(command, args) if command else []
-        scripts = hook_scripts.scripts(words, variables, root, self._home)
+        words = programs(command, args) if command else []
+        scripts = find_scripts(words, variables, root, self._home)
         name = scripts[-1].name if scripts else one_line(command or str(urlsplit(entry["url"]).hostname), 40)
         hook = Hook(
             point=point,
@@ -212,7 +213,7 @@ class HookLoader:
             for each in dict.fromkeys((script, Path(os.path.realpath(script)))):
                 if root not in each.parents or each.is_dir():
                     continue
-                self.closed.append(held := hook_scripts.holder(each, root))
+                self.closed.append(held := holder(each, root))
                 safe = source.plugin or each.relative_to(root).parts[0] in (".claude", ".podium")
                 if held == each and each.suffix == ".py" and not safe:
                     yield (

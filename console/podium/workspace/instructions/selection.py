@@ -10,7 +10,7 @@ from podium.core import rules
 from podium.core.policy import Policy, Verdict, strictest
 from podium.core.text import digest, one_line
 from podium.workspace.file_reader import Reader
-from podium.workspace.instruction_files import Bounds, Finder, Source
+from podium.workspace.instructions.finding import Bounds, Finder, Source
 from podium.workspace.problems import Problem
 from podium.workspace.settings import Settings
 

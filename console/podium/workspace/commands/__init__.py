@@ -1,0 +1,1 @@
+"""What `/NAME` can start: finding commands, and parsing their files."""

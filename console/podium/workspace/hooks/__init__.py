@@ -1,0 +1,1 @@
+"""Hooks as they are configured. `podium.hooks` runs them."""
