@@ -41,8 +41,9 @@ def walk(parser: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, .
 
 def no_such_command(word: str, known: Iterable[str], arguments: list[str]) -> UsageError:
     return UsageError(
-        f"There is no command '{one_line(word, 60)}'.{suggest(word.lower(), known)} `podium help` lists them. "
-        f"To send it as a prompt: podium console {one_line(shlex.join(arguments), 200)}"
+        f"There is no command '{one_line(word, 60)}'.{suggest(word.lower(), known)} "
+        "`podium help` lists them. To send it as a prompt: "
+        f"podium console {one_line(shlex.join(arguments), 200)}"
     )
 
 
