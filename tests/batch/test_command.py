@@ -68,3 +68,18 @@ def test_a_schema_holds_for_each_row_and_a_retry_is_advised_only_where_it_may_he
     good, bad = batches.results()
     assert json.loads(good["answer"]) == {"n": 1} and "'n' is a required property" in bad["answer"]
     assert "--retry-failed" not in place.podium(*command, "--retry-failed", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("price", "limit", "warnings"),
+    [("", "max_cost", 1), ("", "max_calls", 0), ("price_in = 1\nprice_out = 2", "max_cost", 0)],
+)
+async def test_a_cost_limit_that_cannot_count_is_told_at_the_start(
+    place, batches, model, price, limit, warnings
+):
+    model(lambda seen: "Done.")
+    place.write("rows.csv", "id\na\nb\n")
+    place.write("podium.toml", f'[model_options."{place.env["PODIUM_MODEL"]}"]\n{price}\n')
+    place.trust()
+    assert (await batches.run(prompt=ASK, **{limit: 10})).exit_code == 0
+    assert sum("the cost limit cannot count it" in str(line) for line in batches.told) == warnings

@@ -80,7 +80,7 @@ def test_a_question_is_answered_from_the_command_line(place, model):
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
-        (["run", "Hi"], "No model is chosen"),
+        (["run", "Hi"], "No model is chosen. Run `podium login`"),
         (["run", "Hi", "--model", "opnai/x"], "Unknown provider 'opnai'"),
         (["run", "Hi", "--model", "deepseek/deepseek-chat"], "DEEPSEEK_API_KEY"),
         (["run", "/code-reveiw a.py"], "Did you mean 'code-review'"),

@@ -34,6 +34,7 @@ async def test_a_hunk_and_a_file_are_dropped_and_comments_go_to_the_agent(place,
         await ui.send("/diff")
         screen = await ui.opened("DiffScreen")
         await ui.sees("2 files · whole run", "A [b]notes.md", "+2 -2", r"\x1b[2J[red]x (no line end)", "✓ 1")
+        await ui.sees("c Comment")
         await ui.press("space", "right_square_bracket", "n", "space", "n", "j", "j", "j", "j", "j", "enter")
         await ui.opened("TextDialog")
         await ui.paste("Why @app.py 700?")

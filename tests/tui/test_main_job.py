@@ -32,6 +32,7 @@ async def test_a_plan_runs_as_a_diamond_with_one_write_approved_and_one_rejected
         await c.picture("done")
         assert place.read("left.txt") == "left\n"
         assert not (place.root / "right.txt").exists()
+    assert exit_message(c.app)[0] == f"Run {c.state.id} completed."
     assert f"podium replay {c.state.id}" in "\n".join(exit_message(c.app))
 
 

@@ -190,14 +190,18 @@ def _ask_for_the_rest(ctx: TaskContext, reply: ModelReply, info: ModelInfo) -> l
     return [ev.TaskSteered(task=task.id, text=_CONTINUE), ev.Notice(text=text, task=task.id)]
 
 
+def unpriced_warning(model: str) -> str:
+    return (
+        f"The price of {model} is unknown, so the cost limit cannot count it. "
+        "Set price_in and price_out under [model_options], or limit tokens."
+    )
+
+
 def _price_notice(ctx: TaskContext, reply: ModelReply) -> list[ev.Event]:
     state = ctx.state
     if state.limits.cost is None or reply.usage.cost is not None or state.spend.unpriced:
         return []
-    text = (
-        f"The price of {reply.message.model or ctx.model} is unknown, so the cost limit cannot "
-        "count it. Set price_in and price_out under [model_options], or limit tokens."
-    )
+    text = unpriced_warning(reply.message.model or ctx.model)
     return [ev.Notice(text=text, level="warning", task=ctx.task.id)]
 
 

@@ -122,7 +122,4 @@ class TaskContext:
         return name
 
 
-NO_MODEL = (
-    "No model is chosen. Pass --model, set PODIUM_MODEL (a litellm name, or `local` for the embedded model), "
-    "or run `podium` to pick one."
-)
+NO_MODEL = "No model is chosen. Run `podium login`, pass --model or set PODIUM_MODEL."

@@ -189,6 +189,8 @@ class Batch:
         if self.session.driver.runs_here:
             model_check.require_model(runtime, turn.turn, options.model)
             await model_check.check_first_model(runtime, turn.turn, options.model)
+            if self.job.options.get("max_cost") is not None:
+                await model_check.warn_if_unpriced(runtime, turn.turn, options.model)
 
 
 @asynccontextmanager

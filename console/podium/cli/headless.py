@@ -176,6 +176,6 @@ def _report(run: Run, *, as_json: bool) -> int:
     onward = f" To go on: podium resume {state.id}" if stands else ""
     verb = "is " if status in ("waiting", "running") else ""
     if state.unapplied:
-        note(f"The work is on {state.branch_name}. Next: podium diff {state.id}, then apply or discard.")
+        note(f"The work is on {state.branch_name}. Next: podium diff {state.id}")
     note(f"Run {state.id} {verb}{status}: {summary.spend_line(state)}.{onward}")
     return {"completed": 0, "waiting": 3}.get(status, 1)

@@ -158,11 +158,8 @@ async def _journal(runtime: Runtime) -> Finding:
             await journal.close()
     except PodiumError as error:
         return Finding("journal", "fault", str(error))
-    return Finding(
-        "journal",
-        "ok",
-        f"{counted(len(runs), 'run')} of this workspace; the newest {len(runs[:20])} read back whole.",
-    )
+    read = f"; the newest {len(runs[:20])} read back whole" if runs else ""
+    return Finding("journal", "ok", f"{counted(len(runs), 'run')} of this workspace{read}.")
 
 
 async def _cluster(runtime: Runtime, cluster: Cluster) -> Finding:

@@ -72,7 +72,7 @@ class VectorIndexes:
         if embedder.off:
             return True, f"{held}; keyword search only, as the embedder is none"
         if not count and embedder.awaits_download:
-            return True, f"{held}; {embedder.name} will be downloaded when it is first needed"
+            return True, f"{held}; {embedder.name} downloads on first use"
         if not (model := embedder.load(BRIEF * 4)):
             return False, embedder.problem or f"{embedder.name} has not finished downloading."
         if problem := count and self._of(embedder).check(model):

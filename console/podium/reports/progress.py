@@ -1,9 +1,8 @@
 """One line of progress for each event that is worth telling."""
 
-import json
-
 from podium.core import events as ev
 from podium.core import outside
+from podium.core.gist import call_summary
 from podium.core.hook_log import outcome
 from podium.core.state import State
 from podium.core.text import one_line
@@ -46,10 +45,10 @@ def progress_line(state: State, event: ev.Event) -> str | None:
         case ev.CallFinished() if not (call := state.calls[event.call]).child:
             if outside.was_suspended(call):
                 return None
-            arguments = one_line(json.dumps(call.arguments, ensure_ascii=False), 70)
+            what = f"{one_line(call.tool)} {one_line(call_summary(call.arguments), 70)}".rstrip()
             reason = "" if event.status == "done" else f": {one_line(event.result, 160)}"
             who = f"{call.agent} reports" if call.reported else call.agent
-            return f"  {who}: {one_line(call.tool)} {arguments} → {event.status}{reason}"
+            return f"  {who}: {what} → {event.status}{reason}"
         case ev.RequestOpened() if event.held:
             hint = "The call is held open, so answer from another terminal."
             return f"{summary.request_text(state, event)}\n  {hint}"

@@ -116,8 +116,9 @@ def exit_message(app: "ConsoleApp") -> list[str]:
     )
     lines += [f"Not sent: {text}" for text in drafts if text.strip() and not text.startswith("/")]
     if run := app.state.conversation and app.state.conversation.current:
-        lines.append(f"Run {run.id} is {run.status}.")
-        verb = "Add to it" if run.status in ("completed", "failed", "cancelled") else "Resume it"
+        ended = {"completed": "completed", "failed": "failed", "cancelled": "was cancelled"}.get(run.status)
+        lines.append(f"Run {run.id} {ended or f'is {run.status}'}.")
+        verb = "Add to it" if ended else "Resume it"
         # A run is carried on only in its own workspace, and the demo's is not the shell's folder.
         root = app.state.launch.root
         go = "" if str(root) == _shell_folder() else f"cd {shlex.quote(str(root))} && "

@@ -5,6 +5,7 @@ from typing import Any
 
 from textual.content import Content
 
+from podium.core.gist import scalar
 from podium.core.text import read_json, visible
 from podium.tui import markdown, styles
 
@@ -30,28 +31,16 @@ def written(text: str, width: int) -> list[Content]:
     return lines(data, width) if (data := parse(text)) else markdown.markdown(text, width)
 
 
-def gist(value: Any, depth: int = 0) -> str:
-    """The start of a value, on one line."""
-    if not (value and isinstance(value, dict | list)):
-        return _scalar(value)[:400]
-    if depth > 2:
-        return "…"
-    if isinstance(value, list):
-        return ("; " if isinstance(value[0], dict) else ", ").join(gist(v, depth + 1) for v in value[:40])
-    pairs = (f"{key}: {gist(each, depth + 1)}" for key, each in list(value.items())[:40])
-    return f"({', '.join(pairs)})" if depth > 1 else (", " if depth else " · ").join(pairs)
-
-
 def lines(value: Any, width: int) -> list[Content]:
     if _flat(value):
         style = "" if isinstance(value, str) else "$text-accent"
-        return styles.wrap(styles.plain(_scalar(value), style), width, words=False)
+        return styles.wrap(styles.plain(scalar(value), style), width, words=False)
     if width < _LEAST_WIDTH:
         return styles.wrap(styles.plain(visible(json.dumps(value, ensure_ascii=False))), width, words=False)
     if isinstance(value, dict):
         return _fields(value, width)
     if _tabular(value):
-        rows = [[styles.plain(_scalar(cell)) for cell in row.values()] for row in value]
+        rows = [[styles.plain(scalar(cell)) for cell in row.values()] for row in value]
         return markdown.table([[_label(key) for key in value[0]], *rows], width)
     bullet = Content.styled("• ", "$text-primary")
     return [line for each in value for line in styles.hang(bullet, lines(each, width - 2))]
@@ -70,7 +59,7 @@ def _fields(value: dict[str, Any], width: int) -> list[Content]:
 
 
 def _label(key: str) -> Content:
-    return styles.plain(_scalar(key).replace("\n", "\\n"))
+    return styles.plain(scalar(key).replace("\n", "\\n"))
 
 
 def _flat(value: Any) -> bool:
@@ -81,12 +70,3 @@ def _tabular(rows: list[Any]) -> bool:
     keys = list(rows[0]) if isinstance(rows[0], dict) else []
     alike = (isinstance(row, dict) and list(row) == keys and all(map(_flat, row.values())) for row in rows)
     return len(rows) > 1 and 0 < len(keys) <= _MOST_COLUMNS and all(alike)
-
-
-def _scalar(value: Any) -> str:
-    """Text keeps its quotes only where it could pass for another value, as someone may approve it."""
-    if not isinstance(value, str):
-        return json.dumps(value, default=str)
-    unclear = value in ("", "true", "false", "null", "[]", "{}") or value != value.strip(" ")
-    number = value.removeprefix("-").replace(".", "", 1).isdecimal()
-    return visible(f'"{value}"' if unclear or number else value)

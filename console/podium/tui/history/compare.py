@@ -7,13 +7,13 @@ from itertools import zip_longest
 from textual.app import ComposeResult
 from textual.content import Content
 
+from podium.core.gist import call_summary
 from podium.core.schedule import run_status
 from podium.core.state import State
 from podium.journal.base import Journal
 from podium.reports import summary
 from podium.tui import markdown, styles
 from podium.tui.graph.labels import status_of
-from podium.tui.panes import calls
 from podium.tui.screens.base import BaseScreen
 from podium.tui.widgets import text_viewer
 from podium.tui.widgets.key_hints import KeyHints
@@ -123,7 +123,7 @@ def _steps(state: State) -> list[_Item]:
 def _calls(state: State) -> list[_Item]:
     items = []
     for call in state.calls.values():
-        given = calls.summary(call.arguments)
+        given = call_summary(call.arguments)
         shown = Content.assemble(styles.glyph(call.status), " ", styles.line(call.tool, "bold"), " ", given)
         items.append((f"{call.tool} {given}", f"{call.status} {call.arguments} {call.result}", shown))
     return items

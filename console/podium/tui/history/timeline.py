@@ -9,11 +9,11 @@ from textual.message import Message
 from textual.widget import Widget
 
 from podium.core import events as ev
+from podium.core.gist import call_summary
 from podium.core.state import State
 from podium.core.text import counted
 from podium.journal.seek_index import Kind
 from podium.tui import styles
-from podium.tui.panes.calls import summary
 
 _SIGNS: dict[Kind, tuple[str, str]] = {
     "error": ("✗", "$text-error"),
@@ -84,7 +84,7 @@ def describe(state: State, event: ev.Event) -> str:
     """An event in a few words."""
     call = state.calls.get(getattr(event, "call", None) or "")
     task = state.tasks.get(getattr(event, "task", None) or (call.task if call else ""))
-    what = f"{call.tool} {summary(call.arguments)}".rstrip() if call else ""
+    what = f"{call.tool} {call_summary(call.arguments)}".rstrip() if call else ""
     match event:
         case ev.TurnStarted():
             return f"you: {event.turn.text or 'start a flow'}"

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.content import Content
 from textual.message import Message
 
-from podium.core.text import counted, one_line, visible
+from podium.core.gist import call_summary, data_gist
+from podium.core.text import one_line, visible
 from podium.tui import markdown, structured, styles
 from podium.tui.widgets import text_viewer
 from podium.tui.widgets.virtual_list import VirtualList
@@ -20,19 +21,8 @@ if TYPE_CHECKING:
     from podium.core.state import Call, State
     from podium.journal.run_log import Preview
 
-_MAIN = ("pattern", "path", "command", "url", "query", "sql", "question", "agent", "name", "message", "job")
 _COLUMNS = 66
 """From this width there is room for a table."""
-
-
-def summary(arguments: Mapping[str, Any]) -> str:
-    """The argument that says most about a call."""
-    main = next((arguments[name] for name in _MAIN if isinstance(arguments.get(name), str)), None)
-    if main is None and isinstance(steps := arguments.get("steps"), list):
-        main = counted(len(steps), "step")
-    if main is None:
-        main = structured.gist(dict(arguments)) if arguments else ""
-    return one_line(main, 200)
 
 
 def change(call: Call) -> str:
@@ -82,9 +72,9 @@ class Calls(VirtualList["Call"]):
     def draw(self, item: Call, width: int) -> Sequence[Content]:
         agent, tool = styles.line(item.agent, styles.AGENT), styles.line(item.tool, "bold")
         tool = Content.styled("↳ ", styles.MUTED) + tool if item.reported else tool
-        given = Content(summary(item.arguments))
+        given = Content(call_summary(item.arguments))
         if item.result:
-            result = structured.gist(data) if (data := structured.parse(item.result)) else item.result[:2000]
+            result = data_gist(data) if (data := structured.parse(item.result)) else item.result[:2000]
             if "command" in item.arguments and item.status in ("done", "failed"):
                 result = item.result.rstrip().rpartition("\n")[2]
             given += styles.line(f"→ {result}", styles.MUTED).pad_left(1 if given else 0)

@@ -116,7 +116,10 @@ def rows(file: FileDiff) -> Iterator[Row]:
 class Lines(VirtualList[Row | text_viewer.Part], inherit_bindings=False):
     HELP = "One file's changes. Space drops the hunk under the cursor, and enter comments on the line."
     TAIL = False
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.comment", "Comment"), *_MOVING]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "screen.comment", "Comment", show=False),
+        *_MOVING,
+    ]
 
     def __init__(self, draft: Draft) -> None:
         super().__init__(id="lines")

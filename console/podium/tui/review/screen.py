@@ -52,6 +52,7 @@ class DiffView(Screen[None], Generic[Source]):
     AUTO_FOCUS = "#files"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("space", "mark", "Keep/drop"),
+        Binding("c", "comment", "Comment"),
         Binding("a", "apply", "Apply"),
         Binding("a", "revert", "Take out"),
         Binding("m", "send", "Send"),
@@ -60,7 +61,6 @@ class DiffView(Screen[None], Generic[Source]):
         Binding("p", "hunk(-1)", "Previous hunk", show=False),
         Binding("right_square_bracket", "file(1)", "Next file", show=False, key_display="]"),
         Binding("left_square_bracket", "file(-1)", "Previous file", show=False, key_display="["),
-        Binding("c", "comment", "Comment", show=False),
         Binding("tab", "app.focus_next", "Other pane", show=False),
         Binding("escape,q", "dismiss", "Back"),
     ]

@@ -13,11 +13,12 @@ from textual.content import Content
 from textual.widgets import Static
 
 from podium.core import commands
+from podium.core.gist import call_summary, data_gist
 from podium.core.state import Call, State, Task
 from podium.tui import markdown, structured, styles
 from podium.tui.dialogs import ChoiceDialog, Option, TextDialog
 from podium.tui.graph.labels import status_of
-from podium.tui.panes.calls import call_page, decision, summary
+from podium.tui.panes.calls import call_page, decision
 from podium.tui.panes.conversation.blocks import said
 from podium.tui.screens.base import BaseScreen
 from podium.tui.widgets import text_viewer
@@ -98,10 +99,10 @@ class Transcript(VirtualList[Block]):
             facts = Content.styled(
                 styles.dotted((decision(call), styles.duration(call.seconds))), styles.MUTED
             )
-            text = structured.gist(data) if (data := structured.parse(call.result)) else call.result
+            text = data_gist(data) if (data := structured.parse(call.result)) else call.result
             result = styles.wrap(styles.plain(text[: width * 4].strip(), styles.MUTED), width - 2)
             shown = styles.hang(Content("  "), result[:_RESULT_LINES]) if call.result else []
-            return [styles.spread(head + summary(call.arguments), facts, width), *shown]
+            return [styles.spread(head + call_summary(call.arguments), facts, width), *shown]
         if item.kind == "user":
             return [*[styles.BLANK] * (item is not self.items[0]), *said(item.text, item.attached, width)]
         if item.kind == "note":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from textual.content import Content
 
+from podium.core.gist import data_gist
 from podium.core.text import counted
 from podium.tui import markdown, structured, styles
 from podium.tui.panes.conversation.call_lines import last_lines
@@ -118,7 +119,7 @@ def _result(text: str, task: Task | None, width: int, unfolded: bool) -> list[Co
         body = structured.written(text, width - 4)
     else:
         data, written = structured.parse(text), task is not None and task.kind == "agent"
-        gist = structured.gist(data) if data else styles.gist(text) if written else text
+        gist = data_gist(data) if data else styles.gist(text) if written else text
         body = [styles.fit(styles.line(gist, styles.MUTED, width), width - 4)]
     if task is None:
         return _under(body)

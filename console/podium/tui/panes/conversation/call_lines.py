@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from textual.content import Content
 
+from podium.core.gist import call_summary, data_gist
 from podium.core.text import counted, visible
 from podium.tui import markdown, structured, styles
-from podium.tui.panes.calls import change, summary
+from podium.tui.panes.calls import change
 
 if TYPE_CHECKING:
     from podium.core.state import Call, Task
@@ -52,7 +53,7 @@ def _head(call: Call, task: Task | None, width: int, unfolded: bool) -> Content:
         parts.append(Content.styled("↳", styles.MUTED))
     server, _, name = call.tool.partition("__")
     verb = f"Send to {name}" if server in ("a2a", "acp") else _VERBS.get(call.tool, call.tool)
-    parts += [styles.line(verb, "bold"), Content(summary(call.arguments) or "." * (server == "files"))]
+    parts += [styles.line(verb, "bold"), Content(call_summary(call.arguments) or "." * (server == "files"))]
     facts = [each for each in (_size(call), _note(call)) if each]
     facts.append(Content.styled("▾" if unfolded else "▸", styles.MUTED))
     return styles.spread(
@@ -112,7 +113,7 @@ def _glimpse(call: Call, task: Task | None, output: str, width: int) -> list[Con
     if call.status not in ("done", "cancelled") or (call.status == "done" and task and task.kind == "tool"):
         if "command" in call.arguments and call.status == "done":
             return last_lines(call.result, 1, width)
-        text = structured.gist(data) if (data := structured.parse(call.result)) else call.result
+        text = data_gist(data) if (data := structured.parse(call.result)) else call.result
         return [styles.fit(styles.line(text, styles.MUTED), width)] if text and not blocked else []
     changed = _changed_lines(call) if call.status == "done" and not (task and task.parent) else []
     if len(changed) > _SMALL_CHANGE:
@@ -130,7 +131,7 @@ def _whole(call: Call, output: str, width: int) -> list[Content]:
         shown = styles.hang(prompt, _cut(visible(command), width - 2, "bash"))
         shown = shown if len(shown) > 1 or len(command) > width // 2 else []
         return shown + (last_lines(output, _UNFOLDED, width, "") or _cut(call.result, width, end=True))
-    plain = list(call.arguments.values()) == [summary(call.arguments)] or not call.arguments
+    plain = list(call.arguments.values()) == [call_summary(call.arguments)] or not call.arguments
     given = [] if plain else _most(structured.lines(call.arguments, width), 0)
     data = structured.parse(call.result)
     result = _most(structured.lines(data, width), 0) if data else _cut(call.result, width)
