@@ -1,9 +1,11 @@
+import asyncio
 import subprocess
 import sys
 import threading
 
 import pytest
 
+from podium.client.conversation import Conversation
 from podium.tui.launch import exit_message
 from tests.support.endpoint import call, refuse, say
 from tests.tui.kit import console, diamond
@@ -143,3 +145,24 @@ def test_the_first_paint_needs_nothing_heavy():
         "yaml",
     }
     assert not heavy & set(loaded.split())
+
+
+async def test_an_earlier_run_opens_without_the_greeting_for_a_new_one(place, monkeypatch):
+    async with console(place, [say("Hello.")]) as c:
+        await c.send("Hi")
+        await c.status("completed")
+    attach, shown = Conversation.attach, asyncio.Event()
+
+    async def held(*arguments, **options):
+        await shown.wait()
+        return await attach(*arguments, **options)
+
+    monkeypatch.setattr(Conversation, "attach", held)
+    async with console(place, run="last", ready=False) as c:
+        await c.until(lambda: c.app.state.conversation)
+        c.main.changed()
+        await c.sees("Opening the run…")
+        shown.set()
+        await c.sees("Hello.")
+        await c.send("/new")
+        await c.sees("What should the team do?")

@@ -71,7 +71,10 @@ class Startup:
         if not (launch.mode or launch.run or launch.flow or conversation.workspace.settings.console.mode):
             await self._recommend_edit()
         if launch.run:
-            await conversation.attach(launch.run, resume=launch.resume, mode=launch.mode)
+            try:
+                await conversation.attach(launch.run, resume=launch.resume, mode=launch.mode)
+            finally:
+                self.screen.panes.conversation.opening = False
         elif launch.flow:
             await handlers.begin(await conversation.session.flow(*launch.flow))
         elif conversation.model is None and conversation.runs_here and not self.screen.outbox.unsent:

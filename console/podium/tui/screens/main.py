@@ -96,6 +96,7 @@ class MainScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self._clock = self.set_interval(0.5, self.changed, pause=True)
+        self.panes.conversation.opening = bool(self.state.launch.run)
         if self.state.launch.prompt:
             self._post(Composer.Sent(self.state.launch.prompt, False, 0.0))
         self.call_after_refresh(self._painted)

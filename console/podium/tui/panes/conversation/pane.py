@@ -46,6 +46,8 @@ class ConversationPane(VirtualList[Block]):
         super().__init__(id="conversation")
         self.state: State | None = None
         self.live = True
+        self.opening = False
+        """An earlier run is on its way, so the pane is not empty for long."""
         self.notes: list[LocalEntry] = []
         self.spotlight: int | None = None
         """An event, whose call or result is shown unfolded."""
@@ -89,7 +91,7 @@ class ConversationPane(VirtualList[Block]):
         for note in reversed(self.notes):
             items.insert(bisect_right(settled, note.seq, key=lambda block: block.seq), note)
         items += [LocalEntry("queued", text[:200], f"unsent {at}") for at, text in enumerate(self._unsent)]
-        if items and self.state is None:
+        if items and self.state is None and not self.opening:
             items.insert(0, LocalEntry("welcome", "", "welcome"))
         self.set_items(items)
 
@@ -138,6 +140,8 @@ class ConversationPane(VirtualList[Block]):
         return Content.assemble((key, styles.KEY), " opens the review.", (where, styles.MUTED))
 
     def empty(self, width: int) -> Sequence[Content]:
+        if self.opening and self.state is None:
+            return [styles.line("Opening the run…", styles.MUTED)]
         return (
             blocks.welcome(width) if self.live else [styles.line("Nothing has been said yet.", styles.MUTED)]
         )
