@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import AsyncExitStack, ExitStack
@@ -11,6 +12,8 @@ from tests.support.harness import NO_KEYRING, ScratchWorkspace, Team
 def pytest_configure():
     """Children inherit an ignored signal, as under nohup, but not a handled one. Tests send them these."""
     os.environ["PYTHON_KEYRING_BACKEND"] = NO_KEYRING
+    # Idle BLAS threads spin, and would take the other workers' cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for number in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
@@ -20,6 +23,12 @@ def pytest_configure():
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, as tests spend a third of their time waiting."""
     return (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_finish():
+    """By default, Python would keep searching every loaded library and collected test for cycles."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture

@@ -73,6 +73,7 @@ async def test_links_lift_an_agent_and_say_why(catalogue):
     assert "has sonnets" in hit.why
 
 
+@pytest.mark.slow
 async def test_tools_used_together_are_remembered_for_that_workspace(open_memory):
     await open_memory().capability_search().used_together(["sky__forecast", "ops__zq", "gone__tool"])
     assert await names(open_memory().capability_search(), "rain forecast", 2) == ["sky__forecast", "ops__zq"]
@@ -98,6 +99,7 @@ async def test_keywords_alone_work(plain):
     assert set(await names(catalogue, "exchange currencies; 开发票", 2)) == {"bank__convert", "cn__fapiao"}
 
 
+@pytest.mark.slow
 async def test_only_a_changed_entry_is_embedded_again(open_memory, monkeypatch):
     await names(open_memory().capability_search(), "rain")
     later = open_memory()
