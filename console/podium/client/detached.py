@@ -26,6 +26,8 @@ async def start(session: Session, turn: TurnInput, options: RunOptions) -> str:
     """
     run = await session.begin(turn, replace(options, detached=True, patient=True))
     await run.close()
+    if session.driver.runs_here and "cost" in options.limits:
+        await model_check.warn_if_unpriced(session.runtime, turn.turn, options.model)
     if run.reopened and await died(session, run.id):
         await carry_on(session, run.id, None, options)
     return run.id

@@ -33,7 +33,9 @@ async def start(team, text, **options):
 def test_a_decision_from_another_workspace_sets_a_detached_run_going(place, model, tmp_path):
     model([write("a.txt"), "Written."])
     place.configure(NOTIFY)
-    run = place.podium("run", "--detach", "Write it").stdout.removesuffix("\n")
+    started = place.podium("run", "--detach", "--max-cost", 5, "Write it")
+    assert "the cost limit cannot count it" in started.stderr
+    run = started.stdout.removesuffix("\n")
     other = ScratchWorkspace(tmp_path / "other")
     other.env = place.env
     assert f"podium approve {run} c1" in other.podium("wait", run, code=3).stderr
