@@ -266,6 +266,8 @@ async def test_the_mouse_alone_decides_requests(place, quick):
         await click("n  Reject")
         await c.sees("Over.")
         assert place.read("a.txt") == "one\ntwo\n" and not (place.root / "b.txt").exists()
+        # The keys move along when the run ends.
+        await c.until(lambda: "✓ completed" in c.text and "Interrupt" not in c.text)
         await click("ctrl+l Runs")
         await c.opened("RunBrowser")
 

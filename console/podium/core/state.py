@@ -415,6 +415,8 @@ class State:
     mode: Mode = "ask"
     limits: Limits = field(default_factory=Limits.model_construct)
     interrupted: str | None = None
+    resumed: int = 0
+    """The event at which it was last resumed."""
     stated: set[str] = field(default_factory=set)
     patient: bool = False
     detached: bool = False

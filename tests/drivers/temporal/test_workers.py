@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from dataclasses import replace
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
@@ -10,7 +11,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from podium.core import commands
 from podium.core.errors import UsageError
-from podium.drivers.temporal import activities
+from podium.drivers.temporal import activities, task_queues
+from podium.drivers.temporal.workflow import Progress
 from podium.reports import summary
 from tests.support import cluster
 from tests.support.endpoint import call
@@ -181,6 +183,10 @@ async def test_a_step_that_keeps_losing_its_worker_interrupts_the_run(
         shown = await team.ask("2 + 2?")
     assert shown["status"] == "interrupted" and "lost its worker 5 times" in shown["interrupted"]
     assert len(attempts) == 5
+    state = team.run.state
+    stale = Progress(state.id, losses={state.turns[0]: 5}, lost=state.seq - 1)
+    assert task_queues.recover(replace(state, interrupted=None), stale)
+    assert not task_queues.recover(replace(state, interrupted=None, resumed=state.seq + 1), stale)
     assert (await team.send(commands.Resume()))["answer"] == "Four."
 
 

@@ -53,7 +53,7 @@ def _interrupted(state: State, event: ev.RunInterrupted) -> None:
 
 
 def _resumed(state: State, event: ev.RunResumed) -> None:
-    state.interrupted = None
+    state.interrupted, state.resumed = None, event.seq
     state.entries.append(Entry("info", event.seq, "Resumed."))
     _end_outage_waits(state)
     for name in state.awake:

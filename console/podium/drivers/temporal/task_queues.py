@@ -45,7 +45,7 @@ def assign(state: State, progress: Progress, workers: Sequence[WorkerCard]) -> t
         elif cards:
             (queue,) = random.choices(queues, [card.slots for card in cards])
             heartbeat = max(card.heartbeat for card in cards)
-            jobs[task.id] = Job(state.id, task.id, work.segment, queue, heartbeat)
+            jobs[task.id] = Job(state.id, task.id, work.segment, queue, heartbeat, state.seq)
         else:
             stranded.append(task)
     return list(jobs.values()), stranded
@@ -60,7 +60,8 @@ def recover(state: State, progress: Progress) -> list[ev.Event]:
             cause = f"Worker {task.worker} was lost after the call began. Make sure that it has stopped."
             events += orphaned(state, task, cause)
     for task in (state.tasks[name] for name, count in progress.losses.items() if count >= ATTEMPTS):
-        if not task.end and not state.interrupted:
+        # Temporal may plan twice on the same losses, and a person may have resumed the run in between.
+        if not task.end and not state.interrupted and state.resumed <= progress.lost:
             reason = (
                 f"the step '{task.step}' lost its worker {ATTEMPTS} times in a row. "
                 "See the workers' logs for the cause, then resume."

@@ -24,6 +24,8 @@ class Job:
     segment: int
     queue: str
     heartbeat: float
+    planned: int = 0
+    """The run's latest event when this job was made."""
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Progress:
     """Those that are queued or running."""
     losses: dict[str, int] = field(default_factory=dict)
     history: int = HISTORY
+    lost: int = 0
+    """The latest `planned` among the jobs that were lost."""
 
 
 @workflow.defn(name=NAME)
@@ -41,6 +45,7 @@ class RunWorkflow:
         self._stale = False
         self._jobs: dict[Job, asyncio.Task[None]] = {}
         self._losses: dict[str, int] = {}
+        self._lost = 0
 
     @workflow.signal(name=WAKE)
     def wake(self) -> None:
@@ -48,10 +53,10 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, given: Progress) -> None:
-        self._losses = given.losses
+        self._losses, self._lost = given.losses, given.lost
         while True:
             self._stale = False
-            asked = Progress(given.run, list(self._jobs), dict(self._losses))
+            asked = Progress(given.run, list(self._jobs), dict(self._losses), lost=self._lost)
             wanted: list[Job] = await workflow.execute_local_activity(
                 PLAN,
                 asked,
@@ -65,7 +70,7 @@ class RunWorkflow:
                 self._jobs.pop(job).cancel()
             length = workflow.info().get_current_history_length()
             if wanted and not self._jobs and length > given.history:
-                workflow.continue_as_new(Progress(given.run, [], self._losses, given.history))
+                workflow.continue_as_new(Progress(given.run, [], self._losses, given.history, self._lost))
             # Segments that always overlap would leave no moment to continue in, so one is made.
             for job in wanted if length <= 5 * given.history else ():
                 if job not in asked.jobs:
@@ -90,6 +95,7 @@ class RunWorkflow:
             if job not in self._jobs:
                 return
             self._losses[job.task] = self._losses.get(job.task, 0) + 1
+            self._lost = max(self._lost, job.planned)
             await workflow.sleep(0.25 * 2 ** (self._losses[job.task] - 1))
         self._jobs.pop(job, None)
         self._stale = True

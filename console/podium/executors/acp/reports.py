@@ -108,9 +108,10 @@ class Reporter:
         activity, segment = self._activity, self._segment
         text, activity.text = activity.text.strip(), ""
         activity.answer = text or activity.answer
+        # First, or a listener would meet the text twice: stored, and still as a preview.
+        segment.log.previews.pop(segment.task_id, None)
         if text and self._shown:
             await segment.append(ev.OutsideReported(task=segment.task_id, text=text))
-        segment.log.previews.pop(segment.task_id, None)
 
     async def open(self, wanted: list[Intent], instead: list[Call], *, started: bool = False) -> list[Call]:
         """Record new calls. They take the ids of those `instead`, which described the same action."""
