@@ -110,9 +110,10 @@ class Program:
             seconds = terminal.seconds_to_typing()
             return Cost(seconds, sum(sum(process.cpu_times()[:4]) for process in terminal.tree()))
 
-    def idle(self, seconds: float) -> tuple[float, float]:
+    def idle(self, seconds: float, message: str) -> tuple[float, float]:
         with Terminal(self.console, self.place.root, self.prepare()) as terminal:
             terminal.seconds_to_typing()
+            terminal.type(f" {message}")
             terminal.watch(1)
             terminal.type("\r")
             terminal.await_text(ANSWER)
@@ -313,8 +314,10 @@ class Bench:
 
     def idle(self) -> None:
         self.ours.answer()
-        for program in (self.ours, self.full, self.forced, *self.peers):
-            memory, cpu = program.idle(self.options.idle)
+        turns = [(each, "Say hello") for each in (self.ours, self.full, self.forced, *self.peers)]
+        turns.append((replace(self.ours, name="Podium asked in Russian"), "Скажи привет"))
+        for program, message in turns:
+            memory, cpu = program.idle(self.options.idle, message)
             print(f"Idle after a turn, {program.name}: {memory:.0f} MiB, {cpu:.2f}% CPU", flush=True)
 
 

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import psutil
 
-_PROBE = "ж"
+_PROBE = "¤"
+"""No program draws it unasked, and it is no letter, so a message that starts with it keeps its language."""
 _QUERIES = {
     b"\x1b[6n": b"\x1b[1;1R",
     b"\x1b[c": b"\x1b[?62c",
