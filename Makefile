@@ -25,7 +25,7 @@ test: .venv/.dev  ## The quick suite.
 	"$(BIN)/pytest" -q -n auto --dist worksteal $(ARGS)
 
 test-slow: .venv/.dev  ## Real models, outside programs, kills and clusters. `.ci/run` installs what they need.
-	"$(BIN)/pytest" -q -m slow -n auto --maxprocesses 3 --dist loadfile --durations 10 $(ARGS)
+	"$(BIN)/pytest" -q -m slow -n 2 --dist loadfile --durations 10 $(ARGS)
 
 test-live: .venv/.dev  ## A short conversation with each provider whose key is set. It costs a few cents.
 	"$(BIN)/pytest" -q -rs tests/live/providers.py $(ARGS)
