@@ -183,3 +183,8 @@ def test_any_answer_streams_whole_however_it_is_split(text, escaped, size):
     for start in range(0, len(wire), size):
         watcher.text(wire[start : start + size])
     assert "".join(shown) == text
+
+
+async def test_a_file_is_shown_without_its_line_numbers(ask):
+    _, [seen], _ = await ask(user("Go") + did("files__read", "1\tid\n2\t7\tpears", path="a.txt"), DONE)
+    assert "id\\n7\\tpears" in json.dumps(seen.body) and "1\\tid" not in json.dumps(seen.body)

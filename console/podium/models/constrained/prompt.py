@@ -30,6 +30,8 @@ EXAMPLES = (
 )
 
 _OUTPUT = re.compile(r"\s*<tool_output>\n?(.*)</tool_output>", re.DOTALL)
+_LINE_NUMBER = re.compile(r"^\d+\t", re.MULTILINE)
+"""A small model would copy a file's line numbers into the file."""
 
 
 def _signature(schema: Schema) -> str:
@@ -98,6 +100,8 @@ def plain_turns(messages: Sequence[Message], choices: Sequence[Choice]) -> list[
             if call := pending.pop(message.call, None):
                 text = _spoken({"call": names.get(call.name, call.name), "with": call.arguments})
                 add(Message(role="assistant", content=text))
+            if call and call.name == READ:
+                message = message.model_copy(update={"content": _LINE_NUMBER.sub("", message.content)})
             failed = has_failed(message)
             if call and BEFORE_CHANGE in call.provider and not failed:
                 form = AFTER_LOOK[way_to_change(message.content, choices)]
