@@ -110,9 +110,11 @@ async def test_markers_that_are_left_in_are_not_merged(repo, model, open_team):
     for request in shown["waiting"]:
         shown = await team.decide("approve", request["id"])
     assert "Conflict markers are left" in shown["waiting"][0]["body"]
-    assert [task["merge"] for task in shown["tasks"]] == ["merged", "conflicted"]
+    # Either step may reach the queue first.
+    step = {task["merge"]: task["step"] for task in shown["tasks"]}
+    first, second = step["merged"], step["conflicted"]
     shown = await team.decide("reject")
-    assert statuses(shown) == {"X": "completed", "Y": "failed"} and repo.read(shown, "a.txt") == "X"
+    assert statuses(shown) == {first: "completed", second: "failed"} and repo.read(shown, "a.txt") == first
 
 
 async def test_a_plain_turn_and_its_follow_up_end_as_commits(repo, model, open_team):
