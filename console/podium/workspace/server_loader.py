@@ -22,10 +22,15 @@ class ServerLoader:
     """Reads the workspace's servers at once. The others depend on its trust, and are added afterwards."""
 
     def __init__(
-        self, reader: Reader, home: Path | None, env: Mapping[str, str], dotenv: Mapping[str, str]
+        self,
+        reader: Reader,
+        home: Path | None,
+        env: Mapping[str, str],
+        dotenv: Mapping[str, str],
+        full_env: Mapping[str, str],
     ) -> None:
         self._reader, self._home, self._process_env, self._dotenv = reader, home, env, dotenv
-        self._full_env = environment.expand(dotenv, env) | dict(env)
+        self._full_env = full_env
         self._own_env = env
         self._local = self._read((reader.root / name for name in mcp_config.WORKSPACE_FILES), self._full_env)
         self._own: _Servers = []

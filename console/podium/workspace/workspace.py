@@ -86,8 +86,9 @@ class Workspace:
         }
         self.hooks = loader.load(tables, self.claude_settings, self.plugins)
         dotenv = environment.load_dotenv(reader)
-        full_env = environment.expand(dotenv, env) | dict(env)
-        server_loader = ServerLoader(reader, self._home, env, dotenv)
+        expanded = environment.expand(dotenv, env)
+        full_env = expanded | dict(env)
+        server_loader = ServerLoader(reader, self._home, env, dotenv, full_env)
 
         kept = saved_keys.load_keys(reader, paths, full_env)
         saved_env = {name: key for name, key in kept.items() if not full_env.get(name, "").strip()}
@@ -130,7 +131,7 @@ class Workspace:
         self.secrets = frozenset[str]().union(
             *map(mcp_config.credentials, servers),
             environment.secrets_in(env, named),
-            environment.secrets_in(environment.expand(dotenv, env), named),
+            environment.secrets_in(expanded, named),
             environment.secrets_in(kept, kept),
             *map(environment.secrets_in, header_tables),
             server_loader.credentials,
