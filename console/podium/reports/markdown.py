@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from podium.core.state import State
-from podium.core.text import inert, one_line
+from podium.core.text import fenced, inert, one_line
 from podium.reports import audit, facts, summary
 from podium.reports.diagram import Diagram, caption, diagrams
 
@@ -47,9 +47,7 @@ def _inline(text: str) -> str:
 
 
 def _fence(text: str, language: str = "text") -> str:
-    text = inert(text).rstrip("\n")
-    ticks = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{ticks}{language}\n{text}\n{ticks}"
+    return fenced(inert(text).rstrip("\n"), language)
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from podium.serve.acp.content import fenced, hunks
+from podium.core.text import fenced
+from podium.serve.acp.content import hunks
 from podium_servers.views import unified
 from tests.serve.acp.kit import editing, shown, stored
 from tests.support.endpoint import KEY, call, calls, refuse, say

@@ -8,9 +8,9 @@ from acp import schema as acp
 from podium.core import events as ev
 from podium.core import outside, rules
 from podium.core.state import Call, Entry, State
-from podium.core.text import clip, inert, one_line, visible
+from podium.core.text import clip, fenced, inert, one_line, visible
 from podium.journal.run_log import Preview
-from podium.serve.acp.content import Content, changes, fenced, hunks, markdown
+from podium.serve.acp.content import Content, changes, hunks, markdown
 
 Card = dict[str, Any]
 """The fields of a tool call, under the SDK's names."""

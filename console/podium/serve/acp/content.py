@@ -6,7 +6,7 @@ from pathlib import Path
 
 from acp import schema as acp
 
-from podium.core.text import visible
+from podium.core.text import fenced, visible
 
 Content = acp.ContentToolCallContent | acp.FileEditToolCallContent
 
@@ -16,13 +16,6 @@ _NO_FILE = "/dev/null"
 
 def markdown(text: str) -> acp.ContentToolCallContent:
     return acp.ContentToolCallContent(content=acp.TextContentBlock(text=text))
-
-
-def fenced(text: str, language: str = "") -> str:
-    """Editors read text as Markdown. Inside this block it stays text, whatever it holds."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    body = text.removesuffix("\n")
-    return f"{fence}{language}\n{body}\n{fence}"
 
 
 @dataclass

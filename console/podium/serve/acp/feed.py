@@ -11,8 +11,8 @@ from acp.core import AgentSideConnection
 
 from podium.client.conversation import Conversation
 from podium.client.servers import Servers
+from podium.core.text import fenced
 from podium.serve.acp import selectors, slash
-from podium.serve.acp.content import fenced
 from podium.serve.acp.editor_servers import SOURCE
 from podium.serve.acp.transcript import Transcript
 

@@ -13,8 +13,7 @@ from podium.core import events as ev
 from podium.core import rejections
 from podium.core.decisions import choices
 from podium.core.state import State
-from podium.core.text import clip, one_line, visible
-from podium.serve.acp.content import fenced
+from podium.core.text import clip, fenced, one_line, visible
 
 _BODY_CHARS = 6_000
 _ANSWER = "answer"
